@@ -1,0 +1,88 @@
+"""Turns values into bin codes, a cache-sized tile at a time."""
+from cpython.ref cimport PyObject
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.stdlib cimport free
+
+from ogive._kernels.common cimport allocate
+from ogive._kernels.search cimport STRIP, Guide
+from ogive._kernels.transpose cimport Panel, copy_columns, cut_panel, view_panel
+
+ctypedef fused result:
+    uint8_t
+    uint16_t
+    int32_t
+    float
+
+cdef enum:
+    TILE_ROWS = 1024
+    TILE_COLUMNS = 32
+    TILE_STRIDE = TILE_ROWS + 16  # a power of two would put every column in the same cache sets
+
+
+def make_guide(const double[::1] edges, bint wide):
+    """Index non-decreasing edges without NaN, for float64 (`wide`) or float32 values."""
+    cdef Guide guide = Guide()
+    cdef const double* first = &edges[0] if edges.shape[0] else NULL
+    with nogil:
+        guide.build(first, 1, edges.shape[0], wide)
+    return guide
+
+
+def bucketize(list guides, table, result[:, :] out, int32_t missing):
+    """Set out[row, column] to the number of that column's edges that are < table[row, column].
+
+    NaN gets `missing`, or NaN if `out` is float32. Column-major `out` is the fastest.
+    """
+    cdef Panel panel = view_panel(table), tile
+    if table.shape != (out.shape[0], out.shape[1]) or len(guides) != panel.n_columns:
+        raise ValueError("the guides, the table and out differ in shape")
+    cdef Guide guide
+    for guide in guides:
+        if guide is None or guide.wide != panel.wide:
+            raise ValueError("a guide was made for another dtype")
+
+    cdef Py_ssize_t size = 8 if panel.wide else 4
+    cdef Py_ssize_t first, band, k, width, stride
+    cdef (PyObject*)[TILE_COLUMNS] group
+    cdef const char* columns
+    cdef char* copy = <char*>allocate(min(panel.n_columns, TILE_COLUMNS) * TILE_STRIDE * size)
+    try:
+        for first in range(0, panel.n_columns, TILE_COLUMNS):
+            width = min(panel.n_columns - first, TILE_COLUMNS)
+            for k in range(width):
+                group[k] = <PyObject*>guides[first + k]
+            with nogil:
+                for band in range((panel.n_rows + TILE_ROWS - 1) // TILE_ROWS):
+                    tile = cut_panel(panel, band * TILE_ROWS, TILE_ROWS, first, width)
+                    columns, stride = tile.data, tile.column_stride
+                    if tile.row_stride != 1:
+                        copy_columns(tile, copy, TILE_STRIDE)
+                        columns, stride = copy, TILE_STRIDE
+                    for k in range(width):
+                        encode(<Guide>group[k], columns + k * stride * size, tile.n_rows, missing,
+                               &out[band * TILE_ROWS, first + k],
+                               out.strides[0] // <Py_ssize_t>sizeof(result))
+    finally:
+        free(copy)
+
+
+cdef inline void encode(Guide guide, const char* values, Py_ssize_t count, int32_t missing,
+                        result* out, Py_ssize_t stride) noexcept nogil:
+    cdef int32_t[STRIP] found
+    cdef Py_ssize_t i, length
+    while count:
+        length = min(count, <Py_ssize_t>STRIP)
+        guide.locate(values, length, 0, missing, found)
+        if result is float:
+            for i in range(length):
+                out[i * stride] = NAN if found[i] == missing else <float>found[i]
+        elif stride == 1:
+            for i in range(length):
+                out[i] = <result>found[i]
+        else:
+            for i in range(length):
+                out[i * stride] = <result>found[i]
+        values += length * (8 if guide.wide else 4)
+        out += length * stride
+        count -= length
