@@ -36,9 +36,11 @@ cdef Panel view_panel(object array) except *:
 
 cdef Panel describe(const real[:, :] view) noexcept:
     cdef Py_ssize_t size = sizeof(real)
-    return Panel(<const char*>&view[0, 0] if view.shape[0] and view.shape[1] else NULL,
-                 view.shape[0], view.shape[1], view.strides[0] // size, view.strides[1] // size,
-                 size == 8)
+    cdef const real* first = NULL
+    if view.shape[0] and view.shape[1]:
+        first = &view[0, 0]
+    return Panel(<const char*>first, view.shape[0], view.shape[1], view.strides[0] // size,
+                 view.strides[1] // size, size == 8)
 
 
 cdef Panel cut_panel(Panel panel, Py_ssize_t row, Py_ssize_t n_rows, Py_ssize_t column,
