@@ -1,0 +1,23 @@
+"""Streaming weighted quantiles, bins and gradient histograms, with a certified error."""
+
+from ogive._bins import Bins
+from ogive._checkpoint import from_bytes, load
+from ogive._errors import CheckpointError, InvalidArgumentError, NotFoundError, StaleStampError
+from ogive._histogram import Histogram
+from ogive._kernels.simd import kernel_tier
+from ogive._sketch import Sketch
+
+__version__ = "1.0.0"
+
+__all__ = [
+    "Bins",
+    "CheckpointError",
+    "Histogram",
+    "InvalidArgumentError",
+    "NotFoundError",
+    "Sketch",
+    "StaleStampError",
+    "from_bytes",
+    "kernel_tier",
+    "load",
+]

@@ -1,0 +1,1 @@
+"""Drivers that split per-row work into tasks for the CPU kernels."""

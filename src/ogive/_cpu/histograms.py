@@ -1,0 +1,99 @@
+"""Sums a batch of rows into a new histogram."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive import _threads
+from ogive._input import as_floats
+from ogive._kernels.histogram import accumulate
+from ogive._sums import Sums, not_finite, out_of_range
+
+_BLOCK_ROWS = 2**22  # bounds the copies of converted input, and the wait for Ctrl-C
+_TASK_COLUMNS = 4
+_NARROW_COLUMNS = 8  # up to here, rows are split too, to give every thread work
+_PART_ROWS = 2**17
+_ROWS_PER_CELL = 64  # a part zeroes and adds a whole histogram, which its rows must repay
+
+
+def build_histogram(
+    codes: NDArray[Any],
+    gradients: NDArray[Any],
+    hessians: NDArray[Any],
+    node_ids: NDArray[Any] | None,
+    n_nodes: int,
+    n_slots: int,
+    n_threads: int | None,
+) -> Sums:
+    """Check and sum `codes` [rows, columns] and the vectors beside them, of any real dtypes."""
+    shape = (n_nodes, codes.shape[1], n_slots)
+    part_rows = _BLOCK_ROWS
+    if codes.shape[1] <= _NARROW_COLUMNS:
+        part_rows = min(max(_PART_ROWS, _ROWS_PER_CELL * n_nodes * n_slots), _BLOCK_ROWS)
+    parts: list[Sums] = []
+    for rows in _threads.spans(len(codes), _BLOCK_ROWS):
+        code_type = np.uint8 if n_slots <= 256 or codes.dtype == np.uint8 else np.uint16
+        block = _integers("codes", codes, rows, 0, n_slots - 1, code_type)
+        nodes = None
+        if node_ids is not None:
+            nodes = _integers("node_ids", node_ids, rows, -1, n_nodes - 1, np.int32)
+            nodes = np.ascontiguousarray(nodes)
+        pair = [as_floats(vector[rows])[0] for vector in (gradients, hessians)]
+        pair = [np.ascontiguousarray(vector, np.result_type(*pair)) for vector in pair]
+        parts += _sum_parts(block, pair, nodes, shape, part_rows, n_threads)
+        with np.errstate(all="ignore"):
+            while len(parts) > 1:
+                for total, term in zip(parts[0], parts.pop(1), strict=True):
+                    np.add(total, term, out=total)
+        # A row that is not finite spoils a cell in every column, so one column tells.
+        if not Sums(*(array[:, 0] for array in parts[0])).is_finite():
+            for name, vector in zip(("gradients", "hessians"), pair, strict=True):
+                bad = ~np.isfinite(vector) & (True if nodes is None else nodes >= 0)
+                for row in np.flatnonzero(bad)[:1]:
+                    raise not_finite(name, rows.start + int(row), vector[row])
+    return parts[0] if parts else Sums.zeros(shape)
+
+
+def _sum_parts(
+    codes: NDArray[Any],
+    pair: list[NDArray[Any]],
+    nodes: NDArray[np.int32] | None,
+    shape: tuple[int, int, int],
+    part_rows: int,
+    n_threads: int | None,
+) -> list[Sums]:
+    spans = _threads.spans(len(codes), part_rows)
+    parts = [Sums(np.empty(shape), np.empty(shape), np.empty(shape, np.int64)) for _ in spans]
+    groups = [slice(i, i + _TASK_COLUMNS) for i in range(0, shape[1], _TASK_COLUMNS)]
+
+    def sweep(index: int) -> None:
+        part, group = divmod(index, len(groups))
+        rows, columns = spans[part], groups[group]
+        gradient, hessian, counts = parts[part]
+        accumulate(
+            codes[rows, columns],
+            pair[0][rows],
+            pair[1][rows],
+            None if nodes is None else nodes[rows],
+            gradient[:, columns],
+            hessian[:, columns],
+            counts[:, columns],
+        )
+
+    _threads.run(sweep, len(spans) * len(groups), _threads.thread_count(n_threads, codes.size // 4))
+    return parts
+
+
+def _integers(
+    name: str, array: NDArray[Any], rows: slice, low: int, high: int, dtype: type[np.integer[Any]]
+) -> NDArray[Any]:
+    block = array[rows]
+    if block.dtype.kind not in "biu" or np.ma.is_masked(block):
+        raise TypeError(f"{name} must be integers with none masked, not {block.dtype}")
+    # A pass over the rows is needed only where the dtype can hold a value out of range.
+    too_low = block.dtype.kind == "i" and int(block.min()) < low
+    if too_low or (256**block.itemsize - 1 > high and int(block.max()) > high):
+        place = tuple(np.argwhere((block < low) | (block > high))[0])
+        raise out_of_range(name, (rows.start + place[0], *place[1:]), block[place], low, high)
+    return np.require(block, dtype, "A")

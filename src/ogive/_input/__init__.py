@@ -1,0 +1,23 @@
+"""The one place where users' input becomes typed columns."""
+
+from ogive._input.numbers import Floats, Rounding, as_floats, as_numbers, as_vector
+from ogive._input.schema import Schema
+from ogive._input.sources import Absent, as_table
+from ogive._input.tables import DenseTable, SparseTable, Table
+from ogive._input.weights import Weights, as_weights
+
+__all__ = [
+    "Absent",
+    "DenseTable",
+    "Floats",
+    "Rounding",
+    "Schema",
+    "SparseTable",
+    "Table",
+    "Weights",
+    "as_floats",
+    "as_numbers",
+    "as_table",
+    "as_vector",
+    "as_weights",
+]

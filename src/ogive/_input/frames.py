@@ -1,0 +1,42 @@
+"""pandas, Polars and Arrow columns as NumPy arrays, through narwhals."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._input.numbers import as_numbers
+from ogive._input.tables import Column
+
+
+def read_column(series: nw.Series[Any], label: str) -> Column:
+    native = series.to_native()
+    if isinstance(getattr(native, "dtype", None), np.dtype):
+        return as_numbers(native.to_numpy(), label)
+    dtype = series.dtype
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        return _Slices(series)
+    if series.null_count() == len(series):  # readers give an empty column any type
+        return np.broadcast_to(np.float32("nan"), len(series))
+    raise TypeError(f"{label} must hold real numbers, not {dtype}")
+
+
+class _Slices:
+    """Converts only the rows asked for. Without nulls or a chunk boundary, they are a view."""
+
+    def __init__(self, series: nw.Series[Any]) -> None:
+        self.series = series
+        self.dtype = series.dtype
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        part = self.series[rows]
+        if self.dtype.is_float():
+            return np.asarray(part.to_numpy())
+        if self.dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+            return np.where(part.is_null().to_numpy(), None, np.array(part.to_list(), object))
+        if not part.null_count():
+            return np.asarray(part.to_numpy())
+        # Going through NaN would round large integers without a word.
+        filled = part.fill_null(False if self.dtype == nw.Boolean else 0)
+        return np.ma.MaskedArray(filled.to_numpy(), part.is_null().to_numpy())

@@ -1,0 +1,86 @@
+"""Arrays of any real dtype, as the float32 or float64 that the kernels read."""
+
+import decimal
+import numbers
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+
+# Rounding up keeps `value > edge` exact, and rounding down keeps `value >= edge` exact.
+Rounding = Literal["nearest", "up", "down"]
+
+EXACT_INTEGERS = 2**53
+
+
+def as_numbers(data: Any, name: str) -> NDArray[Any]:
+    """View `data` as a NumPy array of numbers, which may be masked. Copies only a non-array."""
+    try:
+        array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a rectangular array: {error}") from None
+    if isinstance(data, list | tuple) and array.dtype == np.float64:
+        if (np.abs(array) >= EXACT_INTEGERS).any():
+            array = np.array(data, object)  # NumPy may have rounded an integer among floats
+    if array.dtype == object:
+        for cell in np.ma.compressed(array):
+            if not (cell is None or isinstance(cell, numbers.Real | decimal.Decimal | np.bool_)):
+                raise TypeError(f"{name} must hold real numbers, but holds {cell!r:.60}")
+    elif array.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    return array
+
+
+def as_vector(data: Any, name: str, length: int) -> NDArray[Any]:
+    """View `data`, shaped [length] or [length, 1], as one number for each row."""
+    array = as_numbers(data, name)
+    if array.shape not in ((length,), (length, 1)):
+        raise ValueError(f"{name} must have one entry for each of {length:,} rows: {array.shape}")
+    return array.reshape(length)
+
+
+def as_floats(
+    array: NDArray[Any], rounding: Rounding = "nearest"
+) -> tuple[Floats, NDArray[np.bool_] | None]:
+    """Return aligned native floats, NaN where masked, and the cells that rounded if any may have.
+
+    Aligned native float32 and float64 are returned as they are.
+    """
+    if isinstance(array, np.ma.MaskedArray):
+        floats, rounded = as_floats(array.filled(0), rounding)
+        return np.where(np.ma.getmaskarray(array), floats.dtype.type("nan"), floats), rounded
+    dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+    if array.dtype == dtype and array.flags.aligned:
+        return array, None
+    try:
+        with np.errstate(over="ignore"):
+            floats = array.astype(dtype)
+    except OverflowError as error:
+        raise ValueError(f"a number is beyond float64: {error}") from None
+    if array.itemsize <= 4 or array.dtype.newbyteorder("=") == np.float64 or not array.size:
+        return floats, None
+    if array.dtype.kind in "iu" and max(floats.max(), -floats.min()) < EXACT_INTEGERS:
+        return floats, None
+
+    under, over = _rounding_errors(array, floats)
+    if rounding == "up":
+        floats[under] = np.nextafter(floats[under], np.inf)
+    elif rounding == "down":
+        floats[over] = np.nextafter(floats[over], -np.inf)
+    return floats, under | over
+
+
+def _rounding_errors(
+    exact: NDArray[Any], floats: Floats
+) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Where the floats are under the exact values, and where over."""
+    if exact.dtype.kind in "iu":
+        # NumPy would compare as float64, so go back to integers. The largest round out of range.
+        beyond = floats >= float(np.iinfo(exact.dtype).max)
+        back = np.where(beyond, 0, floats).astype(exact.dtype)
+        return (back < exact) & ~beyond, (back > exact) | beyond
+    missing = np.isnan(floats)
+    exact, back = np.where(missing, 0, exact), np.where(missing, 0, floats).astype(exact.dtype)
+    return back < exact, back > exact

@@ -1,0 +1,88 @@
+"""Recognizes arrays, frames and sparse matrices, and matches their columns to a schema."""
+
+import sys
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+
+from ogive._input.frames import read_column
+from ogive._input.numbers import as_numbers
+from ogive._input.schema import Schema, make_schema
+from ogive._input.tables import DenseTable, SparseTable, Table
+
+Absent = Literal["zero", "missing"]
+
+
+def as_table(
+    data: Any, expected: Schema | None = None, *, allow_extra: bool = False, absent: Absent = "zero"
+) -> Table:
+    """Wrap `data` without copying it. A frame's columns are put in the expected order."""
+    if absent not in ("zero", "missing"):
+        raise ValueError(f"absent must be 'zero' or 'missing', not {absent!r}")
+    table: Table
+    if isinstance(data, np.ndarray | list | tuple):
+        table = _from_array(data)
+    elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
+        table = _from_sparse(data, absent == "missing")
+    else:
+        try:
+            wrapped = nw.from_native(data, pass_through=True, allow_series=True)
+        except nw.exceptions.DuplicateError as error:
+            raise ValueError(f"repeated column names: {error}") from None
+        if isinstance(wrapped, nw.DataFrame):
+            return _from_frame(wrapped, expected, allow_extra)
+        if isinstance(wrapped, nw.LazyFrame):
+            raise TypeError("X is a lazy frame: pass its batches, or for Dask use ogive.dask")
+        if isinstance(wrapped, nw.Series):
+            column = read_column(wrapped, f"column {wrapped.name or 0!r}")
+            table = DenseTable(Schema(1, None, True), len(wrapped), [column])
+        else:
+            table = _from_array(data)
+    if expected is not None and (table.n_rows or not table.schema.is_vector):
+        expected.positions_in(table.schema)
+    return table
+
+
+def _from_array(data: Any) -> DenseTable:
+    array = as_numbers(data, "X")
+    schema = _schema_of(array.shape)
+    return DenseTable(schema, len(array), array[:, None] if schema.is_vector else array)
+
+
+def _schema_of(shape: tuple[int, ...]) -> Schema:
+    if len(shape) not in (1, 2):
+        raise ValueError(f"X must be 1-D or 2-D, but has shape {shape}")
+    return make_schema(shape[1] if len(shape) == 2 else 1, None, len(shape) == 1)
+
+
+def _from_frame(frame: nw.DataFrame[Any], expected: Schema | None, allow_extra: bool) -> DenseTable:
+    names = frame.columns
+    schema = make_schema(len(names), names)
+    if expected and (positions := expected.positions_in(schema, allow_extra=allow_extra)):
+        names = [names[position] for position in positions]
+        schema = Schema(len(names), expected.names)
+    columns = [read_column(frame.get_column(name), schema.label(i)) for i, name in enumerate(names)]
+    return DenseTable(schema, len(frame), columns)
+
+
+def _from_sparse(matrix: Any, absent_is_missing: bool) -> SparseTable:
+    schema = _schema_of(matrix.shape)
+    if schema.is_vector:
+        matrix = matrix.reshape((matrix.shape[0], 1))
+    if matrix.format in ("csr", "csc"):
+        # SciPy's conversions trust the indices, and its check may alter the matrix it checks.
+        matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), matrix.shape)
+        matrix.check_format(full_check=True)
+    matrix = matrix.tocsr()
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return SparseTable(
+        schema,
+        matrix.shape[0],
+        np.ascontiguousarray(matrix.indptr, np.int64),
+        np.ascontiguousarray(matrix.indices, np.int32),
+        np.ascontiguousarray(as_numbers(matrix.data, "X")),
+        absent_is_missing,
+    )

@@ -1,0 +1,50 @@
+"""Row weights, checked before any state changes."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive import _threads
+from ogive._input.numbers import as_floats, as_vector
+from ogive._kernels.weights import scan_weights
+
+_SCAN_ROWS = 2**18
+
+
+class Weights(NamedTuple):
+    """Finite weights of at least 0. They keep the user's dtype until a block is read."""
+
+    array: NDArray[Any] | None  # None if every row weighs 1
+    total: float
+    n_positive: int
+
+    def read(self, rows: slice) -> NDArray[np.float64] | None:
+        return None if self.array is None else _doubles(self.array[rows])
+
+
+def as_weights(weights: Any, n_rows: int, n_threads: int | None = None) -> Weights:
+    if weights is None:
+        return Weights(None, float(n_rows), n_rows)
+    array = as_vector(weights, "weights", n_rows)
+    parts = _threads.spans(n_rows, _SCAN_ROWS)
+    totals, counts = [0.0] * len(parts), [0] * len(parts)
+
+    def scan(index: int) -> None:
+        part = _doubles(array[parts[index]])
+        totals[index], counts[index], signed = scan_weights(part)
+        if signed or not math.isfinite(totals[index]):
+            for row in np.flatnonzero(~(np.isfinite(part) & (part >= 0)))[:1]:
+                raise bad_weight(parts[index].start + int(row), part[row])
+
+    _threads.run(scan, len(parts), _threads.thread_count(n_threads, n_rows // 8))
+    return Weights(array, sum(totals), sum(counts))
+
+
+def bad_weight(row: int, weight: float) -> ValueError:
+    return ValueError(f"weights must be finite and at least 0, but row {row} has {weight}")
+
+
+def _doubles(array: NDArray[Any]) -> NDArray[np.float64]:
+    return np.ascontiguousarray(as_floats(array)[0], np.float64)

@@ -1,0 +1,18 @@
+"""The stated limits, and the check for a whole-number argument."""
+
+import numbers
+
+MAX_COLUMNS = 2**24
+MAX_BINS = 65_535
+MAX_HISTOGRAM_CELLS = 2**28  # nodes x columns x (bins + 1), 24 bytes each
+MAX_THREADS = 1024
+MAX_COUNT = 2**63 - 1
+MAX_WEIGHT = 1.7976e308  # leaves float64 room to round
+
+
+def check_integer(name: str, value: object, low: int, high: int) -> int:
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a whole number, not {type(value).__name__}")
+    if not low <= int(value) <= high:
+        raise ValueError(f"{name} must be from {low:,} to {high:,}, not {value}")
+    return int(value)

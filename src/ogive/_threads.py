@@ -1,0 +1,118 @@
+"""The one thread pool. It drives kernels that release the GIL, and is renewed after a fork."""
+
+import os
+import queue
+import threading
+import weakref
+from collections.abc import Callable
+
+from ogive._limits import MAX_THREADS, check_integer
+
+# Waking a thread costs about as much as this many values.
+_VALUES_PER_THREAD = 50_000
+
+
+def check_threads(n_threads: int | None) -> int | None:
+    return None if n_threads is None else check_integer("n_threads", n_threads, 1, MAX_THREADS)
+
+
+def thread_count(n_threads: int | None, n_values: int | None = None) -> int:
+    """How many threads to use: by default every core allowed, and fewer for a small input."""
+    if n_values is not None and n_values < 2 * _VALUES_PER_THREAD:
+        return 1
+    if n_threads is None:
+        affinity = getattr(os, "sched_getaffinity", None)
+        n_threads = len(affinity(0)) if affinity else os.cpu_count() or 1
+    return n_threads if n_values is None else min(n_threads, n_values // _VALUES_PER_THREAD)
+
+
+def spans(size: int, most: int) -> list[slice]:
+    """Split range(size) evenly into the fewest slices of at most `most`."""
+    count = -(-size // most)
+    return [slice(size * i // count, size * (i + 1) // count) for i in range(count)]
+
+
+def run(task: Callable[[int], object], n_tasks: int, n_threads: int) -> None:
+    """Call task(0) to task(n_tasks - 1), in any order, on this thread and n_threads - 1 others.
+
+    After an error or Ctrl-C no task starts, and those under way end before it is raised.
+    """
+    n_helpers = min(n_tasks, n_threads) - 1
+    if n_helpers < 1:
+        for index in range(n_tasks):
+            task(index)
+        return
+    job = _Job(task, n_tasks)
+    seats = [threading.Lock() for _ in range(n_helpers)]
+    try:
+        _pool.invite(job, seats)
+        job.work()
+    finally:
+        job.task = None
+        for seat in seats:
+            seat.acquire()  # waits for a helper that came, and turns away one that has not
+    if job.errors:
+        raise job.errors.pop(min(job.errors))
+
+
+class _Job:
+    def __init__(self, task: Callable[[int], object], n_tasks: int) -> None:
+        self.task: Callable[[int], object] | None = task
+        self.indexes = iter(range(n_tasks))
+        self.errors: dict[int, Exception] = {}
+
+    def work(self) -> None:
+        while (task := self.task) and (index := next(self.indexes, None)) is not None:
+            try:
+                task(index)
+            except Exception as error:
+                self.errors[index] = error
+                self.task = None
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.renew()
+
+    def renew(self) -> None:
+        self.invitations: queue.SimpleQueue[tuple[_Job, threading.Lock]] = queue.SimpleQueue()
+        self.size = 0
+
+    def invite(self, job: _Job, seats: list[threading.Lock]) -> None:
+        while self.size < len(seats):
+            threading.Thread(target=self.serve, name="ogive", daemon=True).start()
+            self.size += 1
+        for seat in seats:
+            self.invitations.put((job, seat))
+
+    def serve(self) -> None:
+        while True:
+            job, seat = self.invitations.get()
+            if seat.acquire(blocking=False):
+                try:
+                    job.work()
+                finally:
+                    seat.release()
+
+
+class Guarded:
+    """An object whose writers hold `_lock`, and replace its state in one assignment.
+
+    The state is whole at every moment, so readers need no lock, and a forked child can drop a lock
+    that some thread of its parent held.
+    """
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        _guarded[id(self)] = self
+
+
+def _renew() -> None:
+    _pool.renew()
+    for guarded in list(_guarded.values()):
+        guarded._lock = threading.RLock()
+
+
+_pool = _Pool()
+_guarded: weakref.WeakValueDictionary[int, Guarded] = weakref.WeakValueDictionary()
+os.register_at_fork(after_in_child=_renew)

@@ -1,0 +1,38 @@
+"""Exact ranks, by sorting, to hold sketches against."""
+
+import numpy as np
+
+
+def exact_shares(data, weights, values):
+    """The shares of weight below, and at or below, each of the values."""
+    data = np.asarray(data, np.float64)
+    weights = np.ones(len(data)) if weights is None else np.asarray(weights, np.float64)
+    present = ~np.isnan(data)
+    order = np.argsort(data[present])
+    ordered = data[present][order]
+    running = np.append(0, np.cumsum(weights[present][order]))
+    running /= running[-1]
+    return [running[np.searchsorted(ordered, values, side)] for side in ("left", "right")]
+
+
+def assert_certified(sketch, data, weights=None):
+    """Check every promise of the bound, for each column."""
+    data = np.asarray(data, np.float64).reshape(len(data), -1)
+    counted = np.ones(len(data), bool) if weights is None else np.asarray(weights) > 0
+    q = np.linspace(0, 1, 2001)
+    answers = sketch.quantile(q).reshape(len(q), -1)
+    probes = data[:: max(1, len(data) // 2000)]
+    ranks = sketch.rank(probes)
+    for column, bound in enumerate(np.ravel(sketch.error_bound)):
+        values = data[:, column]
+        real = values[counted & ~np.isnan(values)]
+        assert 0 <= bound <= sketch.epsilon
+        assert np.ravel(sketch.count)[column] == len(real)
+        assert np.ravel(sketch.missing)[column] == counted.sum() - len(real)
+        assert np.isin(answers[:, column], real).all()
+        assert (answers[0, column], answers[-1, column]) == (real.min(), real.max())
+        below, through = exact_shares(
+            values, weights, np.append(answers[:, column], probes[:, column])
+        )
+        assert np.maximum(below[: len(q)] - q, q - through[: len(q)]).max() <= bound + 1e-11
+        assert np.nanmax(np.abs(ranks[:, column] - through[len(q) :]), initial=0) <= bound + 1e-11
