@@ -1,0 +1,63 @@
+"""Counts values between fixed edges, and packs users' bucket numbers as histogram codes."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive import _threads
+from ogive._cpu.moments import contiguous_floats
+from ogive._edges import Edges
+from ogive._kernels.bucket_counts import count_buckets, narrow_buckets
+from ogive._kernels.moments import add_in_order
+
+_TASK_VALUES = 2**19
+
+
+class Distribution(NamedTuple):
+    """With no values, `least` is the largest float64 and `greatest` its negative."""
+
+    counts: NDArray[np.int64]  # by the number of edges below the value
+    least: float
+    greatest: float
+    total: float  # NaN if any value is
+    squares: float
+
+
+def count_values(edges: Edges, values: NDArray[Any]) -> Distribution:
+    """Count 1-D `values` of any real dtype, each taken as the nearest float64, in one column."""
+    parts = _threads.spans(len(values), _TASK_VALUES)
+    counts = np.zeros((len(parts), len(edges.columns[0]) + 1), np.int64)
+    totals = (sys.float_info.max, -sys.float_info.max, 0.0, 0.0)
+
+    def count(index: int) -> None:
+        nonlocal totals
+        if index == 0:  # sums in order cannot be shared out, so they run beside the counting
+            for rows in parts:
+                totals = add_in_order(contiguous_floats(values[rows]), totals)
+        else:
+            part = contiguous_floats(values[parts[index - 1]])
+            count_buckets(edges.guides(0, 1, part.itemsize)[0], part, counts[index - 1])
+
+    _threads.run(count, len(parts) + 1, _threads.thread_count(None, len(values)))
+    return Distribution(counts.sum(axis=0), *totals)
+
+
+def stack_codes(features: Sequence[NDArray[Any]], n_buckets: int) -> NDArray[Any] | None:
+    """Return int32 or int64 vectors as the columns of codes, or None if a bucket is out of range.
+
+    `n_buckets` is at most 65,536, and the vectors have one length, which is not 0.
+    """
+    dtype = np.uint8 if n_buckets <= 256 else np.uint16
+    codes = np.empty((len(features), len(features[0])), dtype)
+    valid = [False] * len(features)
+
+    def narrow(index: int) -> None:
+        valid[index] = narrow_buckets(
+            np.ascontiguousarray(features[index]), codes[index], n_buckets
+        )
+
+    _threads.run(narrow, len(features), _threads.thread_count(None, codes.size // 8))
+    return codes.T if all(valid) else None

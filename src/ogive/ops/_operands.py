@@ -1,0 +1,55 @@
+"""Arguments of the histogram, count and summary ops, which keep their own dtypes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._errors import InvalidArgumentError
+from ogive._input import as_floats, as_numbers
+from ogive._limits import MAX_COUNT, check_integer
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Raise the engine's complaints about an argument as InvalidArgumentError."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        raise InvalidArgumentError(str(error)) from None
+
+
+def as_integer(value: Any, name: str, low: int, high: int) -> int:
+    with refusing():
+        return check_integer(name, value[()] if isinstance(value, np.ndarray) else value, low, high)
+
+
+def as_reals(data: Any, name: str) -> NDArray[Any]:
+    """View `data` as an array of booleans, integers or floats."""
+    with refusing():
+        array = as_numbers(data, name)
+        if np.ma.is_masked(array):
+            raise ValueError(f"{name} must have no masked entries")
+        return as_floats(array)[0] if array.dtype == object else np.ma.getdata(array, subok=False)
+
+
+def as_integers(data: Any, name: str) -> NDArray[Any]:
+    """Return `data` as aligned, native int32 or int64."""
+    array = as_reals(data, name)
+    if array.size and array.dtype.kind == "f":
+        raise InvalidArgumentError(f"{name} must be integers that fit int64, not {array.dtype}")
+    if array.size and not np.can_cast(array.dtype, np.int64) and int(array.max()) > MAX_COUNT:
+        raise InvalidArgumentError(f"{name} must fit int64, but holds {array.max()}")
+    return np.require(array, np.int32 if np.can_cast(array.dtype, np.int32) else np.int64, "A")
+
+
+def as_text(text: Any, name: str) -> str:
+    text = text.item() if isinstance(text, np.ndarray) and text.ndim == 0 else text
+    if not isinstance(text, str | bytes):
+        raise InvalidArgumentError(f"{name} must be text, not {type(text).__name__}")
+    try:
+        return (text.encode() if isinstance(text, str) else text).decode()
+    except UnicodeError:
+        raise InvalidArgumentError(f"{name} must be valid UTF-8, not {text!r}") from None

@@ -1,0 +1,116 @@
+"""The op that sums gradients and hessians by feature, node and bucket."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive import _backend
+from ogive._errors import InvalidArgumentError
+from ogive._input import as_vector
+from ogive._limits import MAX_HISTOGRAM_CELLS
+from ogive.ops._operands import as_integer, as_integers, as_reals, refusing
+
+_PAGE = 2**16  # the most buckets that the histogram's codes tell apart
+_FEATURES = "bucketized_features_list"
+
+
+def boosted_trees_make_stats_summary(
+    node_ids: Any,
+    gradients: Any,
+    hessians: Any,
+    bucketized_features_list: Iterable[Any],
+    max_splits: int,
+    num_buckets: int,
+    name: str | None = None,
+) -> NDArray[np.float32]:
+    """Return [features, max_splits, num_buckets, 2]: the sums of gradients, and of hessians.
+
+    Every input has one entry per row. Sums are taken in float64. Node -1 skips a row.
+    """
+    n_nodes = as_integer(max_splits, "max_splits", 1, 2**31 - 1)
+    n_buckets = as_integer(num_buckets, "num_buckets", 1, 2**31 - 1)
+    nodes = as_integers(node_ids, "node_ids")
+    with refusing():
+        nodes = as_vector(nodes, "node_ids", nodes.size)
+        pair = [
+            as_vector(as_reals(vector, label), label, len(nodes))
+            for label, vector in (("gradients", gradients), ("hessians", hessians))
+        ]
+        features = [
+            as_vector(as_integers(feature, f"{_FEATURES}[{k}]"), f"{_FEATURES}[{k}]", len(nodes))
+            for k, feature in enumerate(bucketized_features_list)
+        ]
+    if not features:
+        raise InvalidArgumentError(f"{_FEATURES} must hold at least one feature")
+    if len(features) * n_nodes * n_buckets > MAX_HISTOGRAM_CELLS:
+        raise InvalidArgumentError(
+            f"features x max_splits x num_buckets is {len(features)} x {n_nodes} x {n_buckets}, "
+            f"which needs too much memory: the limit is {MAX_HISTOGRAM_CELLS:,}"
+        )
+    _check_range(nodes, "node_ids", -1, n_nodes - 1)
+    out = np.zeros_like(nodes, np.float32, shape=(len(features), n_nodes, n_buckets, 2))
+    if len(nodes):
+        _sum_rows(out, nodes, [_finite_part(vector) for vector in pair], features)
+        _add_not_finite(out, nodes, pair, features)
+    return out
+
+
+def _sum_rows(
+    out: NDArray[np.float32],
+    nodes: NDArray[Any],
+    pair: list[NDArray[Any]],
+    features: list[NDArray[Any]],
+) -> None:
+    _, n_nodes, n_buckets, _ = out.shape
+    codes = _backend.stack_codes(features, n_buckets) if n_buckets <= _PAGE else None
+    if codes is not None:
+        sums = _backend.build_histogram(codes, pair[0], pair[1], nodes, n_nodes, n_buckets, None)
+        _store(out, sums.gradient.swapaxes(0, 1), sums.hessian.swapaxes(0, 1))
+        return
+    # Too many buckets, or one out of range, which is allowed in a skipped row. Number each
+    # feature's cells in a row, and let the histogram's nodes stand for pages of them.
+    n_cells = n_nodes * n_buckets
+    n_pages, n_slots = -(-n_cells // _PAGE), min(n_cells, _PAGE)
+    for k, feature in enumerate(features):
+        feature = np.where(nodes < 0, 0, feature)
+        _check_range(feature, f"{_FEATURES}[{k}]", 0, n_buckets - 1)
+        pages, slots = np.divmod(np.where(nodes < 0, -1, nodes * n_buckets + feature), n_slots)
+        sums = _backend.build_histogram(
+            slots[:, None], pair[0], pair[1], pages, n_pages, n_slots, None
+        )
+        _store(out[k], *(array.ravel()[:n_cells].reshape(n_nodes, -1) for array in sums[:2]))
+
+
+def _store(out: NDArray[np.float32], gradient: NDArray[Any], hessian: NDArray[Any]) -> None:
+    with np.errstate(over="ignore"):
+        out[..., 0], out[..., 1] = gradient, hessian
+
+
+def _finite_part(vector: NDArray[Any]) -> NDArray[Any]:
+    finite = np.isfinite(vector)
+    return vector if finite.all() else np.where(finite, vector, 0)
+
+
+def _add_not_finite(
+    out: NDArray[np.float32],
+    nodes: NDArray[Any],
+    pair: list[NDArray[Any]],
+    features: list[NDArray[Any]],
+) -> None:
+    """TensorFlow lets NaN and infinity into their cells, whereas the histogram refuses them."""
+    for side, vector in enumerate(pair):
+        rows = np.flatnonzero(~np.isfinite(vector))
+        rows = rows[nodes[rows] >= 0]
+        for k, feature in enumerate(features if len(rows) else ()):
+            with np.errstate(invalid="ignore"):
+                np.add.at(out[k, :, :, side], (nodes[rows], feature[rows]), vector[rows])
+
+
+def _check_range(vector: NDArray[Any], label: str, low: int, high: int) -> None:
+    if vector.size and not low <= vector.min() <= vector.max() <= high:
+        row = int(np.flatnonzero((vector < low) | (vector > high))[0])
+        raise InvalidArgumentError(
+            f"{label} must be from {low} to {high}, but row {row} has {vector[row]}"
+        )

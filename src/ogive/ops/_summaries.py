@@ -1,0 +1,85 @@
+"""The ops that make and merge TensorBoard's Summary messages."""
+
+import math
+import sys
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ogive import _backend
+from ogive._edges import Edges
+from ogive._errors import InvalidArgumentError
+from ogive._protos import parse
+from ogive.ops._event_messages import messages
+from ogive.ops._operands import as_reals, as_text
+
+
+def scalar_summary(tags: Any, values: Any, name: str | None = None) -> bytes:
+    """Return a Summary with one float32 for each tag. `tags` and `values` have one shape."""
+    tags, values = np.array(tags, object), as_reals(values, "values")
+    if tags.shape != values.shape:
+        raise InvalidArgumentError(f"tags has shape {tags.shape}, but values has {values.shape}")
+    with np.errstate(over="ignore"):
+        numbers = values.astype(np.float32).ravel().tolist()
+    summary = messages().Summary()
+    for tag, number in zip(tags.ravel(), numbers, strict=True):
+        summary.value.add(tag=as_text(tag, "tags"), simple_value=number)
+    return bytes(summary.SerializeToString())
+
+
+def histogram_summary(tag: str | bytes, values: Any, name: str | None = None) -> bytes:
+    """Return a Summary with the histogram of finite `values`, in TensorFlow's buckets."""
+    tag, values = as_text(tag, "tag"), as_reals(values, "values").reshape(-1)
+    limits, edges = _buckets()
+    counts, least, greatest, total, squares = _backend.count_values(edges, values)
+    if math.isnan(total) or math.isinf(least) or math.isinf(greatest):
+        raise InvalidArgumentError(f"the values for histogram {tag!r} hold NaN or infinity")
+    counts = np.append(counts[:-2], counts[-2:].sum())  # no limit is above the largest float64
+    written = (counts > 0) | np.append(counts[1:] > 0, True)
+    histogram = {
+        "min": least,
+        "max": greatest,
+        "num": len(values),
+        "sum": total,
+        "sum_squares": squares,
+        "bucket_limit": np.compress(written, limits).tolist(),
+        "bucket": counts[written].tolist(),
+    }
+    return bytes(messages().Summary(value=[{"tag": tag, "histo": histogram}]).SerializeToString())
+
+
+@cache
+def _buckets() -> tuple[list[float], Edges]:
+    """The limits, and the edges with which the search sends a value on a limit to the right."""
+    positive = [1e-12]
+    while (limit := positive[-1] * 1.1) < 1e20:
+        positive.append(limit)
+    positive.append(sys.float_info.max)
+    limits = [*(-limit for limit in reversed(positive)), 0.0, *positive]
+    below = np.array([math.nextafter(limit, -math.inf) for limit in limits])
+    return limits, Edges([below])
+
+
+def merge_summary(inputs: Any, name: str | None = None) -> bytes:
+    """Return one Summary with the values of all `inputs`, in order. Only empty tags may repeat."""
+    merged, tags = messages().RawSummary(), set()
+    for index, data in enumerate(_flatten(inputs)):
+        argument = f"inputs[{index}]"
+        for value in parse(messages().Summary, data, argument).value:
+            if value.tag and value.tag in tags:
+                raise InvalidArgumentError(f"{argument} repeats the tag {value.tag!r}")
+            tags.add(value.tag)
+        merged.value.extend(parse(messages().RawSummary, data, argument).value)
+    return bytes(merged.SerializeToString())
+
+
+def _flatten(inputs: Any) -> Iterator[object]:
+    if isinstance(inputs, np.ndarray):
+        yield from inputs.ravel().tolist()
+    elif isinstance(inputs, list | tuple):
+        for item in inputs:
+            yield from _flatten(item)
+    else:
+        yield inputs
