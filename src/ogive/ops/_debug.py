@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from ogive import _backend
 from ogive._errors import InvalidArgumentError
+from ogive._operands import as_reals, as_text
 from ogive.ops._debug_events import Watch, parse_watch, tensor_event, tick
 from ogive.ops._debug_files import Dump
 from ogive.ops._debug_grpc import Listener
-from ogive.ops._operands import as_reals, as_text
 
 _DATA_TYPES = {
     "float32": 1,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ogive import _backend
 from ogive._errors import InvalidArgumentError
 from ogive._limits import MAX_COUNT
-from ogive.ops._operands import as_integer, as_integers, as_reals
+from ogive._operands import as_integer, as_integers, as_reals
 
 
 class RaggedCountSparseOutput(NamedTuple):

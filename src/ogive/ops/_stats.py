@@ -10,7 +10,7 @@ from ogive import _backend
 from ogive._errors import InvalidArgumentError
 from ogive._input import as_vector
 from ogive._limits import MAX_HISTOGRAM_CELLS
-from ogive.ops._operands import as_integer, as_integers, as_reals, refusing
+from ogive._operands import as_integer, as_integers, as_reals, refusing
 
 _PAGE = 2**16  # the most buckets that the histogram's codes tell apart
 _FEATURES = "bucketized_features_list"

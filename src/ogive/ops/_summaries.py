@@ -11,9 +11,9 @@ import numpy as np
 from ogive import _backend
 from ogive._edges import Edges
 from ogive._errors import InvalidArgumentError
+from ogive._operands import as_reals, as_text
 from ogive._protos import parse
 from ogive.ops._event_messages import messages
-from ogive.ops._operands import as_reals, as_text
 
 
 def scalar_summary(tags: Any, values: Any, name: str | None = None) -> bytes:

@@ -1,4 +1,4 @@
-"""Arguments of the histogram, count and summary ops, which keep their own dtypes."""
+"""Arguments of the ops and the accumulator, which keep their own dtypes."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,0 +1,104 @@
+"""The ops that turn values into bucket numbers."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive import _backend, _threads
+from ogive._edges import Edges
+from ogive._errors import InvalidArgumentError
+from ogive._features import Values, as_column, as_indices, as_lists, as_sorted
+from ogive._input import as_numbers, as_table
+from ogive._limits import MAX_COUNT
+from ogive._operands import refusing
+
+_INDEX_LIMITS = MAX_COUNT, 2**31  # a dimension is returned as int32
+
+
+class Quantiles(NamedTuple):
+    dense_quantiles: list[NDArray[np.int32]]
+    sparse_quantiles: list[NDArray[np.int32]]
+
+
+class _Feature(NamedTuple):
+    values: Values
+    buckets: Values
+    dimensions: NDArray[Any] | None = None
+
+
+def quantiles(
+    dense_values: Iterable[Any],
+    sparse_values: Iterable[Any],
+    dense_buckets: Iterable[Any],
+    sparse_buckets: Iterable[Any],
+    sparse_indices: Iterable[Any],
+    name: str | None = None,
+) -> Quantiles:
+    """Return int32 [n, 2] for each feature: each value's bucket, and its dimension (0 if dense).
+
+    The bucket is the first that is >= the value, the last if none is, and 0 for NaN.
+    """
+    dense = as_lists(dense_values=dense_values, dense_buckets=dense_buckets)
+    sparse = as_lists(
+        sparse_values=sparse_values, sparse_buckets=sparse_buckets, sparse_indices=sparse_indices
+    )
+    features = [_read("dense", i, *parts) for i, parts in enumerate(zip(*dense, strict=True))]
+    n_dense = len(features)
+    for i, (values, buckets, indices) in enumerate(zip(*sparse, strict=True)):
+        feature = _read("sparse", i, values, buckets)
+        indices = as_indices(indices, f"sparse_indices[{i}]", len(feature.values), _INDEX_LIMITS)
+        features.append(feature._replace(dimensions=indices[:, 1]))
+    if not features:
+        raise InvalidArgumentError("there must be at least one dense or sparse feature")
+
+    # Threads take whole features where there are enough, so that they also share the widening.
+    n_threads = _threads.thread_count(None, sum(len(feature.values) for feature in features))
+    threads_each = -(-n_threads // len(features))
+    results: list[Any] = [None] * len(features)
+
+    def quantize(index: int) -> None:
+        results[index] = _quantize(features[index], threads_each)
+
+    _threads.run(quantize, len(features), n_threads)
+    return Quantiles(results[:n_dense], results[n_dense:])
+
+
+def _read(kind: str, index: int, values: Any, buckets: Any) -> _Feature:
+    buckets = as_sorted(buckets, f"{kind}_buckets[{index}]")
+    if not len(buckets):
+        raise InvalidArgumentError(f"{kind}_buckets[{index}] is empty")
+    return _Feature(as_column(values, f"{kind}_values[{index}]"), buckets)
+
+
+def _quantize(feature: _Feature, n_threads: int) -> NDArray[np.int32]:
+    edges = Edges([feature.buckets[:-1].astype(np.float64)])
+    dtype = np.uint8 if len(feature.buckets) <= 256 else np.int32
+    codes = _backend.bucketize(edges, as_table(feature.values), dtype, 0, n_threads)
+    # Widening writes each (code, 0) pair in one store.
+    pairs: NDArray[np.int32] = codes.astype("<i8").reshape(-1).view("<i4").reshape(-1, 2)
+    if feature.dimensions is not None:
+        pairs[:, 1] = feature.dimensions
+    return pairs
+
+
+def bucketize_with_input_boundaries(
+    input: Any, boundaries: Any, name: str | None = None
+) -> NDArray[np.int32]:
+    """Return, in the input's shape, how many boundaries are <= each value; all of them for NaN.
+
+    The boundaries are rounded to float32. The input keeps its dtype, and is compared exactly.
+    """
+    limits = as_sorted(boundaries, "boundaries").astype(np.float64)
+    with refusing():
+        array = as_numbers(input, "input")
+        # A boundary is <= a value exactly when the double before it is below that value. -inf has
+        # none before it, and is <= every value.
+        above = limits[limits > -np.inf]
+        edges = Edges([np.nextafter(above, -np.inf)])
+        table = as_table(array.reshape(-1))
+        codes = _backend.bucketize(edges, table, np.int32, len(above), None, "down")
+    if len(above) < len(limits):
+        codes += len(limits) - len(above)
+    return codes.reshape(array.shape)
