@@ -63,7 +63,9 @@ cdef class Fold:
         else:
             floats = values
             self.values = &floats[0]
-        self.weights = NULL if weights is None else &weights[0]
+        self.weights = NULL
+        if weights is not None:
+            self.weights = &weights[0]
         self.arrays = values, weights
         self.refinement.start(summary, epsilon)
         with nogil:

@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t, uint8_t
 
 from ogive._kernels.common cimport Scratch
 from ogive._kernels.sorting cimport Entry
-from ogive._kernels.summary cimport Pivot, Summary
+from ogive._kernels.summary cimport Excess, Pivot, Summary
 
 
 cdef class Refinement:
@@ -10,7 +10,8 @@ cdef class Refinement:
     cdef const Pivot* pivots
     cdef readonly Py_ssize_t size
     cdef Scratch current, spare, entries, arrivals
-    cdef double epsilon, excess
+    cdef double epsilon
+    cdef Excess excess
     cdef bint gapless, split
 
     cdef Py_ssize_t absorb_tallies(self, const double* tallies, uint8_t* refused) except -1 nogil

@@ -16,7 +16,8 @@ from libc.string cimport memcpy, memset
 from ogive._kernels.common cimport Scratch, reserve
 from ogive._kernels.sorting cimport Entry, key_of, sort_entries, value_of
 from ogive._kernels.summary cimport (
-    Pivot, Summary, budget_for, exact_capacity, excess_of, gap_before, prune, unite,
+    Pivot, Scale, Summary, budget_for, clear, exact_capacity, excess_of, gap_before, prune,
+    read_scale, set_apart, unite,
 )
 
 import numpy as np
@@ -103,15 +104,17 @@ cdef class Refinement:
         cdef double capacity = exact_capacity(self.epsilon)
         cdef bint exact = self.gapless and size <= capacity
 
-        # A gap's whole tally might be one value, and so the heaviest. Assuming it is gives a
-        # budget that later rounds can only raise, so a gap accepted now stays within it.
-        cdef double heaviest = tallies[size], rest = 0, larger
+        # A gap's whole tally might be one heavy value. Assuming it is gives a budget that later
+        # rounds can only raise, so a gap accepted now stays within it.
+        cdef Scale scale
+        cdef double rest
+        clear(&scale)
+        rest = set_apart(&scale, tallies[size])
         for i in range(size):
             pivots[i].weight += on_pivots[i]
-            larger = max(pivots[i].weight, tallies[i])
-            rest += pivots[i].between + min(pivots[i].weight, tallies[i]) + min(larger, heaviest)
-            heaviest = max(larger, heaviest)
-        cdef double budget = budget_for(rest, self.epsilon) + self.excess
+            rest += pivots[i].between + set_apart(&scale, pivots[i].weight) + set_apart(
+                &scale, tallies[i])
+        cdef double budget = budget_for(read_scale(&scale, rest, 0), self.epsilon, self.excess)
 
         cdef double gap, doubt, samples = 0
         memset(refused, 0, 2 * size + 2)

@@ -30,6 +30,7 @@ cdef extern from "search_avx2.h" nogil:
     int32_t ogive_search_doubles_avx2(const Lookup*, const double*, Py_ssize_t, int32_t*)
 
 cdef extern from "search_avx512.h" nogil:
+    void ogive_plant_tree(float*, const float*, Py_ssize_t)
     void ogive_search_tree_avx512(const float*, const float*, Py_ssize_t, int32_t, int32_t*)
 
 cdef enum:
@@ -62,13 +63,16 @@ cdef class Guide:
             return index_edges(self, edges, stride, <double*>own)
         index_edges(self, edges, stride, <float*>own)
         if n_edges <= TREE_EDGES:
-            plant_tree(self.tree, <float*>own, n_edges)
+            ogive_plant_tree(self.tree, <float*>own, n_edges)
         return 0
 
     cdef void locate(self, const void* values, Py_ssize_t count, int32_t bonus, int32_t missing,
                      int32_t* out) noexcept nogil:
         """For up to STRIP values: the edges below, plus `bonus` on an edge; `missing` for NaN."""
-        cdef Lookup lookup = Lookup(self.map, self.first_cell, bonus, missing)
+        cdef Lookup lookup
+        lookup.map = self.map
+        lookup.cells = self.first_cell
+        lookup.bonus, lookup.missing = bonus, missing
         if self.wide:
             search(self, &lookup, <const double*>values, count, out)
         else:
@@ -181,16 +185,6 @@ cdef double crowding(Map map, const real* edges, Py_ssize_t count) noexcept nogi
         score += density * density * density
         start, previous = stop, cell
     return score
-
-
-cdef void plant_tree(float* tree, const float* edges, Py_ssize_t count) noexcept nogil:
-    """Lay the edges out breadth first, from index 1."""
-    cdef int level, node, rank
-    tree[0] = NAN
-    for level in range(8):
-        for node in range(1 << level):
-            rank = ((2 * node + 1) << (7 - level)) - 1
-            tree[(1 << level) + node] = edges[rank] if rank < count else NAN
 
 
 cdef void search(Guide guide, const Lookup* lookup, const real* values, Py_ssize_t count,

@@ -4,6 +4,16 @@
 
 #include "simd.h"
 
+/* Lays the edges out breadth first, from index 1. NaN, which is below nothing, fills the rest. */
+static inline void ogive_plant_tree(float *nodes, const float *edges, ptrdiff_t count) {
+    nodes[0] = __builtin_nanf("");
+    for (int level = 0; level < 8; level++)
+        for (int node = 0; node < 1 << level; node++) {
+            int rank = ((2 * node + 1) << (7 - level)) - 1;
+            nodes[(1 << level) + node] = rank < count ? edges[rank] : nodes[0];
+        }
+}
+
 #ifdef OGIVE_X86
 /* Entry `node` of the 32 in two registers. Only the low five bits of `node` are read. */
 OGIVE_TARGET_AVX512 OGIVE_INLINE __m512 ogive_pick32(const __m512 *tree, __m512i node) {
@@ -21,7 +31,7 @@ OGIVE_TARGET_AVX512 OGIVE_INLINE __m512i ogive_descend(__m512i node, __m512 edge
                                  _mm512_set1_epi32(1));
 }
 
-/* `nodes` is breadth first from index 1. `count` is a multiple of 16. */
+/* `count` is a multiple of 16. */
 OGIVE_TARGET_AVX512 static void ogive_search_tree_avx512(const float *nodes, const float *values,
                                                          ptrdiff_t count, int32_t missing,
                                                          int32_t *out) {

@@ -1,4 +1,5 @@
 from libc.stdint cimport int64_t
+from libc.string cimport memset
 
 # Ranks are kept as differences, so a huge weight never swallows its small neighbours.
 # With S the sum of `between` and `weight` over all earlier pivots, the true weight below a pivot
@@ -9,10 +10,22 @@ cdef struct Pivot:
     double between  # known to lie below the value, and not counted by earlier pivots
     double doubt
 
+cdef enum:
+    HEAVY = 16  # values left out of the budget, so that a few dominant ones do not blur the rest
+
+# The largest weights, set apart while summing: subtracting them afterwards could cancel.
+cdef struct Scale:
+    double[HEAVY] heaviest  # rising
+
 cdef struct Measures:
-    double heaviest  # the largest weight on one pivot
-    double rest  # all other weight
+    double total
+    double rest  # all but the weight on the heaviest pivots
     double widest  # the widest gap
+
+# How far a summary made elsewhere is over the budget, and over epsilon itself. It keeps that.
+cdef struct Excess:
+    double over_rest
+    double over_total
 
 
 cdef class Summary:
@@ -29,14 +42,45 @@ cdef inline double gap_before(const Pivot* pivot) noexcept nogil:
     return pivot.between + pivot.doubt
 
 
-cdef inline double budget_for(double rest, double epsilon) noexcept nogil:
-    """The widest gap allowed. The margin keeps rounding from taking the bound past epsilon."""
-    return min(2 * epsilon, 1.0) * rest * (1 - 1e-9)
+cdef inline void clear(Scale* scale) noexcept nogil:
+    memset(scale, 0, sizeof(Scale))
 
 
-cdef inline double excess_of(Measures measures, double epsilon) noexcept nogil:
-    """How far a summary made elsewhere, at a coarser epsilon, is over budget. It keeps that."""
-    return max(measures.widest - budget_for(measures.rest, epsilon), 0.0)
+cdef inline double set_apart(Scale* scale, double weight) noexcept nogil:
+    """Keep the weight if it is among the heaviest. Return what that leaves for the rest."""
+    cdef double lightest = scale.heaviest[0]
+    cdef int place = 0
+    if weight <= lightest:
+        return weight
+    while place + 1 < HEAVY and scale.heaviest[place + 1] < weight:
+        scale.heaviest[place] = scale.heaviest[place + 1]
+        place += 1
+    scale.heaviest[place] = weight
+    return lightest
+
+
+cdef inline Measures read_scale(const Scale* scale, double rest, double widest) noexcept nogil:
+    cdef double total = rest
+    cdef int place
+    for place in range(HEAVY):
+        total += scale.heaviest[place]
+    return Measures(total, rest, widest)
+
+
+cdef inline double gap_share(double epsilon) noexcept nogil:
+    """The margin keeps rounding from taking the bound past epsilon."""
+    return min(2 * epsilon, 1.0) * (1 - 1e-9)
+
+
+cdef inline double budget_for(Measures measures, double epsilon, Excess excess) noexcept nogil:
+    """The widest gap allowed. More rows never lower it, and a merge at least adds both sides'."""
+    return min(gap_share(epsilon) * measures.rest + excess.over_rest,
+               gap_share(epsilon) * measures.total + excess.over_total)
+
+
+cdef inline Excess excess_of(Measures measures, double epsilon) noexcept nogil:
+    return Excess(max(measures.widest - gap_share(epsilon) * measures.rest, 0.0),
+                  max(measures.widest - gap_share(epsilon) * measures.total, 0.0))
 
 
 cdef inline double exact_capacity(double epsilon) noexcept nogil:
@@ -46,4 +90,4 @@ cdef inline double exact_capacity(double epsilon) noexcept nogil:
 
 cdef Py_ssize_t unite(const Pivot* left, Py_ssize_t n_left, const Pivot* right,
                       Py_ssize_t n_right, Pivot* out) noexcept nogil
-cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, double epsilon, double excess) noexcept nogil
+cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, double epsilon, Excess excess) noexcept nogil

@@ -49,12 +49,11 @@ cdef class Summary:
 
     @property
     def total_weight(self):
-        return self.measures.rest + self.measures.heaviest
+        return self.measures.total
 
     @property
     def error_bound(self):
-        cdef Measures measures = self.measures
-        return measures.widest / (measures.rest + measures.heaviest) / 2 if self.size else 0.0
+        return self.measures.widest / self.measures.total / 2 if self.size else 0.0
 
     @property
     def min(self):
@@ -69,14 +68,16 @@ cdef class Summary:
         cdef Summary result = Summary()
         cdef Pivot* both = <Pivot*>allocate((self.size + other.size) * sizeof(Pivot))
         cdef Py_ssize_t size
+        cdef Excess ours = excess_of(self.measures, epsilon)
+        cdef Excess theirs = excess_of(other.measures, epsilon)
         result.count = self.count + other.count
         result.missing = self.missing + other.missing
         try:
             with nogil:
                 size = unite(self.pivots, self.size, other.pivots, other.size, both)
                 if self.size and other.size:
-                    size = prune(both, size, epsilon, excess_of(self.measures, epsilon)
-                                 + excess_of(other.measures, epsilon))
+                    size = prune(both, size, epsilon, Excess(
+                        ours.over_rest + theirs.over_rest, ours.over_total + theirs.over_total))
                 result.fill(both, size)
         finally:
             free(both)
@@ -86,7 +87,7 @@ cdef class Summary:
 cdef int check(Summary summary) except -1:
     cdef const Pivot* pivots = summary.pivots
     cdef Py_ssize_t i
-    cdef double total = summary.measures.rest + summary.measures.heaviest
+    cdef double total = summary.measures.total
     for i in range(summary.size):
         if pivots[i].value != pivots[i].value or (i and pivots[i].value <= pivots[i - 1].value):
             raise ValueError(f"the value of pivot {i} is NaN or out of order")
@@ -102,13 +103,14 @@ cdef int check(Summary summary) except -1:
 
 
 cdef Measures measure(const Pivot* pivots, Py_ssize_t size) noexcept nogil:
-    cdef double heaviest = 0, rest = 0, widest = 0
+    cdef double rest = 0, widest = 0
     cdef Py_ssize_t i
+    cdef Scale scale
+    clear(&scale)
     for i in range(size):
-        rest += pivots[i].between + min(pivots[i].weight, heaviest)
-        heaviest = max(pivots[i].weight, heaviest)
+        rest += pivots[i].between + set_apart(&scale, pivots[i].weight)
         widest = max(gap_before(pivots + i), widest)
-    return Measures(heaviest, rest, widest)
+    return read_scale(&scale, rest, widest)
 
 
 cdef Py_ssize_t unite(const Pivot* left, Py_ssize_t n_left, const Pivot* right,
@@ -137,12 +139,12 @@ cdef Py_ssize_t unite(const Pivot* left, Py_ssize_t n_left, const Pivot* right,
     return size + n_left - i + n_right - j
 
 
-cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, double epsilon, double excess) noexcept nogil:
+cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, double epsilon, Excess excess) noexcept nogil:
     """Drop, in place, the pivots that the budget can spare. Return how many stay."""
     cdef Measures measures = measure(pivots, size)
     if size <= 2 or (measures.widest == 0 and size <= exact_capacity(epsilon)):
         return size
-    cdef double budget = budget_for(measures.rest, epsilon) + excess
+    cdef double budget = budget_for(measures, epsilon, excess)
     cdef double limit = PRUNE_SHARE * budget, between = pivots[1].between, joined
     cdef Py_ssize_t i, kept = 1
     for i in range(1, size - 1):

@@ -12,7 +12,7 @@ from ogive._input import DenseTable, Schema, SparseTable, Table, Weights, as_wei
 _BYTES_PER_COLUMN = 160_000
 _MOST_BYTES = 2**27
 
-# Arrays that join along their first axis: weights and values; if sparse, also row_sizes and columns.
+# Arrays that join along their first axis: weights, values and, if sparse, row_sizes and columns.
 _Piece = dict[str, NDArray[Any]]
 
 

@@ -16,6 +16,7 @@ from ogive._kernels.summary import Summary
 from ogive._limits import MAX_COLUMNS, MAX_COUNT, MAX_WEIGHT, check_integer
 
 NO_DATA = Summary()
+_ONE_COLUMN = Schema(1, None, True)
 
 
 def check_epsilon(epsilon: Any) -> float:
@@ -29,7 +30,7 @@ def check_epsilon(epsilon: Any) -> float:
 @dataclasses.dataclass(frozen=True)
 class State:
     epsilon: float
-    schema: Schema = Schema(1, None, True)  # noqa: RUF009; binding only once there are rows
+    schema: Schema = _ONE_COLUMN  # binding only once there are rows
     summaries: tuple[Summary, ...] = (NO_DATA,)
     backlog: Backlog = _backlog.EMPTY
     n_rows: int = 0  # of positive weight, backlog included

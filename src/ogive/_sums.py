@@ -17,8 +17,8 @@ class Sums(NamedTuple):
     def zeros(cls, shape: tuple[int, ...]) -> "Sums":
         return cls(np.zeros(shape), np.zeros(shape), np.zeros(shape, np.int64))
 
-    def is_finite(self) -> bool:
-        return bool(np.isfinite(self.gradient).all() and np.isfinite(self.hessian).all())
+    def is_finite(self, columns: slice = slice(None)) -> bool:
+        return all(np.isfinite(sums[:, columns]).all() for sums in (self.gradient, self.hessian))
 
 
 def out_of_range(

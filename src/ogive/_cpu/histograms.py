@@ -47,7 +47,7 @@ def build_histogram(
                 for total, term in zip(parts[0], parts.pop(1), strict=True):
                     np.add(total, term, out=total)
         # A row that is not finite spoils a cell in every column, so one column tells.
-        if not Sums(*(array[:, 0] for array in parts[0])).is_finite():
+        if not parts[0].is_finite(slice(1)):
             for name, vector in zip(("gradients", "hessians"), pair, strict=True):
                 bad = ~np.isfinite(vector) & (True if nodes is None else nodes >= 0)
                 for row in np.flatnonzero(bad)[:1]:

@@ -34,7 +34,7 @@ class _Slices:
         if self.dtype.is_float():
             return np.asarray(part.to_numpy())
         if self.dtype in (nw.Decimal, nw.Int128, nw.UInt128):
-            return np.where(part.is_null().to_numpy(), None, np.array(part.to_list(), object))
+            return np.ma.MaskedArray(np.array(part.to_list(), object), part.is_null().to_numpy())
         if not part.null_count():
             return np.asarray(part.to_numpy())
         # Going through NaN would round large integers without a word.

@@ -21,9 +21,9 @@ def as_numbers(data: Any, name: str) -> NDArray[Any]:
         array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    if isinstance(data, list | tuple) and array.dtype == np.float64:
-        if (np.abs(array) >= EXACT_INTEGERS).any():
-            array = np.array(data, object)  # NumPy may have rounded an integer among floats
+    listed_floats = isinstance(data, list | tuple) and array.dtype == np.float64
+    if listed_floats and (np.abs(array) >= EXACT_INTEGERS).any():
+        array = np.array(data, object)  # NumPy may have rounded an integer among floats
     if array.dtype == object:
         for cell in np.ma.compressed(array):
             if not (cell is None or isinstance(cell, numbers.Real | decimal.Decimal | np.bool_)):

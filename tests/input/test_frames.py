@@ -1,0 +1,94 @@
+import datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from ogive import Sketch
+
+
+def chunked(columns):
+    table = pa.table(columns)
+    return pa.concat_tables([table[:1], table[1:1], table[1:]])
+
+
+FRAMES = {
+    "pandas nullable": lambda columns: pd.DataFrame({k: pd.array(v) for k, v in columns.items()}),
+    "pandas arrow": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
+    "polars": pl.DataFrame,
+    "arrow": chunked,
+}
+
+
+@pytest.fixture(params=FRAMES)
+def frame(request):
+    return FRAMES[request.param]
+
+
+@pytest.mark.parametrize("repeats", [1, 9000])
+def test_nulls_are_missing(frame, repeats):
+    columns = {"i": [1, None, 3], "f": [0.5, 1.5, None], "b": [True, None, False], "n": [None] * 3}
+    columns = {name: values * repeats for name, values in columns.items()}
+    array = np.array(list(columns.values()), float).T
+    sketch, expected = Sketch().update(frame(columns)), Sketch().update(array)
+    assert sketch.columns == list(columns)
+    np.testing.assert_array_equal(sketch.missing, expected.missing)
+    np.testing.assert_array_equal(sketch.quantile([0, 0.5, 1]), expected.quantile([0, 0.5, 1]))
+    codes = sketch.bins().transform(frame(columns))
+    np.testing.assert_array_equal(codes, expected.bins().transform(array))
+
+
+def test_columns_are_matched_by_name(frame):
+    sketch = Sketch().update(frame({"a": [1.0], "b": [10.0]})).update(frame({"b": [20], "a": [2]}))
+    sketch.merge(Sketch().update(frame({"b": [30], "a": [3]})))
+    assert sketch.max.tolist() == [3, 30]
+    codes = sketch.bins().transform(frame({"note": ["x"], "b": [10], "a": [3]}))
+    assert codes.tolist() == [[2, 0]]
+    for call in (sketch.update, sketch.bins().transform):
+        with pytest.raises(ValueError, match="absent columns: 'b'"):
+            call(frame({"a": [1], "c": [1]}))
+    with pytest.raises(ValueError, match="unexpected columns: 'c'"):
+        sketch.update(frame({"a": [1], "b": [1], "c": [1]}))
+
+
+@pytest.mark.parametrize("cell", ["1.5", datetime.datetime(2020, 1, 1)])
+def test_other_columns_are_refused_by_name(frame, cell):
+    with pytest.raises(TypeError, match="column 'what'"):
+        Sketch().update(frame({"fine": [1], "what": [cell]}))
+
+
+def test_large_integers_beside_nulls_warn(frame):
+    with pytest.warns(UserWarning, match="column 'id'"):
+        Sketch().update(frame({"id": [2**60 + 1, None]}))
+
+
+def test_decimals(frame):
+    assert Sketch().update(frame({"price": [Decimal("1.5"), None]})).max == 1.5
+    with pytest.warns(UserWarning, match="column 'price'"):
+        assert Sketch().update(frame({"price": [Decimal("0.1")]})).max == 0.1
+
+
+def test_series_as_data_and_as_weights(frame):
+    table = frame({"x": [1.0, 2.0, None], "w": [1, 3, 2]})
+    sketch = Sketch().update(table["x"], table["w"])
+    assert (sketch.quantile(0.5), sketch.total_weight, sketch.missing) == (2, 4, 1)
+    with pytest.raises(ValueError, match="row 2"):
+        Sketch().update(table["w"], table["x"])
+
+
+def test_numpy_backed_frames():
+    data = np.random.default_rng(0).normal(size=(30_000, 3))
+    expected = Sketch().update(data).quantile([0.1, 0.9])
+    for frame in (pd.DataFrame(data), pd.DataFrame(data, copy=False), pl.DataFrame(data)):
+        np.testing.assert_array_equal(Sketch().update(frame).quantile([0.1, 0.9]), expected)
+    with pytest.raises(ValueError, match="repeated"):
+        Sketch().update(pd.DataFrame(data, columns=["a", "b", "a"]))
+    with pytest.raises(TypeError, match="lazy"):
+        Sketch().update(pl.LazyFrame(data))
+
+
+def test_arrow_record_batches():
+    assert Sketch().update(pa.record_batch({"a": [1, None, 3]})).max.tolist() == [3]
