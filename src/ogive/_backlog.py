@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._checkpoint import Record
-from ogive._input import DenseTable, Schema, SparseTable, Table, Weights, as_weights
+from ogive._input import DenseTable, DeviceTable, Schema, SparseTable, Table, Weights, as_weights
 
 # The backlog is saved with the state, so this bounds a checkpoint as well.
 _BYTES_PER_COLUMN = 160_000
@@ -99,6 +99,8 @@ EMPTY = Backlog([])
 
 def is_small(table: Table) -> bool:
     """Whether the table should wait in a backlog. Its dtype and layout play no part."""
+    if isinstance(table, DeviceTable):
+        return False  # the backlog is on the host
     n_columns = table.schema.n_columns
     n_values = len(table.values) if isinstance(table, SparseTable) else table.n_rows * n_columns
     return not _is_large(_layout(table), table.n_rows, n_values, 8, n_columns)

@@ -78,10 +78,11 @@ class Bins(Persistent, kind="bins"):
 
         With missing="nan" they are float32, and NaN where missing. A frame's columns are matched
         by name and returned in the order of `columns`; its other columns are ignored.
+        Codes of an array on a GPU are a CuPy array there, row-major if X is.
         """
         if missing not in ("code", "nan"):
             raise ValueError(f"missing must be 'code' or 'nan', not {missing!r}")
-        table = as_table(X, self._schema, allow_extra=True, absent=absent)
+        table = as_table(X, self._schema, allow_extra=True, absent=absent, gpu=True)
         dtype = np.float32 if missing == "nan" else np.min_scalar_type(self._max_bins)
         n_threads = _threads.check_threads(n_threads)
         codes = _backend.bucketize(self._edges, table, dtype, self._max_bins, n_threads)

@@ -41,15 +41,15 @@ class Histogram(Persistent, kind="histogram"):
         Node -1 skips a row. Without `node_ids`, every row is in node 0.
         """
         n_nodes, n_columns, n_slots = self._shape
-        codes = as_numbers(codes, "codes")
+        codes = as_numbers(codes, "codes", gpu=True)
         if codes.ndim == 1 and n_columns == 1:
             codes = codes[:, None]
         if codes.ndim != 2 or codes.shape[1] != n_columns:
             raise ValueError(f"codes must have {n_columns} columns, but has shape {codes.shape}")
-        gradients = as_vector(gradients, "gradients", len(codes))
-        hessians = as_vector(hessians, "hessians", len(codes))
+        gradients = as_vector(gradients, "gradients", len(codes), codes)
+        hessians = as_vector(hessians, "hessians", len(codes), codes)
         if node_ids is not None:
-            node_ids = as_vector(node_ids, "node_ids", len(codes))
+            node_ids = as_vector(node_ids, "node_ids", len(codes), codes)
         batch = _backend.build_histogram(
             codes, gradients, hessians, node_ids, n_nodes, n_slots, self._n_threads
         )

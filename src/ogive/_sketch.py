@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ogive import _threads
+from ogive import _backend, _threads
 from ogive._bins import Bins
 from ogive._checkpoint import Persistent, Record
 from ogive._errors import warn
-from ogive._input import Absent, as_floats, as_numbers, as_table, as_weights
+from ogive._input import Absent, as_floats, as_numbers, as_table
 from ogive._kernels import queries
 from ogive._kernels.edges import choose_edges
 from ogive._kernels.summary import Summary
@@ -38,8 +38,8 @@ class Sketch(Persistent, kind="sketch"):
         cells are. A call that raises leaves the sketch as it was.
         """
         with self._lock:
-            table = as_table(X, self._state.expected, absent=absent)
-            checked = as_weights(weights, table.n_rows, self._n_threads)
+            table = as_table(X, self._state.expected, absent=absent, gpu=True)
+            checked = _backend.check_weights(weights, table, self._n_threads)
             state = self._state.updated(table, checked, self._n_threads)
             table.warn_if_rounded()
             self._state, self._settled = state, None

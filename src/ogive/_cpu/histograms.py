@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ogive import _threads
 from ogive._input import as_floats
 from ogive._kernels.histogram import accumulate
-from ogive._sums import Sums, not_finite, out_of_range
+from ogive._sums import Sums, check_finite, check_range
 
 _BLOCK_ROWS = 2**22  # bounds the copies of converted input, and the wait for Ctrl-C
 _TASK_COLUMNS = 4
@@ -46,12 +46,7 @@ def build_histogram(
             while len(parts) > 1:
                 for total, term in zip(parts[0], parts.pop(1), strict=True):
                     np.add(total, term, out=total)
-        # A row that is not finite spoils a cell in every column, so one column tells.
-        if not parts[0].is_finite(slice(1)):
-            for name, vector in zip(("gradients", "hessians"), pair, strict=True):
-                bad = ~np.isfinite(vector) & (True if nodes is None else nodes >= 0)
-                for row in np.flatnonzero(bad)[:1]:
-                    raise not_finite(name, rows.start + int(row), vector[row])
+        check_finite(parts[0], pair, nodes, rows.start)
     return parts[0] if parts else Sums.zeros(shape)
 
 
@@ -89,11 +84,5 @@ def _integers(
     name: str, array: NDArray[Any], rows: slice, low: int, high: int, dtype: type[np.integer[Any]]
 ) -> NDArray[Any]:
     block = array[rows]
-    if block.dtype.kind not in "biu" or np.ma.is_masked(block):
-        raise TypeError(f"{name} must be integers with none masked, not {block.dtype}")
-    # A pass over the rows is needed only where the dtype can hold a value out of range.
-    too_low = block.dtype.kind == "i" and int(block.min()) < low
-    if too_low or (256**block.itemsize - 1 > high and int(block.max()) > high):
-        place = tuple(np.argwhere((block < low) | (block > high))[0])
-        raise out_of_range(name, (rows.start + place[0], *place[1:]), block[place], low, high)
+    check_range(name, block, rows.start, low, high)
     return np.require(block, dtype, "A")

@@ -1,14 +1,16 @@
 """The one place where users' input becomes typed columns."""
 
+from ogive._input.devices import on_gpu
 from ogive._input.numbers import Floats, Rounding, as_floats, as_numbers, as_vector
 from ogive._input.schema import Schema
 from ogive._input.sources import Absent, as_table
-from ogive._input.tables import DenseTable, SparseTable, Table
+from ogive._input.tables import DenseTable, DeviceTable, SparseTable, Table
 from ogive._input.weights import Weights, as_weights
 
 __all__ = [
     "Absent",
     "DenseTable",
+    "DeviceTable",
     "Floats",
     "Rounding",
     "Schema",
@@ -20,4 +22,5 @@ __all__ = [
     "as_table",
     "as_vector",
     "as_weights",
+    "on_gpu",
 ]

@@ -7,6 +7,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._input.devices import as_cupy, gpu_of, on_gpu
+
 Floats = NDArray[np.floating[Any]]
 
 # Rounding up keeps `value > edge` exact, and rounding down keeps `value >= edge` exact.
@@ -15,10 +17,20 @@ Rounding = Literal["nearest", "up", "down"]
 EXACT_INTEGERS = 2**53
 
 
-def as_numbers(data: Any, name: str) -> NDArray[Any]:
-    """View `data` as a NumPy array of numbers, which may be masked. Copies only a non-array."""
+def as_numbers(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
+    """View `data` as a NumPy array of numbers, which may be masked. Copies only a non-array.
+
+    An array on a GPU is refused, or with `gpu` becomes a CuPy array.
+    """
+    if on_gpu(data):
+        if not gpu:
+            raise TypeError(
+                f"{name} is on a GPU, but this call runs on the CPU: "
+                "copy it to the host, as cupy.asnumpy does"
+            )
+        data = as_cupy(data, name)
     try:
-        array = data if isinstance(data, np.ma.MaskedArray) else np.asarray(data)
+        array = data if isinstance(data, np.ma.MaskedArray) or on_gpu(data) else np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
     listed_floats = isinstance(data, list | tuple) and array.dtype == np.float64
@@ -33,9 +45,14 @@ def as_numbers(data: Any, name: str) -> NDArray[Any]:
     return array
 
 
-def as_vector(data: Any, name: str, length: int) -> NDArray[Any]:
-    """View `data`, shaped [length] or [length, 1], as one number for each row."""
-    array = as_numbers(data, name)
+def as_vector(data: Any, name: str, length: int, beside: Any = None) -> NDArray[Any]:
+    """View `data`, shaped [length] or [length, 1], as one number for each row.
+
+    It is on the host, or on the same GPU as the array `beside`.
+    """
+    array = as_numbers(data, name, gpu=on_gpu(beside))
+    if gpu_of(array) not in (None, gpu_of(beside)):
+        raise ValueError(f"{name} is on GPU {gpu_of(array)}, but its rows on GPU {gpu_of(beside)}")
     if array.shape not in ((length,), (length, 1)):
         raise ValueError(f"{name} must have one entry for each of {length:,} rows: {array.shape}")
     return array.reshape(length)

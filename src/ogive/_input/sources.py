@@ -6,23 +6,32 @@ from typing import Any, Literal
 import narwhals as nw
 import numpy as np
 
+from ogive._input.devices import on_gpu
 from ogive._input.frames import read_column
 from ogive._input.numbers import as_numbers
 from ogive._input.schema import Schema, make_schema
-from ogive._input.tables import DenseTable, SparseTable, Table
+from ogive._input.tables import DenseTable, DeviceTable, SparseTable, Table
 
 Absent = Literal["zero", "missing"]
 
 
 def as_table(
-    data: Any, expected: Schema | None = None, *, allow_extra: bool = False, absent: Absent = "zero"
+    data: Any,
+    expected: Schema | None = None,
+    *,
+    allow_extra: bool = False,
+    absent: Absent = "zero",
+    gpu: bool = False,
 ) -> Table:
-    """Wrap `data` without copying it. A frame's columns are put in the expected order."""
+    """Wrap `data` without copying it. A frame's columns are put in the expected order.
+
+    An array on a GPU is refused unless `gpu` is set.
+    """
     if absent not in ("zero", "missing"):
         raise ValueError(f"absent must be 'zero' or 'missing', not {absent!r}")
     table: Table
-    if isinstance(data, np.ndarray | list | tuple):
-        table = _from_array(data)
+    if isinstance(data, np.ndarray | list | tuple) or on_gpu(data):
+        table = _from_array(data, gpu)
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
         table = _from_sparse(data, absent == "missing")
     else:
@@ -44,10 +53,11 @@ def as_table(
     return table
 
 
-def _from_array(data: Any) -> DenseTable:
-    array = as_numbers(data, "X")
+def _from_array(data: Any, gpu: bool = False) -> DenseTable:
+    array = as_numbers(data, "X", gpu=gpu)
     schema = _schema_of(array.shape)
-    return DenseTable(schema, len(array), array[:, None] if schema.is_vector else array)
+    kind = DeviceTable if on_gpu(array) else DenseTable
+    return kind(schema, len(array), array[:, None] if schema.is_vector else array)
 
 
 def _schema_of(shape: tuple[int, ...]) -> Schema:

@@ -53,6 +53,13 @@ class DenseTable(_Table):
 
 
 @dataclass
+class DeviceTable(DenseTable):
+    """A 2-D CuPy array, which only the GPU's drivers read."""
+
+    source: Any
+
+
+@dataclass
 class SparseTable(_Table):
     """Checked compressed rows, with no cell stored twice."""
 

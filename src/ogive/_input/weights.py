@@ -35,11 +35,16 @@ def as_weights(weights: Any, n_rows: int, n_threads: int | None = None) -> Weigh
         part = _doubles(array[parts[index]])
         totals[index], counts[index], signed = scan_weights(part)
         if signed or not math.isfinite(totals[index]):
-            for row in np.flatnonzero(~(np.isfinite(part) & (part >= 0)))[:1]:
-                raise bad_weight(parts[index].start + int(row), part[row])
+            check_rows(part, parts[index].start)
 
     _threads.run(scan, len(parts), _threads.thread_count(n_threads, n_rows // 8))
     return Weights(array, sum(totals), sum(counts))
+
+
+def check_rows(weights: NDArray[np.float64], first_row: int) -> None:
+    """Raise for the first bad weight, on the host or a GPU."""
+    for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1].tolist():
+        raise bad_weight(first_row + row, float(weights[row]))
 
 
 def bad_weight(row: int, weight: float) -> ValueError:

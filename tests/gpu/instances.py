@@ -1,0 +1,23 @@
+"""Every instantiation that the drivers launch. The stand-in refuses any other."""
+
+from itertools import product
+from pathlib import Path
+
+import ogive
+
+FOLDER = Path(ogive.__file__).parent / "_gpu"
+VALUES = ("float", "double")
+CODES = ("unsigned char", "unsigned short")
+SHARED = ("true", "false")
+
+
+def every(name, *choices):
+    return [f"{name}<{', '.join(choice)}>" for choice in product(*choices)]
+
+
+INSTANCES = {
+    "bucketize.cu": every("bucketize", VALUES, (*CODES, "int", "float"), SHARED),
+    "convert.cu": ["convert<float, double>", "convert<double, float>"],
+    "fold.cu": every("tally", VALUES, SHARED) + every("keep_refused", VALUES, SHARED),
+    "histogram.cu": every("accumulate", CODES, VALUES, SHARED),
+}
