@@ -4,51 +4,90 @@
 
 #include "simd.h"
 
-/* A cell is (gradient, hessian, count, unused). A float64 counts exactly up to 2^53. */
+/* A counted cell is (gradient, hessian, count, unused); a float64 counts exactly up to 2^53.
+ * A plain cell is (gradient, hessian). */
 typedef double ogive_cell4 __attribute__((vector_size(32), may_alias));
 typedef double ogive_cell2 __attribute__((vector_size(16), may_alias));
 
 typedef struct {
     const char *codes; /* the first of `width` columns */
     ptrdiff_t row_stride, column_stride; /* in bytes */
-    const void *gradients, *hessians;
-    const int32_t *nodes; /* NULL puts every row in node 0 */
     ptrdiff_t n_rows;
     double *cells; /* node 0 of the first column; node -1 lies before it and is never read */
     ptrdiff_t node_cells, column_cells;
-    int width, wide_codes, wide_gradients;
+    int width, wide_codes;
+
+    /* Counted cells take rows of any nodes, in any layout. */
+    const void *gradients, *hessians;
+    const int32_t *nodes; /* NULL puts every row in node 0 */
+    int wide_gradients;
+
+    /* Plain cells take one node's rows, from contiguous columns. */
+    const float *pairs; /* a gradient and a hessian for each listed row; NULL for counted cells */
+    const uint16_t *rows; /* NULL lists every row */
 } ogive_sweep;
 
-OGIVE_INLINE void ogive_sweep_rows(ogive_sweep s, int width, int vector) {
-    for (ptrdiff_t row = 0; row < s.n_rows; row++) {
-        double gradient = s.wide_gradients ? ((const double *)s.gradients)[row]
-                                           : ((const float *)s.gradients)[row];
-        double hessian = s.wide_gradients ? ((const double *)s.hessians)[row]
-                                          : ((const float *)s.hessians)[row];
-        double *cells = s.nodes ? s.cells + 4 * s.nodes[row] * s.node_cells : s.cells;
+enum { OGIVE_COUNTED, OGIVE_COUNTED_VECTOR, OGIVE_PLAIN, OGIVE_PLAIN_LISTED };
+
+OGIVE_INLINE ogive_cell2 ogive_load_pair(const float *pair) {
+#ifdef OGIVE_X86 /* gcc would convert the two floats one by one */
+    return _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)pair)));
+#else
+    return (ogive_cell2){pair[0], pair[1]};
+#endif
+}
+
+/* Callers pass constants after `s`, so each combination compiles to a loop without tests. */
+OGIVE_INLINE void ogive_sweep_rows(ogive_sweep s, int form, int wide_codes, int width) {
+    int plain = form >= OGIVE_PLAIN, doubles = plain ? 2 : 4;
+    ptrdiff_t row_stride = plain ? 1 + wide_codes : s.row_stride;
+    for (ptrdiff_t i = 0; i < s.n_rows; i++) {
+        ptrdiff_t row = form == OGIVE_PLAIN_LISTED ? s.rows[i] : i;
+        ogive_cell2 pair;
+        if (plain) pair = ogive_load_pair(s.pairs + 2 * i);
+        else if (s.wide_gradients)
+            pair = (ogive_cell2){((const double *)s.gradients)[i], ((const double *)s.hessians)[i]};
+        else pair = (ogive_cell2){((const float *)s.gradients)[i], ((const float *)s.hessians)[i]};
+        double *cells = !plain && s.nodes ? s.cells + 4 * s.nodes[i] * s.node_cells : s.cells;
+        size_t codes[4]; /* all read before the first store, which might alias them */
         for (int k = 0; k < width; k++) {
-            const char *at = s.codes + row * s.row_stride + k * s.column_stride;
-            size_t code = s.wide_codes ? *(const uint16_t *)at : *(const uint8_t *)at;
-            double *cell = cells + 4 * k * s.column_cells + 4 * code;
-            if (vector) {
-                *(ogive_cell4 *)cell += (ogive_cell4){gradient, hessian, 1, 0};
+            const char *at = s.codes + row * row_stride + k * s.column_stride;
+            codes[k] = wide_codes ? *(const uint16_t *)at : *(const uint8_t *)at;
+        }
+        for (int k = 0; k < width; k++) {
+            double *cell = cells + doubles * k * s.column_cells + doubles * codes[k];
+            if (form == OGIVE_COUNTED_VECTOR) {
+                *(ogive_cell4 *)cell += (ogive_cell4){pair[0], pair[1], 1, 0};
             } else {
-                *(ogive_cell2 *)cell += (ogive_cell2){gradient, hessian};
-                cell[2] += 1;
+                *(ogive_cell2 *)cell += pair;
+                if (!plain) cell[2] += 1;
             }
         }
     }
 }
 
-/* A constant width lets the compiler unroll the columns. */
-OGIVE_INLINE void ogive_sweep_any(const ogive_sweep *s, int vector) {
-    if (s->width == 4) ogive_sweep_rows(*s, 4, vector);
-    else if (s->width == 2) ogive_sweep_rows(*s, 2, vector);
-    else ogive_sweep_rows(*s, 1, vector);
+OGIVE_INLINE void ogive_sweep_columns(const ogive_sweep *s, int form, int wide_codes) {
+    if (s->width == 4) ogive_sweep_rows(*s, form, wide_codes, 4);
+    else if (s->width == 3) ogive_sweep_rows(*s, form, wide_codes, 3);
+    else if (s->width == 2) ogive_sweep_rows(*s, form, wide_codes, 2);
+    else ogive_sweep_rows(*s, form, wide_codes, 1);
 }
 
-static void ogive_sweep_portable(const ogive_sweep *s) { ogive_sweep_any(s, 0); }
+OGIVE_INLINE void ogive_sweep_codes(const ogive_sweep *s, int form) {
+    if (s->wide_codes) ogive_sweep_columns(s, form, 1);
+    else ogive_sweep_columns(s, form, 0);
+}
 
-OGIVE_TARGET_AVX2 static void ogive_sweep_avx2(const ogive_sweep *s) { ogive_sweep_any(s, 1); }
+OGIVE_INLINE void ogive_sweep_any(const ogive_sweep *s, int counted_form) {
+    if (!s->pairs) ogive_sweep_codes(s, counted_form);
+    else if (s->rows) ogive_sweep_codes(s, OGIVE_PLAIN_LISTED);
+    else ogive_sweep_codes(s, OGIVE_PLAIN);
+}
+
+static inline void ogive_sweep_portable(const ogive_sweep *s) { ogive_sweep_any(s, OGIVE_COUNTED); }
+
+OGIVE_TARGET_AVX2 static inline void ogive_sweep_avx2(const ogive_sweep *s) {
+    ogive_sweep_any(s, OGIVE_COUNTED_VECTOR);
+}
 
 #endif

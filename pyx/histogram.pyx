@@ -7,21 +7,18 @@ from ogive._kernels.common cimport allocate, code, real
 from ogive._kernels.simd cimport AVX2, current_tier
 
 cdef extern from "histogram.h" nogil:
-    ctypedef struct Sweep "ogive_sweep":
-        const char* codes
-        Py_ssize_t row_stride, column_stride
-        const void* gradients
-        const void* hessians
-        const int32_t* nodes
-        Py_ssize_t n_rows
-        double* cells
-        Py_ssize_t node_cells, column_cells
-        int width, wide_codes, wide_gradients
     void ogive_sweep_portable(const Sweep*)
     void ogive_sweep_avx2(const Sweep*)
 
 cdef enum:
     CACHED_CELLS = 20000  # about what the second-level cache holds
+
+
+cdef void run_sweep(const Sweep* sweep) noexcept nogil:
+    if current_tier() >= AVX2:
+        ogive_sweep_avx2(sweep)
+    else:
+        ogive_sweep_portable(sweep)
 
 
 def accumulate(const code[:, :] codes, const real[::1] gradients, const real[::1] hessians,
@@ -43,6 +40,7 @@ def accumulate(const code[:, :] codes, const real[::1] gradients, const real[::1
         raise ValueError("the inputs are empty or differ in shape")
     sweep.row_stride, sweep.column_stride = codes.strides[0], codes.strides[1]
     sweep.gradients, sweep.hessians = &gradients[0], &hessians[0]
+    sweep.pairs, sweep.rows = NULL, NULL
     sweep.nodes = NULL if nodes is None else &nodes[0]
     sweep.wide_codes, sweep.wide_gradients = sizeof(code) == 2, sizeof(real) == 8
     # Strides that are a power of two would send equal codes to the same cache set.
@@ -62,10 +60,7 @@ def accumulate(const code[:, :] codes, const real[::1] gradients, const real[::1
                 sweep.width //= 2
             sweep.codes = <const char*>&codes[0, first]
             memset(cells, 0, sweep.width * sweep.column_cells * 32)
-            if current_tier() >= AVX2:
-                ogive_sweep_avx2(&sweep)
-            else:
-                ogive_sweep_portable(&sweep)
+            run_sweep(&sweep)
             for k in range(sweep.width):
                 for node in range(n_nodes):
                     cell = sweep.cells + 4 * (k * sweep.column_cells + node * sweep.node_cells)

@@ -2,6 +2,7 @@
 
 from ogive._accumulator import QuantileAccumulator
 from ogive._bins import Bins
+from ogive._boosting import Booster
 from ogive._checkpoint import from_bytes, load
 from ogive._errors import CheckpointError, InvalidArgumentError, NotFoundError, StaleStampError
 from ogive._histogram import Histogram
@@ -13,6 +14,7 @@ __version__ = "1.0.0"
 
 __all__ = [
     "Bins",
+    "Booster",
     "CheckpointError",
     "Histogram",
     "InvalidArgumentError",

@@ -1,0 +1,175 @@
+"""Keeps track of which rows are in which node of a growing tree, and sums them by code."""
+from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.string cimport memcpy, memset
+
+from ogive._kernels.common cimport code
+from ogive._kernels.histogram cimport Sweep, run_sweep
+from ogive._kernels.splits cimport Split
+
+cdef enum:
+    BLOCK = 32768  # rows are numbered within a block: 16 bits each, and its codes fit the cache
+    SWEEP = 4  # columns whose histograms fit the first-level cache together
+
+BLOCK_ROWS = BLOCK
+SWEEP_COLUMNS = SWEEP
+
+
+cdef class Partition:
+    """Each block lists its rows so that a node's are together, in rising order.
+
+    `spans` are int32 [blocks, nodes, 2]: where each node's rows start and stop in each list.
+    Methods that take `first` and `last` work on those blocks, so threads can share them out.
+    """
+
+    cdef const uint8_t[::1] codes
+    cdef Py_ssize_t block_stride, column_stride, n_rows
+    cdef int32_t missing
+    cdef bint wide
+    cdef uint16_t[::1] order
+    cdef float[:, ::1] pairs, gathered
+
+    def __init__(self, const uint8_t[::1] codes, Py_ssize_t block_stride,
+                 Py_ssize_t column_stride, int32_t missing, float[:, ::1] pairs,
+                 float[:, ::1] gathered, uint16_t[::1] order):
+        """Strides are in bytes. `gathered` and `order` are working memory, as long as `pairs`."""
+        self.codes, self.block_stride, self.column_stride = codes, block_stride, column_stride
+        self.missing, self.wide, self.n_rows = missing, missing > 255, pairs.shape[0]
+        self.pairs, self.gathered, self.order = pairs, gathered, order
+
+    cdef inline const char* column(self, Py_ssize_t block, Py_ssize_t column) noexcept nogil:
+        return <const char*>&self.codes[block * self.block_stride + column * self.column_stride]
+
+    cdef inline Py_ssize_t length(self, Py_ssize_t block) noexcept nogil:
+        return min(self.n_rows - block * BLOCK, <Py_ssize_t>BLOCK)
+
+    def restart(self, double gradient_shift, double hessian_shift, Py_ssize_t first,
+                Py_ssize_t last):
+        """Put every row in the root, and round its pair by adding and removing the shifts."""
+        cdef Py_ssize_t block, i
+        cdef float* pairs
+        cdef uint16_t* order
+        with nogil:
+            for block in range(first, last):
+                pairs, order = &self.pairs[block * BLOCK, 0], &self.order[block * BLOCK]
+                for i in range(self.length(block)):
+                    order[i] = i
+                for i in range(self.length(block)):
+                    pairs[2 * i] = <float>(pairs[2 * i] + gradient_shift - gradient_shift)
+                    pairs[2 * i + 1] = <float>(pairs[2 * i + 1] + hessian_shift - hessian_shift)
+
+    def divide(self, const int32_t[:, :, ::1] spans, const Split[::1] splits,
+               int32_t[:, ::1] middles, Py_ssize_t first, Py_ssize_t last):
+        """Move each node's left child to the front of its span, and note where it stops."""
+        cdef Py_ssize_t block, node, start, count
+        cdef uint16_t* rows
+        cdef const char* codes
+        cdef uint16_t[BLOCK] spare
+        with nogil:
+            for block in range(first, last):
+                for node in range(splits.shape[0]):
+                    start = spans[block, node, 0]
+                    count = spans[block, node, 1] - start
+                    rows = &self.order[block * BLOCK] + start
+                    codes = self.column(block, splits[node].column)
+                    if self.wide:
+                        count = divide_rows(<const uint16_t*>codes, rule(splits[node], self.missing),
+                                            rows, count, spare)
+                    else:
+                        count = divide_rows(<const uint8_t*>codes, rule(splits[node], self.missing),
+                                            rows, count, spare)
+                    middles[block, node] = start + count
+
+    def settle(self, const int32_t[:, :, ::1] spans, const Split[::1] splits,
+               const double[:, ::1] values, double[::1] scores, Py_ssize_t first, Py_ssize_t last):
+        """Add to each row's score its node's left or right value, as the split directs."""
+        cdef Py_ssize_t block, node, start, count
+        cdef const uint16_t* rows
+        cdef const char* codes
+        with nogil:
+            for block in range(first, last):
+                for node in range(splits.shape[0]):
+                    start = spans[block, node, 0]
+                    count = spans[block, node, 1] - start
+                    rows = &self.order[block * BLOCK] + start
+                    codes = self.column(block, splits[node].column)
+                    if self.wide:
+                        settle_rows(<const uint16_t*>codes, rule(splits[node], self.missing), rows,
+                                    count, &values[node, 0], &scores[block * BLOCK])
+                    else:
+                        settle_rows(<const uint8_t*>codes, rule(splits[node], self.missing), rows,
+                                    count, &values[node, 0], &scores[block * BLOCK])
+
+    def gather(self, const int32_t[:, :, ::1] spans, Py_ssize_t first, Py_ssize_t last):
+        """Copy these nodes' pairs one after another, for `accumulate` to read in sequence."""
+        cdef Py_ssize_t block, node, i
+        cdef const uint16_t* order
+        cdef const float* pairs
+        cdef float* out
+        with nogil:
+            for block in range(first, last):
+                order, pairs = &self.order[block * BLOCK], &self.pairs[block * BLOCK, 0]
+                out = &self.gathered[block * BLOCK, 0]
+                for node in range(spans.shape[1]):
+                    for i in range(spans[block, node, 0], spans[block, node, 1]):
+                        memcpy(out, pairs + 2 * order[i], 8)
+                        out += 2
+
+    def accumulate(self, const int32_t[:, :, ::1] spans, Py_ssize_t first_column,
+                   double[:, :, :, ::1] histograms):
+        """Overwrite the first nodes of histograms [columns, nodes, slots, 2].
+
+        The nodes are those last gathered, or the root if `spans` is None.
+        """
+        cdef Py_ssize_t column = 0, block, node, k, n_nodes = 1 if spans is None else spans.shape[1]
+        cdef Sweep sweep
+        sweep.wide_codes = self.wide
+        sweep.column_stride, sweep.column_cells = self.column_stride, histograms.strides[0] // 16
+        with nogil:
+            while column < histograms.shape[0]:
+                sweep.width = min(histograms.shape[0] - column, <Py_ssize_t>SWEEP)
+                for k in range(column, column + sweep.width):
+                    memset(&histograms[k, 0, 0, 0], 0, n_nodes * histograms.shape[2] * 16)
+                for block in range((self.n_rows + BLOCK - 1) // BLOCK):
+                    sweep.codes = self.column(block, first_column + column)
+                    sweep.pairs = &self.pairs[block * BLOCK, 0]
+                    sweep.rows, sweep.n_rows = NULL, self.length(block)
+                    if spans is not None:
+                        sweep.pairs = &self.gathered[block * BLOCK, 0]
+                    for node in range(n_nodes):
+                        if spans is not None:
+                            sweep.rows = &self.order[block * BLOCK] + spans[block, node, 0]
+                            sweep.n_rows = spans[block, node, 1] - spans[block, node, 0]
+                        sweep.cells = &histograms[column, node, 0, 0]
+                        run_sweep(&sweep)
+                        sweep.pairs += 2 * sweep.n_rows
+                column += sweep.width
+
+
+# A code goes right if 0 <= code - lowest < count: one unsigned comparison, missing or not.
+cdef struct Rule:
+    size_t lowest, count
+
+
+cdef inline Rule rule(Split split, int32_t missing) noexcept nogil:
+    return Rule(split.code + 1, missing - split.code - split.missing_left)
+
+
+cdef inline Py_ssize_t divide_rows(const code* codes, Rule rule, uint16_t* rows, Py_ssize_t count,
+                                   uint16_t* spare) noexcept nogil:
+    cdef Py_ssize_t i, n_right = 0
+    cdef uint16_t row
+    for i in range(count):
+        # Writing to both sides spares a branch that cannot be predicted.
+        row = rows[i]
+        rows[i - n_right] = row
+        spare[n_right] = row
+        n_right += codes[row] - rule.lowest < rule.count
+    memcpy(rows + count - n_right, spare, 2 * n_right)
+    return count - n_right
+
+
+cdef inline void settle_rows(const code* codes, Rule rule, const uint16_t* rows, Py_ssize_t count,
+                             const double* values, double* scores) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(count):
+        scores[rows[i]] += values[codes[rows[i]] - rule.lowest < rule.count]

@@ -1,0 +1,85 @@
+"""The rows that training reads, in memory or in a memory-mapped cache."""
+
+import contextlib
+import os
+import tempfile
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._files import StrPath
+from ogive._kernels.partition import BLOCK_ROWS
+
+_PADDING = 64  # a power of two would put every column in the same cache sets
+
+
+class Codes(NamedTuple):
+    """Within a block of BLOCK_ROWS rows each column is contiguous. Strides are in bytes."""
+
+    data: NDArray[np.uint8]
+    block_stride: int
+    column_stride: int
+
+    @classmethod
+    def from_array(cls, codes: NDArray[Any]) -> "Codes":
+        """Wrap [rows, columns], without a copy if it is column-major."""
+        size = codes.itemsize
+        return cls(codes.ravel("F").view(np.uint8), BLOCK_ROWS * size, len(codes) * size)
+
+
+class Dataset(NamedTuple):
+    codes: Codes
+    labels: NDArray[np.float64]
+    weights: NDArray[np.float64] | None
+
+
+class Cache(contextlib.ExitStack):
+    """Collects batches in files that have no name, so that not even a kill leaves them behind."""
+
+    def __init__(self, folder: StrPath | None) -> None:
+        super().__init__()
+        self.folder = tempfile.gettempdir() if folder is None else os.fspath(folder)
+        self.codes, self.labels, self.weights = (self._open() for _ in range(3))
+        self.n_rows = 0
+        self.weighted = False
+
+    def append(
+        self, codes: NDArray[Any], labels: NDArray[np.float64], weights: NDArray[np.float64] | None
+    ) -> None:
+        if not self.n_rows:
+            self.block = np.zeros((codes.shape[1], BLOCK_ROWS + _PADDING), codes.dtype)
+        self._write(self.labels, labels)
+        self._write(self.weights, np.ones(len(labels)) if weights is None else weights)
+        self.weighted |= weights is not None
+        while len(codes):
+            filled = self.n_rows % BLOCK_ROWS
+            part, codes = codes[: BLOCK_ROWS - filled], codes[BLOCK_ROWS - filled :]
+            self.block[:, filled : filled + len(part)] = part.T
+            self.n_rows += len(part)
+            if not self.n_rows % BLOCK_ROWS:
+                self._write(self.codes, self.block)
+
+    def finish(self) -> Dataset:
+        """Map what was appended, at least one row. The maps outlive the files' closing."""
+        block = np.ascontiguousarray(self.block[:, : self.n_rows + _PADDING])
+        if self.n_rows % BLOCK_ROWS:
+            self._write(self.codes, block)
+        return Dataset(
+            Codes(np.memmap(self.codes, np.uint8, "r"), block.nbytes, block[0].nbytes),
+            np.memmap(self.labels, np.float64, "r"),
+            np.memmap(self.weights, np.float64, "r") if self.weighted else None,
+        )
+
+    def _open(self) -> IO[bytes]:
+        return self.enter_context(tempfile.TemporaryFile(buffering=0, dir=self.folder))
+
+    def _write(self, file: IO[bytes], array: NDArray[Any]) -> None:
+        # Writing through the map instead would turn a full disk into SIGBUS.
+        rest = array.data.cast("B")
+        try:
+            while rest:
+                rest = rest[file.write(rest) :]
+        except OSError as error:
+            message = f"{error.strerror}, while writing the cache (see cache_dir)"
+            raise OSError(error.errno, message, self.folder) from None

@@ -1,0 +1,88 @@
+"""Trees as arrays: their checks, and their scores for rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive import _threads
+from ogive._boosting.batches import read_floats, slabs
+from ogive._boosting.settings import MAX_DEPTH
+from ogive._input import Table
+from ogive._kernels.forest import add_trees
+
+STEP = np.dtype([("threshold", "f8"), ("input", "i4"), ("left", "i4")], align=True)
+_TASK_STEPS = 2**24  # bounds the wait for Ctrl-C
+
+
+class Tree(NamedTuple):
+    """One entry a node, the root first. A value <= the threshold goes left."""
+
+    left: NDArray[np.int32]  # 0 in a leaf; the right child follows the left one
+    column: NDArray[np.int32]
+    missing_left: NDArray[np.bool_]
+    value: NDArray[np.float64]  # a split's threshold, or what a leaf adds to the score
+    gain: NDArray[np.float64]
+    hessian: NDArray[np.float64]
+
+    @classmethod
+    def zeros(cls, size: int) -> "Tree":
+        return cls(*(np.zeros(size, dtype) for dtype in ("i4", "i4", "?", "f8", "f8", "f8")))
+
+    @classmethod
+    def join(cls, trees: Sequence["Tree"]) -> "Tree":
+        """The nodes of these trees, one after another."""
+        return cls(*map(np.concatenate, zip(cls.zeros(0), *trees, strict=True)))
+
+
+class Forest:
+    """Trees laid out for the kernel. Raises ValueError unless the kernel can follow them safely."""
+
+    def __init__(self, trees: Sequence[Tree], n_columns: int) -> None:
+        nodes = Tree.join(trees)
+        sizes = np.array([len(tree.left) for tree in trees], np.int64)
+        roots = np.cumsum(sizes) - sizes
+        owner = np.repeat(np.arange(len(trees)), sizes)
+        place = np.arange(len(owner))
+        is_split = nodes.left != 0
+        left = roots[owner] + nodes.left
+        children = np.concatenate([left[is_split], left[is_split] + 1])
+        if not (
+            len(owner) < 2**31
+            and (~is_split | ((left > place) & (nodes.left < sizes[owner] - 1))).all()
+            and np.array_equal(np.sort(np.concatenate([roots, children])), place)
+        ):
+            raise ValueError("the nodes do not form trees")
+        if not ((nodes.column >= 0) & (nodes.column < n_columns)).all():
+            raise ValueError("a node names a column that does not exist")
+        finite = np.isfinite([np.where(is_split, 0, nodes.value), nodes.gain, nodes.hessian])
+        if not finite.all() or np.isnan(nodes.value).any():
+            raise ValueError("a node holds a number that is not finite")
+
+        self.depths = np.zeros(len(trees), np.int32)
+        level, depth = roots, 0
+        while (level := level[is_split[level]]).size:
+            if (depth := depth + 1) > MAX_DEPTH:
+                raise ValueError("a tree is too deep")
+            self.depths[owner[level]] = depth
+            level = np.concatenate([left[level], left[level] + 1])
+
+        self.steps = np.empty(len(owner), STEP)
+        keys = 2 * nodes.column + np.where(nodes.missing_left, 1, 0).astype(np.int32)
+        self.inputs, self.steps["input"] = np.unique(keys, return_inverse=True)
+        self.steps["threshold"] = np.where(is_split, nodes.value, np.nan)
+        self.steps["left"] = np.where(is_split, left, place - 1)
+        self.roots, self.values = roots.astype(np.int32), nodes.value
+
+    def add_scores(self, table: Table, scores: NDArray[np.float64], n_threads: int | None) -> None:
+        """Add each tree in turn, as training did, to scores [outputs, rows]."""
+        steps = int(self.depths.sum()) + 1
+        n_threads = _threads.thread_count(n_threads, table.n_rows * steps // 4)
+        parts = slabs(table, min(_TASK_STEPS // steps, table.n_rows // n_threads) + 1)
+        layout = self.steps, self.values, self.roots, self.depths, self.inputs
+        _threads.run(
+            lambda i: add_trees(*layout, read_floats(table, parts[i]), scores[:, parts[i]]),
+            len(parts),
+            n_threads,
+        )

@@ -1,0 +1,91 @@
+"""All that a trained booster knows, and its checkpoint fields."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._bins import Bins
+from ogive._boosting.forest import Forest, Tree
+from ogive._boosting.settings import MAX_CLASSES, Settings
+from ogive._checkpoint import Persistent, Record
+from ogive._input import Table
+from ogive._kernels.objectives import Loss
+from ogive._sketch import Sketch
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """Never changed once made, so that threads can read it while another trains."""
+
+    sketch: Sketch | None  # None if the user gave the bins
+    bins: Bins
+    intercept: NDArray[np.float64]  # [outputs]
+    trees: tuple[Tree, ...] = ()  # round by round, one for each output
+    losses: tuple[tuple[float, float], ...] = ()  # each round's, in training and in validation
+
+    @cached_property
+    def forest(self) -> Forest:
+        return Forest(self.trees, self.bins._schema.n_columns)
+
+    def scores(self, table: Table, n_threads: int | None) -> NDArray[np.float64]:
+        """Raw scores [outputs, rows]."""
+        scores = self.intercept[:, None].repeat(table.n_rows, axis=1)
+        if self.trees:
+            self.forest.add_scores(table, scores, n_threads)
+        return scores
+
+    def first_rounds(self, count: int) -> "Model":
+        trees = self.trees[: count * len(self.intercept)]
+        return replace(self, trees=trees, losses=self.losses[:count])
+
+    def export(self, record: Record) -> None:
+        record.arrays.update(
+            Tree.join(self.trees)._asdict(),
+            tree_sizes=np.array([len(tree.left) for tree in self.trees], np.int64),
+            intercept=self.intercept,
+            losses=np.array(self.losses, np.float64).reshape(-1, 2),
+        )
+        if self.sketch is not None:
+            embed(record, "sketch", self.sketch)
+
+    @classmethod
+    def restore(cls, record: Record, bins: Bins, settings: Settings) -> "Model":
+        intercept = record.array("intercept", np.float64, None)
+        outputs = range(1, 2)
+        if settings.loss == Loss.SOFTMAX:
+            outputs = range(settings.n_classes or 2, (settings.n_classes or MAX_CLASSES) + 1)
+        if len(intercept) not in outputs or not np.isfinite(intercept).all():
+            raise ValueError("the intercept does not fit the objective")
+        losses = record.array("losses", np.float64, None, 2)
+        sizes = record.array("tree_sizes", np.int64, len(losses) * len(intercept)).tolist()
+        if min(sizes, default=1) < 1:
+            raise ValueError("a tree has no nodes")
+        fields = Tree.zeros(0)._asdict().items()
+        nodes = [record.array(name, like.dtype, sum(sizes)) for name, like in fields]
+        stops = np.cumsum(sizes).tolist()
+        trees = tuple(
+            Tree(*(field[stop - size : stop] for field in nodes))
+            for size, stop in zip(sizes, stops, strict=True)
+        )
+        sketch = extract(record, "sketch", Sketch)
+        if sketch is not None and sketch._state.schema[:2] != bins._schema[:2]:
+            raise ValueError("the sketch and the bins have different columns")
+        model = cls(sketch, bins, intercept, trees, tuple(map(tuple, losses.tolist())))
+        _ = model.forest  # laying the trees out checks them
+        return model
+
+
+def embed(record: Record, name: str, thing: Persistent) -> None:
+    """Store another object's fields under `name`, and its arrays as `name.array`."""
+    record.fields[name], arrays = thing._export()
+    record.arrays.update({f"{name}.{key}": array for key, array in arrays.items()})
+
+
+def extract(record: Record, name: str, kind: type[Persistent]) -> Any:
+    if name not in record.fields:
+        return None
+    arrays = {str(key).removeprefix(f"{name}."): array for key, array in record.arrays.items()}
+    return kind._restore(Record(dict(record.fields[name]), arrays))

@@ -1,0 +1,14 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def add_trees(
+    steps: NDArray[np.void],
+    values: NDArray[np.float64],
+    roots: NDArray[np.int32],
+    depths: NDArray[np.int32],
+    inputs: NDArray[np.int32],
+    table: NDArray[np.floating[Any]],
+    scores: NDArray[np.float64],
+) -> None: ...

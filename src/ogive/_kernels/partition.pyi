@@ -1,0 +1,41 @@
+import numpy as np
+from numpy.typing import NDArray
+
+BLOCK_ROWS: int
+SWEEP_COLUMNS: int
+
+class Partition:
+    def __init__(
+        self,
+        codes: NDArray[np.uint8],
+        block_stride: int,
+        column_stride: int,
+        missing: int,
+        pairs: NDArray[np.float32],
+        gathered: NDArray[np.float32],
+        order: NDArray[np.uint16],
+    ) -> None: ...
+    def restart(
+        self, gradient_shift: float, hessian_shift: float, first: int, last: int
+    ) -> None: ...
+    def divide(
+        self,
+        spans: NDArray[np.int32],
+        splits: NDArray[np.void],
+        middles: NDArray[np.int32],
+        first: int,
+        last: int,
+    ) -> None: ...
+    def settle(
+        self,
+        spans: NDArray[np.int32],
+        splits: NDArray[np.void],
+        values: NDArray[np.float64],
+        scores: NDArray[np.float64],
+        first: int,
+        last: int,
+    ) -> None: ...
+    def gather(self, spans: NDArray[np.int32], first: int, last: int) -> None: ...
+    def accumulate(
+        self, spans: NDArray[np.int32] | None, first_column: int, histograms: NDArray[np.float64]
+    ) -> None: ...
