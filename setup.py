@@ -9,11 +9,11 @@ from setuptools import Extension, setup
 
 PACKAGE = "ogive._kernels"
 SOURCES = Path("pyx")
-CHECKED = os.environ.get("OGIVE_BOUNDS_CHECKS") == "1"
+CHECKED = os.environ.get("OGIVE_CHECKED") == "1"
 GENERATED = Path("build", "checked" if CHECKED else "cython")
 
 # Fused multiply-adds would round differently from one processor to the next.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno"]
+FLAGS = ["-ffp-contract=off", "-fno-math-errno", *(["-O1", "-g1"] if CHECKED else ["-O3", "-g0"])]
 
 # Cython finds a .pxd by its dotted name, so it needs a copy in a folder of that shape.
 declarations = GENERATED.joinpath("include", *PACKAGE.split("."))

@@ -6,6 +6,7 @@ import re
 import pytest
 from gpu import host_arrays, host_kernels
 from gpu.instances import FOLDER, INSTANCES
+
 from ogive._gpu.sources import read_source
 
 real = pytest.importorskip("cupy")

@@ -1,0 +1,224 @@
+"""The sketch, the bins and the histograms beside their peers, on 1M x 32 values and all cores."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import catboost
+import datasketches
+import lightgbm
+import numpy as np
+import polars as pl
+import xgboost
+from harness import best_time, make_table, make_weights, print_table
+from numpy.typing import NDArray
+from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
+from sklearn.ensemble._hist_gradient_boosting.histogram import HistogramBuilder
+
+import ogive
+from ogive._kernels import simd
+
+X, WEIGHTS = make_table(), make_weights()
+THREADS = len(os.sched_getaffinity(0))
+CHECKED = range(3)  # accuracy is measured on one column of each continuous kind
+SHARES = np.linspace(0.01, 0.99, 99)
+Row = list[object]
+
+
+def cost(work: Callable[[], object]) -> float:
+    """Nanoseconds for each value of the table."""
+    return best_time(work, repeats=15, patience=1.5) * 1e9 / X.size
+
+
+def rank_error(quantiles: Any, weights: NDArray[np.float64] | None) -> str:
+    """The worst error of `quantiles` [shares, columns], under the weights that the method took."""
+    worst = 0.0
+    for column in CHECKED:
+        order = X[:, column].argsort()
+        running = np.append(0, (np.ones(len(X)) if weights is None else weights[order]).cumsum())
+        found = X[order, column].searchsorted(np.asarray(quantiles)[:, column], "right")
+        worst = max(worst, np.abs(running[found] / running[-1] - SHARES).max())
+    return f"rank error {worst:.1e}"
+
+
+def heaviest_bin(codes: list[NDArray[Any]], weights: NDArray[np.float64] | None) -> str:
+    loads = [np.bincount(column, weights) for column in codes]
+    return f"heaviest bin {max(load.max() / load.sum() for load in loads) * 255:.2f}"
+
+
+def heaviest_between(edges: Any, weights: NDArray[np.float64] | None) -> str:
+    return heaviest_bin([np.searchsorted(edges[j], X[:, j]) for j in CHECKED], weights)
+
+
+def sketched(table: NDArray[Any], batch_rows: int = len(X)) -> ogive.Sketch:
+    sketch = ogive.Sketch(1e-3)
+    for start in range(0, len(table), batch_rows):
+        sketch.update(table[start : start + batch_rows], WEIGHTS[start : start + batch_rows])
+    sketch.quantile(0.5)
+    return sketch
+
+
+def versus(work: str, ours: float, accuracy: str, *peers: tuple[str, float, str]) -> Iterator[Row]:
+    yield [work, "**ogive**", f"{ours:.2f}", "", accuracy]
+    for name, theirs, their_accuracy in peers:
+        yield ["", name, f"{theirs:.2f}", f"{theirs / ours:.1f}x", their_accuracy]
+
+
+def quantile_rows() -> Iterator[Row]:
+    frame = pl.DataFrame(X).rechunk().lazy()
+    columns = np.ascontiguousarray(X.T)
+
+    def polars(shares: Any, names: Any) -> pl.DataFrame:
+        return frame.select(names.approx_quantile(shares)).collect(engine="streaming")
+
+    def kll(count: int) -> list[Any]:
+        sketches = [datasketches.kll_floats_sketch(2500) for _ in range(count)]
+        for sketch, column in zip(sketches, columns, strict=False):
+            sketch.update(column)
+        return [sketch.get_quantiles(SHARES.tolist()) for sketch in sketches]
+
+    answers = np.vstack([polars(share, pl.nth(list(CHECKED))).to_numpy() for share in SHARES[::7]])
+    every_share = np.quantile(X[:, :3], SHARES, axis=0)
+    every_share[::7] = answers  # Polars makes a pass for each share, so only 15 are asked
+    yield from versus(
+        "Weighted `update` and a query",
+        cost(lambda: sketched(X)),
+        rank_error(sketched(X).quantile(SHARES), WEIGHTS),
+        (
+            "Polars `approx_quantile`, unweighted",
+            cost(lambda: polars(0.5, pl.all())),
+            rank_error(every_share, None),
+        ),
+        (
+            "DataSketches KLL, k=2500, unweighted, one thread",
+            cost(lambda: kll(32)),
+            rank_error(np.transpose(kll(3)), None),
+        ),
+    )
+
+
+def binning_rows() -> Iterator[Row]:
+    made: dict[str, Any] = {}
+    labels = X[:, 0]
+
+    def with_xgboost() -> None:
+        made["xgboost"] = xgboost.QuantileDMatrix(X, weight=WEIGHTS, max_bin=255)
+
+    def with_lightgbm() -> None:
+        options = {"max_bin": 255, "verbose": -1}
+        made["lightgbm"] = lightgbm.Dataset(X, labels, weight=WEIGHTS, params=options).construct()
+
+    def with_catboost() -> None:
+        made["catboost"] = catboost.Pool(X, labels, weight=WEIGHTS)
+        made["catboost"].quantize(border_count=254)
+
+    costs = [cost(work) for work in (with_xgboost, with_lightgbm, with_catboost)]
+    starts, cuts = made["xgboost"].get_quantile_cut()
+    with tempfile.TemporaryDirectory() as folder:
+        # Neither gives its bins except through a file.
+        made["catboost"].save_quantization_borders(f"{folder}/borders")
+        borders = np.loadtxt(f"{folder}/borders", usecols=(0, 1))
+        narrow = lightgbm.Dataset(X[:, :3].copy(), labels, params={"max_bin": 255, "verbose": -1})
+        narrow.construct()._dump_text(f"{folder}/bins")
+        lines = Path(folder, "bins").read_text().splitlines()[-len(X) :]
+        their_codes = np.loadtxt(lines, int, delimiter=",", usecols=CHECKED)
+    bins = sketched(X).bins()
+    yield from versus(
+        "Sketch, bins and `transform`",
+        cost(lambda: sketched(X).bins().transform(X)),
+        heaviest_between(bins.edges, WEIGHTS),
+        (
+            "XGBoost `QuantileDMatrix`, weighted",
+            costs[0],
+            heaviest_between(np.split(cuts, starts[1:-1].astype(int)), WEIGHTS),
+        ),
+        ("LightGBM `Dataset`, sampled", costs[1], heaviest_bin(list(their_codes.T), None)),
+        (
+            "CatBoost `quantize`, sampled",
+            costs[2],
+            heaviest_between([borders[borders[:, 0] == j, 1] for j in CHECKED], None),
+        ),
+    )
+    mapper, wide = _BinMapper(n_threads=THREADS, random_state=0).fit(X), X.astype(np.float64)
+    yield from versus(
+        "`transform`",
+        cost(lambda: bins.transform(X)),
+        "",
+        (
+            "scikit-learn `_BinMapper`, given float64",
+            cost(lambda: mapper.transform(wide)),
+            heaviest_between(mapper.bin_thresholds_, None),
+        ),
+    )
+
+
+def histogram_rows(n_nodes: int) -> Iterator[Row]:
+    random = np.random.default_rng(2)
+    bins = sketched(X).bins()
+    codes = bins.transform(X)
+    gradients, hessians = random.random((2, len(X)), np.float32)
+    nodes = random.integers(0, n_nodes, len(X), np.int32)
+    members = [np.flatnonzero(nodes == node).astype(np.uint32) for node in range(n_nodes)]
+    builder = HistogramBuilder(codes, 256, gradients, hessians, False, THREADS)
+    given = nodes if n_nodes > 1 else None
+    yield from versus(
+        f"Histogram, nodes: {n_nodes}",
+        cost(lambda: ogive.Histogram(bins, n_nodes).update(codes, gradients, hessians, given)),
+        "",
+        (
+            "scikit-learn `HistogramBuilder`",
+            cost(lambda: [builder.compute_histograms_brute(rows) for rows in members]),
+            "",
+        ),
+    )
+
+
+def variant_rows() -> Iterator[Row]:
+    bins, best = sketched(X).bins(), ogive.kernel_tier()
+    steps = np.linspace(0, 1, len(X), dtype=np.float32)[:, None]
+    signs = (-1) ** np.arange(len(X), dtype=np.float32)[:, None]
+    variants: list[tuple[str, Callable[[], NDArray[Any]], int]] = [
+        ("Shuffled, one batch", lambda: X, len(X)),
+        ("Batches of 1,000 rows", lambda: X, 1000),
+        ("Sorted", lambda: np.sort(X.T.copy()).T.copy(), len(X)),
+        ("Mean drifting by 20", lambda: X + 20 * steps, len(X)),
+        ("Spread shrinking", lambda: X * 1e-6**steps, len(X)),
+        ("Alternating, closing in on 0", lambda: np.tile((1 - steps) * signs, 32), len(X)),
+        ("Column-major", lambda: np.asfortranarray(X), len(X)),
+        ("float64", lambda: X.astype(np.float64), len(X)),
+        ("Portable tier", lambda: X, len(X)),
+    ]
+    base = 0.0
+    for name, make, batch_rows in variants:
+        simd.use_tier("portable" if name == "Portable tier" else best)
+        table = make()
+        sketching = cost(partial(sketched, table, batch_rows))
+        base = base or sketching
+        size = max(len(sketched(table[:, j], batch_rows).to_bytes()) for j in range(4))
+        row: Row = [name, f"{sketching:.2f}", f"{sketching / base:.1f}x", f"{size / 1000:.0f}"]
+        same_rows = batch_rows == len(X) and np.array_equal(table[:99], X[:99])
+        yield [*row, f"{cost(partial(bins.transform, table)):.2f}" if same_rows else ""]
+    simd.use_tier(best)
+
+
+def main() -> None:
+    with ThreadPoolExecutor(THREADS) as pool:
+        reading = cost(lambda: list(pool.map(np.max, np.array_split(X, THREADS))))
+    print(f"{THREADS} threads, {ogive.kernel_tier()}; reading the table takes {reading:.2f} ns\n")
+    print_table(
+        ["Work", "Library", "ns per value", "ogive is faster by", "Accuracy"],
+        chain(quantile_rows(), binning_rows(), histogram_rows(1), histogram_rows(32)),
+    )
+    print_table(
+        ["Input", "`update`, ns", "Against shuffled", "Saved KB per column", "`transform`, ns"],
+        variant_rows(),
+    )
+
+
+if __name__ == "__main__":
+    main()
