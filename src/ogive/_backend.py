@@ -1,28 +1,67 @@
-"""The one place that picks the CPU or the GPU for per-row work: it runs where the table is."""
+"""The one place that picks the CPU or the GPU for per-row work: it runs where the rows are.
 
+Each function is described beside its CPU driver.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ogive._cpu import binning, histograms, sketching
-from ogive._cpu.bucket_counts import count_values as count_values
-from ogive._cpu.bucket_counts import stack_codes as stack_codes
-from ogive._cpu.moments import measure_moments as measure_moments
-from ogive._cpu.ragged import count_ragged as count_ragged
+from ogive._cpu import binning, bucket_counts, histograms, moments, ragged, sketching
 from ogive._edges import Edges
-from ogive._input import DeviceTable, Rounding, Table, Weights, as_vector, as_weights, on_gpu
+from ogive._input import (
+    DeviceTable,
+    Rounding,
+    Table,
+    Weights,
+    as_floats,
+    as_vector,
+    as_weights,
+    on_gpu,
+    using_gpu_of,
+)
+from ogive._input.devices import gpu_of
 from ogive._kernels.summary import Summary
+from ogive._moments import Distribution, Moments
 from ogive._sums import Sums
 
+_SHRINK = 2.0**-64  # no sum of values scaled by this overflows
 
-def check_weights(weights: Any, table: Table, n_threads: int | None) -> Weights:
-    """Check one weight for each row. Beside a table on a GPU they may be there or on the host."""
-    if isinstance(table, DeviceTable) and on_gpu(weights):
+
+def together(*arrays: Any) -> list[Any]:
+    """Return checked arrays, or None, in one place: on a GPU if any is there."""
+    devices = {gpu_of(array): array for array in arrays if on_gpu(array)}
+    if len(devices) > 1:
+        raise ValueError(f"the arguments are on different GPUs: {', '.join(map(str, devices))}")
+    for resident in devices.values():
+        from ogive._gpu.arrays import upload
+
+        with using_gpu_of(resident):
+            return [None if array is None else upload(array) for array in arrays]
+    return list(arrays)
+
+
+def round_to_float32(array: NDArray[Any]) -> Any:
+    if on_gpu(array):
         from ogive._gpu import arrays
 
-        return arrays.check_weights(as_vector(weights, "weights", table.n_rows, table.source))
-    return as_weights(weights, table.n_rows, n_threads)
+        with using_gpu_of(array):
+            return arrays.as_floats(array, np.float32).reshape(array.shape)
+    with np.errstate(over="ignore"):
+        return as_floats(array)[0].astype(np.float32, copy=False)
+
+
+def check_weights(weights: Any, n_rows: int, beside: Any, n_threads: int | None) -> Weights:
+    """Check one weight for each row, on the host or on the same GPU as `beside`."""
+    if on_gpu(weights):
+        vector = as_vector(weights, "weights", n_rows, beside)
+        from ogive._gpu import arrays
+
+        return arrays.check_weights(vector)
+    return as_weights(weights, n_rows, n_threads)
 
 
 def fold_table(
@@ -70,3 +109,41 @@ def build_histogram(
 
         return gpu.build_histogram(*arguments)
     return histograms.build_histogram(*arguments, n_threads)
+
+
+def stack_codes(features: Sequence[NDArray[Any]], n_buckets: int) -> Any:
+    if on_gpu(features[0]):
+        from ogive._gpu import histograms as gpu
+
+        return gpu.stack_codes(features, n_buckets)
+    return bucket_counts.stack_codes(features, n_buckets)
+
+
+def count_values(edges: Edges, values: NDArray[Any]) -> Distribution:
+    if on_gpu(values):
+        from ogive._gpu import moments as gpu
+
+        return gpu.count_values(edges, values)
+    return bucket_counts.count_values(edges, values)
+
+
+def measure_moments(values: NDArray[Any], limits: NDArray[np.float64]) -> Moments:
+    measure = moments.measure_moments
+    if on_gpu(values):
+        from ogive._gpu import moments as gpu
+
+        measure = gpu.measure_moments
+    found = measure(values, limits)
+    if found.finite and not math.isfinite(found.mean):
+        return found._replace(mean=measure(values * _SHRINK, limits).mean / _SHRINK)
+    return found
+
+
+def count_ragged(
+    splits: NDArray[np.int64], values: NDArray[Any], weights: NDArray[Any] | None, limit: int
+) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    if on_gpu(values):
+        from ogive._gpu import ragged as gpu
+
+        return gpu.count_ragged(splits, values, weights, limit)
+    return ragged.count_ragged(splits, values, weights, limit)

@@ -11,17 +11,19 @@ from ogive import _backend
 from ogive._errors import InvalidArgumentError
 from ogive._input import (
     DenseTable,
+    DeviceTable,
     Schema,
     SparseTable,
     Weights,
-    as_floats,
     as_numbers,
     as_table,
-    as_weights,
+    on_gpu,
+    to_host,
+    using_gpu_of,
 )
 from ogive._kernels.stream import check_total_weight
 from ogive._kernels.summary import Summary
-from ogive._operands import as_integers, refusing
+from ogive._operands import as_integers, refusing, together
 
 Values = NDArray[np.float32]
 
@@ -36,14 +38,20 @@ class Features(NamedTuple):
         """Return the summaries with these columns added, at TensorFlow's `epsilon`."""
         if not (self.columns and self.weights.n_positive):
             return tuple(summaries)
-        table = DenseTable(Schema(len(self.columns)), len(self.columns[0]), self.columns)
-        return _backend.fold_table(summaries, epsilon / 2, table, self.weights, None)
+        *columns, array = together(*self.columns, self.weights.array)
+        table = DenseTable(Schema(len(columns)), len(columns[0]), columns)
+        if on_gpu(columns[0]):
+            with using_gpu_of(columns[0]):
+                table = DeviceTable(table.schema, table.n_rows, np.stack(columns).T)
+        weights = self.weights._replace(array=array)
+        return _backend.fold_table(summaries, epsilon / 2, table, weights, None)
 
 
 def as_float32(data: Any, name: str) -> Values:
     """Round to float32, as TensorFlow does. A masked cell becomes NaN."""
-    with refusing(), np.errstate(over="ignore"):
-        return as_floats(as_numbers(data, name))[0].astype(np.float32, copy=False)
+    with refusing():
+        values: Values = _backend.round_to_float32(as_numbers(data, name, gpu=True))
+    return values
 
 
 def as_column(data: Any, name: str) -> Values:
@@ -55,7 +63,7 @@ def as_column(data: Any, name: str) -> Values:
 
 def as_sorted(data: Any, name: str) -> Values:
     """Check buckets or boundaries. Repeats are allowed."""
-    values = as_column(data, name)
+    values = as_column(to_host(data, name), name)
     if np.isnan(values).any() or (values[1:] < values[:-1]).any():
         raise InvalidArgumentError(f"{name} must be sorted, and hold no NaN")
     return values
@@ -63,7 +71,7 @@ def as_sorted(data: Any, name: str) -> Values:
 
 def as_indices(data: Any, name: str, n_values: int, shape: Sequence[int]) -> NDArray[Any]:
     """Check a (row, dimension) inside `shape` for each value."""
-    indices = as_integers(data, name)
+    indices = as_integers(data, name, gpu=True)
     if not indices.size and not n_values:
         return indices.reshape(0, 2)
     if indices.shape != (n_values, 2):
@@ -71,14 +79,16 @@ def as_indices(data: Any, name: str, n_values: int, shape: Sequence[int]) -> NDA
             f"{name} must have shape [{n_values}, 2], one pair a value, not {indices.shape}"
         )
     for axis, ids, size in zip(("row", "dimension"), indices.T, shape, strict=True):
-        for extreme in (int(ids.min()), int(ids.max())):
+        with using_gpu_of(ids):
+            extremes = int(ids.min()), int(ids.max())
+        for extreme in extremes:
             if not 0 <= extreme < size:
                 raise InvalidArgumentError(f"{name} has {axis} {extreme}, outside [0, {size})")
     return indices
 
 
 def as_sparse_shape(data: Any, name: str) -> list[int]:
-    shape = as_integers(data, name)
+    shape = as_integers(to_host(data, name), name)
     if shape.shape != (2,) or shape.min() < 0:
         raise InvalidArgumentError(f"{name} must be two sizes, rows and dimensions, not {shape}")
     return [int(size) for size in shape]
@@ -86,7 +96,7 @@ def as_sparse_shape(data: Any, name: str) -> list[int]:
 
 def as_example_weights(data: Any, n_rows: int) -> Weights:
     with refusing():
-        weights = as_weights(data, n_rows)
+        weights = _backend.check_weights(data, n_rows, data, None)
     check_total_weight(weights.total)
     return weights
 
@@ -97,7 +107,9 @@ def sparse_feature(
     """Give each stored value its row's weight. `weights` has one for each of `shape[0]` rows."""
     column = as_column(values, f"the values of {name}")
     rows = as_indices(indices, f"the indices of {name}", len(column), shape)[:, 0]
-    gathered = None if weights.array is None else weights.array[rows]
+    column, rows, array = together(column, rows, weights.array)
+    with using_gpu_of(column):
+        gathered = None if array is None else array[rows]
     return Features([column], as_example_weights(gathered, len(column)))
 
 

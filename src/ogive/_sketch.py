@@ -39,7 +39,7 @@ class Sketch(Persistent, kind="sketch"):
         """
         with self._lock:
             table = as_table(X, self._state.expected, absent=absent, gpu=True)
-            checked = _backend.check_weights(weights, table, self._n_threads)
+            checked = _backend.check_weights(weights, table.n_rows, X, self._n_threads)
             state = self._state.updated(table, checked, self._n_threads)
             table.warn_if_rounded()
             self._state, self._settled = state, None

@@ -48,7 +48,7 @@ template <typename Number> Number atomicAdd(Number* address, Number term) {
 }
 
 // A parameter as NumPy spells its type, after a star if it is a pointer.
-template <typename Parameter> std::string describe() {
+template <typename Parameter> std::string spell() {
     using Item = std::remove_pointer_t<Parameter>;
     return std::string(std::is_pointer_v<Parameter> ? "*" : "") +
            (std::is_floating_point_v<Item> ? "f" : std::is_signed_v<Item> ? "i" : "u") +
@@ -56,7 +56,7 @@ template <typename Parameter> std::string describe() {
 }
 
 template <typename... Parameters> const char* signature(void (*)(Parameters...)) {
-    static const std::string text = (describe<Parameters>() + ...);
+    static const std::string text = (spell<Parameters>() + ...);
     return text.c_str();
 }
 

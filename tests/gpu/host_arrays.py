@@ -10,11 +10,13 @@ import threading
 import numpy as np
 
 # Functions that compute, and those that only move values, which keeps subnormals.
-COMPUTING = ["argwhere", "count_nonzero", "cumsum", "flatnonzero", "lexsort", "searchsorted"]
+COMPUTING = ["argwhere", "bincount", "count_nonzero", "cumsum", "flatnonzero", "lexsort"]
+COMPUTING += ["ones_like", "searchsorted"]
 MOVING = ["concatenate", "stack", "where"]
-UFUNCS = ["isfinite", "isnan", "minimum", "nextafter"]
+UFUNCS = ["divmod", "isfinite", "nextafter"]
 OPERATORS = ["add", "subtract", "multiply", "negative", "invert", "bitwise_and", "bitwise_or"]
 OPERATORS += ["less", "less_equal", "greater", "greater_equal", "equal", "not_equal"]
+OPERATORS += ["left_shift", "right_shift"]
 
 downloaded = []
 _thread = threading.local()
@@ -59,7 +61,8 @@ def on_device(function, flush):
     def call(*operands, **options):
         options = {name: memory_of(option) for name, option in options.items()}
         with np.errstate(all="ignore"):
-            return ndarray(function(*memory_of(operands, flush), **options))
+            result = function(*memory_of(operands, flush), **options)
+        return tuple(map(ndarray, result)) if isinstance(result, tuple) else ndarray(result)
 
     return call
 
@@ -136,7 +139,9 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     T = property(_viewing("transpose"))
     view = _viewing("view")
     take = on_device(lambda memory, indices: memory.take(indices), False)
+    all = on_device(np.all, True)
     any = on_device(np.any, True)
+    argmin = on_device(np.argmin, True)
     max = on_device(np.max, True)
     min = on_device(np.min, True)
     sum = on_device(np.sum, True)
@@ -168,6 +173,6 @@ def from_dlpack(array):
 
 FUNCTIONS = {
     **{name: on_device(getattr(np, name), True) for name in COMPUTING + UFUNCS},
-    **{name: on_device(getattr(np, name), False) for name in [*MOVING, "arange", "zeros"]},
+    **{name: on_device(getattr(np, name), False) for name in [*MOVING, "ones", "zeros"]},
     **{each.__name__: each for each in (asarray, ascontiguousarray, asnumpy, empty, from_dlpack)},
 }

@@ -20,4 +20,5 @@ INSTANCES = {
     "convert.cu": ["convert<float, double>", "convert<double, float>"],
     "fold.cu": every("tally", VALUES, SHARED) + every("keep_refused", VALUES, SHARED),
     "histogram.cu": every("accumulate", CODES, VALUES, SHARED),
+    "moments.cu": every("describe", VALUES),
 }

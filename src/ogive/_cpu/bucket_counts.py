@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,18 +12,9 @@ from ogive._cpu.moments import contiguous_floats
 from ogive._edges import Edges
 from ogive._kernels.bucket_counts import count_buckets, narrow_buckets
 from ogive._kernels.moments import add_in_order
+from ogive._moments import Distribution
 
 _TASK_VALUES = 2**19
-
-
-class Distribution(NamedTuple):
-    """With no values, `least` is the largest float64 and `greatest` its negative."""
-
-    counts: NDArray[np.int64]  # by the number of edges below the value
-    least: float
-    greatest: float
-    total: float  # NaN if any value is
-    squares: float
 
 
 def count_values(edges: Edges, values: NDArray[Any]) -> Distribution:

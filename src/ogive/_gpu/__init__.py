@@ -1,5 +1,6 @@
 """Drivers for the CUDA kernels beside them. They import CuPy, so import them on use.
 
-Each runs on the device of its input and on that device's current stream. Reading a device array on
-the host, by `get`, `int` or `float`, waits for that stream; nothing else does.
+The engine's drivers make their input's device current; for the others, the op does. All run on the
+current stream, and wait for it wherever the host needs a result: `get`, `int`, `float`, `bool`,
+`flatnonzero` and `bincount`.
 """

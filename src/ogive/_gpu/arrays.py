@@ -29,11 +29,20 @@ def read_panel(
     return floats
 
 
+def upload(array: Any) -> Any:
+    """Copy a host array, none of it masked, to the current device. A device array stays."""
+    if on_gpu(array):
+        return array
+    if array.dtype == object or array.itemsize > 8:
+        array = _input.as_floats(array)[0]
+    return cupy.asarray(np.asarray(array, array.dtype.newbyteorder("=")))
+
+
 def as_floats(array: Any, dtype: DTypeLike | None = None) -> Any:
     """Return a host or device array as C-contiguous floats on the current device."""
     if not on_gpu(array) or array.dtype not in (np.float32, np.float64):
         array = _input.as_floats(array)[0]
-    array = cupy.ascontiguousarray(cupy.asarray(array))
+    array = cupy.ascontiguousarray(upload(array))
     if dtype is None or array.dtype == dtype:
         return array
     out = cupy.empty(array.shape, dtype)

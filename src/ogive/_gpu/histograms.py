@@ -1,13 +1,13 @@
 """Sums a batch of rows into a new histogram."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import cupy
 import numpy as np
 
-from ogive._gpu.arrays import as_floats
+from ogive._gpu.arrays import as_floats, upload
 from ogive._gpu.launch import element_strides, group_width, launch, shared_bytes
-from ogive._input import on_gpu
 from ogive._sums import Sums, check_finite, check_range
 
 _CELL_BYTES = 20  # two float64 sums and a 32-bit count
@@ -27,8 +27,7 @@ def build_histogram(
         nodes = None
         if node_ids is not None:
             check_range("node_ids", node_ids, 0, -1, n_nodes - 1)
-            nodes = node_ids if on_gpu(node_ids) else cupy.asarray(np.asarray(node_ids, np.int32))
-            nodes = cupy.ascontiguousarray(nodes, np.int32)
+            nodes = cupy.ascontiguousarray(upload(node_ids), np.int32)
         pair = [as_floats(gradients), as_floats(hessians)]
         if pair[0].dtype != pair[1].dtype:
             pair = [as_floats(vector, np.float64) for vector in pair]
@@ -51,3 +50,14 @@ def build_histogram(
         sums = Sums(gradient.get(), hessian.get(), counts.get().view(np.int64))
         check_finite(sums, pair, nodes, 0)
     return sums
+
+
+def stack_codes(features: Sequence[Any], n_buckets: int) -> Any:
+    """Return vectors of buckets as the columns of codes, or None if one is out of range."""
+    shape = len(features), len(features[0])
+    codes = cupy.empty(shape, np.uint8 if n_buckets <= 256 else np.uint16)
+    extremes = []
+    for column, feature in enumerate(features):
+        codes[column] = feature
+        extremes += [feature.min(), feature.max()]
+    return codes.T if all(0 <= int(extreme) < n_buckets for extreme in extremes) else None

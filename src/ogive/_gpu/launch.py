@@ -44,9 +44,12 @@ def launch(
     *arguments: Any,
     width: int = 1,
     shared: int = 0,
+    most_threads: int = 1024,
+    n_stripes: int = 0,
 ) -> None:
     """Run `name<template>` over (rows, columns), a block taking `width` columns and `shared` bytes.
 
+    Rows are dealt out to `n_stripes` blocks, by default as many as fill the device.
     CuPy passes an int as int64, a float as float64, None as null, and an array as a bare pointer.
     """
     n_rows, n_columns = shape
@@ -55,10 +58,11 @@ def launch(
     parameters = (str(p).lower() if isinstance(p, bool) else _C_TYPES[p.name] for p in template)
     device = cupy.cuda.Device().id
     kernel, n_threads = _load(device, file, f"{name}<{', '.join(parameters)}>")
-    height, n_groups = n_threads // width, -(-n_columns // width)
-    # Two blocks fill a multiprocessor; whole waves of them leave none idle at the end.
-    n_stripes = min(2 * _limits(device)[1] // n_groups, n_rows // (height * _ROWS_PER_THREAD))
-    n_stripes = max(n_stripes, -(-n_rows // _MOST_BLOCK_ROWS))
+    height, n_groups = min(n_threads, most_threads) // width, -(-n_columns // width)
+    if not n_stripes:
+        # Two blocks fill a multiprocessor; whole waves of them leave none idle at the end.
+        n_stripes = min(2 * _limits(device)[1] // n_groups, n_rows // (height * _ROWS_PER_THREAD))
+        n_stripes = max(n_stripes, -(-n_rows // _MOST_BLOCK_ROWS))
     kernel((n_groups, n_stripes), (width, height), arguments, shared_mem=shared)
 
 

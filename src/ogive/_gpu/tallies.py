@@ -24,7 +24,7 @@ class Rows(NamedTuple):
 def tally(rows: Rows, pivots: Sequence[NDArray[np.float64]]) -> list[NDArray[np.float64]]:
     """Return each column's slots, laid out as in refine.pyx. The last is a count of rows.
 
-    Pivots are distinct, and the values' dtype holds them exactly.
+    A pivot that the values' dtype cannot hold is rounded down.
     """
     search, tree_bytes = _search_arguments(rows, pivots)
     n_slots = 2 * max(map(len, pivots)) + 2

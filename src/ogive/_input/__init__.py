@@ -1,6 +1,6 @@
 """The one place where users' input becomes typed columns."""
 
-from ogive._input.devices import on_gpu
+from ogive._input.devices import on_gpu, to_host, using_gpu_of
 from ogive._input.numbers import Floats, Rounding, as_floats, as_numbers, as_vector
 from ogive._input.schema import Schema
 from ogive._input.sources import Absent, as_table
@@ -23,4 +23,6 @@ __all__ = [
     "as_vector",
     "as_weights",
     "on_gpu",
+    "to_host",
+    "using_gpu_of",
 ]

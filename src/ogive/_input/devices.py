@@ -1,5 +1,6 @@
 """Recognizes arrays on a GPU. CuPy is imported only once one is met."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -34,3 +35,16 @@ def as_cupy(data: Any, name: str) -> Any:
         return data
     with cupy.cuda.Device(gpu_of(data)):
         return cupy.from_dlpack(data)
+
+
+def using_gpu_of(data: Any) -> AbstractContextManager[object]:
+    """Make current the GPU that holds `data`, if one does."""
+    if not on_gpu(data):
+        return nullcontext()
+    device: AbstractContextManager[object] = as_cupy(data, "an array").device
+    return device
+
+
+def to_host(data: Any, name: str) -> Any:
+    """Fetch a small argument if it is on a GPU."""
+    return as_cupy(data, name).get() if on_gpu(data) else data

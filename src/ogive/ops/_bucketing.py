@@ -10,9 +10,9 @@ from ogive import _backend, _threads
 from ogive._edges import Edges
 from ogive._errors import InvalidArgumentError
 from ogive._features import Values, as_column, as_indices, as_lists, as_sorted
-from ogive._input import as_numbers, as_table
+from ogive._input import as_numbers, as_table, on_gpu, using_gpu_of
 from ogive._limits import MAX_COUNT
-from ogive._operands import refusing
+from ogive._operands import refusing, together
 
 _INDEX_LIMITS = MAX_COUNT, 2**31  # a dimension is returned as int32
 
@@ -49,17 +49,21 @@ def quantiles(
     for i, (values, buckets, indices) in enumerate(zip(*sparse, strict=True)):
         feature = _read("sparse", i, values, buckets)
         indices = as_indices(indices, f"sparse_indices[{i}]", len(feature.values), _INDEX_LIMITS)
-        features.append(feature._replace(dimensions=indices[:, 1]))
+        values, dimensions = together(feature.values, indices[:, 1])
+        features.append(_Feature(values, feature.buckets, dimensions))
     if not features:
         raise InvalidArgumentError("there must be at least one dense or sparse feature")
 
     # Threads take whole features where there are enough, so that they also share the widening.
     n_threads = _threads.thread_count(None, sum(len(feature.values) for feature in features))
+    if any(on_gpu(feature.values) for feature in features):
+        n_threads = 1  # a GPU's current stream belongs to the calling thread
     threads_each = -(-n_threads // len(features))
     results: list[Any] = [None] * len(features)
 
     def quantize(index: int) -> None:
-        results[index] = _quantize(features[index], threads_each)
+        with using_gpu_of(features[index].values):
+            results[index] = _quantize(features[index], threads_each)
 
     _threads.run(quantize, len(features), n_threads)
     return Quantiles(results[:n_dense], results[n_dense:])
@@ -75,7 +79,7 @@ def _read(kind: str, index: int, values: Any, buckets: Any) -> _Feature:
 def _quantize(feature: _Feature, n_threads: int) -> NDArray[np.int32]:
     edges = Edges([feature.buckets[:-1].astype(np.float64)])
     dtype = np.uint8 if len(feature.buckets) <= 256 else np.int32
-    codes = _backend.bucketize(edges, as_table(feature.values), dtype, 0, n_threads)
+    codes = _backend.bucketize(edges, as_table(feature.values, gpu=True), dtype, 0, n_threads)
     # Widening writes each (code, 0) pair in one store.
     pairs: NDArray[np.int32] = codes.astype("<i8").reshape(-1).view("<i4").reshape(-1, 2)
     if feature.dimensions is not None:
@@ -91,14 +95,14 @@ def bucketize_with_input_boundaries(
     The boundaries are rounded to float32. The input keeps its dtype, and is compared exactly.
     """
     limits = as_sorted(boundaries, "boundaries").astype(np.float64)
-    with refusing():
-        array = as_numbers(input, "input")
+    with refusing(), using_gpu_of(input):
+        array = as_numbers(input, "input", gpu=True)
         # A boundary is <= a value exactly when the double before it is below that value. -inf has
         # none before it, and is <= every value.
         above = limits[limits > -np.inf]
         edges = Edges([np.nextafter(above, -np.inf)])
-        table = as_table(array.reshape(-1))
+        table = as_table(array.reshape(-1), gpu=True)
         codes = _backend.bucketize(edges, table, np.int32, len(above), None, "down")
-    if len(above) < len(limits):
-        codes += len(limits) - len(above)
+        if len(above) < len(limits):
+            codes += len(limits) - len(above)
     return codes.reshape(array.shape)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ogive import _backend
 from ogive._errors import InvalidArgumentError
+from ogive._input import using_gpu_of
 from ogive._operands import as_reals, as_text
 from ogive.ops._debug_events import Watch, parse_watch, tensor_event, tick
 from ogive.ops._debug_files import Dump
@@ -50,7 +51,7 @@ def debug_numeric_summary(
     positive, and >= `upper_bound`; the finite elements' min, max, mean and variance; TensorFlow's
     number for the dtype; ndim; the shape. It is empty if `gated_grpc` and no target wants it.
     """
-    array = None if input is None else as_reals(input, "input")
+    array = None if input is None else as_reals(input, "input", gpu=True)
     if array is not None and array.dtype.name not in _DATA_TYPES:
         raise InvalidArgumentError(f"input has dtype {array.dtype}, which TensorFlow lacks")
     lower = _as_bound(lower_bound, "lower_bound", -math.inf)
@@ -104,7 +105,8 @@ def _summarize(array: NDArray[Any], lower: float, upper: float) -> list[float]:
     # The five classes are stretches of the number line: these are the ends of the first four.
     ends = np.array([lower, math.nextafter(0, -1), 0, math.nextafter(upper, -math.inf)])
     ends = np.maximum(np.minimum(ends, ends[-1]), lower)
-    moments = _backend.measure_moments(array.reshape(-1), ends)
+    with using_gpu_of(array):
+        moments = _backend.measure_moments(array.reshape(-1), ends)
     classes = np.diff([0, *moments.at_most, moments.finite])
     classes[0] += moments.minus_infinite
     classes[-1] += moments.plus_infinite

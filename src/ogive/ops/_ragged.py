@@ -7,8 +7,9 @@ from numpy.typing import NDArray
 
 from ogive import _backend
 from ogive._errors import InvalidArgumentError
+from ogive._input import using_gpu_of
 from ogive._limits import MAX_COUNT
-from ogive._operands import as_integer, as_integers, as_reals
+from ogive._operands import as_integer, as_integers, as_reals, together
 
 
 class RaggedCountSparseOutput(NamedTuple):
@@ -31,28 +32,33 @@ def ragged_count_sparse_output(
     Beside it goes its count, its summed weight, or 1 if `binary_output`, in the dtype of `weights`.
     Empty or None weights mean unweighted. Values at or above a `maxlength` >= 0 are dropped.
     """
-    splits, values = as_integers(splits, "splits"), as_integers(values, "values")
+    splits = as_integers(splits, "splits", gpu=True)
+    values = as_integers(values, "values", gpu=True)
     if splits.ndim != 1 or values.ndim != 1:
         raise InvalidArgumentError(
             f"splits and values must be 1-D, but have shapes {splits.shape} and {values.shape}"
         )
-    _check_splits(splits, len(values))
-    weights, dtype = _as_weights(weights, len(values))
-    width = _width(values, minlength, maxlength)
-    try:
-        indices, sums = _backend.count_ragged(
-            splits.astype(np.int64, copy=False), values, None if binary_output else weights, width
-        )
-    except OverflowError:
-        raise InvalidArgumentError("a sum of weights overflows int64") from None
-    output = np.ones_like(sums, dtype) if binary_output else _narrow(sums, dtype)
+    with using_gpu_of(splits):
+        _check_splits(splits, len(values))
+    with using_gpu_of(weights):
+        weights, dtype = _as_weights(weights, len(values))
+    splits, values, weights = together(splits, values, None if binary_output else weights)
+    with using_gpu_of(values):
+        width = _width(values, minlength, maxlength)
+        try:
+            indices, sums = _backend.count_ragged(
+                splits.astype(np.int64, copy=False), values, weights, width
+            )
+        except OverflowError:
+            raise InvalidArgumentError("a sum of weights overflows int64") from None
+        output = np.ones_like(sums, dtype) if binary_output else _narrow(sums, dtype)
     return RaggedCountSparseOutput(indices, output, np.array([len(splits) - 1, width], np.int64))
 
 
 def _check_splits(splits: NDArray[Any], n_values: int) -> None:
     if len(splits) < 2:
         raise InvalidArgumentError(f"splits must have at least 2 entries, not {len(splits)}")
-    if splits[0] != 0 or splits[-1] != n_values:
+    if splits[0] != 0 or int(splits[-1]) != n_values:
         raise InvalidArgumentError(
             f"splits must run from 0 to the {n_values} values, not from {splits[0]} to {splits[-1]}"
         )
@@ -64,7 +70,7 @@ def _as_weights(weights: Any, n_values: int) -> tuple[NDArray[Any] | None, np.dt
     """Return the weights in a dtype that the kernel sums, and the dtype of the output."""
     if weights is None or (isinstance(weights, list | tuple) and not weights):
         return None, np.dtype(np.int64)
-    weights = as_reals(weights, "weights")
+    weights = as_reals(weights, "weights", gpu=True)
     dtype = weights.dtype.newbyteorder("=")
     if not weights.size:
         return None, dtype
@@ -72,7 +78,7 @@ def _as_weights(weights: Any, n_values: int) -> tuple[NDArray[Any] | None, np.dt
         raise InvalidArgumentError(f"weights must be empty or [{n_values}], not {weights.shape}")
     if dtype.kind == "f":
         return weights.astype(np.float32 if dtype.itemsize <= 4 else np.float64, copy=False), dtype
-    return as_integers(weights, "weights").astype(np.int64, copy=False), dtype
+    return as_integers(weights, "weights", gpu=True).astype(np.int64, copy=False), dtype
 
 
 def _width(values: NDArray[Any], minlength: int, maxlength: int) -> int:

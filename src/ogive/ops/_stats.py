@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from ogive import _backend
 from ogive._errors import InvalidArgumentError
-from ogive._input import as_vector
+from ogive._input import as_vector, to_host, using_gpu_of
 from ogive._limits import MAX_HISTOGRAM_CELLS
-from ogive._operands import as_integer, as_integers, as_reals, refusing
+from ogive._operands import as_integer, as_integers, as_reals, refusing, together
 
 _PAGE = 2**16  # the most buckets that the histogram's codes tell apart
 _FEATURES = "bucketized_features_list"
@@ -31,17 +31,16 @@ def boosted_trees_make_stats_summary(
     """
     n_nodes = as_integer(max_splits, "max_splits", 1, 2**31 - 1)
     n_buckets = as_integer(num_buckets, "num_buckets", 1, 2**31 - 1)
-    nodes = as_integers(node_ids, "node_ids")
     with refusing():
-        nodes = as_vector(nodes, "node_ids", nodes.size)
-        pair = [
-            as_vector(as_reals(vector, label), label, len(nodes))
-            for label, vector in (("gradients", gradients), ("hessians", hessians))
-        ]
-        features = [
-            as_vector(as_integers(feature, f"{_FEATURES}[{k}]"), f"{_FEATURES}[{k}]", len(nodes))
-            for k, feature in enumerate(bucketized_features_list)
-        ]
+        given = {"node_ids": as_integers(node_ids, "node_ids", gpu=True)}
+        given["gradients"] = as_reals(gradients, "gradients", gpu=True)
+        given["hessians"] = as_reals(hessians, "hessians", gpu=True)
+        for k, feature in enumerate(bucketized_features_list):
+            given[f"{_FEATURES}[{k}]"] = as_integers(feature, f"{_FEATURES}[{k}]", gpu=True)
+        n_rows = given["node_ids"].size
+        vectors = [as_vector(array, label, n_rows, array) for label, array in given.items()]
+    nodes, *vectors = together(*vectors)
+    pair, features = vectors[:2], vectors[2:]
     if not features:
         raise InvalidArgumentError(f"{_FEATURES} must hold at least one feature")
     if len(features) * n_nodes * n_buckets > MAX_HISTOGRAM_CELLS:
@@ -49,11 +48,12 @@ def boosted_trees_make_stats_summary(
             f"features x max_splits x num_buckets is {len(features)} x {n_nodes} x {n_buckets}, "
             f"which needs too much memory: the limit is {MAX_HISTOGRAM_CELLS:,}"
         )
-    _check_range(nodes, "node_ids", -1, n_nodes - 1)
-    out = np.zeros_like(nodes, np.float32, shape=(len(features), n_nodes, n_buckets, 2))
-    if len(nodes):
-        _sum_rows(out, nodes, [_finite_part(vector) for vector in pair], features)
-        _add_not_finite(out, nodes, pair, features)
+    out = np.zeros((len(features), n_nodes, n_buckets, 2), np.float32)
+    with using_gpu_of(nodes):
+        _check_range(nodes, "node_ids", -1, n_nodes - 1)
+        if n_rows:
+            _sum_rows(out, nodes, [_finite_part(vector) for vector in pair], features)
+            _add_not_finite(out, nodes, pair, features)
     return out
 
 
@@ -104,8 +104,9 @@ def _add_not_finite(
         rows = np.flatnonzero(~np.isfinite(vector))
         rows = rows[nodes[rows] >= 0]
         for k, feature in enumerate(features if len(rows) else ()):
+            *cells, terms = (to_host(array[rows], "a row") for array in (nodes, feature, vector))
             with np.errstate(invalid="ignore"):
-                np.add.at(out[k, :, :, side], (nodes[rows], feature[rows]), vector[rows])
+                np.add.at(out[k, :, :, side], tuple(cells), terms)
 
 
 def _check_range(vector: NDArray[Any], label: str, low: int, high: int) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 from ogive import _backend
 from ogive._edges import Edges
 from ogive._errors import InvalidArgumentError
+from ogive._input import to_host, using_gpu_of
 from ogive._operands import as_reals, as_text
 from ogive._protos import parse
 from ogive.ops._event_messages import messages
@@ -18,7 +19,7 @@ from ogive.ops._event_messages import messages
 
 def scalar_summary(tags: Any, values: Any, name: str | None = None) -> bytes:
     """Return a Summary with one float32 for each tag. `tags` and `values` have one shape."""
-    tags, values = np.array(tags, object), as_reals(values, "values")
+    tags, values = np.array(tags, object), as_reals(to_host(values, "values"), "values")
     if tags.shape != values.shape:
         raise InvalidArgumentError(f"tags has shape {tags.shape}, but values has {values.shape}")
     with np.errstate(over="ignore"):
@@ -31,9 +32,10 @@ def scalar_summary(tags: Any, values: Any, name: str | None = None) -> bytes:
 
 def histogram_summary(tag: str | bytes, values: Any, name: str | None = None) -> bytes:
     """Return a Summary with the histogram of finite `values`, in TensorFlow's buckets."""
-    tag, values = as_text(tag, "tag"), as_reals(values, "values").reshape(-1)
+    tag, values = as_text(tag, "tag"), as_reals(values, "values", gpu=True)
     limits, edges = _buckets()
-    counts, least, greatest, total, squares = _backend.count_values(edges, values)
+    with using_gpu_of(values):
+        counts, least, greatest, total, squares = _backend.count_values(edges, values.reshape(-1))
     if math.isnan(total) or math.isinf(least) or math.isinf(greatest):
         raise InvalidArgumentError(f"the values for histogram {tag!r} hold NaN or infinity")
     counts = np.append(counts[:-2], counts[-2:].sum())  # no limit is above the largest float64
@@ -41,7 +43,7 @@ def histogram_summary(tag: str | bytes, values: Any, name: str | None = None) ->
     histogram = {
         "min": least,
         "max": greatest,
-        "num": len(values),
+        "num": values.size,
         "sum": total,
         "sum_squares": squares,
         "bucket_limit": np.compress(written, limits).tolist(),
