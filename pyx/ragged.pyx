@@ -56,7 +56,9 @@ def count_rows(const int64_t[::1] splits, const integer[::1] values, const weigh
             or (weights is not None and weights.shape[0] != values.shape[0])):
         raise ValueError("the splits, values, weights and outputs differ in shape")
 
-    cdef const weight* terms = &weights[0] if weights is not None and longest else NULL
+    cdef const weight* terms = NULL
+    if weights is not None and longest:
+        terms = &weights[0]
     cdef Entry* large = <Entry*>allocate(2 * longest * sizeof(Entry))
     cdef Entry* ordered
     cdef weight[SMALL] table

@@ -150,7 +150,8 @@ class TensorFlow:
         import tensorflow as tf
 
         # This op runs only in a graph.
-        image = tf.function(tf.raw_ops.ImageSummary)(tag="image", tensor=tf.zeros([2, 3, 3, 1]))
+        pixels = tf.zeros([2, 3, 3, 1])
+        image = tf.function(lambda: tf.raw_ops.ImageSummary(tag="image", tensor=pixels))()
         audio = tf.raw_ops.AudioSummaryV2(tag="audio", tensor=tf.zeros([1, 9]), sample_rate=8e3)
         about = b"\x12\x04note"
         text = tf.raw_ops.TensorSummaryV2(tag="text", tensor="a", serialized_summary_metadata=about)

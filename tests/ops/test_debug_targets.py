@@ -74,7 +74,7 @@ def change(state, node="t", slot=0, op="DebugNumericSummary"):
 
 
 class Debugger:
-    """A real gRPC server that answers each event with the next of `replies`."""
+    """A real gRPC server that answers each event with the next of `replies`; None hangs up."""
 
     def __init__(self):
         self.events, self.replies, self.answering = [], [], threading.Event()
@@ -91,7 +91,10 @@ class Debugger:
         for event in events:
             self.events.append(event)
             self.answering.wait()
-            yield self.replies.pop(0) if self.replies else b""
+            reply = self.replies.pop(0) if self.replies else b""
+            if reply is None:
+                return
+            yield reply
 
     def tensors(self):
         return [event for event in self.events if event.HasField("summary")]
@@ -164,6 +167,12 @@ def test_threads_share_a_listener(debugger):
 def test_a_malformed_reply(debugger):
     debugger.replies.append(b"\xff\xff")
     with pytest.raises(InvalidArgumentError, match=debugger.url):
+        summarize(1, "", "t", [debugger.url])
+
+
+def test_a_listener_that_hangs_up(debugger):
+    debugger.replies.append(None)
+    with pytest.raises(ConnectionError, match="hung up"):
         summarize(1, "", "t", [debugger.url])
 
 

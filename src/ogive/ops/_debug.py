@@ -1,7 +1,7 @@
 """The op that reports a tensor's numerical health, to its caller and to debuggers."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -38,7 +38,7 @@ def debug_numeric_summary(
     input: Any,
     device_name: str = "",
     tensor_name: str = "",
-    debug_urls: Iterable[str] = (),
+    debug_urls: Sequence[str] = (),
     lower_bound: float = -math.inf,
     upper_bound: float = math.inf,
     mute_if_healthy: bool = False,

@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-import threading
 import time
 from typing import NamedTuple
 
@@ -11,14 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._errors import InvalidArgumentError
+from ogive._threads import Guarded
 from ogive.ops._event_messages import messages
 
 DEBUG_OP = "DebugNumericSummary"
 _DOUBLE = 2  # in TensorFlow's DataType
 
 _calls = itertools.count()
-_clock_lock = threading.Lock()
-_last_tick = 0
 
 
 class Watch(NamedTuple):
@@ -38,12 +36,17 @@ def parse_watch(device_name: str, tensor_name: str) -> Watch:
     return Watch(device_name, match[1], int(match[2] or 0))
 
 
-def tick() -> int:
-    """Return the time in microseconds, never the same twice, since it names a dump file."""
-    global _last_tick
-    with _clock_lock:
-        _last_tick = max(time.time_ns() // 1000, _last_tick + 1)
-        return _last_tick
+class _Clock(Guarded):
+    _last = 0
+
+    def tick(self) -> int:
+        """Return the time in microseconds, never the same twice, since it names a dump file."""
+        with self._lock:
+            self._last = max(time.time_ns() // 1000, self._last + 1)
+            return self._last
+
+
+tick = _Clock().tick
 
 
 def tensor_event(watch: Watch, result: NDArray[np.float64], microseconds: int) -> bytes:

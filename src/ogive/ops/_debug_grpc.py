@@ -51,7 +51,10 @@ class Listener:
             replies = send_events(iter(self._outbox.get, None))
             try:
                 with self._waiting(replies):
-                    self._remember(next(replies, b""))
+                    first = next(replies, None)
+                if first is None:
+                    raise ConnectionError(f"debug target {self._url} hung up without a reply")
+                self._remember(first)
                 yield
             finally:
                 self._outbox.put(None)
