@@ -5,7 +5,7 @@ in order through a two-level bitmap. The others are sorted. Neither costs more f
 """
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ogive._kernels.common cimport allocate
 from ogive._kernels.sorting cimport Entry, sort_entries
@@ -25,6 +25,9 @@ ctypedef fused weight:
 
 cdef enum:
     SMALL = 64 * 64
+    HANDFUL = 12  # too few to be worth dealing into piles
+    RUN = 40  # few enough that `sort_entries` sorts them by insertion
+    MOST_PILES = 4096
 
 
 cdef inline bint add(weight* total, const weight* weights, Py_ssize_t index) noexcept nogil:
@@ -35,6 +38,39 @@ cdef inline bint add(weight* total, const weight* weights, Py_ssize_t index) noe
     else:
         total[0] += term
         return False
+
+
+cdef Entry* sort_row(Entry* entries, Entry* spare, Py_ssize_t count) noexcept nogil:
+    """As `sort_entries`, but first deal by the top bits, which nearly sorts ids and hashes."""
+    cdef Py_ssize_t[MOST_PILES + 1] ends
+    cdef Py_ssize_t i, pile, n_piles, start = 0
+    cdef uint64_t low, high
+    cdef int shift = 0
+    cdef Entry* ordered
+    if count <= HANDFUL:
+        return sort_entries(entries, spare, count)
+    low = high = entries[0].key
+    for i in range(count):
+        low, high = min(low, entries[i].key), max(high, entries[i].key)
+    while (high - low) >> shift >= <uint64_t>min(3 * count, <Py_ssize_t>MOST_PILES):
+        shift += 1
+    n_piles = ((high - low) >> shift) + 1
+    memset(ends, 0, (n_piles + 1) * sizeof(Py_ssize_t))
+    for i in range(count):
+        ends[((entries[i].key - low) >> shift) + 1] += 1
+    for pile in range(n_piles):
+        ends[pile + 1] += ends[pile]
+    for i in range(count):
+        pile = (entries[i].key - low) >> shift
+        spare[ends[pile]] = entries[i]
+        ends[pile] += 1
+    for pile in range(n_piles):
+        if pile + 1 == n_piles or ends[pile + 1] - start > RUN:
+            ordered = sort_entries(spare + start, entries, ends[pile] - start)
+            if ordered == entries:
+                memcpy(spare + start, entries, (ends[pile] - start) * sizeof(Entry))
+            start = ends[pile]
+    return spare
 
 
 def count_rows(const int64_t[::1] splits, const integer[::1] values, const weight[::1] weights,
@@ -97,7 +133,7 @@ def count_rows(const int64_t[::1] splits, const integer[::1] values, const weigh
                 distinct[written], sums[written] = value, table[value]
                 table[value] = 0
                 written += 1
-            ordered = sort_entries(large, large + longest, n_large)
+            ordered = sort_row(large, large + longest, n_large)
             for i in range(n_large):
                 if i == 0 or ordered[i].key != ordered[i - 1].key:
                     distinct[written], sums[written] = ordered[i].key, 0

@@ -32,6 +32,16 @@ def test_agrees_with_a_naive_count(dtype, maxlength):
     assert result.output_dense_shape.tolist() == [len(splits) - 1, width]
 
 
+@pytest.mark.parametrize("top", [4097, 4200, 10**6, 2**63 - 1])
+def test_large_values_spread_evenly(top):
+    random = np.random.default_rng(0)
+    splits = np.cumsum([0, *range(100), 1365, 1366, 20_000])
+    values, weights = random.integers(4096, top, splits[-1]), random.random(splits[-1], np.float32)
+    result = count(splits, values, weights, False)
+    for got, expected in zip(result[:2], naive(splits, values, weights, top), strict=True):
+        np.testing.assert_array_equal(got, expected, strict=True)
+
+
 def test_many_rows_are_shared_among_threads():
     random = np.random.default_rng(0)
     splits = np.cumsum([0, 140_000, *random.integers(0, 40, 8000), 0, 0])
