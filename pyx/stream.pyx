@@ -42,6 +42,7 @@ cdef class Stream:
     cdef Summary summary
     cdef object buckets  # None until a flush. Replaced, never written to
     cdef object guard  # its lock is renewed in a forked child
+    cdef object __weakref__
 
     def __cinit__(self, int64_t stamp, double epsilon, int64_t num_quantiles,
                   bint generate_quantiles):
