@@ -1,6 +1,6 @@
 """Times the stats, ragged count, numeric and histogram summaries beside TensorFlow's.
 
-Usage: python bench/summary_ops.py PYTHON_WITH_TENSORFLOW_1 PYTHON_WITH_TENSORFLOW_2
+Usage: python bench/summary_ops.py [--tensorflow1 PYTHON] [--tensorflow2 PYTHON]
 
 Only TensorFlow 1 has a kernel for the stats summary. Its inputs are already tensors when timed.
 """
@@ -60,13 +60,17 @@ def their_histogram(values: Any) -> Callable:
     return lambda: tf.raw_ops.HistogramSummary(tag="h", values=values)
 
 
-def row(label: str, size: int, target: float, ours: Callable, theirs: float) -> list[str]:
-    seconds = best_time(ours)
-    times = [f"{time / size * 1e9:.2f}" for time in (seconds, theirs)]
-    return [label, *times, f"{theirs / seconds:.1f}x", f"{target:g}x"]
+def row(
+    label: str, size: int, ours: Callable, python: str | None, theirs: Callable, **arrays: Any
+) -> list[str]:
+    our_time = best_time(ours) / size * 1e9
+    if python is None:
+        return [label, f"{our_time:.2f}", "not run", ""]
+    their_time = time_tensorflow(python, theirs, 5, **arrays) / size * 1e9
+    return [label, f"{our_time:.2f}", f"{their_time:.1f}", f"{their_time / our_time:.1f}x"]
 
 
-def rows(python1: str, python2: str) -> Iterator[list[str]]:
+def rows(tensorflow1: str | None, tensorflow2: str | None) -> Iterator[list[str]]:
     random = np.random.default_rng(0)
     nodes = random.integers(0, N_NODES, 1_000_000, np.int32)
     pair = random.random((2, len(nodes), 1), np.float32)
@@ -75,11 +79,13 @@ def rows(python1: str, python2: str) -> Iterator[list[str]]:
     yield row(
         "stats summary, 32 columns of 1M",
         features.size,
-        1.5,
         lambda: ops.boosted_trees_make_stats_summary(nodes, *pair, list(features), *sizes),
-        time_tensorflow(
-            python1, their_stats, 5, nodes=nodes, pair=pair, features=features, sizes=sizes
-        ),
+        tensorflow1,
+        their_stats,
+        nodes=nodes,
+        pair=pair,
+        features=features,
+        sizes=sizes,
     )
 
     words = random.zipf(1.3, 4_000_000) % 1_000_000
@@ -87,31 +93,35 @@ def rows(python1: str, python2: str) -> Iterator[list[str]]:
     yield row(
         "ragged count, 4M Zipf values, 40 a row",
         len(words),
-        4,
         lambda: ops.ragged_count_sparse_output(splits, words, None, False),
-        time_tensorflow(python2, their_ragged, 5, splits=splits, values=words),
+        tensorflow2,
+        their_ragged,
+        splits=splits,
+        values=words,
     )
 
     values = random.standard_normal(16_000_000, np.float32)
     yield row(
         "numeric summary, 16M float32",
         len(values),
-        5,
         lambda: ops.debug_numeric_summary(values),
-        time_tensorflow(python2, their_numeric, 5, values=values),
+        tensorflow2,
+        their_numeric,
+        values=values,
     )
     yield row(
         "histogram summary, 16M float32",
         len(values),
-        10,
         lambda: ops.histogram_summary("h", values),
-        time_tensorflow(python2, their_histogram, 5, values=values),
+        tensorflow2,
+        their_histogram,
+        values=values,
     )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python1", help="an interpreter with TensorFlow 1.15")
-    parser.add_argument("python2", help="an interpreter with TensorFlow 2")
-    header = ["Op", "ogive, ns per value", "TensorFlow", "Ratio", "Target"]
+    parser.add_argument("--tensorflow1", metavar="PYTHON", help="a Python with TensorFlow 1.15.5")
+    parser.add_argument("--tensorflow2", metavar="PYTHON", help="a Python with TensorFlow 2")
+    header = ["Op", "ogive, ns a value", "TensorFlow", "Speed-up"]
     print_table(header, rows(**vars(parser.parse_args())))
