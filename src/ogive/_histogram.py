@@ -3,13 +3,14 @@
 import math
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive import _backend, _threads
 from ogive._bins import Bins
 from ogive._checkpoint import Persistent, Record
-from ogive._input import as_numbers, as_vector
+from ogive._input import as_numbers, as_table, as_vector
 from ogive._limits import MAX_HISTOGRAM_CELLS, check_integer
 from ogive._sums import Sums
 
@@ -41,6 +42,9 @@ class Histogram(Persistent, kind="histogram"):
         Node -1 skips a row. Without `node_ids`, every row is in node 0.
         """
         n_nodes, n_columns, n_slots = self._shape
+        if nw.dependencies.is_into_dataframe(codes):
+            positions = self._bins._schema.positions_in(as_table(codes).schema)
+            codes = as_numbers(codes, "codes")[:, positions or slice(None)]
         codes = as_numbers(codes, "codes", gpu=True)
         if codes.ndim == 1 and n_columns == 1:
             codes = codes[:, None]
@@ -141,6 +145,9 @@ class Histogram(Persistent, kind="histogram"):
         )
         if sums.counts.min() < 0:
             raise ValueError("a count is negative")
+        empty = sums.counts == 0
+        if sums.gradient[empty].any() or sums.hessian[empty].any():
+            raise ValueError("a bin without rows has a sum")
         return histogram._add(sums)
 
 

@@ -209,7 +209,7 @@ class Booster(Persistent, kind="booster"):
         """Each column's share of the gain of all splits, by name or else by position, in order."""
         model = self._trained()
         nodes, schema = Tree.join(model.trees), model.bins._schema
-        gains = np.bincount(nodes.column, nodes.gain, schema.n_columns)
+        gains = np.bincount(nodes.column, nodes.gain / (nodes.gain.max() or 1), schema.n_columns)
         shares = gains / (gains.sum() or 1)
         return dict(zip(schema.names or range(schema.n_columns), shares.tolist(), strict=True))
 

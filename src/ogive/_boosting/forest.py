@@ -57,8 +57,8 @@ class Forest:
         if not ((nodes.column >= 0) & (nodes.column < n_columns)).all():
             raise ValueError("a node names a column that does not exist")
         finite = np.isfinite([np.where(is_split, 0, nodes.value), nodes.gain, nodes.hessian])
-        if not finite.all() or np.isnan(nodes.value).any():
-            raise ValueError("a node holds a number that is not finite")
+        if not finite.all() or np.isnan(nodes.value).any() or (nodes.gain < 0).any():
+            raise ValueError("a node holds a number that is not finite, or a negative gain")
 
         self.depths = np.zeros(len(trees), np.int32)
         level, depth = roots, 0
