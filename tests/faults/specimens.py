@@ -1,0 +1,134 @@
+"""Every kind of object in every kind of state, and what must still work on one that loads."""
+
+import contextlib
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+import ogive
+
+SHARES = np.linspace(0, 1, 11)
+
+
+def make_rows(n_rows, n_columns, seed=0):
+    rng = np.random.default_rng(seed)
+    rows = rng.normal(size=(n_rows, n_columns))
+    rows[:, 1::2] = rows[:, 1::2].round()
+    rows[rng.random(rows.shape) < 0.05] = np.nan
+    return rows
+
+
+def make_specimens():
+    """Return small objects by name."""
+    few, many = make_rows(12, 3), make_rows(30_000, 3)
+    frame, labels = pd.DataFrame(many[:200], columns=list("abc")), np.arange(200) % 3
+    sparse = scipy.sparse.csr_array(few.round())
+    folded = ogive.Sketch(0.1).update(many, np.arange(30_000) % 5)
+    bins = ogive.Sketch().update(frame).bins(5)
+    histogram = ogive.Histogram(bins, 3).update(bins.transform(frame), labels - 1.0, labels, labels)
+    accumulator = ogive.QuantileAccumulator(0, 0.1, 4, name="price")
+    accumulator.add_summary(0, many[:, 0])
+    accumulator.flush(0, 1)
+    accumulator.add_summary(1, many[:, 2])
+    small = {"n_trees": 2, "max_depth": 3, "max_bins": 8}
+    folded.metadata = {"files": ["a.csv"]}
+    return {
+        "empty sketch": ogive.Sketch(),
+        "exact sketch": ogive.Sketch(0).update(few[:, 0]) + ogive.Sketch(0).update(few[:, 1]),
+        "folded sketch": folded,
+        "dense backlog": ogive.Sketch(0.1).merge(folded).update(few.astype(np.float32)),
+        "named backlog": ogive.Sketch().update(frame[:5]),
+        "sparse backlog": ogive.Sketch().update(sparse),
+        "absent backlog": ogive.Sketch(0.1).merge(folded).update(sparse, absent="missing"),
+        "bins": bins,
+        "wide bins": ogive.Bins([[], [-np.inf, 0, 1e-310, np.inf]], max_bins=300),
+        "histogram": histogram,
+        "empty accumulator": ogive.QuantileAccumulator(5, 0.01, 3, generate_quantiles=True),
+        "accumulator": accumulator,
+        "untrained booster": ogive.Booster(bins=bins, **small),
+        "regressor": ogive.Booster(**small).fit(frame[:30], labels[:30]),
+        "logistic": ogive.Booster("logistic", bins=bins, **small).fit(frame, labels % 2),
+        "softmax": ogive.Booster("softmax", **small).fit(many[:30], labels[:30]),
+    }
+
+
+def exercise(thing):
+    """Queries must answer in order. A change may be refused, as when a sum would overflow."""
+    data = thing.to_bytes()
+    assert ogive.from_bytes(data).to_bytes() == data
+    repr(thing)
+    _EXERCISES[type(thing)](thing)
+    ogive.from_bytes(thing.to_bytes())
+
+
+def _refusable():
+    return contextlib.suppress(ValueError)
+
+
+def _exercise_sketch(sketch):
+    def query():
+        quantiles = sketch.quantile(SHARES)
+        assert not (quantiles[1:] < quantiles[:-1]).any()
+        ranks = sketch.rank(quantiles)
+        assert np.array_equal(np.isnan(ranks), np.isnan(quantiles))
+        assert not ((ranks < 0) | (ranks > 1)).any()
+        assert np.all(sketch.count >= 0) and np.all(sketch.missing >= 0)
+        assert np.isfinite([sketch.total_weight, sketch.error_bound]).all()
+        _exercise_bins(sketch.bins(4))
+
+    query()
+    with _refusable():
+        sketch.update(make_rows(300, np.size(sketch.count)))
+    with _refusable():
+        sketch.merge(sketch)
+    query()
+
+
+def _exercise_bins(bins):
+    rows = make_rows(40, len(bins.edges))
+    for values in (rows, rows.astype(np.float32)):
+        expected = np.column_stack(list(map(np.searchsorted, bins.edges, values.T)))
+        expected[np.isnan(values)] = bins.missing_code
+        assert np.array_equal(bins.transform(values), expected)
+    assert ogive.Bins.from_json(bins.to_json()) == bins
+
+
+def _exercise_histogram(histogram):
+    codes = histogram.bins.transform(make_rows(40, len(histogram.bins.edges)))
+    with _refusable():
+        histogram.update(codes, np.ones(40), np.ones(40)).merge(histogram)
+    empty = histogram.count == 0
+    assert not (histogram.gradient[empty].any() or histogram.hessian[empty].any())
+    assert histogram.count.min() >= 0 and not (histogram - histogram).count.any()
+
+
+def _exercise_accumulator(accumulator):
+    stamp, twin = accumulator.stamp_token, ogive.from_bytes(accumulator.to_bytes())
+    twin.deserialize(*accumulator.serialize())
+    summary = twin.flush_summary(stamp, 7)
+    with _refusable():
+        accumulator.add_summary(stamp, make_rows(300, 1))
+    with _refusable():
+        accumulator.add_prebuilt_summary(stamp, summary)
+    accumulator.flush(stamp, 7)
+    ready, buckets = accumulator.get_buckets(7)
+    assert ready and (buckets[1:] >= buckets[:-1]).all()
+
+
+def _exercise_booster(booster):
+    rows = make_rows(40, 3 if booster.bins is None else len(booster.bins.edges))
+    if booster.n_rounds:
+        assert len(booster.predict(rows)) == 40
+        assert len(booster.importances) == rows.shape[1]
+    with _refusable():
+        booster.partial_fit(rows, np.arange(40) % 2, n_trees=1)
+
+
+_EXERCISES = {
+    ogive.Sketch: _exercise_sketch,
+    ogive.Bins: _exercise_bins,
+    ogive.Histogram: _exercise_histogram,
+    ogive.QuantileAccumulator: _exercise_accumulator,
+    ogive.Booster: _exercise_booster,
+}

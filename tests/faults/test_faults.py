@@ -1,0 +1,75 @@
+import errno
+import os
+
+import pytest
+from faults import damage, scenarios
+from faults.isolation import run_isolated, run_python
+from faults.specimens import make_specimens
+
+import ogive
+from ogive._checkpoint import Persistent
+
+
+def test_the_fuzzer_knows_every_kind_and_the_layout():
+    specimens = make_specimens().values()
+    assert set(map(type, specimens)) == set(Persistent._classes.values())
+    for thing in specimens:
+        assert damage.pack(*damage.unpack(thing.to_bytes())) == thing.to_bytes()
+
+
+@pytest.mark.parametrize("target", ["checkpoints", "messages"])
+def test_damaged_input_is_refused_or_usable(target):
+    report = run_python("-m", "faults.fuzz", target, "--cases", "2000")
+    accepted, refused, _ = map(int, report.split()[::2])
+    assert accepted > 200 and refused > 200
+
+
+def test_nothing_leaks():
+    report = run_python("-m", "faults.leaks", "--updates", "3000", "--creations", "500")
+    assert report.count("blocks") == 7
+
+
+def test_a_hundred_kills_leave_the_old_state_or_the_new(tmp_path):
+    run_isolated(scenarios.kill_while_saving, str(tmp_path), 100)
+
+
+def test_a_full_disk_leaves_the_old_file(tmp_path):
+    run_isolated(scenarios.fill_the_disk, str(tmp_path))
+
+
+def test_a_disk_found_full_only_when_flushing_leaves_the_old_file(tmp_path, monkeypatch):
+    def refuse(descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    path = tmp_path / "state"
+    ogive.Sketch().update([1.0]).save(path)
+    monkeypatch.setattr(os, "fsync", refuse)
+    with pytest.raises(OSError, match=r"No space left.*state"):
+        ogive.Sketch().update([2.0]).save(path)
+    assert (os.listdir(tmp_path), ogive.load(path).max) == (["state"], 1)
+
+
+def test_a_read_only_folder_leaves_the_old_file():
+    run_isolated(scenarios.save_into_a_read_only_folder)
+
+
+def test_eight_threads_lose_no_row_of_a_sketch(tmp_path):
+    run_isolated(scenarios.share_a_sketch, str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        scenarios.share_a_histogram_and_an_accumulator,
+        scenarios.share_a_booster,
+        scenarios.merge_both_ways,
+        scenarios.fork_during_threaded_work,
+    ],
+)
+def test_threads(scenario):
+    run_isolated(scenario)
+
+
+@pytest.mark.parametrize("n_threads", [1, 4])
+def test_control_c_leaves_a_valid_object(n_threads):
+    run_isolated(scenarios.press_control_c, n_threads)

@@ -1,0 +1,192 @@
+import os
+import signal
+from pathlib import Path
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster, wait
+from faults.isolation import run_python
+from numpy.testing import assert_allclose, assert_array_equal
+from truth import assert_certified
+
+import ogive
+import ogive.dask
+
+pytestmark = pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
+
+SHARES = np.linspace(0, 1, 201)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def client():
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "dashboard": False},
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    columns = {"a": rng.normal(size=900), "b": rng.integers(9, size=900), "w": rng.random(900)}
+    return pd.DataFrame(columns).mask(np.arange(2700).reshape(900, 3) % 21 == 0)
+
+
+def test_bound_holds_on_sorted_and_empty_partitions(client):
+    rng = np.random.default_rng(1)
+    table = np.sort(rng.lognormal(size=(200_000, 2)), axis=0)
+    table[:, 1] = table[::-1, 1]
+    weights = rng.exponential(size=200_000)
+    rows = (0, 0, 1, 99_999, *[0, 10_000] * 10, 0)
+    sketch = ogive.dask.sketch(
+        da.from_array(table, chunks=(rows, 1)), weights=da.from_array(weights, 30_000), epsilon=0.01
+    )
+    assert_array_equal(sketch.count, [200_000, 200_000])
+    assert np.all(sketch.error_bound > 0)
+    assert_certified(sketch, table, weights)
+
+
+def test_a_killed_worker_changes_no_byte(client, tmp_path):
+    def die_once(block, fuse, block_id=None):
+        if block_id[0] == 13 and fuse.exists():
+            fuse.unlink()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    fuse = tmp_path / "fuse"
+    data = da.random.default_rng(2).normal(size=(400_000, 2), chunks=(20_000, 2))
+    with dask.config.set(scheduler="synchronous"):
+        expected = ogive.dask.sketch(data).to_bytes()
+    workers = set(client.run(os.getpid).values())
+    fuse.touch()
+    assert ogive.dask.sketch(data.map_blocks(die_once, fuse, meta=data)).to_bytes() == expected
+    client.wait_for_workers(2, timeout=60)
+    assert len(workers - set(client.run(os.getpid).values())) == 1
+
+
+@pytest.mark.parametrize("rows", [10_000, 300_000])
+def test_only_summaries_travel(client, rows):
+    def received(dask_worker):
+        return sum(transfer["total"] for transfer in dask_worker.transfer_incoming_log)
+
+    data = client.persist(da.random.default_rng(3).normal(size=(8 * rows, 4), chunks=(rows, 4)))
+    wait(data)
+    before = sum(client.run(received).values())
+    assert ogive.dask.sketch(data, epsilon=0.01).count[0] == 8 * rows
+    assert 0 < sum(client.run(received).values()) - before < data.nbytes / 8
+
+
+def test_frames_from_file_to_histogram(client, frame, tmp_path):
+    dd.from_pandas(frame, npartitions=11).to_parquet(tmp_path)
+    data = dd.read_parquet(tmp_path)
+    bins = ogive.dask.sketch(data[["b", "a"]]).bins(8)
+    codes = ogive.dask.transform(bins, data)
+    histogram = ogive.dask.histogram(bins, codes[["a", "b"]], data.w - 0.5, data.w)
+    for column, name in enumerate(["b", "a"]):
+        expected = np.where(frame[name].isna(), 8, np.searchsorted(bins.edges[column], frame[name]))
+        pd.testing.assert_series_equal(
+            codes[name].compute(), pd.Series(expected, name=name, dtype=np.uint8)
+        )
+        assert_array_equal(histogram.count[0, column], np.bincount(expected, minlength=9))
+        assert_allclose(histogram.gradient[0, column], np.bincount(expected, frame.w - 0.5, 9))
+
+
+@pytest.mark.parametrize("form", ["name", "series", "array"])
+def test_weights_follow_their_rows_through_a_shuffle(client, frame, form):
+    data = dd.from_pandas(frame, npartitions=5).shuffle("b", ignore_index=True)
+    data = data[data.b != 3]
+    if form == "name":
+        sketch = ogive.dask.sketch(data, weights="w")
+    else:
+        weights = data.w if form == "series" else data.w.to_dask_array()
+        sketch = ogive.dask.sketch(data[["a", "b"]], weights=weights)
+    assert list(sketch.columns) == ["a", "b"]
+    kept = frame[frame.b != 3].dropna()
+    expected = np.quantile(kept.a, SHARES, weights=kept.w, method="inverted_cdf")
+    assert_array_equal(sketch.quantile(SHARES)[:, 0], expected)
+
+
+@pytest.mark.parametrize(
+    "cut", [lambda x: da.from_array(x, 7), lambda x: dd.from_pandas(pd.Series(x), npartitions=15)]
+)
+def test_one_column_in_sorted_shards(cut):
+    data = cut(np.arange(1, 101))
+    sketch = ogive.dask.sketch(data)
+    assert_array_equal(sketch.quantile([0.25, 0.5, 0.75]), [25, 50, 75])
+    assert_array_equal(ogive.dask.transform(sketch.bins(4), data).compute(), np.arange(100) // 25)
+
+
+def test_no_rows_at_all():
+    sketch = ogive.dask.sketch(da.empty((0, 3)))
+    assert_array_equal(sketch.quantile(0.5), [np.nan] * 3)
+
+
+@pytest.mark.parametrize(
+    ("max_bins", "missing", "dtype"),
+    [(9, "code", np.uint8), (300, "code", np.uint16), (9, "nan", np.float32)],
+)
+def test_transform_is_lazy(frame, max_bins, missing, dtype):
+    seen = []
+    table = frame.to_numpy()
+    data = da.from_array(table, (100, 2)).map_blocks(lambda x: seen.append(1) or x, meta=table)
+    bins = ogive.Sketch().update(table).bins(max_bins)
+    with dask.config.set(scheduler="synchronous"):
+        codes = ogive.dask.transform(bins, data, missing=missing)
+    assert (seen, codes.shape, codes.dtype) == ([], table.shape, dtype)
+    assert_array_equal(codes.compute(), bins.transform(table, missing=missing), strict=True)
+
+
+def test_histogram_of_arrays_cut_differently(client):
+    rng = np.random.default_rng(4)
+    codes = rng.integers(4, size=(5000, 2), dtype=np.uint8)
+    gradients, hessians, nodes = rng.normal(size=5000), rng.random(5000), rng.integers(-1, 3, 5000)
+    histogram = ogive.dask.histogram(
+        ogive.Bins([[0, 1], [0, 1]]),
+        da.from_array(codes, ((0, *[500] * 10), 1)),
+        da.from_array(gradients, 777),
+        hessians,
+        da.from_array(nodes, 5000),
+        n_nodes=3,
+    )
+    for name, values in {"gradient": gradients, "hessian": hessians, "count": 1}.items():
+        expected = np.zeros((4, 2, 4))
+        for column in range(2):
+            np.add.at(expected, (nodes, column, codes[:, column]), values)
+        assert_allclose(getattr(histogram, name), expected[:3])
+
+
+def test_mistakes_are_named(frame):
+    array, data = da.ones((10, 2), chunks=5), dd.from_pandas(frame, npartitions=3)
+    for call, error, cause in [
+        (lambda: ogive.dask.sketch(frame), TypeError, "data must be a Dask"),
+        (lambda: ogive.dask.sketch(da.ones((2, 2, 2))), ValueError, "3-D"),
+        (lambda: ogive.dask.sketch(array, epsilon=-1), ValueError, "epsilon"),
+        (lambda: ogive.dask.sketch(array, weights=np.ones(9)), ValueError, "weights has 9 rows"),
+        (lambda: ogive.dask.sketch(array, weights=-da.ones(10)), ValueError, "weight"),
+        (lambda: ogive.dask.sketch(data, weights="x"), ValueError, "'x'"),
+        (lambda: ogive.dask.sketch(data, weights=da.ones(900)), ValueError, "1 partitions"),
+        (lambda: ogive.dask.sketch(data, weights=frame.w), TypeError, "weights must be a Dask"),
+        (lambda: ogive.dask.transform([[0.5]], array), TypeError, "bins"),
+        (lambda: ogive.dask.transform(ogive.Bins([[0.5]]), array), ValueError, "column"),
+        (lambda: ogive.dask.transform(ogive.Bins([[0]], columns=["x"]), data), ValueError, "'x'"),
+    ]:
+        with pytest.raises(error, match=cause):
+            call()
+
+
+def test_actor_example_drops_the_straggler():
+    docs = Path(__file__).parents[1] / "docs"
+    printed = run_python(docs / "examples" / "dask_actor.py")
+    assert "straggler accepted: False; dropped so far: 1" in printed
+    assert printed in (docs / "dask.md").read_text()
