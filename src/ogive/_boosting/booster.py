@@ -291,7 +291,7 @@ class Booster(Persistent, kind="booster"):
         booster = cls(
             **dataclasses.asdict(settings), bins=None if "sketch" in record.fields else bins
         )
-        if "intercept" in record.arrays:
+        if not all(str(name).startswith("bins.") for name in record.arrays):
             if bins is None:
                 raise ValueError("the model has no bins")
             booster._model = Model.restore(record, bins, settings)

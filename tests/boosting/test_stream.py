@@ -1,0 +1,145 @@
+"""fit_stream: the cache, checkpoints and faults."""
+
+import contextlib
+import multiprocessing
+import os
+import resource
+import signal
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import ogive
+
+
+def in_batches(arrays, cuts=(0, 100, 100, 350)):
+    return lambda: zip(*(np.split(array, cuts) for array in arrays), strict=True)
+
+
+@pytest.mark.parametrize(("n_rows", "max_bins"), [(600, 255), (32_768, 255), (70_000, 300)])
+def test_equals_fit_and_reads_once_with_bins(problem, objective, n_rows, max_bins, tmp_path):
+    arrays = problem(objective, n_rows)
+    bins = ogive.Sketch().update(arrays[0]).bins(max_bins)
+    once = in_batches(arrays, (1, 1, 40_000))()
+    model = ogive.Booster(objective, n_trees=2, bins=bins)
+    model.fit_stream(lambda: once, cache_dir=tmp_path)
+    assert (
+        model.to_bytes() == ogive.Booster(objective, n_trees=2, bins=bins).fit(*arrays).to_bytes()
+    )
+    assert not list(tmp_path.iterdir())
+
+
+def test_warm_start_equals_partial_fit(problem, objective):
+    first, second = problem(objective, 400), problem(objective, 400, seed=1)
+    streamed = ogive.Booster(objective, n_trees=3).fit_stream(in_batches(first))
+    streamed.fit_stream(in_batches(second), warm_start=True)
+    expected = ogive.Booster(objective, n_trees=3).fit(*first).partial_fit(*second, n_trees=3)
+    assert streamed.n_rounds == 6
+    assert_array_equal(streamed.predict(first[0]), expected.predict(first[0]))
+
+
+@pytest.mark.parametrize("warm_start", [False, True])
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_killed_runs_end_with_the_same_model(problem, objective, warm_start, tmp_path):
+    def train(checkpoint, fatal_round=None):
+        def callback(progress):
+            seen.append(progress.round)
+            if progress.round == fatal_round:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        seen, model = [], ogive.Booster(objective, n_trees=12, learning_rate=0.6)
+        model.partial_fit(*problem(objective, seed=2), n_trees=1).fit_stream(
+            in_batches(problem(objective)),
+            checkpoint=checkpoint,
+            cache_dir=tmp_path,
+            warm_start=warm_start,
+            validation=problem(objective, seed=1),
+            patience=3,
+            callback=callback,
+        )
+        return model.to_bytes(), seen
+
+    path = tmp_path / "run.ogive"
+    for fatal_round in (1, 3):
+        child = multiprocessing.get_context("fork").Process(target=train, args=(path, fatal_round))
+        child.start()
+        child.join()
+        assert child.exitcode == -signal.SIGKILL
+    assert list(tmp_path.iterdir()) == [path]
+    unbroken = train(None)[0]
+    resumed, rounds = train(path)
+    assert resumed == unbroken
+    assert rounds[0] > 2
+    assert train(path) == (unbroken, [])
+
+
+def test_another_run_is_refused(problem, tmp_path):
+    X, y, _ = problem()
+    path = tmp_path / "run.ogive"
+    model = ogive.Booster(n_trees=2).fit_stream(in_batches((X, y)), checkpoint=path)
+    before = path.read_bytes()
+    for booster, arrays, options, what in [
+        (ogive.Booster(n_trees=2, l2=2), (X, y), {}, "settings"),
+        (model, (X, y), {"warm_start": True}, "settings"),
+        (model, (X + 1e-6, y), {}, "data"),
+        (model, (X, y + 1), {}, "data"),
+        (model, (X, y), {"validation": (X, y)}, "data"),
+    ]:
+        with pytest.raises(ValueError, match=f"from a run with other {what}"):
+            booster.fit_stream(in_batches(arrays), checkpoint=path, **options)
+    assert path.read_bytes() == before
+    model.save(path)
+    with pytest.raises(ValueError, match="not a checkpoint of fit_stream"):
+        model.fit_stream(in_batches((X, y)), checkpoint=path)
+
+
+A, B = (np.eye(2), [0, 1]), (2 * np.eye(2), [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("passes", "message"),
+    [
+        ([[], []], "the stream is empty"),
+        ([[A, A], [A, B]], "differ after 1"),
+        ([[A], []], "differ after 0"),
+        ([[A], [A, A]], "differ after 1"),
+        ([[A, (np.eye(3), [0, 1, 1])]], "batch 1: expected 2 columns"),
+        ([[A, (np.eye(2), [0, np.nan])]], "batch 1: y must be finite"),
+        ([[np.eye(2)]], r"batch 0: expected \(X, y\)"),
+    ],
+)
+@pytest.mark.parametrize("warm_start", [False, True])
+def test_a_bad_stream_changes_nothing(passes, message, warm_start):
+    model = ogive.Booster(n_trees=1).fit(*A)
+    before = model.to_bytes()
+    with pytest.raises((ValueError, TypeError), match=message):
+        model.fit_stream(iter(passes).__next__, warm_start=warm_start)
+    assert model.to_bytes() == before
+
+
+@contextlib.contextmanager
+def files_limited_to(size):
+    """Writes past this size fail, as they do on a full disk."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@pytest.mark.parametrize(("size", "message"), [(1000, "cache_dir"), (10_000, r"run\.ogive")])
+def test_a_full_disk_keeps_the_model_and_the_checkpoint(problem, size, message, tmp_path):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    model, path, batches = ogive.Booster(n_trees=4), tmp_path / "run.ogive", in_batches(problem())
+    with pytest.raises(KeyboardInterrupt):
+        model.fit_stream(batches, checkpoint=path, callback=interrupt)
+    before = model.to_bytes(), path.read_bytes()
+    with pytest.raises(OSError, match=message), files_limited_to(size):
+        model.fit_stream(batches, checkpoint=path, cache_dir=tmp_path)
+    assert (model.to_bytes(), path.read_bytes()) == before
+    assert list(tmp_path.iterdir()) == [path]
+    assert model.fit_stream(batches, checkpoint=path).n_rounds == 4
