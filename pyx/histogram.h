@@ -25,6 +25,7 @@ typedef struct {
     /* Plain cells take one node's rows, from contiguous columns. */
     const float *pairs; /* a gradient and a hessian for each listed row; NULL for counted cells */
     const uint16_t *rows; /* NULL lists every row */
+    ptrdiff_t ahead, ahead_stride; /* where to prefetch, in bytes from `codes`; its step a row */
 } ogive_sweep;
 
 enum { OGIVE_COUNTED, OGIVE_COUNTED_VECTOR, OGIVE_PLAIN, OGIVE_PLAIN_LISTED };
@@ -37,33 +38,46 @@ OGIVE_INLINE ogive_cell2 ogive_load_pair(const float *pair) {
 #endif
 }
 
-/* Callers pass constants after `s`, so each combination compiles to a loop without tests. */
-OGIVE_INLINE void ogive_sweep_rows(ogive_sweep s, int form, int wide_codes, int width) {
-    int plain = form >= OGIVE_PLAIN, doubles = plain ? 2 : 4;
-    ptrdiff_t row_stride = plain ? 1 + wide_codes : s.row_stride;
-    for (ptrdiff_t i = 0; i < s.n_rows; i++) {
-        ptrdiff_t row = form == OGIVE_PLAIN_LISTED ? s.rows[i] : i;
-        ogive_cell2 pair;
-        if (plain) pair = ogive_load_pair(s.pairs + 2 * i);
-        else if (s.wide_gradients)
-            pair = (ogive_cell2){((const double *)s.gradients)[i], ((const double *)s.hessians)[i]};
-        else pair = (ogive_cell2){((const float *)s.gradients)[i], ((const float *)s.hessians)[i]};
-        double *cells = !plain && s.nodes ? s.cells + 4 * s.nodes[i] * s.node_cells : s.cells;
-        size_t codes[4]; /* all read before the first store, which might alias them */
-        for (int k = 0; k < width; k++) {
-            const char *at = s.codes + row * row_stride + k * s.column_stride;
-            codes[k] = wide_codes ? *(const uint16_t *)at : *(const uint8_t *)at;
-        }
-        for (int k = 0; k < width; k++) {
-            double *cell = cells + doubles * k * s.column_cells + doubles * codes[k];
-            if (form == OGIVE_COUNTED_VECTOR) {
-                *(ogive_cell4 *)cell += (ogive_cell4){pair[0], pair[1], 1, 0};
-            } else {
-                *(ogive_cell2 *)cell += pair;
-                if (!plain) cell[2] += 1;
-            }
+/* Callers pass constants from `form` on, so each combination compiles to a loop without tests. */
+OGIVE_INLINE void ogive_add_row(const ogive_sweep *s, const char *const *codes, char *const *cells,
+                                ptrdiff_t i, int form, int wide_codes, int width) {
+    int plain = form >= OGIVE_PLAIN;
+    ptrdiff_t row = form == OGIVE_PLAIN_LISTED ? s->rows[i] : i;
+    ptrdiff_t at = row * (plain ? 1 + wide_codes : s->row_stride);
+    ptrdiff_t node = !plain && s->nodes ? s->nodes[i] * s->node_cells : 0;
+    ogive_cell2 pair;
+    if (plain) pair = ogive_load_pair(s->pairs + 2 * i);
+    else if (s->wide_gradients)
+        pair = (ogive_cell2){((const double *)s->gradients)[i], ((const double *)s->hessians)[i]};
+    else pair = (ogive_cell2){((const float *)s->gradients)[i], ((const float *)s->hessians)[i]};
+    for (int k = 0; k < width; k++) {
+        ptrdiff_t code = wide_codes ? *(const uint16_t *)(codes[k] + at) : (uint8_t)codes[k][at];
+        double *cell = (double *)(cells[k] + (node + code) * (plain ? 16 : 32));
+        if (form == OGIVE_COUNTED_VECTOR) {
+            *(ogive_cell4 *)cell += (ogive_cell4){pair[0], pair[1], 1, 0};
+        } else {
+            *(ogive_cell2 *)cell += pair;
+            if (!plain) cell[2] += 1;
         }
     }
+}
+
+OGIVE_INLINE void ogive_sweep_rows(ogive_sweep s, int form, int wide_codes, int width) {
+    const char *codes[4];
+    char *cells[4];
+    for (int k = 0; k < width; k++) {
+        codes[k] = s.codes + k * s.column_stride;
+        cells[k] = (char *)s.cells + k * s.column_cells * (form >= OGIVE_PLAIN ? 16 : 32);
+        /* Hiding how the pointers are related stops gcc from deriving them anew for each row. */
+        __asm__("" : "+r"(codes[k]), "+r"(cells[k]));
+    }
+    ptrdiff_t i = 0;
+    for (; form >= OGIVE_PLAIN && i + 4 <= s.n_rows; i += 4, s.ahead += 4 * s.ahead_stride) {
+        for (int k = 0; k < width; k++) __builtin_prefetch(codes[k] + s.ahead, 0, 2);
+#pragma GCC unroll 4
+        for (int j = 0; j < 4; j++) ogive_add_row(&s, codes, cells, i + j, form, wide_codes, width);
+    }
+    for (; i < s.n_rows; i++) ogive_add_row(&s, codes, cells, i, form, wide_codes, width);
 }
 
 OGIVE_INLINE void ogive_sweep_columns(const ogive_sweep *s, int form, int wide_codes) {

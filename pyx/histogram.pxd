@@ -13,5 +13,6 @@ cdef extern from "histogram.h" nogil:
         int width, wide_codes, wide_gradients
         const float* pairs
         const uint16_t* rows
+        Py_ssize_t ahead, ahead_stride
 
 cdef void run_sweep(const Sweep* sweep) noexcept nogil

@@ -2,9 +2,19 @@
 from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.string cimport memcpy, memset
 
-from ogive._kernels.common cimport code
 from ogive._kernels.histogram cimport Sweep, run_sweep
+from ogive._kernels.simd cimport current_tier
 from ogive._kernels.splits cimport Split
+
+cdef extern from "partition.h" nogil:
+    ctypedef struct Rule "ogive_rule":
+        const void* codes
+        int wide
+        size_t lowest, count
+    int ogive_goes_right(Rule, size_t)
+    void ogive_prepare_packings()
+    Py_ssize_t ogive_divide(Rule, uint16_t*, Py_ssize_t, uint16_t*, int)
+    void prefetch "__builtin_prefetch"(const void*, int, int)
 
 cdef enum:
     BLOCK = 32768  # rows are numbered within a block: 16 bits each, and its codes fit the cache
@@ -12,6 +22,7 @@ cdef enum:
 
 BLOCK_ROWS = BLOCK
 SWEEP_COLUMNS = SWEEP
+ogive_prepare_packings()
 
 
 cdef class Partition:
@@ -42,6 +53,10 @@ cdef class Partition:
     cdef inline Py_ssize_t length(self, Py_ssize_t block) noexcept nogil:
         return min(self.n_rows - block * BLOCK, <Py_ssize_t>BLOCK)
 
+    cdef inline Rule rule(self, Py_ssize_t block, Split split) noexcept nogil:
+        return Rule(self.column(block, split.column), self.wide, split.code + 1,
+                    self.missing - split.code - split.missing_left)
+
     def restart(self, double gradient_shift, double hessian_shift, Py_ssize_t first,
                 Py_ssize_t last):
         """Put every row in the root, and round its pair by adding and removing the shifts."""
@@ -60,44 +75,32 @@ cdef class Partition:
     def divide(self, const int32_t[:, :, ::1] spans, const Split[::1] splits,
                int32_t[:, ::1] middles, Py_ssize_t first, Py_ssize_t last):
         """Move each node's left child to the front of its span, and note where it stops."""
-        cdef Py_ssize_t block, node, start, count
-        cdef uint16_t* rows
-        cdef const char* codes
+        cdef Py_ssize_t block, node, start
         cdef uint16_t[BLOCK] spare
         with nogil:
             for block in range(first, last):
                 for node in range(splits.shape[0]):
                     start = spans[block, node, 0]
-                    count = spans[block, node, 1] - start
-                    rows = &self.order[block * BLOCK] + start
-                    codes = self.column(block, splits[node].column)
-                    if self.wide:
-                        count = divide_rows(<const uint16_t*>codes, rule(splits[node], self.missing),
-                                            rows, count, spare)
-                    else:
-                        count = divide_rows(<const uint8_t*>codes, rule(splits[node], self.missing),
-                                            rows, count, spare)
-                    middles[block, node] = start + count
+                    middles[block, node] = start + ogive_divide(
+                        self.rule(block, splits[node]), &self.order[block * BLOCK] + start,
+                        spans[block, node, 1] - start, spare, current_tier())
 
     def settle(self, const int32_t[:, :, ::1] spans, const Split[::1] splits,
                const double[:, ::1] values, double[::1] scores, Py_ssize_t first, Py_ssize_t last):
         """Add to each row's score its node's left or right value, as the split directs."""
-        cdef Py_ssize_t block, node, start, count
-        cdef const uint16_t* rows
-        cdef const char* codes
+        cdef Py_ssize_t block, node, i
+        cdef const uint16_t* order
+        cdef const double* sides
+        cdef double* out
+        cdef Rule rule
         with nogil:
             for block in range(first, last):
+                order, out = &self.order[block * BLOCK], &scores[block * BLOCK]
+                fetch(out, 8 * BLOCK, count_rows(spans, block))
                 for node in range(splits.shape[0]):
-                    start = spans[block, node, 0]
-                    count = spans[block, node, 1] - start
-                    rows = &self.order[block * BLOCK] + start
-                    codes = self.column(block, splits[node].column)
-                    if self.wide:
-                        settle_rows(<const uint16_t*>codes, rule(splits[node], self.missing), rows,
-                                    count, &values[node, 0], &scores[block * BLOCK])
-                    else:
-                        settle_rows(<const uint8_t*>codes, rule(splits[node], self.missing), rows,
-                                    count, &values[node, 0], &scores[block * BLOCK])
+                    rule, sides = self.rule(block, splits[node]), &values[node, 0]
+                    for i in range(spans[block, node, 0], spans[block, node, 1]):
+                        out[order[i]] += sides[ogive_goes_right(rule, order[i])]
 
     def gather(self, const int32_t[:, :, ::1] spans, Py_ssize_t first, Py_ssize_t last):
         """Copy these nodes' pairs one after another, for `accumulate` to read in sequence."""
@@ -109,6 +112,7 @@ cdef class Partition:
             for block in range(first, last):
                 order, pairs = &self.order[block * BLOCK], &self.pairs[block * BLOCK, 0]
                 out = &self.gathered[block * BLOCK, 0]
+                fetch(pairs, 8 * BLOCK, count_rows(spans, block))
                 for node in range(spans.shape[1]):
                     for i in range(spans[block, node, 0], spans[block, node, 1]):
                         memcpy(out, pairs + 2 * order[i], 8)
@@ -135,6 +139,10 @@ cdef class Partition:
                     sweep.rows, sweep.n_rows = NULL, self.length(block)
                     if spans is not None:
                         sweep.pairs = &self.gathered[block * BLOCK, 0]
+                        sweep.n_rows = max(count_rows(spans, block), 1)
+                    # Over this block's rows, the prefetches cross the whole of the next block.
+                    sweep.ahead = self.block_stride
+                    sweep.ahead_stride = ((BLOCK << self.wide) - 1) // sweep.n_rows + 1
                     for node in range(n_nodes):
                         if spans is not None:
                             sweep.rows = &self.order[block * BLOCK] + spans[block, node, 0]
@@ -142,34 +150,20 @@ cdef class Partition:
                         sweep.cells = &histograms[column, node, 0, 0]
                         run_sweep(&sweep)
                         sweep.pairs += 2 * sweep.n_rows
+                        sweep.ahead += sweep.ahead_stride * sweep.n_rows
                 column += sweep.width
 
 
-# A code goes right if 0 <= code - lowest < count: one unsigned comparison, missing or not.
-cdef struct Rule:
-    size_t lowest, count
+cdef inline Py_ssize_t count_rows(const int32_t[:, :, ::1] spans, Py_ssize_t block) noexcept nogil:
+    cdef Py_ssize_t node, count = 0
+    for node in range(spans.shape[1]):
+        count += spans[block, node, 1] - spans[block, node, 0]
+    return count
 
 
-cdef inline Rule rule(Split split, int32_t missing) noexcept nogil:
-    return Rule(split.code + 1, missing - split.code - split.missing_left)
-
-
-cdef inline Py_ssize_t divide_rows(const code* codes, Rule rule, uint16_t* rows, Py_ssize_t count,
-                                   uint16_t* spare) noexcept nogil:
-    cdef Py_ssize_t i, n_right = 0
-    cdef uint16_t row
-    for i in range(count):
-        # Writing to both sides spares a branch that cannot be predicted.
-        row = rows[i]
-        rows[i - n_right] = row
-        spare[n_right] = row
-        n_right += codes[row] - rule.lowest < rule.count
-    memcpy(rows + count - n_right, spare, 2 * n_right)
-    return count - n_right
-
-
-cdef inline void settle_rows(const code* codes, Rule rule, const uint16_t* rows, Py_ssize_t count,
-                             const double* values, double* scores) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(count):
-        scores[rows[i]] += values[codes[rows[i]] - rule.lowest < rule.count]
+cdef inline void fetch(const void* data, Py_ssize_t size, Py_ssize_t n_reads) noexcept nogil:
+    """Bring memory in as one stream, if scattered reads would otherwise wait for most of it."""
+    cdef Py_ssize_t line
+    if 64 * n_reads > size:
+        for line in range(size // 64):
+            prefetch(<const char*>data + 64 * line, 0, 2)
