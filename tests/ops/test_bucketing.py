@@ -9,10 +9,11 @@ SPECIAL = np.array([-np.inf, -LARGEST, -TINY, -0.0, 0.0, TINY, LARGEST, np.inf],
 
 
 @pytest.mark.parametrize("n_buckets", [1, 2, 256, 257, 3000])
+@pytest.mark.parametrize("n_distinct", [20, 50_000])
 @pytest.mark.parametrize("n_rows", [0, 33, 120_000])
-def test_quantiles_equal_a_plain_search(tier, n_buckets, n_rows):
+def test_quantiles_equal_a_plain_search(tier, n_buckets, n_distinct, n_rows):
     random = np.random.default_rng(n_buckets)
-    pool = np.append(SPECIAL, random.normal(size=500).astype(np.float32))
+    pool = np.append(SPECIAL, random.normal(size=n_distinct).astype(np.float32))
     buckets = np.sort(random.choice(pool, n_buckets))
     values = random.choice(np.append(pool, np.float32("nan")), n_rows)
     indices = random.integers(2**31, size=(n_rows, 2))

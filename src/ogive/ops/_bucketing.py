@@ -77,11 +77,18 @@ def _read(kind: str, index: int, values: Any, buckets: Any) -> _Feature:
 
 
 def _quantize(feature: _Feature, n_threads: int) -> NDArray[np.int32]:
-    edges = Edges([feature.buckets[:-1].astype(np.float64)])
-    dtype = np.uint8 if len(feature.buckets) <= 256 else np.int32
-    codes = _backend.bucketize(edges, as_table(feature.values, gpu=True), dtype, 0, n_threads)
-    # Widening writes each (code, 0) pair in one store.
-    pairs: NDArray[np.int32] = codes.astype("<i8").reshape(-1).view("<i4").reshape(-1, 2)
+    edges = feature.buckets[:-1].astype(np.float64)
+    distinct, firsts = np.unique(edges, return_index=True)
+    table = as_table(feature.values, gpu=True)
+    dtype = np.uint8 if len(edges) < 256 else np.int32
+    # Each (code, 0) pair is written as one little-endian int64.
+    if on_gpu(feature.values) or len(distinct) > 0.9 * len(edges):
+        wide = _backend.bucketize(Edges([edges]), table, dtype, 0, n_threads).astype("<i8")
+    else:
+        # Many equal edges would send the CPU's search down its slow path.
+        codes = _backend.bucketize(Edges([distinct]), table, dtype, 0, n_threads)
+        wide = np.append(firsts, len(edges)).astype("<i8").take(codes)
+    pairs: NDArray[np.int32] = wide.reshape(-1).view("<i4").reshape(-1, 2)
     if feature.dimensions is not None:
         pairs[:, 1] = feature.dimensions
     return pairs
