@@ -2,7 +2,7 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memmove, memset
 
 from ogive._kernels.common cimport Scratch, real, reserve
 from ogive._kernels.refine cimport Refinement
@@ -16,10 +16,11 @@ cdef enum:
     RUN = 16  # rows checked together for sharing a slot
     LANES = 4  # copies of a small table of tallies, so that repeats do not wait for each other
     FEW_SLOTS = 512
+    TURN = 8 * STRIP
     SAMPLED_ROUNDS = 4  # after these, what is left is sorted, so no order of rows is quadratic
 
-cdef double[STRIP] ONES
-for _row in range(STRIP):
+cdef double[TURN] ONES
+for _row in range(TURN):
     ONES[_row] = 1
 
 
@@ -121,16 +122,21 @@ cdef class Fold:
 
     cdef void tally_rows(self, const char* values, const double* weights, Py_ssize_t count,
                          int32_t* slots, double* tallies) noexcept nogil:
-        cdef Py_ssize_t n_slots = self.n_slots(), start = 0, length, lane
+        cdef Py_ssize_t n_slots = self.n_slots(), start = 0, stop, row, lane
         cdef Py_ssize_t lane_stride = n_slots if n_slots <= FEW_SLOTS else 0
         memset(tallies, 0, self.part_size() * sizeof(double))
         while start < count:
-            length = min(count - start, <Py_ssize_t>STRIP)
-            self.guide.locate(values + start * (8 if self.guide.wide else 4), length,
-                              n_slots // 2, n_slots - 1, slots + start)
-            add_weights(slots + start, weights + start if weights else ONES, length, tallies,
+            # The guide and the tallies each fill the first-level cache, so they take long turns.
+            stop = min(start + TURN, count)
+            row = start
+            while row < stop:
+                self.guide.locate(values + row * (8 if self.guide.wide else 4),
+                                  min(stop - row, <Py_ssize_t>STRIP), n_slots // 2, n_slots - 1,
+                                  slots + row)
+                row += STRIP
+            add_weights(slots + start, weights + start if weights else ONES, stop - start, tallies,
                         lane_stride)
-            start += length
+            start = stop
         if lane_stride:
             for lane in range(1, LANES):
                 add_to(tallies, tallies + lane * lane_stride, n_slots)
@@ -227,21 +233,53 @@ cdef Py_ssize_t keep_refused(const real* values, const double* weights, const in
                              double* kept_weights) noexcept nogil:
     """Pack the refused rows of positive weight. The output may be the input."""
     cdef int32_t[STRIP] rows
-    cdef Py_ssize_t start = 0, kept = 0, length, i, n_rows
+    cdef Py_ssize_t start = 0, kept = 0, length, i, n_rows = 0
+    cdef const double* strip_weights
     cdef double weight
     while start < count:
         length = min(count - start, <Py_ssize_t>STRIP)
-        n_rows = 0
-        for i in range(length):
-            rows[n_rows] = i
-            n_rows += refused[slots[start + i]]
-        for i in range(n_rows):
-            weight = weights[start + rows[i]] if weights else 1
-            kept_values[kept] = values[start + rows[i]]
-            kept_weights[kept] = weight
-            kept += weight > 0
+        strip_weights = weights + start if weights else ONES
+        n_rows = list_refused(slots + start, refused, length, n_rows < STRIP // 32, rows)
+        if n_rows == length and all_positive(strip_weights, length):
+            memmove(kept_values + kept, values + start, length * sizeof(real))
+            memmove(kept_weights + kept, strip_weights, length * sizeof(double))
+            kept += length
+        else:
+            for i in range(n_rows):
+                kept_values[kept] = values[start + rows[i]]
+                kept_weights[kept] = weight = strip_weights[rows[i]]
+                kept += weight > 0
         start += length
     return kept
+
+
+cdef inline Py_ssize_t list_refused(const int32_t* slots, const uint8_t* refused, Py_ssize_t count,
+                                    bint rare, int32_t* rows) noexcept nogil:
+    cdef Py_ssize_t row = 0, found = 0, k
+    cdef uint8_t some
+    while row + 8 <= count:
+        some = not rare
+        if rare:
+            for k in range(8):
+                some |= refused[slots[row + k]]
+        if some:
+            for k in range(8):
+                rows[found] = row + k
+                found += refused[slots[row + k]]
+        row += 8
+    for k in range(row, count):
+        rows[found] = k
+        found += refused[slots[k]]
+    return found
+
+
+cdef inline bint all_positive(const double* weights, Py_ssize_t count) noexcept nogil:
+    cdef uint64_t bits = 0, signs = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        memcpy(&bits, weights + i, 8)
+        signs |= bits | (bits - 1)  # only the two zeros set the top bit
+    return not signs >> 63
 
 
 cdef int insert_sample(Refinement refinement, const real* values, Py_ssize_t count,
