@@ -12,10 +12,14 @@ from ogive._kernels.summary cimport Summary
 
 import numpy as np
 
+cdef extern from "tally.h" nogil:
+    enum:
+        LANES "OGIVE_LANES"
+    void add_weights "ogive_add_weights"(const int32_t* slots, const double* weights,
+                                         Py_ssize_t count, double* tallies, Py_ssize_t lane_stride)
+
 cdef enum:
-    RUN = 16  # rows checked together for sharing a slot
-    LANES = 4  # copies of a small table of tallies, so that repeats do not wait for each other
-    FEW_SLOTS = 512
+    FEW_SLOTS = 512  # up to here, repeats are common and the tallies get lanes
     TURN = 8 * STRIP
     SAMPLED_ROUNDS = 4  # after these, what is left is sorted, so no order of rows is quadratic
 
@@ -34,6 +38,7 @@ cdef class Fold:
     cdef const void* values
     cdef const double* weights  # NULL if every row weighs 1
     cdef Py_ssize_t n_rows, n_parts
+    cdef bint wide
     cdef Scratch slots, tallies, refused, missing, kept_values, kept_weights
 
     def __cinit__(self):
@@ -48,17 +53,46 @@ cdef class Fold:
         free(self.kept_values.data)
         free(self.kept_weights.data)
 
+    def run(self, Summary summary not None, double epsilon, values, const double[::1] weights,
+            int64_t rows, int64_t absent=0):
+        """All three steps, for a block of one part. Threads contend less for the GIL this way."""
+        self.take(summary, epsilon, values, weights, 1)
+        with nogil:
+            self.prepare()
+            self.tally_part(0)
+            absent += self.settle_parts()
+        return self.refinement.finish(rows - absent, absent)
+
     def start(self, Summary summary not None, double epsilon, values, const double[::1] weights,
               Py_ssize_t n_parts):
         """Take contiguous float32 or float64 values, and checked weights or None."""
+        self.take(summary, epsilon, values, weights, n_parts)
+        with nogil:
+            self.prepare()
+
+    def tally(self, Py_ssize_t part):
+        if not 0 <= part < self.n_parts:
+            raise ValueError("no such part")
+        with nogil:
+            self.tally_part(part)
+
+    def finish(self, int64_t rows, int64_t absent=0):
+        """Return the new summary. The block stood for `rows` of positive weight, `absent` of
+        which were missing and left out of it."""
+        with nogil:
+            absent += self.settle_parts()
+        return self.refinement.finish(rows - absent, absent)
+
+    cdef int take(self, Summary summary, double epsilon, values, const double[::1] weights,
+                  Py_ssize_t n_parts) except -1:
         cdef const float[::1] floats
         cdef const double[::1] doubles
-        cdef bint wide = values.itemsize == 8 or not fits_float32(summary)
+        self.wide = values.itemsize == 8 or not fits_float32(summary)
         self.n_rows, self.n_parts = len(values), n_parts
         if not self.n_rows or n_parts < 1 or (
                 weights is not None and weights.shape[0] != self.n_rows):
             raise ValueError("a block needs rows, and one weight for each")
-        if wide:
+        if self.wide:
             doubles = values = np.asarray(values, np.float64)
             self.values = &doubles[0]
         else:
@@ -69,43 +103,39 @@ cdef class Fold:
             self.weights = &weights[0]
         self.arrays = values, weights
         self.refinement.start(summary, epsilon)
-        with nogil:
-            reserve(&self.slots, self.n_rows * sizeof(int32_t))
-            reserve(&self.missing, n_parts * sizeof(int64_t))
-            self.index_pivots(wide, n_parts)
+        return 0
 
-    def tally(self, Py_ssize_t part):
-        if not 0 <= part < self.n_parts:
-            raise ValueError("no such part")
+    cdef int prepare(self) except -1 nogil:
+        reserve(&self.slots, self.n_rows * sizeof(int32_t))
+        reserve(&self.missing, self.n_parts * sizeof(int64_t))
+        return self.index_pivots(self.n_parts)
+
+    cdef void tally_part(self, Py_ssize_t part) noexcept nogil:
         cdef Py_ssize_t start = self.n_rows * part // self.n_parts
         cdef Py_ssize_t count = self.n_rows * (part + 1) // self.n_parts - start
         cdef const double* weights = self.weights + start if self.weights else NULL
         cdef int32_t* slots = <int32_t*>self.slots.data + start
         cdef double* tallies = <double*>self.tallies.data + part * self.part_size()
         cdef int32_t last = self.n_slots() - 1
-        with nogil:
-            self.tally_rows(<const char*>self.values + start * (8 if self.guide.wide else 4),
-                            weights, count, slots, tallies)
-            (<int64_t*>self.missing.data)[part] = (
-                count_slot(slots, weights, count, last) if tallies[last] else 0)
+        self.tally_rows(<const char*>self.values + start * (8 if self.wide else 4), weights, count,
+                        slots, tallies)
+        (<int64_t*>self.missing.data)[part] = (
+            count_slot(slots, weights, count, last) if tallies[last] else 0)
 
-    def finish(self, int64_t rows, int64_t absent=0):
-        """Return the new summary. The block stood for `rows` of positive weight, `absent` of
-        which were missing and left out of it."""
+    cdef int64_t settle_parts(self) except -1 nogil:
+        """Take in every part's tallies, in order. Return the missing rows."""
         cdef double* tallies = <double*>self.tallies.data
         cdef Py_ssize_t part
-        cdef int64_t missing = absent
-        with nogil:
-            for part in range(self.n_parts):
-                missing += (<int64_t*>self.missing.data)[part]
-                if part:
-                    add_to(tallies, tallies + part * self.part_size(), self.n_slots())
-            if self.guide.wide:
-                settle(self, <const double*>self.values)
-            else:
-                settle(self, <const float*>self.values)
-        self.n_parts = 0
-        return self.refinement.finish(rows - missing, missing)
+        cdef int64_t missing = 0
+        for part in range(self.n_parts):
+            missing += (<int64_t*>self.missing.data)[part]
+            if part:
+                add_to(tallies, tallies + part * self.part_size(), self.n_slots())
+        if self.wide:
+            settle(self, <const double*>self.values)
+        else:
+            settle(self, <const float*>self.values)
+        return missing
 
     cdef inline Py_ssize_t n_slots(self) noexcept nogil:
         return 2 * self.refinement.size + 2
@@ -114,8 +144,8 @@ cdef class Fold:
         # The padding keeps two threads off one cache line.
         return self.n_slots() * (LANES if self.n_slots() <= FEW_SLOTS else 1) + 8
 
-    cdef int index_pivots(self, bint wide, Py_ssize_t n_parts) except -1 nogil:
-        self.guide.build(<const double*>self.refinement.pivots, 4, self.refinement.size, wide)
+    cdef int index_pivots(self, Py_ssize_t n_parts) except -1 nogil:
+        self.guide.build(<const double*>self.refinement.pivots, 4, self.refinement.size, self.wide)
         reserve(&self.tallies, n_parts * self.part_size() * sizeof(double))
         reserve(&self.refused, self.n_slots())
         return 0
@@ -130,7 +160,7 @@ cdef class Fold:
             stop = min(start + TURN, count)
             row = start
             while row < stop:
-                self.guide.locate(values + row * (8 if self.guide.wide else 4),
+                self.guide.locate(values + row * (8 if self.wide else 4),
                                   min(stop - row, <Py_ssize_t>STRIP), n_slots // 2, n_slots - 1,
                                   slots + row)
                 row += STRIP
@@ -154,36 +184,6 @@ cdef inline void add_to(double* totals, const double* terms, Py_ssize_t count) n
     cdef Py_ssize_t i
     for i in range(count):
         totals[i] += terms[i]
-
-
-cdef inline bint is_run(const int32_t* slots) noexcept nogil:
-    cdef int32_t differing = (slots[0] ^ slots[5]) | (slots[10] ^ slots[15]) | (slots[3] ^ slots[8])
-    cdef int k
-    if differing:
-        return False
-    for k in range(RUN):
-        differing |= slots[k] ^ slots[0]
-    return differing == 0
-
-
-cdef void add_weights(const int32_t* slots, const double* weights, Py_ssize_t count,
-                      double* tallies, Py_ssize_t lane_stride) noexcept nogil:
-    cdef double[LANES] sums
-    cdef int k
-    while count >= RUN:
-        # Sorted rows hit one slot again and again, and each addition would wait for the last.
-        if is_run(slots):
-            for k in range(LANES):
-                sums[k] = (weights[k] + weights[k + 4]) + (weights[k + 8] + weights[k + 12])
-            tallies[slots[0]] += (sums[0] + sums[2]) + (sums[1] + sums[3])
-        else:
-            for k in range(RUN):
-                (tallies + (k % LANES) * lane_stride)[slots[k]] += weights[k]
-        slots += RUN
-        weights += RUN
-        count -= RUN
-    for k in range(count):
-        tallies[slots[k]] += weights[k]
 
 
 cdef int64_t count_slot(const int32_t* slots, const double* weights, Py_ssize_t count,
@@ -218,7 +218,7 @@ cdef int settle(Fold fold, const real* values) except -1 nogil:
         if rounds == SAMPLED_ROUNDS or count <= 2 * n_samples + fold.refinement.size // 4:
             break
         insert_sample(fold.refinement, values, count, n_samples, beyond)
-        fold.index_pivots(real is double, 1)
+        fold.index_pivots(1)
         fold.tally_rows(<const char*>values, weights, count, slots, <double*>fold.tallies.data)
         rounds += 1
 

@@ -6,6 +6,15 @@ from numpy.typing import NDArray
 from ogive._kernels.summary import Summary
 
 class Fold:
+    def run(
+        self,
+        summary: Summary,
+        epsilon: float,
+        values: NDArray[Any],
+        weights: NDArray[np.float64] | None,
+        rows: int,
+        absent: int = 0,
+    ) -> Summary: ...
     def start(
         self,
         summary: Summary,
