@@ -17,7 +17,6 @@ from gpu.instances import FOLDER, INSTANCES
 # A small device, so that modest inputs span several blocks and outgrow shared memory.
 ATTRIBUTES = {"MaxSharedMemoryPerBlockOptin": 64 * 1024, "MultiProcessorCount": 3}
 EXPRESSIONS = [expression for each in INSTANCES.values() for expression in each]
-launched = set()
 _one_launch = threading.Lock()
 
 
@@ -73,14 +72,13 @@ class RawKernel:
         with _one_launch:
             within = self.run((ctypes.c_uint * 5)(*grid, *block, shared_mem), words)
         assert within, "the kernel wrote past its shared memory"
-        launched.add(self.name)
 
 
 def _word(parameter, argument):
     """Pack an argument as CuPy would. CuPy checks none of these types: the kernel reads garbage."""
     if not parameter.startswith("*"):
-        assert type(argument) is {"i8": int, "f8": float}[parameter], (parameter, argument)
-        return struct.pack("q" if parameter == "i8" else "d", argument)
+        assert isinstance(argument, np.generic) and argument.dtype == parameter
+        return argument.tobytes()
     if argument is None:
         return struct.pack("P", 0)
     assert isinstance(argument, host_arrays.ndarray)

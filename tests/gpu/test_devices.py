@@ -59,6 +59,21 @@ def test_device_vectors_beside_a_host_table_are_refused(cupy):
         ogive.Histogram(ogive.Bins([0.5])).update([0, 1], [1, 1], cupy.zeros(2))
 
 
+def test_booster_refuses_device_arrays(cupy):
+    X, y = np.arange(20.0).reshape(10, 2), np.arange(10.0)
+    model = ogive.Booster(n_trees=1).fit(X, y)
+    before = model.to_bytes()
+    for name, call in [
+        ("X", lambda: model.fit(cupy.asarray(X), y)),
+        ("y", lambda: model.partial_fit(X, cupy.asarray(y))),
+        ("weights", lambda: model.fit(X, y, cupy.asarray(y))),
+        ("X", lambda: model.predict(cupy.asarray(X))),
+    ]:
+        with pytest.raises(TypeError, match=f"{name} is on a GPU, but this call runs on the CPU"):
+            call()
+    assert model.to_bytes() == before
+
+
 def test_arrow_arrays_that_refuse_dlpack_are_host_arrays():
     assert ogive.Sketch().update(pa.array([1.0, None, 3.0])).missing == 1
 

@@ -50,7 +50,7 @@ def launch(
     """Run `name<template>` over (rows, columns), a block taking `width` columns and `shared` bytes.
 
     Rows are dealt out to `n_stripes` blocks, by default as many as fill the device.
-    CuPy passes an int as int64, a float as float64, None as null, and an array as a bare pointer.
+    An int is passed as int64, None as null, and an array as a bare pointer, without its strides.
     """
     n_rows, n_columns = shape
     if not n_rows or not n_columns:
@@ -60,9 +60,10 @@ def launch(
     kernel, n_threads = _load(device, file, f"{name}<{', '.join(parameters)}>")
     height, n_groups = min(n_threads, most_threads) // width, -(-n_columns // width)
     if not n_stripes:
-        # Two blocks fill a multiprocessor; whole waves of them leave none idle at the end.
+        # A multiprocessor holds one or two blocks; whole waves leave none idle at the end.
         n_stripes = min(2 * _limits(device)[1] // n_groups, n_rows // (height * _ROWS_PER_THREAD))
         n_stripes = max(n_stripes, -(-n_rows // _MOST_BLOCK_ROWS))
+    arguments = tuple(np.int64(each) if isinstance(each, int) else each for each in arguments)
     kernel((n_groups, n_stripes), (width, height), arguments, shared_mem=shared)
 
 
