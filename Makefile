@@ -4,13 +4,21 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test test-gpu lint bench sanitize clean
+.PHONY: demo test test-gpu test-tensorflow lint bench sanitize fuzz leaks packaging clean
 
 demo: $(VENV)/.built $(VENV)/.demo
 	$(BIN)/python docs/examples/flights.py
 
 test: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python -m pytest -q
+
+test-gpu: $(VENV)/.built $(VENV)/.test
+	OGIVE_TEST_GPU=1 $(BIN)/python -m pytest -q tests/gpu
+
+# TF1 and TF2 are interpreters that have TensorFlow 1.15 and 2.
+test-tensorflow: $(VENV)/.built $(VENV)/.test
+	$(BIN)/python tests/interop/exchange.py --tensorflow1 $(TF1) --tensorflow2 $(TF2)
+	$(BIN)/python tests/compare_summary_ops.py $(TF2)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
@@ -23,6 +31,16 @@ bench: $(VENV)/.built $(VENV)/.bench
 
 sanitize: $(VENV)/.test $(VENV)/.build
 	tests/sanitize.sh $(abspath $(BIN))/python
+
+fuzz: $(VENV)/.built $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python -m faults.fuzz checkpoints --seconds 600
+	PYTHONPATH=tests $(BIN)/python -m faults.fuzz messages --seconds 600
+
+leaks: $(VENV)/.built $(VENV)/.test
+	PYTHONPATH=tests $(BIN)/python -m faults.leaks --updates 1000000 --creations 100000
+
+packaging:
+	tests/packaging.sh $(foreach minor,11 12 13,python3.$(minor):gcc python3.$(minor):clang)
 
 clean:
 	rm -rf $(VENV) build dist src/*.egg-info src/ogive/_kernels/*.so

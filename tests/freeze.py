@@ -1,0 +1,57 @@
+"""Freezes one checkpoint of each kind and state, with its answers: run once for a new format.
+
+PYTHONPATH=tests python -m freeze
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+from faults.specimens import make_specimens
+
+import ogive
+from ogive._checkpoint import VERSION
+
+DATA = Path(__file__).parent / "data"
+PROBES = np.linspace(-2, 2, 9)[:, None]
+
+
+def probes_for(bins):
+    return np.vstack([PROBES, [[np.nan]]]).repeat(len(bins.edges), axis=1)
+
+
+def answers(thing):
+    """What the object says through its public interface, as JSON text."""
+    found = {"class": type(thing).__name__, "metadata": thing.metadata}
+    if isinstance(thing, ogive.Sketch):
+        names = ["epsilon", "columns", "count", "missing", "total_weight", "min", "max"]
+        # Folding a backlog into a pruned summary is promised only the bound, across versions.
+        if not (thing._state.backlog.n_rows and np.any(thing.error_bound)):
+            names.append("error_bound")
+            found.update(quantile=thing.quantile(np.linspace(0, 1, 9)), rank=thing.rank(PROBES))
+    elif isinstance(thing, ogive.Bins):
+        names = ["edges", "max_bins", "columns"]
+        found["codes"] = thing.transform(probes_for(thing))
+    elif isinstance(thing, ogive.Histogram):
+        names = ["gradient", "hessian", "count"]
+    elif isinstance(thing, ogive.QuantileAccumulator):
+        names = ["name", "stamp_token", "stale_updates"]
+        found["buckets"] = thing.get_buckets(thing.stamp_token)
+        twin = ogive.from_bytes(thing.to_bytes())
+        twin.flush(twin.stamp_token, 99)
+        found["next buckets"] = twin.get_buckets(99)
+    else:
+        names = ["objective", "n_classes", "n_rounds", "columns", "history"]
+        if thing.n_rounds:
+            found["scores"] = thing.predict(probes_for(thing.bins), raw=True)
+    found.update({name: getattr(thing, name) for name in names})
+    return json.dumps(found, default=lambda array: array.tolist(), sort_keys=True) + "\n"
+
+
+if __name__ == "__main__":
+    folder = DATA / f"format-{VERSION}"
+    folder.mkdir()  # the files of a released format are never written again
+    for name, specimen in make_specimens().items():
+        path = folder / name.replace(" ", "-")
+        specimen.save(path.with_suffix(".ogive"))
+        path.with_suffix(".json").write_text(answers(specimen))
