@@ -28,11 +28,13 @@ THREADS = len(os.sched_getaffinity(0))
 CHECKED = range(3)  # accuracy is measured on one column of each continuous kind
 SHARES = np.linspace(0.01, 0.99, 99)
 Row = list[object]
+Work = Callable[[], object]
 
 
-def cost(work: Callable[[], object]) -> float:
-    """Nanoseconds for each value of the table."""
-    return best_time(work, repeats=15, patience=1.5) * 1e9 / X.size
+def costs(*works: Work) -> list[float]:
+    """Nanoseconds for each value. The works take turns, so a busy spell slows them all."""
+    rounds = [[best_time(work, patience=0.25) for work in works] for _ in range(3)]
+    return list(np.min(rounds, axis=0) * 1e9 / X.size)
 
 
 def rank_error(quantiles: Any, weights: NDArray[np.float64] | None) -> str:
@@ -63,10 +65,11 @@ def sketched(table: NDArray[Any], batch_rows: int = len(X)) -> ogive.Sketch:
     return sketch
 
 
-def versus(work: str, ours: float, accuracy: str, *peers: tuple[str, float, str]) -> Iterator[Row]:
-    yield [work, "**ogive**", f"{ours:.2f}", "", accuracy]
-    for name, theirs, their_accuracy in peers:
-        yield ["", name, f"{theirs:.2f}", f"{theirs / ours:.1f}x", their_accuracy]
+def versus(title: str, ours: Work, accuracy: str, *peers: tuple[str, Work, str]) -> Iterator[Row]:
+    our_cost, *their_costs = costs(ours, *(work for _, work, _ in peers))
+    yield [title, "**ogive**", f"{our_cost:.2f}", "", accuracy]
+    for (name, _, their_accuracy), cost in zip(peers, their_costs, strict=True):
+        yield ["", name, f"{cost:.2f}", f"{cost / our_cost:.1f}x", their_accuracy]
 
 
 def quantile_rows() -> Iterator[Row]:
@@ -87,16 +90,16 @@ def quantile_rows() -> Iterator[Row]:
     every_share[::7] = answers  # Polars makes a pass for each share, so only 15 are asked
     yield from versus(
         "Weighted `update` and a query",
-        cost(lambda: sketched(X)),
+        lambda: sketched(X),
         rank_error(sketched(X).quantile(SHARES), WEIGHTS),
         (
             "Polars `approx_quantile`, unweighted",
-            cost(lambda: polars(0.5, pl.all())),
+            lambda: polars(0.5, pl.all()),
             rank_error(every_share, None),
         ),
         (
             "DataSketches KLL, k=2500, unweighted, one thread",
-            cost(lambda: kll(32)),
+            lambda: kll(32),
             rank_error(np.transpose(kll(3)), None),
         ),
     )
@@ -104,20 +107,20 @@ def quantile_rows() -> Iterator[Row]:
 
 def binning_rows() -> Iterator[Row]:
     made: dict[str, Any] = {}
-    labels = X[:, 0]
+    labels = X[:, 0].copy()
 
     def with_xgboost() -> None:
         made["xgboost"] = xgboost.QuantileDMatrix(X, weight=WEIGHTS, max_bin=255)
 
     def with_lightgbm() -> None:
         options = {"max_bin": 255, "verbose": -1}
-        made["lightgbm"] = lightgbm.Dataset(X, labels, weight=WEIGHTS, params=options).construct()
+        lightgbm.Dataset(X, labels, weight=WEIGHTS, params=options).construct()
 
     def with_catboost() -> None:
         made["catboost"] = catboost.Pool(X, labels, weight=WEIGHTS)
         made["catboost"].quantize(border_count=254)
 
-    costs = [cost(work) for work in (with_xgboost, with_lightgbm, with_catboost)]
+    with_xgboost(), with_catboost()
     starts, cuts = made["xgboost"].get_quantile_cut()
     with tempfile.TemporaryDirectory() as folder:
         # Neither gives its bins except through a file.
@@ -130,28 +133,28 @@ def binning_rows() -> Iterator[Row]:
     bins = sketched(X).bins()
     yield from versus(
         "Sketch, bins and `transform`",
-        cost(lambda: sketched(X).bins().transform(X)),
+        lambda: sketched(X).bins().transform(X),
         heaviest_between(bins.edges, WEIGHTS),
         (
             "XGBoost `QuantileDMatrix`, weighted",
-            costs[0],
+            with_xgboost,
             heaviest_between(np.split(cuts, starts[1:-1].astype(int)), WEIGHTS),
         ),
-        ("LightGBM `Dataset`, sampled", costs[1], heaviest_bin(list(their_codes.T), None)),
+        ("LightGBM `Dataset`, sampled", with_lightgbm, heaviest_bin(list(their_codes.T), None)),
         (
             "CatBoost `quantize`, sampled",
-            costs[2],
+            with_catboost,
             heaviest_between([borders[borders[:, 0] == j, 1] for j in CHECKED], None),
         ),
     )
     mapper, wide = _BinMapper(n_threads=THREADS, random_state=0).fit(X), X.astype(np.float64)
     yield from versus(
         "`transform`",
-        cost(lambda: bins.transform(X)),
+        lambda: bins.transform(X),
         "",
         (
             "scikit-learn `_BinMapper`, given float64",
-            cost(lambda: mapper.transform(wide)),
+            lambda: mapper.transform(wide),
             heaviest_between(mapper.bin_thresholds_, None),
         ),
     )
@@ -168,11 +171,11 @@ def histogram_rows(n_nodes: int) -> Iterator[Row]:
     given = nodes if n_nodes > 1 else None
     yield from versus(
         f"Histogram, nodes: {n_nodes}",
-        cost(lambda: ogive.Histogram(bins, n_nodes).update(codes, gradients, hessians, given)),
+        lambda: ogive.Histogram(bins, n_nodes).update(codes, gradients, hessians, given),
         "",
         (
             "scikit-learn `HistogramBuilder`",
-            cost(lambda: [builder.compute_histograms_brute(rows) for rows in members]),
+            lambda: [builder.compute_histograms_brute(rows) for rows in members],
             "",
         ),
     )
@@ -193,22 +196,27 @@ def variant_rows() -> Iterator[Row]:
         ("float64", lambda: X.astype(np.float64), len(X)),
         ("Portable tier", lambda: X, len(X)),
     ]
-    base = 0.0
     for name, make, batch_rows in variants:
-        simd.use_tier("portable" if name == "Portable tier" else best)
-        table = make()
-        sketching = cost(partial(sketched, table, batch_rows))
-        base = base or sketching
+        table, tier = make(), "portable" if name == "Portable tier" else best
+        base, sketching, transforming = costs(
+            partial(on_tier, best, sketched, X),
+            partial(on_tier, tier, sketched, table, batch_rows),
+            partial(on_tier, tier, bins.transform, table),
+        )
         size = max(len(sketched(table[:, j], batch_rows).to_bytes()) for j in range(4))
-        row: Row = [name, f"{sketching:.2f}", f"{sketching / base:.1f}x", f"{size / 1000:.0f}"]
         same_rows = batch_rows == len(X) and np.array_equal(table[:99], X[:99])
-        yield [*row, f"{cost(partial(bins.transform, table)):.2f}" if same_rows else ""]
-    simd.use_tier(best)
+        row: Row = [name, f"{sketching:.2f}", f"{sketching / base:.1f}x", f"{size / 1000:.0f}"]
+        yield [*row, f"{transforming:.2f}" if same_rows else ""]
+
+
+def on_tier(tier: str, work: Callable[..., object], *arguments: object) -> None:
+    simd.use_tier(tier)
+    work(*arguments)
 
 
 def main() -> None:
     with ThreadPoolExecutor(THREADS) as pool:
-        reading = cost(lambda: list(pool.map(np.max, np.array_split(X, THREADS))))
+        (reading,) = costs(lambda: list(pool.map(np.max, np.array_split(X, THREADS))))
     print(f"{THREADS} threads, {ogive.kernel_tier()}; reading the table takes {reading:.2f} ns\n")
     print_table(
         ["Work", "Library", "ns per value", "ogive is faster by", "Accuracy"],

@@ -5,6 +5,7 @@ import numbers
 MAX_COLUMNS = 2**24
 MAX_BINS = 65_535
 MAX_HISTOGRAM_CELLS = 2**28  # nodes x columns x (bins + 1), 24 bytes each
+MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's own
 MAX_THREADS = 1024
 MAX_COUNT = 2**63 - 1
 MAX_WEIGHT = 1.7976e308  # leaves float64 room to round

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive._errors import InvalidArgumentError
+from ogive._limits import MAX_MESSAGE_BYTES
 
 
 class Field(NamedTuple):
@@ -49,6 +50,11 @@ def _declare(message: Any, fields: Sequence[Field], known: Mapping[str, object])
         )
 
 
+def check_size(n_bytes: int, argument: str) -> None:
+    if n_bytes > MAX_MESSAGE_BYTES:
+        raise InvalidArgumentError(f"{argument} is past protobuf's limit of 2 GiB for a message")
+
+
 def parse(message_class: Any, data: object, argument: str) -> Any:
     """Return the message in `data`, or raise InvalidArgumentError naming `argument`."""
     from google.protobuf.message import DecodeError
@@ -60,6 +66,7 @@ def parse(message_class: Any, data: object, argument: str) -> Any:
         raise InvalidArgumentError(
             f"{argument} must be the bytes of a serialized {kind}, not {type(data).__name__}"
         )
+    check_size(len(data), argument)
     try:
         return message_class.FromString(bytes(data))
     except (DecodeError, UnicodeDecodeError) as error:

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from functools import cache
 from typing import Any
 
@@ -13,7 +13,7 @@ from ogive._edges import Edges
 from ogive._errors import InvalidArgumentError
 from ogive._input import to_host, using_gpu_of
 from ogive._operands import as_reals, as_text
-from ogive._protos import parse
+from ogive._protos import check_size, parse
 from ogive.ops._event_messages import messages
 
 
@@ -67,7 +67,9 @@ def _buckets() -> tuple[list[float], Edges]:
 def merge_summary(inputs: Any, name: str | None = None) -> bytes:
     """Return one Summary with the values of all `inputs`, in order. Only empty tags may repeat."""
     merged, tags = messages().RawSummary(), set()
-    for index, data in enumerate(_flatten(inputs)):
+    parts = list(_flatten(inputs))
+    check_size(sum(len(part) for part in parts if isinstance(part, Sized)), "the sum of inputs")
+    for index, data in enumerate(parts):
         argument = f"inputs[{index}]"
         for value in parse(messages().Summary, data, argument).value:
             if value.tag and value.tag in tags:
