@@ -50,6 +50,9 @@ def differentiate(Loss loss, const double[::1] scores, const double[::1] labels,
                 logistic(&scores[start], &labels[start], length, &strip)
             else:
                 softmax(&scores[start], &labels[start], &normalizers[start], output, length, &strip)
+            for i in range(length):
+                strip.gradients[i] = shortened(strip.gradients[i])
+                strip.hessians[i] = shortened(strip.hessians[i])
             if weights is not None:
                 scale = &weights[start]
                 for i in range(length):
@@ -68,6 +71,13 @@ def differentiate(Loss loss, const double[::1] scores, const double[::1] labels,
             sums.hessians[0] += sums.hessians[i]
             sums.losses[0] += sums.losses[i]
     return sums.gradients[0], sums.hessians[0], sums.losses[0]
+
+
+cdef inline double shortened(double value) noexcept nogil:
+    """Round to 20 bits. float32 then holds its product with a whole weight up to 16, so that such
+    a weight grows the same tree as that many copies of the row."""
+    cdef double scaled = value * (2.0 ** 33 + 1)
+    return scaled - (scaled - value)
 
 
 cdef inline void squared_error(const double* scores, const double* labels, Py_ssize_t count,

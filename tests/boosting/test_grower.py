@@ -134,6 +134,7 @@ def test_logistic_derivatives_over_the_whole_range(tier):
     labels, pairs = np.arange(1004.0) % 2, np.empty((1004, 2), np.float32)
     objectives.differentiate(objectives.Loss.LOGISTIC, scores, labels, None, None, 0, pairs)
     gradients = np.where(labels, -expit(-scores), expit(scores))
-    assert_allclose(pairs.T, [gradients, expit(scores) * expit(-scores)], rtol=1e-7)
+    fractions, exponents = np.frexp([gradients, expit(scores) * expit(-scores)])
+    assert_allclose(pairs.T, np.ldexp(np.round(fractions * 2**20), exponents - 20), rtol=1e-7)
     values = np.geomspace(1e-300, 1e300, 999)
     assert_allclose([*map(objectives.logarithm, values)], np.log(values), rtol=1e-13, atol=1e-15)
