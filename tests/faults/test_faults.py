@@ -24,7 +24,9 @@ def test_damaged_input_is_refused_or_usable(target):
     assert accepted > 200 and refused > 200
 
 
-def test_nothing_leaks():
+def test_nothing_leaks(monkeypatch):
+    # AddressSanitizer would otherwise hold on to freed memory.
+    monkeypatch.setenv("ASAN_OPTIONS", os.getenv("ASAN_OPTIONS", "") + ":quarantine_size_mb=0")
     report = run_python("-m", "faults.leaks", "--updates", "3000", "--creations", "500")
     assert report.count("blocks") == 7
 

@@ -1,0 +1,235 @@
+import lightgbm
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import scipy.sparse
+import xgboost
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+from sklearn.utils import estimator_checks
+
+import ogive
+from ogive.sklearn import BoostedClassifier, BoostedRegressor, QuantileBinner
+
+ESTIMATORS = [QuantileBinner(), BoostedRegressor(n_trees=20), BoostedClassifier(n_trees=20)]
+
+
+@pytest.fixture
+def table():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(600, 3))
+    values[rng.random(values.shape) < 0.1] = np.nan
+    return values
+
+
+@pytest.mark.parametrize("estimator", [*ESTIMATORS, QuantileBinner(missing="code")], ids=repr)
+def test_check_estimator(estimator):
+    results = estimator_checks.check_estimator(estimator, on_fail=None, on_skip=None)
+    failures = {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+    assert not failures
+    assert sum(result["status"] == "passed" for result in results) > 40
+
+
+@pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
+def test_column_names_are_checked(estimator):
+    estimator_checks.check_dataframe_column_names_consistency(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_get_feature_names_out_error,
+        estimator_checks.check_global_output_transform_pandas,
+        estimator_checks.check_set_output_transform,
+        estimator_checks.check_set_output_transform_pandas,
+        estimator_checks.check_set_output_transform_polars,
+        estimator_checks.check_transformer_get_feature_names_out,
+        estimator_checks.check_transformer_get_feature_names_out_pandas,
+    ],
+)
+@pytest.mark.filterwarnings("ignore:X (has|does not have valid) feature names")
+def test_names_and_set_output(check):
+    check("QuantileBinner", QuantileBinner())
+
+
+def test_codes_count_the_edges_below_and_share_the_weight(table):
+    weights = np.exp(np.nan_to_num(table[:, 0]))
+    binner = QuantileBinner(4).fit(table, sample_weight=weights)
+    codes = binner.transform(table)
+    assert_array_equal(np.isnan(codes), np.isnan(table))
+    for values, column, edges in zip(table.T, codes.T, binner.bins_.edges, strict=True):
+        known = ~np.isnan(values)
+        assert_array_equal(column[known], np.searchsorted(edges, values[known]))
+        shares = np.bincount(column[known].astype(int), weights[known]) / weights[known].sum()
+        assert_allclose(shares, 0.25, atol=0.03)
+    integers = binner.set_params(missing="code").transform(table)
+    assert integers.dtype == np.uint8
+    assert_array_equal(integers, np.nan_to_num(codes, nan=4))
+
+
+def test_partial_fit_equals_fit_and_fit_starts_afresh(table):
+    binner = QuantileBinner(16).partial_fit(table[:5] + 100, sample_weight=np.zeros(5))
+    for batch in np.array_split(table, 7):
+        binner.partial_fit(batch)
+    assert_array_equal(binner.transform(table), QuantileBinner(16).fit_transform(table))
+    assert_array_equal(binner.fit(np.ones((5, 2))).sketch_.count, [5, 5])
+
+
+@pytest.mark.parametrize(
+    ("settings", "weight", "cause"),
+    [({"max_bins": 0}, 1, "max_bins"), ({"missing": "drop"}, 1, "missing"), ({}, -1, "weight")],
+)
+def test_a_refused_batch_is_not_counted(table, settings, weight, cause):
+    binner = QuantileBinner().fit(table).set_params(**settings)
+    before = binner.sketch_.to_bytes()
+    with pytest.raises(ValueError, match=cause):
+        binner.partial_fit(table, sample_weight=np.full(len(table), weight))
+    assert binner.sketch_.to_bytes() == before
+
+
+@pytest.mark.parametrize("estimator", [QuantileBinner, BoostedRegressor])
+def test_a_refused_fit_changes_nothing(table, estimator):
+    fresh, fitted = estimator(), estimator().fit(table, np.arange(600))
+    for model in (fresh, fitted):
+        with pytest.raises(ValueError, match="weight"):
+            model.fit(pd.DataFrame({"other": [1.0, 2.0]}), [0, 1], sample_weight=[1, -1])
+    assert fitted.n_features_in_ == 3
+    assert not hasattr(fitted, "feature_names_in_")
+    with pytest.raises(NotFittedError):
+        (fresh.transform if estimator is QuantileBinner else fresh.predict)(table)
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        scipy.sparse.csr_array,
+        scipy.sparse.csc_matrix,
+        scipy.sparse.coo_array,
+        pd.DataFrame,
+        lambda values: pd.DataFrame(values, columns=list("abc")).astype("Float64"),
+        lambda values: pl.DataFrame(values).fill_nan(None),
+        lambda values: np.ma.array(np.nan_to_num(values, nan=7), mask=np.isnan(values)),
+    ],
+)
+def test_every_container_gives_the_same_codes(table, convert):
+    table[table < 0] = 0
+    expected = QuantileBinner(16).fit_transform(table)
+    assert_array_equal(QuantileBinner(16).fit_transform(convert(table)), expected)
+
+
+def test_a_masked_label_or_weight_is_refused(table):
+    plain = np.arange(600.0)
+    masked = np.ma.masked_equal(plain, 7)
+    for name, arguments in {"y": (masked, plain), "sample_weight": (plain, masked)}.items():
+        with pytest.raises(ValueError, match=f"{name} has masked"):
+            BoostedRegressor().fit(table, *arguments)
+
+
+def test_rounded_integers_are_reported():
+    frame = pd.DataFrame({"price": [0.5, 1.5], "serial": [2**60 + 1, 2**60 + 2]})
+    with pytest.warns(UserWarning, match="serial"):
+        QuantileBinner().fit(frame)
+
+
+@pytest.mark.parametrize("missing", ["nan", "code"])
+def test_inverse_transform_lands_in_the_bin(missing):
+    rng = np.random.default_rng(1)
+    rare = rng.choice([-np.inf, -1, 0.25, 7, np.inf], 20_000, p=[0.001, 0.001, 0.996, 0.001, 0.001])
+    values = np.column_stack([rng.lognormal(0, 2, 20_000), rare, np.full(20_000, np.nan)])
+    values[0] = np.nan
+    binner = QuantileBinner(10, missing=missing)
+    codes = binner.fit_transform(values)
+    restored = binner.inverse_transform(codes)
+    assert_array_equal(binner.transform(restored), codes)
+    assert_array_equal(restored[:, 1:], values[:, 1:])
+    for code in range(10):
+        inside = codes[:, 0] == code
+        assert 0.35 < np.mean(values[inside, 0] <= restored[inside, 0]) < 0.65
+
+
+@pytest.mark.parametrize("code", [-1, 0.5, 2])
+def test_inverse_transform_refuses_what_is_no_code(code):
+    with pytest.raises(ValueError, match="not the code of a bin of feature 0"):
+        QuantileBinner().fit([[1], [2]]).inverse_transform([[code]])
+
+
+@pytest.mark.parametrize(
+    ("options", "peer"),
+    [
+        ({}, xgboost.XGBRegressor(n_estimators=1, max_depth=1, learning_rate=1, n_jobs=1)),
+        (
+            {"missing": "code"},
+            xgboost.XGBRegressor(
+                n_estimators=1, max_depth=1, learning_rate=1, n_jobs=1, missing=255
+            ),
+        ),
+        (
+            {},
+            lightgbm.LGBMRegressor(
+                n_estimators=1, num_leaves=2, learning_rate=1, n_jobs=1, verbose=-1
+            ),
+        ),
+    ],
+    ids=["xgboost", "xgboost-uint8", "lightgbm"],
+)
+def test_peers_see_missing_values_as_missing(table, options, peer):
+    # One split can put the missing rows with the low values only if they are not a large number.
+    target = ~(table[:, 0] > 0)
+    model = make_pipeline(QuantileBinner(**options), peer).fit(table, target)
+    predictions = model.predict(table)
+    assert np.all(predictions[np.isnan(table[:, 0])] > 0.95)
+    assert np.mean(predictions.round() == target) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_weight_breaks_ties_as_copies_of_the_row_do(seed):
+    rng = np.random.default_rng(seed)
+    rows, labels, copies = rng.random((15, 30)), np.arange(15) % 3, rng.integers(1, 17, 15)
+    weighted = BoostedClassifier(n_trees=3).fit(rows, labels, sample_weight=copies)
+    repeated = BoostedClassifier(n_trees=3).fit(rows.repeat(copies, 0), labels.repeat(copies))
+    unseen = rng.random((50, 30))
+    assert_allclose(weighted.predict_proba(unseen), repeated.predict_proba(unseen), rtol=1e-12)
+
+
+def test_regressor_is_the_booster(table):
+    rng = np.random.default_rng(2)
+    target, weights = rng.normal(size=600), rng.random(600)
+    settings = {"n_trees": 7, "learning_rate": 0.3, "max_depth": 3, "max_bins": 20}
+    settings |= {"l1": 0.1, "l2": 2.0, "min_child_weight": 4.0}
+    expected = ogive.Booster(**settings).fit(table, target, weights).predict(table)
+    model = BoostedRegressor(**settings).fit(table, target, sample_weight=weights)
+    assert_array_equal(model.predict(table), expected)
+
+
+@pytest.mark.parametrize("names", [["yes", "no"], ["red", "green", "blue"]])
+def test_classifier_learns_text_labels(table, names):
+    labels = np.array(names)[np.digitize(table[:, 1], [0, 1][: len(names) - 1])]
+    model = BoostedClassifier(n_trees=20).fit(table[:400], labels[:400])
+    assert model.score(table[400:], labels[400:]) > 0.97
+    assert_allclose(model.predict_proba(table).sum(axis=1), 1)
+    assert_allclose(model.feature_importances_, [0, 1, 0], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("steps", "setting", "choices"),
+    [
+        (
+            [QuantileBinner(missing="code"), OneHotEncoder(handle_unknown="ignore"), Ridge()],
+            "quantilebinner__max_bins",
+            [2, 16],
+        ),
+        ([QuantileBinner(), BoostedRegressor()], "boostedregressor__n_trees", [1, 30]),
+        ([QuantileBinner(), BoostedClassifier()], "boostedclassifier__max_bins", [2, 64]),
+    ],
+)
+def test_parallel_grid_search_over_a_pipeline(table, steps, setting, choices):
+    target = (np.abs(table[:, 0]) < 0.7).astype(int)
+    search = GridSearchCV(make_pipeline(*steps), {setting: choices}, cv=2, n_jobs=2)
+    search.set_params(error_score="raise").fit(table, target)
+    assert search.best_params_ == {setting: choices[1]}
+    assert search.best_score_ > 0.75
