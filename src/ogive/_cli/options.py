@@ -1,0 +1,79 @@
+"""Options that several commands share."""
+
+import codecs
+import functools
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ogive._cli.reading.dialect import Dialect
+from ogive._cli.reading.numbers import THOUSANDS
+
+Command = Callable[..., None]
+INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+files = click.argument("files", nargs=-1, required=True)
+columns = click.option(
+    "--columns", multiple=True, metavar="A,B", help="Use these columns, not every numeric one."
+)
+exclude = click.option("--exclude", multiple=True, metavar="A,B", help="Leave these columns out.")
+weight = click.option("--weight", metavar="COLUMN", help="The column of row weights.")
+table_output = click.option(
+    "-o", "--output", type=OUTPUT, help="A .parquet, .csv or .tsv file.  [default: CSV on stdout]"
+)
+
+
+def max_bins(default: int | None, text: str) -> Callable[[Command], Command]:
+    return click.option("--max-bins", type=int, default=default, show_default=True, help=text)
+
+
+def _delimiter(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
+    if text in ("tab", "\\t"):
+        return "\t"
+    if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n\0'):
+        raise click.BadParameter("give one ASCII character other than a quote, or 'tab'")
+    return text
+
+
+def _encoding(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    if name is None:
+        return None
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise click.BadParameter(f"{name!r} is not a text encoding") from None
+    return codecs.lookup(name).name
+
+
+READING = (
+    click.option("--delimiter", callback=_delimiter, help="CSV: the character between cells."),
+    click.option(
+        "--skip", type=click.IntRange(0), metavar="N", help="CSV: lines above the header."
+    ),
+    click.option(
+        "--header/--no-header", default=None, help="CSV: whether a row names the columns."
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--thousands", type=click.Choice(list(THOUSANDS)), help="The thousands mark."),
+    click.option("--na", multiple=True, metavar="WORD", help="One more way to write 'missing'."),
+    click.option("--encoding", callback=_encoding, help="CSV: the encoding.  [default: utf-8]"),
+    click.option(
+        "--keep-blank-rows", is_flag=True, default=None, help="CSV: read them as missing values."
+    ),
+)
+
+
+def reading(command: Command) -> Command:
+    """Add the options of `Dialect`. The command gets those given, as one dict named `reading`."""
+
+    @functools.wraps(command)
+    def gather(**options: Any) -> None:
+        values = {field.name: options.pop(field.name) for field in fields(Dialect)}
+        given = {name: value for name, value in values.items() if value not in (None, ())}
+        command(**options, reading=given)
+
+    return functools.reduce(lambda inner, option: option(inner), reversed(READING), gather)

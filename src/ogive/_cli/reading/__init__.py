@@ -1,0 +1,1 @@
+"""Parquet and CSV files as batches of numbers. PyArrow does the decoding."""

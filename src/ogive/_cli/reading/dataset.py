@@ -1,0 +1,173 @@
+"""Many files read as one table, its columns matched by name."""
+
+import difflib
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ogive._cli.reading.delimited import CsvSource
+from ogive._cli.reading.dialect import Dialect
+from ogive._cli.reading.numbers import first_word, is_number, is_text, tidy, to_numbers
+from ogive._cli.reading.parquet import ParquetSource
+from ogive._cli.reading.paths import PARQUET
+from ogive._cli.reading.source import Batch, Source
+from ogive._cli.terminal import note, shorten
+
+ARCHIVES = {".zip", ".xz", ".7z", ".tar", ".tgz"}
+SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
+SURVEY_CELLS = 2000
+
+
+def open_source(path: Path, dialect: Dialect) -> Source:
+    if path.suffix.lower() in ARCHIVES:
+        raise ValueError(f"{path}: unpack it first; only .gz, .bz2, .zst and .lz4 are read packed")
+    with path.open("rb") as file:
+        is_parquet = file.read(4) == b"PAR1" or path.suffix.lower() in PARQUET
+    return ParquetSource(path) if is_parquet else CsvSource(path, dialect)
+
+
+def require_columns(source: Source, names: Collection[str]) -> None:
+    present = dict.fromkeys(source.schema.names)
+    for name in names:
+        if name not in present:
+            close = difflib.get_close_matches(name, list(present), n=1)
+            known = shorten(", ".join(map(repr, present)), 120)
+            hint = f"did you mean {close[0]!r}?" if close else f"it has {known}"
+            raise ValueError(f"{source.path}: no column {name!r}; {hint}")
+
+
+class Dataset:
+    """Files whose headers have been read."""
+
+    def __init__(self, paths: Sequence[Path], dialect: Dialect) -> None:
+        self.dialect = dialect
+        self.sources = [open_source(path, dialect) for path in paths]
+        self._sizes = [path.stat().st_size for path in paths]
+
+    def require(self, names: Collection[str]) -> None:
+        for source in self.sources:
+            require_columns(source, names)
+
+    def choose_columns(
+        self, wanted: Sequence[str], excluded: Sequence[str], reserved: Collection[str]
+    ) -> list[str]:
+        """The columns wanted, or else the first file's numeric ones, listing the others."""
+        first = self.sources[0]
+        present = first.schema.names
+        excluded = split_names(excluded, present)
+        require_columns(first, [*excluded, *reserved])
+        if wanted:
+            chosen = [name for name in split_names(wanted, present) if name not in excluded]
+        else:
+            names = [name for name in present if name not in (*excluded, *reserved)]
+            skipped = self.text_columns(names)
+            for name in filter(skipped.__contains__, names):
+                note(f"Skipped column {name!r}: {skipped[name]}")
+            self.list_other_columns(present, "the first file")
+            chosen = [name for name in names if name not in skipped]
+        if not chosen:
+            raise ValueError(
+                f"{first.path}: no numeric columns; check --delimiter and --skip, "
+                "or name the columns with --columns"
+            )
+        return chosen
+
+    def list_other_columns(self, known: Collection[str | None], owner: str) -> None:
+        seen = set(known)
+        for source in self.sources:
+            for name in source.schema.names:
+                if name not in seen:
+                    seen.add(name)
+                    note(f"Skipped column {name!r}: in {source.path}, but not in {owner}")
+
+    def text_columns(self, names: Sequence[str]) -> dict[str, str]:
+        """Which of these columns are not numeric, and how one can tell."""
+        found: dict[str, str] = {}
+        undecided = []
+        for name in names:
+            kind = self.sources[0].schema.field(name).type
+            if is_text(kind):
+                undecided.append(name)
+            elif not is_number(kind):
+                found[name] = f"its type is {kind}"
+        if not undecided:
+            return found
+        batches = (
+            batch
+            for source in self.sources
+            for batch in source.batches([name for name in undecided if name in source.schema.names])
+        )
+        for batch in islice(batches, SURVEY_BATCHES):
+            for name in set(undecided).intersection(batch.cells.schema.names):
+                cells = tidy(batch.cells.column(name), self.dialect).drop_null()
+                if len(cells):
+                    undecided.remove(name)
+                    sample = cells.take(np.arange(0, len(cells), len(cells) // SURVEY_CELLS + 1))
+                    if (word := first_word(sample, self.dialect)) is not None:
+                        found[name] = f"text, such as {shorten(word)!r}"
+            if not undecided:
+                break
+        return found
+
+    def batches(
+        self, columns: Sequence[str], positions: Sequence[int] | None = None
+    ) -> Iterator[tuple[Batch, float]]:
+        """Each batch, and the share of all bytes read. The next is decoded meanwhile."""
+        self.require(columns)
+        starts = positions or [0] * len(self.sources)
+        return _one_ahead(self._read(list(dict.fromkeys(columns)), starts))
+
+    def _read(self, columns: list[str], positions: Sequence[int]) -> Iterator[tuple[Batch, float]]:
+        done, total = 0, sum(self._sizes)
+        for source, size, position in zip(self.sources, self._sizes, positions, strict=True):
+            for batch in source.batches(columns, position):
+                yield batch, (done + batch.share * size) / total
+            done += size
+
+    def numbers(self, batch: Batch, columns: Sequence[str]) -> pa.Table:
+        return pa.Table.from_arrays(
+            [to_numbers(batch, name, self.dialect) for name in columns], names=columns
+        )
+
+    def weights(self, batch: Batch, name: str | None) -> NDArray[np.float64] | None:
+        if name is None:
+            return None
+        weights = self.complete_column(batch, name, "weight")
+        if (weights < 0).any():
+            index = int(np.argmax(weights < 0))
+            raise ValueError(f"{batch.place(name, index)}: the weight {weights[index]} is negative")
+        return weights
+
+    def complete_column(self, batch: Batch, name: str, role: str) -> NDArray[np.float64]:
+        """A column that needs a finite number in every row."""
+        values = np.asarray(to_numbers(batch, name, self.dialect).cast(pa.float64(), safe=False))
+        if not np.isfinite(values).all():
+            index = int(np.argmin(np.isfinite(values)))
+            raise ValueError(f"{batch.place(name, index)}: the {role} is missing or infinite")
+        return values
+
+
+def _one_ahead(batches: Iterator[tuple[Batch, float]]) -> Iterator[tuple[Batch, float]]:
+    with ThreadPoolExecutor(1) as decoder:
+        ahead = decoder.submit(next, batches, None)
+        while (item := ahead.result()) is not None:
+            ahead = decoder.submit(next, batches, None)
+            yield item
+
+
+def no_rows(columns: Sequence[str]) -> pa.Table:
+    return pa.Table.from_arrays([pa.nulls(0, pa.float32())] * len(columns), names=columns)
+
+
+def split_names(given: Sequence[str], present: Collection[str]) -> list[str]:
+    """Commas separate names, except in one that the file has."""
+    names: list[str] = []
+    for text in given:
+        whole = text in present
+        names += [text] if whole else [part.strip() for part in text.split(",")]
+    return list(dict.fromkeys(names))

@@ -1,0 +1,58 @@
+"""What the two file formats have in common."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ogive._cli.terminal import note
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Consecutive rows of one file."""
+
+    source: "Source"
+    cells: pa.RecordBatch
+    row_numbers: range | NDArray[np.int64]  # counted from 1, as an editor shows them
+    position: int  # the number of the last row read, where a later run picks up
+    share: float  # of the file, read so far
+
+    def place(self, column: str, index: int) -> str:
+        return f"{self.source.path}, row {self.row_numbers[index]}, column {column!r}"
+
+
+class Source(ABC):
+    """A file of named columns."""
+
+    def __init__(self, path: Path, schema: pa.Schema) -> None:
+        self.path = path
+        self.schema = schema
+        self._noted: set[str] = set()
+        for name, count in Counter(schema.names).items():
+            if count > 1:
+                raise ValueError(f"{path}: {count} columns are named {name!r}; rename them")
+
+    @abstractmethod
+    def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[Batch]:
+        """The rows beyond position `after`, cut at the same places wherever reading starts."""
+
+    def note_once(self, topic: str, message: str) -> None:
+        if topic not in self._noted:
+            self._noted.add(topic)
+            note(message)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Put the file's name on the decoder's errors."""
+    try:
+        yield
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"{path}: cannot be read: {error}") from error

@@ -1,0 +1,54 @@
+"""Notes and progress on stderr."""
+
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+# Controls, surrogates and line separators; then the marks that reorder the text around them.
+UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
+UNSAFE_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey rather than show."""
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in UNSAFE_CATEGORIES
+        or unicodedata.bidirectional(character) in UNSAFE_DIRECTIONS
+        else character
+        for character in text
+    )
+
+
+def shorten(text: str, width: int = 40) -> str:
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def note(message: str) -> None:
+    Console(stderr=True).out(printable(message), highlight=False)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float, int], None]]:
+    """Yield a function of the share done and the rows read. Only a terminal is drawn on."""
+    console = Console(stderr=True)
+    with Progress(
+        TextColumn(title, markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TextColumn("{task.fields[rows]:,} rows"),
+        TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as progress:
+        task = progress.add_task(title, total=1, rows=0)
+        yield lambda share, rows: progress.update(task, completed=share, rows=rows)
