@@ -10,8 +10,6 @@ def main() -> None:
     """Run the command, or say what to install."""
     if not all(find_spec(package) for package in EXTRA):
         sys.exit("The ogive command needs its extra: pip install 'ogive[cli]'")
-    # PyArrow imports pandas if it can, which takes a third of a second and serves nothing here.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     from ogive._cli.commands import ogive
 
     ogive(prog_name="ogive")

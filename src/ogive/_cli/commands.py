@@ -2,8 +2,10 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -21,30 +23,42 @@ from ogive._files import replacing
 from ogive._sketch import Sketch
 
 
-class Failure(click.ClickException):
-    def __init__(self, message: str, exit_code: int = 1) -> None:
-        super().__init__(printable(message))
-        self.exit_code = exit_code
+def fail(message: str, exit_code: int = 1) -> NoReturn:
+    note(f"Error: {message}")
+    raise SystemExit(exit_code)
+
+
+@contextmanager
+def quiet_callbacks() -> Iterator[None]:
+    """PyArrow prints a traceback for a ragged row that it cannot decode, then raises its error."""
+    hook = sys.unraisablehook
+    sys.unraisablehook = lambda event: None if event.exc_type is UnicodeDecodeError else hook(event)
+    try:
+        yield
+    finally:
+        sys.unraisablehook = hook
 
 
 class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), quiet_callbacks():
             warnings.simplefilter("once", UserWarning)
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
             try:
                 return super().invoke(context)
             except click.UsageError as error:
-                raise Failure(error.format_message(), error.exit_code) from error
+                fail(error.format_message(), error.exit_code)
             except ValueError as error:
-                raise Failure(str(error)) from error
+                fail(str(error))
             except BrokenPipeError:
                 raise  # Click leaves quietly when a reader such as `head` has had enough
             except OSError as error:
                 where = f"{error.filename}: " if error.filename else ""
-                raise Failure(f"{where}{error.strerror or error}") from error
+                fail(f"{where}{error.strerror or error}")
+            except MemoryError:
+                fail("out of memory")
             except KeyboardInterrupt:
-                raise Failure("interrupted", 130) from None
+                fail("interrupted", 130)
 
 
 def say(text: str) -> None:

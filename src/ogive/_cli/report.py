@@ -53,8 +53,9 @@ def histograms(sketch: Sketch) -> tuple[NDArray[np.float64], NDArray[np.float64]
     """Evenly spaced edges over each column's body, and the shares of weight between them."""
     low, high = np.nan_to_num(body(sketch))
     steps = np.linspace(0, 1, N_BARS + 1)[:, None]
-    edges = np.maximum.accumulate(np.clip(low * (1 - steps) + high * steps, low, high))
-    points = np.concatenate([np.nextafter(edges[:1], -np.inf), edges[1:]])
+    with np.errstate(over="ignore"):  # at the ends of float64
+        edges = np.maximum.accumulate(np.clip(low * (1 - steps) + high * steps, low, high))
+        points = np.concatenate([np.nextafter(edges[:1], -np.inf), edges[1:]])
     return edges, np.nan_to_num(np.diff(sketch.rank(points), axis=0))
 
 

@@ -36,19 +36,19 @@ def note(message: str) -> None:
 
 
 @contextmanager
-def progress_bar(title: str) -> Iterator[Callable[[float, int], None]]:
-    """Yield a function of the share done and the rows read. Only a terminal is drawn on."""
+def progress_bar(title: str, unit: str = "row") -> Iterator[Callable[[float, int], None]]:
+    """Yield a function of the share done and the units done. Only a terminal is drawn on."""
     console = Console(stderr=True)
     with Progress(
         TextColumn(title, markup=False),
         BarColumn(),
         TaskProgressColumn(),
-        TextColumn("{task.fields[rows]:,} rows"),
+        TextColumn("{task.fields[count]}"),
         TimeRemainingColumn(),
         console=console,
         transient=True,
         redirect_stdout=False,
         disable=not console.is_terminal,
     ) as progress:
-        task = progress.add_task(title, total=1, rows=0)
-        yield lambda share, rows: progress.update(task, completed=share, rows=rows)
+        task = progress.add_task(title, total=1, count="")
+        yield lambda share, count: progress.update(task, completed=share, count=plural(count, unit))

@@ -137,19 +137,13 @@ class Dataset:
     def weights(self, batch: Batch, name: str | None) -> NDArray[np.float64] | None:
         if name is None:
             return None
-        weights = self.complete_column(batch, name, "weight")
-        if (weights < 0).any():
-            index = int(np.argmax(weights < 0))
-            raise ValueError(f"{batch.place(name, index)}: the weight {weights[index]} is negative")
+        weights = np.asarray(to_numbers(batch, name, self.dialect).cast(pa.float64(), safe=False))
+        for index in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
+            value = "missing" if np.isnan(weights[index]) else weights[index]
+            raise ValueError(
+                f"{batch.place(name, index)}: the weight is {value}, not a finite number >= 0"
+            )
         return weights
-
-    def complete_column(self, batch: Batch, name: str, role: str) -> NDArray[np.float64]:
-        """A column that needs a finite number in every row."""
-        values = np.asarray(to_numbers(batch, name, self.dialect).cast(pa.float64(), safe=False))
-        if not np.isfinite(values).all():
-            index = int(np.argmin(np.isfinite(values)))
-            raise ValueError(f"{batch.place(name, index)}: the {role} is missing or infinite")
-        return values
 
 
 def _one_ahead(batches: Iterator[tuple[Batch, float]]) -> Iterator[tuple[Batch, float]]:

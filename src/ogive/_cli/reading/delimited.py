@@ -107,7 +107,7 @@ class CsvSource(Source):
             except (pa.ArrowInvalid, UnicodeError) as error:
                 if ragged:
                     raise self._ragged(ragged[0]) from None
-                if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+                if isinstance(error, UnicodeError) or re.search("invalid UTF8|\ufffd", str(error)):
                     raise not_text(self.path, self.dialect) from None
                 if "straddl" in str(error):
                     raise ValueError(

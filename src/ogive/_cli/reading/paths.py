@@ -38,6 +38,11 @@ def find_files(names: Iterable[str]) -> list[Path]:
             if not file.is_file():
                 raise ValueError(f"{file}: not a regular file; save a pipe's data to a file first")
             found.setdefault(file.resolve(), file)
+    keys = {
+        part.split("=")[0] for file in found.values() for part in file.parent.parts if "=" in part
+    }
+    for key in sorted(keys):
+        note(f"Folder names like '{key}=...' are not read as a column")
     return list(found.values())
 
 

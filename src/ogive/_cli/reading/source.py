@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +24,11 @@ class Batch:
     row_numbers: range | NDArray[np.int64]  # counted from 1, as an editor shows them
     position: int  # the number of the last row read, where a later run picks up
     share: float  # of the file, read so far
+
+    def filter(self, keep: NDArray[np.bool_]) -> Self:
+        return replace(
+            self, cells=self.cells.filter(keep), row_numbers=np.asarray(self.row_numbers)[keep]
+        )
 
     def place(self, column: str, index: int) -> str:
         return f"{self.source.path}, row {self.row_numbers[index]}, column {column!r}"

@@ -1,0 +1,218 @@
+import bz2
+import gzip
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ogive
+
+CLEAN = "city,price,größe\nKöln,1234.5,1\nOslo,,2\nRom,-0.25,3000\n"
+EXPECTED = {"price": ([-0.25, 1234.5], 1), "größe": ([1, 2, 3000], 0)}
+
+
+def contents(path="out"):
+    """Each column's values and missing count, from a sketch small enough to be exact."""
+    sketch = ogive.load(path)
+    return {
+        name: (sketch.quantile((np.arange(count) + 0.5) / count)[:, index].tolist(), missing)
+        for index, (name, count, missing) in enumerate(
+            zip(sketch.columns, sketch.count, sketch.missing, strict=True)
+        )
+    }
+
+
+def write(text, name="in.csv"):
+    Path(name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return name
+
+
+EUROPEAN = "city;price;größe\nKöln;1.234,5;1\nOslo;;2\nRom;-0,25;3.000\n"
+SAME = {
+    "clean": (CLEAN,),
+    "semicolons": (CLEAN.replace(",", ";"),),
+    "tabs": (CLEAN.replace(",", "\t"),),
+    "bars": (CLEAN.replace(",", "|"),),
+    "byte-order mark": ("\ufeff" + CLEAN,),
+    "crlf": (CLEAN.replace("\n", "\r\n"),),
+    "cr": (CLEAN.replace("\n", "\r"),),
+    "mixed line ends": (CLEAN.replace("\n", "\r\n", 2),),
+    "no last line end": (CLEAN.strip(),),
+    "blank rows": ("\n,,\n" + CLEAN.replace("\nO", "\n\n  \n,,\n,\nO") + "\n\n",),
+    "spaces": (CLEAN.replace(",", " , "),),
+    "quoted": ("\n".join('"' + row.replace(",", '","') + '"' for row in CLEAN.split()),),
+    "line break in text": (CLEAN.replace("Oslo", '"Os,\nlo"'),),
+    "row like a comment": (CLEAN.replace("Köln", "#1"),),
+    "title": ("Prices\n\n" + CLEAN,),
+    "padded title": ("Prices,,\n,,\n" + CLEAN,),
+    "title and semicolons": ("Prices, in euros\n" + CLEAN.replace(",", ";"),),
+    "skip": ("Made on,2024\n" + CLEAN, "--skip", "1"),
+    "minus sign": (CLEAN.replace("-", "\u2212"),),
+    "european": (EUROPEAN, "--decimal", ",", "--thousands", "."),
+    "thousands": (CLEAN.replace("1234.5", '"1,234.5"'), "--thousands", ","),
+    "hard spaces": (CLEAN.replace("3000", "3\u00a0000"), "--thousands", " "),
+    "own word": (CLEAN.replace(",,", ",Unknown,"), "--na", "unknown"),
+    "sentinel": (CLEAN.replace(",,", ",-999,"), "--na", "-999"),
+    "utf-16": (CLEAN.encode("utf-16"), "--encoding", "utf-16"),
+    "cp1252": (CLEAN.encode("cp1252"), "--encoding", "cp1252"),
+    **{word: (CLEAN.replace(",,", f",{word},"),) for word in ("NA", "n/a", "null", "NaN", "#N/A")},
+}
+
+
+@pytest.mark.parametrize("case", SAME)
+def test_other_spellings_give_the_clean_result(shell, case):
+    text, *options = SAME[case]
+    result = shell("sketch", write(text), "-o", "out", *options)
+    assert contents() == EXPECTED
+    assert "Skipped column 'city': text, such as" in result.stderr
+
+
+REFUSED = {
+    "decimal commas": ("a;b\n1;2\n3;4,5\n", "row 3, column 'b': '4,5'", "--decimal , reads it"),
+    "one column of them": ("a\n1,5\n2,5\n", "row 2, column 'a': '1,5'", "--decimal ,"),
+    "two readings": ('a,b\n"1,234",1\n', "--decimal , reads it as 1.234", "--thousands , reads"),
+    "both marks": (EUROPEAN, "'1.234,5'", "--decimal , --thousands ."),
+    "stray word": ("a,b\n1,2\n\n \noops,3\n4,5\n", "row 5, column 'a': 'oops'", "--na oops"),
+    "second header": ("x,y\na,b\n1,2\n", "row 2", "--skip 1"),
+    "no header": ("1,2\n3,4\n", "row 1", "--no-header"),
+    "short row": ("a,b,c\n1,2,3\n4,5\n", "row 3: '4,5' has 2 cells, not 3"),
+    "long rows": ("a,b\n1,2\n4,5,6\n6,7,8\n1,1,1\n", "row 3: '4,5,6' has 3 cells"),
+    "same name twice": ("a,a\n1,2\n", "2 columns are named 'a'"),
+    "only text": ("a,b\nx,y\n", "no numeric columns"),
+    "empty": ("", "empty"),
+    "utf-16": (CLEAN.encode("utf-16"), "--encoding"),
+    "late cp1252": (b"a,b\n" + b"1,x\n" * 9000 + b"1,\xe9\n", "--encoding"),
+    "late cp1252, ragged": (b"a,b\n" + b"1,x\n" * 9000 + b"1,\xe9,3\n", "--encoding"),
+    "broken parquet": (b"PAR1" + bytes(50), "cannot be read"),
+}
+
+
+@pytest.mark.parametrize("case", REFUSED)
+def test_doubtful_files_are_refused_with_the_remedy(shell, case):
+    text, *parts = REFUSED[case]
+    line = shell.refuses("sketch", write(text), "-o", "out")
+    assert all(part in line for part in ["in.csv", *parts]), line
+    assert [path.name for path in Path().iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize(("cell", "option"), [('"1,5"', "--thousands"), ("1.5", "--decimal")])
+def test_an_option_never_bends_a_cell_that_contradicts_it(shell, cell, option):
+    assert "row 2" in shell.refuses("sketch", write(f"a,b\n{cell},1\n"), "-o", "out", option, ",")
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("a;b\n1.234;5\n", "--decimal , --thousands ."),
+        ('a,b\n1,"open\n2,x\n3,y\n', "row 2: the last cell holds lines"),
+        ("k,a\nx,1\ny,2\nTotal,3\n", "row 4: 'Total' is counted as data"),
+        (f"a,b\n{2**60 + 1},1\n", "column 'a': float64 rounds"),
+        ("a,b\n1e999,1\n", "column 'a': float64 rounds"),
+        ("a,b\n1,2\n,\n", "1 blank row"),
+        ("a,b\n$1,2\n", "Skipped column 'a': text, such as '$1'"),
+    ],
+)
+def test_nothing_is_lost_silently(shell, text, warning):
+    assert warning in shell("sketch", write(text), "-o", "out").stderr
+
+
+def test_header_options_blank_rows_and_truth_words(shell):
+    shell("sketch", write("1,true\n,\n3,FALSE\n"), "-o", "out", "--no-header", "--keep-blank-rows")
+    assert contents() == {"column1": ([1, 3], 1), "column2": ([0, 1], 1)}
+    shell("sketch", write("2023,2024\n3,4\n"), "-o", "out", "--header")
+    assert contents() == {"2023": ([3], 0), "2024": ([4], 0)}
+
+
+def test_late_fractions_and_columns_that_begin_empty(shell, small_batches):
+    text = "whole,late\n" + "1,\n" * 30_000 + "0.4,0.1\n1.6,2.5\n"
+    shell("sketch", write(text), "-o", "out")
+    assert contents() == {"whole": ([0.4, *[1] * 30_000, 1.6], 0), "late": ([0.1, 2.5], 30_000)}
+
+
+def test_text_that_begins_late(shell, small_batches):
+    result = shell("sketch", write("a,b\n" + "1,\n" * 3000 + "2,hello\n"), "-o", "out")
+    assert "Skipped column 'b': text, such as 'hello'" in result.stderr
+    write("a,b\n" + "1,\n \n" * 15_000 + "2,hello\n")
+    line = shell.refuses("sketch", "in.csv", "-o", "out")
+    assert "row 30002, column 'b'" in line
+    assert "--exclude b" in line
+
+
+def test_every_float_survives_as_text(shell):
+    values = np.random.default_rng(0).normal(size=500) * 10.0 ** np.arange(-320, 180)
+    shell("sketch", write("x\n" + "\n".join(map(repr, values.tolist()))), "-o", "out")
+    assert contents()["x"][0] == sorted(values)
+
+
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("in.csv.gz", gzip.compress),
+        ("IN.CSV.BZ2", bz2.compress),
+        ("in.csv.zst", lambda data: pa.compress(data, "zstd", asbytes=True)),
+    ],
+)
+def test_compressed_files_and_their_truncation(shell, name, pack):
+    shell("sketch", write(pack(CLEAN.encode()), name), "-o", "out")
+    assert contents() == EXPECTED
+    packed = pack("".join(["x\n", *(f"{row}\n" for row in range(50_000))]).encode())
+    assert name in shell.refuses("sketch", write(packed[:-20], name), "-o", "out")
+
+
+def test_parquet_types(shell):
+    columns = {
+        "int": pa.array([7, None], pa.int8()),
+        "bool": [True, False],
+        "half": np.float16([0.5, 2]),
+        "decimal": [Decimal("0.30"), Decimal("1.10")],
+        "nulls": [None, None],
+        "digits": ["1.5", "NA"],
+        "category": pa.array(["x", "y"]).dictionary_encode(),
+        "day": pa.array([1, 2], pa.date32()),
+        "list": [[1], [2]],
+        "point": [{"x": 1}, {"x": 2}],
+        "point.x": [8, 9],
+    }
+    pq.write_table(pa.table(columns), "in.parquet")
+    notes = shell("sketch", "in.parquet", "-o", "out").stderr
+    assert contents() == {
+        "int": ([7], 1),
+        "bool": ([0, 1], 0),
+        "half": ([0.5, 2], 0),
+        "decimal": ([0.3, 1.1], 0),
+        "nulls": ([], 2),
+        "digits": ([1.5], 1),
+        "point.x": ([8, 9], 0),
+    }
+    assert all(f"Skipped column '{name}'" in notes for name in ("category", "day", "list", "point"))
+    assert "date32" in shell.refuses("sketch", "in.parquet", "-o", "out", "--columns", "day")
+
+
+def test_folders_and_globs_give_each_file_once(shell):
+    Path("data/deep").mkdir(parents=True)
+    write("a,b\n1,2\n", "data/one[1]'; --.csv")
+    write("b,c,a\n4,0,3\n", "data/deep/two.csv")
+    write("a,b\n", "data/no rows.csv")
+    write("hello", "data/notes.md")
+    pq.write_table(pa.table({"a": [5], "b": [6]}), "data/three.parquet")
+    notes = shell("sketch", "data/one[1]'; --.csv", "data", "data/**/*.csv", "-o", "out").stderr
+    assert contents() == {"a": ([1, 3, 5], 0), "b": ([2, 4, 6], 0)}
+    assert "Skipped column 'c'" in notes
+    assert "notes.md" in notes
+    assert "no column 'c'" in shell.refuses("sketch", "data", "-o", "out")
+
+
+def test_names_stay_text(shell):
+    names = ['x"; DROP TABLE t; --', "[red]$\\oops$", "\x1b[2Jwiped", "温度", "a,b"]
+    pq.write_table(pa.table({name: [1.0, 2.0] for name in names}), "in.parquet")
+    shell("sketch", "in.parquet", "-o", "out")
+    assert ogive.load("out").columns == names
+    table = shell("show", "out", "--plot", "out.svg").stdout
+    assert all(name.replace("\x1b", "\\x1b") in table for name in names)
+    assert names[1] in Path("out.svg").read_text("utf-8")
+    shell("sketch", "in.parquet", "-o", "out", "--columns", "a,b", "--columns", "温度")
+    assert ogive.load("out").columns == ["a,b", "温度"]
+    assert "\\x1b[2J" in shell.refuses("sketch", "\x1b[2J.csv", "-o", "out")
