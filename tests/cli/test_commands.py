@@ -169,5 +169,6 @@ def test_the_examples_in_the_manual(tmp_path):
             stderr=subprocess.STDOUT,
             encoding="utf-8",
         )
-        assert result.stdout == shown, command
-        assert (result.returncode != 0) == shown.startswith("Error"), command
+        pattern = ".*".join(map(re.escape, shown.split("...")))
+        assert re.fullmatch(pattern, result.stdout), result.stdout
+        assert (result.returncode != 0) == ("Error: " in shown), command

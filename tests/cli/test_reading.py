@@ -111,6 +111,7 @@ def test_an_option_never_bends_a_cell_that_contradicts_it(shell, cell, option):
         ("k,a\nx,1\ny,2\nTotal,3\n", "row 4: 'Total' is counted as data"),
         (f"a,b\n{2**60 + 1},1\n", "column 'a': float64 rounds"),
         ("a,b\n1e999,1\n", "column 'a': float64 rounds"),
+        ("a,b\n?,1\n?,2\n3,4\n", "if that means missing, pass --na '?'"),
         ("a,b\n1,2\n,\n", "1 blank row"),
         ("a,b\n$1,2\n", "Skipped column 'a': text, such as '$1'"),
     ],

@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import click
+import pyarrow as pa
 
 from ogive import __version__
+from ogive._boosting.booster import Booster
 from ogive._cli import options, report
+from ogive._cli.learning import Examples, predict_files, train_model
 from ogive._cli.reading.dataset import Dataset
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.paths import find_files
@@ -18,7 +21,7 @@ from ogive._cli.rewriting import bucketize_files
 from ogive._cli.saved import column_names, load, load_bins
 from ogive._cli.sketching import Request, merge_sketches, sketch_files
 from ogive._cli.terminal import note, printable
-from ogive._cli.writing import check_output
+from ogive._cli.writing import check_output, partial_path
 from ogive._files import replacing
 from ogive._sketch import Sketch
 
@@ -48,7 +51,7 @@ class Commands(click.Group):
                 return super().invoke(context)
             except click.UsageError as error:
                 fail(error.format_message(), error.exit_code)
-            except ValueError as error:
+            except (ValueError, pa.ArrowException) as error:
                 fail(str(error))
             except BrokenPipeError:
                 raise  # Click leaves quietly when a reader such as `head` has had enough
@@ -187,3 +190,89 @@ def bucketize(
     edges = load_bins(path, max_bins)
     dataset = Dataset(paths, Dialect(**reading))
     bucketize_files(dataset, edges, column_names(edges.columns, path), output)
+
+
+@ogive.command()
+@options.files
+@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
+@click.option("-o", "--output", type=options.OUTPUT, required=True, help="The model to write.")
+@click.option(
+    "--objective",
+    type=click.Choice(["squared_error", "logistic", "softmax"]),
+    default="squared_error",
+    show_default=True,
+    help="For a number, two classes, or more.",
+)
+@options.columns
+@options.exclude
+@options.weight
+@click.option("--drop-missing-target", is_flag=True, help="Leave out rows without a target.")
+@click.option("--n-trees", default=100, show_default=True, help="Rounds of boosting.")
+@click.option("--learning-rate", default=0.1, show_default=True, help="Scales each tree.")
+@click.option("--max-depth", default=6, show_default=True, help="The most levels in a tree.")
+@options.max_bins(255, "The most bins per column.")
+@click.option("--l1", default=0.0, show_default=True, help="Penalty on leaf values.")
+@click.option("--l2", default=1.0, show_default=True, help="Penalty on their squares.")
+@click.option("--min-child-weight", default=1.0, show_default=True, help="Least hessian in a leaf.")
+@click.option("--resume", is_flag=True, help="Finish a stopped run.")
+@click.option(
+    "--cache-dir",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Where the binned rows are kept meanwhile.  [default: the temporary folder]",
+)
+@click.option("--export-xgboost", type=options.OUTPUT, help="Also write a JSON model for XGBoost.")
+@options.reading
+def train(
+    files: tuple[str, ...],
+    target: str,
+    output: Path,
+    columns: tuple[str, ...],
+    exclude: tuple[str, ...],
+    weight: str | None,
+    drop_missing_target: bool,
+    resume: bool,
+    cache_dir: Path | None,
+    export_xgboost: Path | None,
+    reading: dict[str, Any],
+    **settings: Any,
+) -> None:
+    """Fit boosted trees to FILES, without holding them in memory."""
+    model = Booster(**settings)
+    paths = find_files(files)
+    check_output(output, paths)
+    check_output(export_xgboost, paths)
+    if export_xgboost is not None and export_xgboost.resolve() == output.resolve():
+        raise ValueError("--export-xgboost and --output name the same file")
+    partial = partial_path(output, resume)
+    dataset = Dataset(paths, Dialect(**reading))
+    dataset.require(reserved := [target] if weight is None else [target, weight])
+    features = dataset.choose_columns(columns, exclude, reserved)
+    if target in features:
+        raise ValueError(f"--columns includes the target {target!r}")
+    examples = Examples(dataset, features, target, weight, drop_missing_target)
+    say(printable(train_model(model, examples, output, partial, cache_dir)))
+    if export_xgboost is not None:
+        model.export_xgboost(export_xgboost)
+
+
+@ogive.command()
+@options.files
+@click.option("--model", "path", type=options.INPUT, required=True, help="From `ogive train`.")
+@click.option("--keep", multiple=True, metavar="A,B", help="Copy these columns, such as an id.")
+@click.option("--raw", is_flag=True, help="Give scores in place of probabilities.")
+@options.table_output
+@options.reading
+def predict(
+    files: tuple[str, ...],
+    path: Path,
+    keep: tuple[str, ...],
+    raw: bool,
+    output: Path | None,
+    reading: dict[str, Any],
+) -> None:
+    """Predict each row of FILES, in order."""
+    paths = find_files(files)
+    check_output(output, [*paths, path])
+    model = load(path, Booster)
+    dataset = Dataset(paths, Dialect(**reading))
+    predict_files(dataset, model, column_names(model.columns, path), keep, raw, output)

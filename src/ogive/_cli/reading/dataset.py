@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ogive._cli.reading.delimited import CsvSource
 from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.numbers import first_word, is_number, is_text, tidy, to_numbers
+from ogive._cli.reading.numbers import is_number, is_text, tidy, to_numbers, why_not_numeric
 from ogive._cli.reading.parquet import ParquetSource
 from ogive._cli.reading.paths import PARQUET
 from ogive._cli.reading.source import Batch, Source
@@ -58,7 +58,7 @@ class Dataset:
     ) -> list[str]:
         """The columns wanted, or else the first file's numeric ones, listing the others."""
         first = self.sources[0]
-        present = first.schema.names
+        present = dict.fromkeys(first.schema.names)
         excluded = split_names(excluded, present)
         require_columns(first, [*excluded, *reserved])
         if wanted:
@@ -88,11 +88,11 @@ class Dataset:
     def text_columns(self, names: Sequence[str]) -> dict[str, str]:
         """Which of these columns are not numeric, and how one can tell."""
         found: dict[str, str] = {}
-        undecided = []
+        undecided = set()
         for name in names:
             kind = self.sources[0].schema.field(name).type
             if is_text(kind):
-                undecided.append(name)
+                undecided.add(name)
             elif not is_number(kind):
                 found[name] = f"its type is {kind}"
         if not undecided:
@@ -100,16 +100,16 @@ class Dataset:
         batches = (
             batch
             for source in self.sources
-            for batch in source.batches([name for name in undecided if name in source.schema.names])
+            for batch in source.batches(list(undecided.intersection(source.schema.names)))
         )
         for batch in islice(batches, SURVEY_BATCHES):
-            for name in set(undecided).intersection(batch.cells.schema.names):
+            for name in undecided.intersection(batch.cells.schema.names):
                 cells = tidy(batch.cells.column(name), self.dialect).drop_null()
                 if len(cells):
                     undecided.remove(name)
-                    sample = cells.take(np.arange(0, len(cells), len(cells) // SURVEY_CELLS + 1))
-                    if (word := first_word(sample, self.dialect)) is not None:
-                        found[name] = f"text, such as {shorten(word)!r}"
+                    sample = cells[:: len(cells) // SURVEY_CELLS + 1]
+                    if (reason := why_not_numeric(sample)) is not None:
+                        found[name] = reason
             if not undecided:
                 break
         return found

@@ -75,7 +75,7 @@ class CsvSource(Source):
             dropped.append(row.number)
             return "skip"
 
-        last = self.layout.lines_before_data
+        last, length = self.layout.lines_before_data, 0
         with naming(self.path):
             # Not closed here: Arrow reads ahead in the background, and closes it when done.
             file = pa.OSFile(os.fspath(self.path))
@@ -103,7 +103,11 @@ class CsvSource(Source):
                         rows = rows[~np.isin(rows, dropped)][: cells.num_rows]
                         last = int(rows[-1])
                         dropped[:] = [number for number in dropped if number > last]
-                        yield cells, rows, os.lseek(file.fileno(), 0, os.SEEK_CUR) / size
+                        # Arrow reads far ahead, so prefer the cells' own length, where a
+                        # 4-byte offset stands for each delimiter.
+                        length += cells.nbytes - 3 * cells.num_rows * cells.num_columns
+                        fetched = os.lseek(file.fileno(), 0, os.SEEK_CUR)
+                        yield cells, rows, min(length, fetched) / size
             except (pa.ArrowInvalid, UnicodeError) as error:
                 if ragged:
                     raise self._ragged(ragged[0]) from None
@@ -136,6 +140,9 @@ class CsvSource(Source):
 
     def _check_quotes(self, cells: pa.RecordBatch, rows: NDArray[np.int64]) -> None:
         """A quote left open in the last column swallows rows without making any row ragged."""
+        characters = np.frombuffer(cells.columns[-1].buffers()[2], np.uint8)
+        if not ((characters == ord("\n")) | (characters == ord("\r"))).any():
+            return
         delimiter = f"\\x{ord(self.layout.delimiter):02x}"
         row_inside = rf"[\r\n]([^\r\n{delimiter}]*{delimiter}){{{min(cells.num_columns - 1, 99)}}}"
         index = pc.index(pc.match_substring_regex(cells.columns[-1], row_inside), True).as_py()

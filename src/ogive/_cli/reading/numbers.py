@@ -63,14 +63,18 @@ def tidy(cells: pa.Array, dialect: Dialect) -> pa.Array:
     return pc.if_else(missing, None, text)
 
 
-def first_word(cells: pa.Array, dialect: Dialect) -> str | None:
-    """A cell that shows a column to be text, if fewer than half of its cells are numbers."""
-    text = tidy(cells, dialect).drop_null()
+def why_not_numeric(text: pa.Array) -> str | None:
+    """Show a column to be text, if fewer than half of its tidied cells are numbers."""
+    with suppress(pa.ArrowInvalid):
+        text.cast(pa.float64())
+        return None
     lower = pc.utf8_lower(text)
     words = text.filter(pc.invert(pc.match_substring_regex(lower, ANY_NOTATION)))
     if 2 * len(words) <= len(text) or _is_truth(lower):
         return None
-    return str(words[0].as_py())
+    word = shorten(words[0].as_py())
+    remedy = f"; if that means missing, pass --na {shlex.quote(word)}"
+    return f"text, such as {word!r}{remedy if len(words) < len(text) else ''}"
 
 
 def to_numbers(batch: Batch, name: str, dialect: Dialect) -> pa.Array:
@@ -91,12 +95,16 @@ def _parse(cells: pa.Array, batch: Batch, name: str, dialect: Dialect) -> pa.Arr
     numbers = None
     if dialect.decimal != "," and not dialect.na:
         with suppress(pa.ArrowInvalid):  # most columns need no tidying
-            common_gaps = pc.is_in(cells, pa.array(["", "NA"]))
-            numbers = pc.if_else(common_gaps, None, cells).cast(pa.float64())
+            numbers = _without_gaps(cells).cast(pa.float64())
     if numbers is None:
         numbers = _plain_notation(cells, batch, name, dialect).cast(pa.float64())
     _check_rounding(cells, numbers, batch, name)
     return numbers
+
+
+def _without_gaps(cells: pa.Array) -> pa.Array:
+    gaps = pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA"))
+    return pc.if_else(gaps, None, cells) if gaps.true_count else cells
 
 
 def _plain_notation(cells: pa.Array, batch: Batch, name: str, dialect: Dialect) -> pa.Array:

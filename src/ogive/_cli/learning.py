@@ -1,0 +1,149 @@
+"""`ogive train` and `ogive predict`."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ogive._boosting.booster import Booster
+from ogive._boosting.settings import MAX_CLASSES
+from ogive._cli.reading.dataset import Dataset, no_rows, split_names
+from ogive._cli.reading.numbers import tidy, to_numbers
+from ogive._cli.reading.source import Batch
+from ogive._cli.rewriting import rewrite
+from ogive._cli.terminal import note, plural, progress_bar, shorten
+from ogive._cli.writing import write_tables
+
+CLASSES = "classes"  # the key in a model's metadata of what each class number stands for
+
+
+@dataclass
+class Examples:
+    """Files as the batches of `Booster.fit_stream`."""
+
+    dataset: Dataset
+    features: list[str]
+    target: str
+    weight: str | None
+    drop_missing_target: bool
+    classes: pa.Array | None = None
+    has_names: bool = False
+    n_rows: int = 0
+    n_dropped: int = 0
+
+    def find_classes(self, objective: str) -> list[Any]:
+        """Read the target once. Its distinct values, sorted, are the classes."""
+        self.has_names = bool(self.dataset.text_columns([self.target]))
+        most = 2 if objective == "logistic" else MAX_CLASSES
+        found: set[Any] = set()
+        with progress_bar("Finding classes") as show:
+            rows = 0
+            for batch, share in self.dataset.batches([self.target]):
+                found.update(self._targets(batch).drop_null().unique().to_pylist())
+                show(share, rows := rows + batch.cells.num_rows)
+                if len(found) > most:
+                    break
+        classes = sorted(found)
+        if not 2 <= len(classes) <= most:
+            count = f"more than {most}" if len(classes) > most else len(classes)
+            raise ValueError(
+                f"--objective {objective} does not fit column {self.target!r}, "
+                f"whose distinct values number {count}: {shorten(str(classes), 60)}"
+            )
+        self.classes = pa.array(classes)
+        whole = not self.has_names and all(each % 1 == 0 and abs(each) < 2**53 for each in classes)
+        return [int(each) for each in classes] if whole else classes
+
+    def _targets(self, batch: Batch) -> pa.Array:
+        """Names or numbers, and null where missing."""
+        if self.has_names:
+            return tidy(batch.cells.column(self.target), self.dataset.dialect)
+        values = to_numbers(batch, self.target, self.dataset.dialect).cast(pa.float64(), safe=False)
+        return pc.if_else(pc.is_finite(values), pc.add(values, 0.0), None)  # -0.0 + 0.0 is 0.0
+
+    def __call__(self) -> Iterator[tuple[pa.Table, NDArray[Any], NDArray[np.float64] | None]]:
+        needed = [*self.features, self.target, *([] if self.weight is None else [self.weight])]
+        self.n_rows = self.n_dropped = 0
+        with progress_bar("Reading") as show:
+            for batch, share in self.dataset.batches(needed):
+                targets = self._targets(batch)
+                known = np.asarray(targets.is_valid())
+                if targets.null_count:
+                    if not self.drop_missing_target:
+                        raise ValueError(
+                            f"{batch.place(self.target, int(known.argmin()))}: the target is "
+                            "missing or infinite; --drop-missing-target leaves such rows out"
+                        )
+                    self.n_dropped += targets.null_count
+                    batch, targets = batch.filter(known), targets.drop_null()
+                if self.classes is not None:
+                    targets = pc.index_in(targets, self.classes)
+                self.n_rows += len(targets)
+                features = self.dataset.numbers(batch, self.features)
+                yield features, np.asarray(targets), self.dataset.weights(batch, self.weight)
+                show(share, self.n_rows)
+
+
+def train_model(
+    model: Booster, examples: Examples, output: Path, partial: Path, cache_dir: Path | None
+) -> str:
+    if model.objective != "squared_error":
+        model.metadata[CLASSES] = examples.find_classes(model.objective)
+    elif text := examples.dataset.text_columns([examples.target]):
+        raise ValueError(
+            f"the target {examples.target!r} is not numeric ({text[examples.target]}); "
+            "for classes, pass --objective logistic or --objective softmax"
+        )
+    with ExitStack() as stack:
+        start_bar = cache(lambda: stack.enter_context(progress_bar("Training", "round")))
+        model.fit_stream(
+            examples,
+            checkpoint=partial,
+            cache_dir=cache_dir,
+            callback=lambda done: start_bar()(done.round / done.n_rounds, done.round),
+        )
+    model.save(output)
+    partial.unlink()
+    if examples.n_dropped:
+        note(f"Left out {plural(examples.n_dropped, 'row')} without a target")
+    leaders = sorted(model.importances.items(), key=lambda item: -item[1])[:5]
+    return (
+        f"{output}: {plural(model.n_rounds, 'round')} on {plural(examples.n_rows, 'row')}, "
+        f"training loss {model.history['train'][-1]:.6g}; most gain from "
+        + ", ".join(f"{name} ({share:.0%})" for name, share in leaders)
+    )
+
+
+def predict_files(
+    dataset: Dataset,
+    model: Booster,
+    features: list[str],
+    keep: Sequence[str],
+    raw: bool,
+    output: Path | None,
+) -> None:
+    classes = model.metadata.get(CLASSES) or list(range(model.n_classes or 0))
+
+    def predictions(numbers: pa.Table) -> dict[str, pa.Array]:
+        scores = model.predict(numbers, raw=raw)
+        if model.objective == "squared_error":
+            return {"prediction": pa.array(scores)}
+        if scores.ndim == 1:
+            best, scores = (scores > (0 if raw else 0.5)).astype(np.intp), scores[:, None]
+        else:
+            best = scores.argmax(axis=1)
+        names = [f"{'score' if raw else 'probability'}_{each}" for each in classes]
+        columns = zip(names[-scores.shape[1] :], map(pa.array, scores.T), strict=True)
+        return {"prediction": pa.array(classes).take(best), **dict(columns)}
+
+    kept = split_names(keep, dataset.sources[0].schema.names)
+    if clashes := sorted(predictions(no_rows(features)).keys() & kept):
+        raise ValueError(f"--keep {clashes[0]!r} clashes with a column of the result; rename it")
+    write_tables(rewrite(dataset, features, predictions, kept, "Predicting"), output)

@@ -1,0 +1,120 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import xgboost
+
+import ogive
+from ogive._boosting.grower import Grower
+
+QUICK = "--n-trees", 12, "--learning-rate", 0.5, "--max-depth", 3
+
+
+@pytest.fixture
+def frame(shell, small_batches):
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.normal(size=(600, 2)).round(2), columns=["a", "b"])
+    frame["y"] = 3 * frame.a + (frame.b > 0)
+    frame["w"] = random.integers(0, 4, 600)
+    frame["size"] = np.select([frame.a < -0.5, frame.a < 0.5], ["small", "medium"], "large")
+    frame["sign"] = np.where(frame.b > 0, 1, -1)
+    frame["id"] = [f"r{row}" for row in range(600)]
+    frame.to_csv("in.csv", index=False)
+    return frame
+
+
+def train(shell, target, *options):
+    return shell.run(
+        "train", "in.csv", "--target", target, "--columns", "a,b", "-o", "m", *QUICK, *options
+    )
+
+
+def predict(shell, *options):
+    return pd.read_csv(io.StringIO(shell("predict", "in.csv", "--model", "m", *options).stdout))
+
+
+def test_regression_agrees_with_the_library_and_with_xgboost(shell, frame):
+    result = train(shell, "y", "--weight", "w", "--export-xgboost", "m.json")
+    assert result.stdout.startswith("m: 12 rounds on 600 rows")
+    X = frame[["a", "b"]]
+    model = ogive.Booster(n_trees=12, learning_rate=0.5, max_depth=3).fit(X, frame.y, frame.w)
+    frame[["id", "b", "a"]].to_csv("in.csv", index=False)
+    predicted = predict(shell, "--keep", "id")
+    assert predicted.columns.tolist() == ["id", "prediction"]
+    assert predicted.id.tolist() == frame.id.tolist()
+    np.testing.assert_allclose(predicted.prediction, model.predict(X), atol=1e-6)
+    narrow = X.astype(np.float32)
+    exported = xgboost.Booster(model_file="m.json").predict(xgboost.DMatrix(narrow))
+    np.testing.assert_allclose(exported, model.predict(narrow), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("target", "objective", "classes"),
+    [("size", "softmax", ["large", "medium", "small"]), ("sign", "logistic", [1])],
+)
+def test_classes_come_back_as_they_were_written(shell, frame, target, objective, classes):
+    assert train(shell, target, "--objective", objective).exit_code == 0
+    predicted, raw = predict(shell), predict(shell, "--raw")
+    assert predicted.columns.tolist() == ["prediction", *(f"probability_{c}" for c in classes)]
+    assert raw.columns.tolist() == ["prediction", *(f"score_{each}" for each in classes)]
+    assert predicted.prediction.tolist() == raw.prediction.tolist() == frame[target].tolist()
+    for each in classes:
+        assert ((predicted[f"probability_{each}"] > 0.5) == (frame[target] == each)).all()
+
+
+def test_rows_without_a_target(shell, frame):
+    frame.loc[[400, 500], ["y", "w"]] = np.nan
+    frame.to_csv("in.csv", index=False)
+    assert "row 402, column 'y'" in train(shell, "y").stderr
+    result = train(shell, "y", "--drop-missing-target", "--weight", "w")
+    assert "on 598 rows" in result.stdout
+    assert "Left out 2 rows" in result.stderr
+    assert len(predict(shell)) == 600
+
+
+def test_an_interrupted_run_resumes_to_the_same_model(shell, frame, monkeypatch):
+    train(shell, "size", "--objective", "softmax")
+    whole = Path("m").read_bytes()
+    Path("m").unlink()
+    grow, calls = Grower.grow, []
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 16:
+            raise KeyboardInterrupt
+        return grow(*arguments)
+
+    monkeypatch.setattr(Grower, "grow", interrupted)
+    assert train(shell, "size", "--objective", "softmax").exit_code == 130
+    assert not Path("m").exists()
+    assert "--resume" in train(shell, "size", "--objective", "softmax").stderr
+    train(shell, "size", "--objective", "softmax", "--resume")
+    assert len(calls) == 3 * 12 + 1
+    assert Path("m").read_bytes() == whole
+    assert not Path("m.partial").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--target size", "--objective softmax"),
+        ("--target size --objective logistic", "more than 2"),
+        ("--target why", "no column 'why'"),
+        ("--target y --columns a,y", "includes the target"),
+        ("--target y --weight sign", "the weight is -1"),
+        ("--target y --max-depth 0", "max_depth"),
+    ],
+)
+def test_a_mistake_is_one_line(shell, frame, options, cause):
+    assert cause in shell.refuses("train", "in.csv", "-o", "m", *options.split())
+    assert [path.name for path in Path().iterdir()] == ["in.csv"]
+
+
+def test_predict_needs_a_model_and_its_columns(shell, frame):
+    shell("sketch", "in.csv", "-o", "s")
+    assert "holds a Sketch, not a Booster" in shell.refuses("predict", "in.csv", "--model", "s")
+    train(shell, "y")
+    frame[["a"]].to_csv("in.csv", index=False)
+    assert "no column 'b'" in shell.refuses("predict", "in.csv", "--model", "m")
