@@ -74,6 +74,21 @@ def test_killed_runs_end_with_the_same_model(problem, objective, warm_start, tmp
     assert train(path) == (unbroken, [])
 
 
+def interrupt(_):
+    raise KeyboardInterrupt
+
+
+def test_a_warm_start_goes_on_after_ctrl_c(problem, tmp_path):
+    model, unbroken = (ogive.Booster(n_trees=4).fit(*problem(seed=1)) for _ in range(2))
+    batches, options = in_batches(problem()), {"warm_start": True, "checkpoint": tmp_path / "run"}
+    for n_rounds in (5, 6):
+        with pytest.raises(KeyboardInterrupt):
+            model.fit_stream(batches, callback=interrupt, **options)
+        assert model.n_rounds == n_rounds
+    model.fit_stream(batches, **options)
+    assert model.to_bytes() == unbroken.fit_stream(batches, warm_start=True).to_bytes()
+
+
 def test_another_run_is_refused(problem, tmp_path):
     X, y, _ = problem()
     path = tmp_path / "run.ogive"
@@ -131,9 +146,6 @@ def files_limited_to(size):
 
 @pytest.mark.parametrize(("size", "message"), [(1000, "cache_dir"), (10_000, r"run\.ogive")])
 def test_a_full_disk_keeps_the_model_and_the_checkpoint(problem, size, message, tmp_path):
-    def interrupt(_):
-        raise KeyboardInterrupt
-
     model, path, batches = ogive.Booster(n_trees=4), tmp_path / "run.ogive", in_batches(problem())
     with pytest.raises(KeyboardInterrupt):
         model.fit_stream(batches, checkpoint=path, callback=interrupt)

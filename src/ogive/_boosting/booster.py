@@ -66,6 +66,7 @@ class Booster(Persistent, kind="booster"):
         )  # fmt: skip
         self._fixed_bins = bins
         self._model: Model | None = None
+        self._interrupted: tuple[Model | None, Model | None] = None, None  # (kept, its base)
         self.n_threads = n_threads
 
     def fit(
@@ -119,6 +120,9 @@ class Booster(Persistent, kind="booster"):
             raise TypeError("batches must be a function that returns the batches on each call")
         with self._lock:
             base = self._model if warm_start else None
+            resuming = checkpoint is not None and os.path.exists(checkpoint)
+            if resuming and warm_start and base is self._interrupted[0]:
+                base = self._interrupted[1]  # the same call again goes on with the same run
             plan = self._plan(base, self._settings.n_trees, validation, patience, callback)
             preparation = Preparation(self._settings, base, self._fixed_bins, self.n_threads)
             if validation is not None:  # a mistake in it should not wait for two passes
@@ -128,7 +132,7 @@ class Booster(Persistent, kind="booster"):
                 return self._train(plan, prepared, _hold(preparation, validation))
 
             run = {"settings": self._fingerprint(base, patience)}
-            saved = load(checkpoint) if os.path.exists(checkpoint) else None
+            saved = load(checkpoint) if resuming else None
             if saved is not None:
                 _check_run(saved, run, checkpoint)
                 resumed = saved._trained()
@@ -144,7 +148,13 @@ class Booster(Persistent, kind="booster"):
                 twin.metadata = {**self.metadata, _RUN: run}
                 twin.save(checkpoint)
 
-            return self._train(plan, prepared, held, save)
+            before = self._model
+            try:
+                return self._train(plan, prepared, held, save)
+            except KeyboardInterrupt:
+                if self._model is not before:
+                    self._interrupted = self._model, base
+                raise
 
     def predict(self, X: Any, *, raw: bool = False) -> NDArray[np.float64]:
         """Return values or class 1's probability, [rows], or for softmax [rows, classes].
@@ -257,12 +267,12 @@ class Booster(Persistent, kind="booster"):
                 if (now := time.monotonic()) >= due:
                     save(model)
                     due = now + (1 + _WORK_PER_SAVE) * (time.monotonic() - now)
+            save(model)
         except KeyboardInterrupt:
             if len(model.losses) > plan.start:
                 self._model = model
                 save(model)
             raise
-        save(model)
         self._model = plan.conclude(model)
         return self
 
