@@ -13,6 +13,7 @@ test: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python -m pytest -q
 
 test-gpu: $(VENV)/.built $(VENV)/.test
+	$(INSTALL) "cupy-cuda13x[ctk]"
 	OGIVE_TEST_GPU=1 $(BIN)/python -m pytest -q tests/gpu
 
 # TF1 and TF2 are interpreters that have TensorFlow 1.15 and 2.

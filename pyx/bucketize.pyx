@@ -5,8 +5,9 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.stdlib cimport free
 
 from ogive._kernels.common cimport allocate
-from ogive._kernels.search cimport STRIP, Guide
-from ogive._kernels.transpose cimport Panel, copy_columns, cut_panel, view_panel
+from ogive._kernels.search cimport Guide
+from ogive._kernels.simd cimport AVX2, current_tier
+from ogive._kernels.transpose cimport Panel, copy_columns, cut_panel, prefetch_rows, view_panel
 
 ctypedef fused result:
     uint8_t
@@ -14,8 +15,12 @@ ctypedef fused result:
     int32_t
     float
 
+cdef extern from "narrow.h" nogil:
+    void ogive_narrow_avx2(const int32_t* codes, Py_ssize_t count, uint8_t* out)
+
 cdef enum:
-    TILE_ROWS = 1024
+    PIECE = 256  # values searched between two rounds of prefetching; at most a guide's strip
+    TILE_ROWS = 2048
     TILE_COLUMNS = 32
     TILE_STRIDE = TILE_ROWS + 16  # a power of two would put every column in the same cache sets
 
@@ -34,7 +39,7 @@ def bucketize(list guides, table, result[:, :] out, int32_t missing):
 
     NaN gets `missing`, or NaN if `out` is float32. Column-major `out` is the fastest.
     """
-    cdef Panel panel = view_panel(table), tile
+    cdef Panel panel = view_panel(table), tile, coming
     if table.shape != (out.shape[0], out.shape[1]) or len(guides) != panel.n_columns:
         raise ValueError("the guides, the table and out differ in shape")
     cdef Guide guide
@@ -59,26 +64,37 @@ def bucketize(list guides, table, result[:, :] out, int32_t missing):
                     if tile.row_stride != 1:
                         copy_columns(tile, copy, TILE_STRIDE)
                         columns, stride = copy, TILE_STRIDE
+                    coming = cut_panel(panel, (band + 1) * TILE_ROWS, TILE_ROWS, first, width)
                     for k in range(width):
                         encode(<Guide>group[k], columns + k * stride * size, tile.n_rows, missing,
                                &out[band * TILE_ROWS, first + k],
-                               out.strides[0] // <Py_ssize_t>sizeof(result))
+                               out.strides[0] // <Py_ssize_t>sizeof(result), &coming)
     finally:
         free(copy)
 
 
 cdef inline void encode(Guide guide, const char* values, Py_ssize_t count, int32_t missing,
-                        result* out, Py_ssize_t stride) noexcept nogil:
-    cdef int32_t[STRIP] found
-    cdef Py_ssize_t i, length
+                        result* out, Py_ssize_t stride, Panel* coming) noexcept nogil:
+    """Search one column of a tile, while this column's share of the next tile is fetched."""
+    cdef int32_t[PIECE] found
+    cdef Py_ssize_t i, length, done, n_fetched = (PIECE - 1) // coming.n_columns + 1
     while count:
-        length = min(count, <Py_ssize_t>STRIP)
+        length = min(count, <Py_ssize_t>PIECE)
+        if coming.n_rows >= n_fetched and coming.column_stride == 1 and coming.n_columns >= 4:
+            prefetch_rows(coming, 0, n_fetched)
+            coming.data += n_fetched * coming.row_stride * (8 if coming.wide else 4)
+            coming.n_rows -= n_fetched
         guide.locate(values, length, 0, missing, found)
         if result is float:
             for i in range(length):
                 out[i * stride] = NAN if found[i] == missing else <float>found[i]
         elif stride == 1:
-            for i in range(length):
+            done = 0
+            if result is uint8_t:
+                if current_tier() >= AVX2:
+                    done = length & ~31
+                    ogive_narrow_avx2(found, done, out)
+            for i in range(done, length):
                 out[i] = <result>found[i]
         else:
             for i in range(length):

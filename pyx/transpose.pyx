@@ -6,7 +6,6 @@ cdef extern from "transpose.h" nogil:
     void ogive_transpose_rows(const float*, Py_ssize_t, Py_ssize_t, float*, Py_ssize_t)
     void ogive_transpose_floats_avx2(const float*, Py_ssize_t, Py_ssize_t, float*, Py_ssize_t)
     void ogive_transpose_doubles_avx2(const double*, Py_ssize_t, Py_ssize_t, double*, Py_ssize_t)
-    void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
     BAND = 16  # rows copied together
@@ -61,7 +60,7 @@ cdef void copy_columns(Panel panel, void* out, Py_ssize_t out_stride) noexcept n
 
 cdef void copy_bands(Panel panel, real* out, Py_ssize_t out_stride) noexcept nogil:
     cdef bint vector = current_tier() >= AVX2
-    cdef Py_ssize_t stride = panel.row_stride, line = 64 // sizeof(real)
+    cdef Py_ssize_t stride = panel.row_stride
     cdef Py_ssize_t start = 0, height, done, row, column
     cdef const real* band
     while start < panel.n_rows:
@@ -70,9 +69,7 @@ cdef void copy_bands(Panel panel, real* out, Py_ssize_t out_stride) noexcept nog
         done = 0
         if height == BAND and panel.column_stride == 1 and panel.n_columns >= 4:
             if start + AHEAD + BAND <= panel.n_rows:
-                for row in range(AHEAD, AHEAD + BAND):
-                    for column in range((panel.n_columns + line - 1) // line):
-                        prefetch(band + row * stride + column * line)
+                prefetch_rows(&panel, start + AHEAD, BAND)
             done = panel.n_columns & ~3
             if real is float:
                 if vector:
