@@ -4,13 +4,18 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet
 
-.PHONY: demo test test-gpu test-tensorflow lint bench sanitize fuzz leaks packaging clean
+.PHONY: demo test test-arm test-gpu test-tensorflow lint bench sanitize fuzz leaks packaging clean
 
 demo: $(VENV)/.built $(VENV)/.demo
 	$(BIN)/python docs/examples/flights.py
 
 test: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python -m pytest -q
+
+# The objects are only compiled, so the host's Python headers serve.
+test-arm: $(VENV)/.build
+	CC=aarch64-linux-gnu-gcc LDSHARED=true $(BIN)/python setup.py --quiet build_ext \
+		--build-lib build/arm --build-temp build/arm
 
 test-gpu: $(VENV)/.built $(VENV)/.test
 	$(INSTALL) "cupy-cuda13x[ctk]"
