@@ -55,6 +55,15 @@ def test_a_value_on_a_boundary_goes_right(tier, dtype, boundaries):
     np.testing.assert_array_equal(codes, expected, strict=True)
 
 
+@pytest.mark.parametrize("n_distinct", [1, 255, 256])
+def test_many_equal_boundaries_are_all_counted(n_distinct):
+    boundaries = np.repeat(np.arange(n_distinct), 3)
+    values = np.append(np.random.default_rng(0).integers(-2, 600, 150_000) / 2, np.nan)
+    expected = np.searchsorted(boundaries, values, "right").astype(np.int32)
+    codes = ops.bucketize_with_input_boundaries(values, boundaries)
+    np.testing.assert_array_equal(codes, expected, strict=True)
+
+
 def test_integers_are_compared_exactly():
     values = np.array([-(2**60) - 1, -(2**60), 0, 1, 2**60 - 1, 2**60, 2**63 - 1])
     codes = ops.bucketize_with_input_boundaries(values, [-(2.0**60), 0.5, 2.0**60, 2.0**63])

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ogive import _backend, _threads
 from ogive._edges import Edges
@@ -15,6 +15,7 @@ from ogive._limits import MAX_COUNT
 from ogive._operands import refusing, together
 
 _INDEX_LIMITS = MAX_COUNT, 2**31  # a dimension is returned as int32
+_TASK_VALUES = 2**16  # `take` widens its indexes, and this many stay in the cache
 
 
 class Quantiles(NamedTuple):
@@ -78,17 +79,9 @@ def _read(kind: str, index: int, values: Any, buckets: Any) -> _Feature:
 
 def _quantize(feature: _Feature, n_threads: int) -> NDArray[np.int32]:
     edges = feature.buckets[:-1].astype(np.float64)
-    distinct, firsts = np.unique(edges, return_index=True)
-    table = as_table(feature.values, gpu=True)
-    dtype = np.uint8 if len(edges) < 256 else np.int32
     # Each (code, 0) pair is written as one little-endian int64.
-    if on_gpu(feature.values) or len(distinct) > 0.9 * len(edges):
-        wide = _backend.bucketize(Edges([edges]), table, dtype, 0, n_threads).astype("<i8")
-    else:
-        # Many equal edges would send the CPU's search down its slow path.
-        codes = _backend.bucketize(Edges([distinct]), table, dtype, 0, n_threads)
-        wide = np.append(firsts, len(edges)).astype("<i8").take(codes)
-    pairs: NDArray[np.int32] = wide.reshape(-1).view("<i4").reshape(-1, 2)
+    wide = _count_below(edges, feature.values, "<i8", n_threads, nan_is_last=False)
+    pairs: NDArray[np.int32] = wide.view("<i4").reshape(-1, 2)
     if feature.dimensions is not None:
         pairs[:, 1] = feature.dimensions
     return pairs
@@ -107,9 +100,37 @@ def bucketize_with_input_boundaries(
         # A boundary is <= a value exactly when the double before it is below that value. -inf has
         # none before it, and is <= every value.
         above = limits[limits > -np.inf]
-        edges = Edges([np.nextafter(above, -np.inf)])
-        table = as_table(array.reshape(-1), gpu=True)
-        codes = _backend.bucketize(edges, table, np.int32, len(above), None, "down")
+        edges = np.nextafter(above, -np.inf)
+        codes = _count_below(edges, array.reshape(-1), np.int32, None, nan_is_last=True)
         if len(above) < len(limits):
             codes += len(limits) - len(above)
     return codes.reshape(array.shape)
+
+
+def _count_below(
+    edges: NDArray[np.float64],
+    values: NDArray[Any],
+    dtype: DTypeLike,
+    n_threads: int | None,
+    *,
+    nan_is_last: bool,
+) -> NDArray[Any]:
+    """Count the non-decreasing edges below each value, rounded down. NaN gets all, or none."""
+    distinct, firsts = np.unique(edges, return_index=True)
+    # Many equal edges would send the CPU's search down its slow path.
+    direct = on_gpu(values) or len(distinct) >= 0.9 * len(edges)
+    searched = edges if direct else distinct
+    is_final = direct and np.dtype(dtype) == np.int32
+    code_type = np.uint8 if len(searched) < 256 and not is_final else np.int32
+    table, missing = as_table(values, gpu=True), len(searched) if nan_is_last else 0
+    codes = _backend.bucketize(Edges([searched]), table, code_type, missing, n_threads, "down")
+    if direct:
+        return codes.reshape(-1).astype(dtype, copy=False)
+    counts, out = np.append(firsts, len(edges)).astype(dtype), np.empty(len(values), dtype)
+    parts = _threads.spans(len(out), _TASK_VALUES)
+    _threads.run(
+        lambda i: counts.take(codes[parts[i], 0], out=out[parts[i]], mode="clip"),
+        len(parts),
+        _threads.thread_count(n_threads, len(out)),
+    )
+    return out
