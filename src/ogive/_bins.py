@@ -13,7 +13,7 @@ from ogive import _backend, _threads
 from ogive._checkpoint import Persistent, Record
 from ogive._edges import Edges
 from ogive._errors import warn
-from ogive._input import Absent, as_floats, as_numbers, as_table
+from ogive._input import Absent, as_floats, as_numbers, as_table, is_frame
 from ogive._input.schema import make_schema
 from ogive._limits import MAX_BINS, check_integer
 
@@ -37,6 +37,8 @@ class Bins(Persistent, kind="bins"):
         columns: Iterable[str] | None = None,
     ) -> None:
         super().__init__()
+        if is_frame(edges):
+            raise TypeError("edges must be a list with each column's edges, not a frame")
         given = list(edges)
         if given and isinstance(given[0], numbers.Real):
             given = [given]

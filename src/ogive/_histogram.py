@@ -3,14 +3,13 @@
 import math
 from typing import Any, Self
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive import _backend, _threads
 from ogive._bins import Bins
 from ogive._checkpoint import Persistent, Record
-from ogive._input import as_numbers, as_table, as_vector
+from ogive._input import as_numbers, as_vector, frame_columns, is_frame
 from ogive._limits import MAX_HISTOGRAM_CELLS, check_integer
 from ogive._sums import Sums
 
@@ -42,9 +41,8 @@ class Histogram(Persistent, kind="histogram"):
         Node -1 skips a row. Without `node_ids`, every row is in node 0.
         """
         n_nodes, n_columns, n_slots = self._shape
-        if nw.dependencies.is_into_dataframe(codes):
-            positions = self._bins._schema.positions_in(as_table(codes).schema)
-            codes = as_numbers(codes, "codes")[:, positions or slice(None)]
+        if is_frame(codes):
+            codes = np.ma.stack(frame_columns(codes, self._bins._schema)).T
         codes = as_numbers(codes, "codes", gpu=True)
         if codes.ndim == 1 and n_columns == 1:
             codes = codes[:, None]

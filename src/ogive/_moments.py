@@ -38,7 +38,7 @@ def combine(records: NDArray[np.float64]) -> Moments:
     grand_sum, mean, variance = 0.0, math.nan, math.nan
     if total:
         counts, centers, distances = counts[filled], centers[filled], distances[filled]
-        with np.errstate(over="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             grand_sum = float(sums.sum())
             mean = grand_sum / total
             # Each strip's mean, measured from the first center so that no digit is lost.

@@ -10,7 +10,7 @@ from ogive import _backend, _threads
 from ogive._bins import Bins
 from ogive._checkpoint import Persistent, Record
 from ogive._errors import warn
-from ogive._input import Absent, as_floats, as_numbers, as_table
+from ogive._input import Absent, as_floats, as_numbers, as_table, frame_columns, is_frame
 from ogive._kernels import queries
 from ogive._kernels.edges import choose_edges
 from ogive._kernels.summary import Summary
@@ -76,11 +76,15 @@ class Sketch(Persistent, kind="sketch"):
     def rank(self, x: ArrayLike) -> Any:
         """Return the share of weight <= x, to within `error_bound`.
 
-        The last axis of x broadcasts against the columns, unless the input was 1-D.
+        The last axis of x broadcasts against the columns, unless the input was 1-D. A frame's
+        columns are matched by name, as in `Bins.transform`.
         """
-        values = np.atleast_1d(as_numbers(x, "x"))
-        values = as_floats(values, "down")[0].astype(np.float64).reshape(np.shape(x))
         state = self._current()
+        if state.schema.names and is_frame(x):
+            columns = frame_columns(x, state.schema, allow_extra=True)
+            values = np.column_stack([_rounded_down(column) for column in columns])
+        else:
+            values = _rounded_down(as_numbers(x, "x"))
         if state.schema.is_vector or not values.ndim:
             values = values[..., None]
         if values.shape[-1] != len(state.summaries) and 1 not in (
@@ -188,3 +192,7 @@ class Sketch(Persistent, kind="sketch"):
         sketch = cls()
         sketch._state = State.restore(record)
         return sketch
+
+
+def _rounded_down(array: NDArray[Any]) -> NDArray[np.float64]:
+    return as_floats(np.atleast_1d(array), "down")[0].astype(np.float64).reshape(array.shape)

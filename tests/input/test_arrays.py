@@ -73,3 +73,8 @@ def test_a_memory_map_is_not_copied_whole(tmp_path, dtype):
     tracemalloc.stop()
     assert sketch.quantile(0.5).tolist() == list(range(10))
     assert peak < data.nbytes / 3
+
+
+def test_listed_rows_keep_their_masks():
+    sketch = Sketch().update([np.ma.array([1, 9], mask=[False, True]), [2, 3]])
+    assert (sketch.missing.tolist(), sketch.max.tolist()) == ([0, 1], [2, 3])

@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from ogive import Sketch
+from ogive import Bins, Histogram, Sketch
 
 
 def chunked(columns):
@@ -20,6 +20,7 @@ FRAMES = {
     "pandas arrow": lambda columns: pa.table(columns).to_pandas(types_mapper=pd.ArrowDtype),
     "polars": pl.DataFrame,
     "arrow": chunked,
+    "arrow batch": pa.record_batch,
 }
 
 
@@ -92,3 +93,36 @@ def test_numpy_backed_frames():
 
 def test_arrow_record_batches():
     assert Sketch().update(pa.record_batch({"a": [1, None, 3]})).max.tolist() == [3]
+
+
+def test_ranks_and_codes_are_matched_by_name(frame):
+    sketch = Sketch().update(frame({"a": [1, 2], "b": [10, 20]}))
+    asked = frame({"b": [10, None], "label": ["x", "y"], "a": [2, 0]})
+    np.testing.assert_array_equal(sketch.rank(asked), [[1, 0.5], [0, np.nan]])
+    histogram = Histogram(sketch.bins(2)).update(frame({"b": [1], "a": [0]}), [1], [1])
+    assert histogram.count.tolist() == [[[1, 0, 0], [0, 1, 0]]]
+    with pytest.raises(TypeError, match="masked"):
+        histogram.update(frame({"b": [1, None], "a": [0, 0]}), [1, 1], [1, 1])
+    with pytest.raises(TypeError, match="not a frame"):
+        Bins(frame({"a": [1, 2]}))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pa.array([2**60 + 1, None]),
+        pd.array([2**60 + 1, None], "Int64"),
+        pd.Series([2**60 + 1, pd.NA], dtype=object),
+        [np.int64(2**60 + 1), pd.NA],
+    ],
+)
+def test_a_null_does_not_hide_rounding(column):
+    with pytest.warns(UserWarning, match="rounded"):
+        sketch = Sketch().update(column)
+    assert (sketch.count, sketch.missing, sketch.max) == (1, 1, 2.0**60)
+
+
+def test_sparse_pandas_columns_are_numbers():
+    dense = pd.DataFrame({"a": [0, 3, 0] * 30_000, "b": [np.nan, 1.5, 2] * 30_000})
+    sparse = dense.astype({"a": pd.SparseDtype(int, 0), "b": pd.SparseDtype(float)})
+    assert Sketch().update(sparse).to_bytes() == Sketch().update(dense).to_bytes()

@@ -64,6 +64,12 @@ def test_many_equal_boundaries_are_all_counted(n_distinct):
     np.testing.assert_array_equal(codes, expected, strict=True)
 
 
+def test_underflow_is_not_reported_to_strict_users():
+    with np.errstate(all="raise"):
+        assert ops.bucketize_with_input_boundaries([-1, 0], [0]).tolist() == [0, 1]
+        assert ops.quantiles([[1e-60]], [], [[0, 1]], [], [])[0][0].tolist() == [[0, 0]]
+
+
 def test_integers_are_compared_exactly():
     values = np.array([-(2**60) - 1, -(2**60), 0, 1, 2**60 - 1, 2**60, 2**63 - 1])
     codes = ops.bucketize_with_input_boundaries(values, [-(2.0**60), 0.5, 2.0**60, 2.0**63])

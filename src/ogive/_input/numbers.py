@@ -2,6 +2,7 @@
 
 import decimal
 import numbers
+import sys
 from typing import Any, Literal
 
 import numpy as np
@@ -15,10 +16,11 @@ Floats = NDArray[np.floating[Any]]
 Rounding = Literal["nearest", "up", "down"]
 
 EXACT_INTEGERS = 2**53
+_PLAIN_CELL = float | int | None | decimal.Decimal | numbers.Real
 
 
 def as_numbers(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
-    """View `data` as a NumPy array of numbers, which may be masked. Copies only a non-array.
+    """View `data` as a NumPy array of numbers, which may be masked. Only objects are copied.
 
     An array on a GPU is refused, or with `gpu` becomes a CuPy array.
     """
@@ -33,16 +35,30 @@ def as_numbers(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
         array = data if isinstance(data, np.ma.MaskedArray) or on_gpu(data) else np.asarray(data)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    listed_floats = isinstance(data, list | tuple) and array.dtype == np.float64
-    if listed_floats and (np.abs(array) >= EXACT_INTEGERS).any():
-        array = np.array(data, object)  # NumPy may have rounded an integer among floats
+    if isinstance(data, list | tuple):
+        if array.dtype == np.float64 and (np.abs(array) >= EXACT_INTEGERS).any():
+            array = np.array(data, object)  # NumPy may have rounded an integer among floats
+        if array.ndim > 1 and np.ma.MaskedArray in map(type, data):
+            array = np.ma.MaskedArray(array, [np.ma.getmaskarray(row) for row in data])
     if array.dtype == object:
-        for cell in np.ma.compressed(array):
-            if not (cell is None or isinstance(cell, numbers.Real | decimal.Decimal | np.bool_)):
-                raise TypeError(f"{name} must hold real numbers, but holds {cell!r:.60}")
-    elif array.dtype.kind not in "biuf":
+        return _plain_cells(array, name)
+    if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array
+
+
+def _plain_cells(array: NDArray[Any], name: str) -> NDArray[Any]:
+    """Make every null None, and every number Python's own, which compares exactly with a float."""
+    null = getattr(sys.modules.get("pandas"), "NA", None)
+    cells = array.ravel().tolist()  # a masked cell becomes None
+    for index, cell in enumerate(cells):
+        if cell is null or cell is np.ma.masked:
+            cells[index] = None
+        elif isinstance(cell, np.generic) and cell.dtype.kind in "biuf":
+            cells[index] = cell.item()
+        elif isinstance(cell, np.generic) or not isinstance(cell, _PLAIN_CELL):
+            raise TypeError(f"{name} must hold real numbers, but holds {cell!r:.60}")
+    return np.array(cells, object).reshape(array.shape)
 
 
 def as_vector(data: Any, name: str, length: int, beside: Any = None) -> NDArray[Any]:
@@ -72,7 +88,7 @@ def as_floats(
     if array.dtype == dtype and array.flags.aligned:
         return array, None
     try:
-        with np.errstate(over="ignore"):
+        with np.errstate(over="ignore", under="ignore"):
             floats = array.astype(dtype)
     except OverflowError as error:
         raise ValueError(f"a number is beyond float64: {error}") from None

@@ -5,9 +5,10 @@ from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
+from numpy.typing import NDArray
 
 from ogive._input.devices import on_gpu
-from ogive._input.frames import read_column
+from ogive._input.frames import read_column, wrap
 from ogive._input.numbers import as_numbers
 from ogive._input.schema import Schema, make_schema
 from ogive._input.tables import DenseTable, DeviceTable, SparseTable, Table
@@ -35,10 +36,7 @@ def as_table(
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
         table = _from_sparse(data, absent == "missing")
     else:
-        try:
-            wrapped = nw.from_native(data, pass_through=True, allow_series=True)
-        except nw.exceptions.DuplicateError as error:
-            raise ValueError(f"repeated column names: {error}") from None
+        wrapped = wrap(data)
         if isinstance(wrapped, nw.DataFrame):
             return _from_frame(wrapped, expected, allow_extra)
         if isinstance(wrapped, nw.LazyFrame):
@@ -51,6 +49,12 @@ def as_table(
     if expected is not None and (table.n_rows or not table.schema.is_vector):
         expected.positions_in(table.schema)
     return table
+
+
+def frame_columns(frame: Any, expected: Schema, *, allow_extra: bool = False) -> list[NDArray[Any]]:
+    """Return a frame's whole columns in the expected order, each in its own dtype."""
+    table = _from_frame(wrap(frame), expected, allow_extra)
+    return [column[0 : table.n_rows] for column in table.source]
 
 
 def _from_array(data: Any, gpu: bool = False) -> DenseTable:

@@ -100,7 +100,8 @@ def bucketize_with_input_boundaries(
         # A boundary is <= a value exactly when the double before it is below that value. -inf has
         # none before it, and is <= every value.
         above = limits[limits > -np.inf]
-        edges = np.nextafter(above, -np.inf)
+        with np.errstate(under="ignore"):
+            edges = np.nextafter(above, -np.inf)
         codes = _count_below(edges, array.reshape(-1), np.int32, None, nan_is_last=True)
         if len(above) < len(limits):
             codes += len(limits) - len(above)

@@ -82,7 +82,7 @@ def _as_bound(bound: Any, label: str, unbounded: float) -> float:
     array = as_reals(bound, label)
     if array.ndim:
         raise InvalidArgumentError(f"{label} must be one number, but has shape {array.shape}")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         rounded = float(array.astype(np.float32))
     return rounded if math.isfinite(rounded) else unbounded
 

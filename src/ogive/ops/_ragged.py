@@ -96,7 +96,7 @@ def _width(values: NDArray[Any], minlength: int, maxlength: int) -> int:
 
 
 def _narrow(sums: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         output = sums.astype(dtype, copy=False)
     if output is not sums and dtype.kind != "f" and (output != sums).any():
         raise InvalidArgumentError(f"a sum of weights overflows {dtype}")

@@ -22,7 +22,7 @@ def scalar_summary(tags: Any, values: Any, name: str | None = None) -> bytes:
     tags, values = np.array(tags, object), as_reals(to_host(values, "values"), "values")
     if tags.shape != values.shape:
         raise InvalidArgumentError(f"tags has shape {tags.shape}, but values has {values.shape}")
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         numbers = values.astype(np.float32).ravel().tolist()
     summary = messages().Summary()
     for tag, number in zip(tags.ravel(), numbers, strict=True):
