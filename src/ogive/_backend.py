@@ -50,7 +50,7 @@ def round_to_float32(array: NDArray[Any]) -> Any:
 
         with using_gpu_of(array):
             return arrays.as_floats(array, np.float32).reshape(array.shape)
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         return as_floats(array)[0].astype(np.float32, copy=False)
 
 
@@ -117,6 +117,20 @@ def stack_codes(features: Sequence[NDArray[Any]], n_buckets: int) -> Any:
 
         return gpu.stack_codes(features, n_buckets)
     return bucket_counts.stack_codes(features, n_buckets)
+
+
+def sum_pairs(
+    codes: NDArray[Any],
+    pair: Sequence[NDArray[Any]],
+    nodes: NDArray[Any],
+    shape: tuple[int, int, int],
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The sums of gradients and of hessians, without counts, as [columns, nodes, slots]."""
+    if not on_gpu(codes) and bucket_counts.repays_grouping(pair, shape):
+        both = bucket_counts.sum_grouped(codes, pair, nodes, shape)
+        return both[..., 0], both[..., 1]
+    sums = build_histogram(codes, pair[0], pair[1], nodes, *shape[1:], None)
+    return sums.gradient.swapaxes(0, 1), sums.hessian.swapaxes(0, 1)
 
 
 def count_values(edges: Edges, values: NDArray[Any]) -> Distribution:

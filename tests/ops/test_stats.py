@@ -80,3 +80,19 @@ def test_bad_input(change, cause):
     }
     with pytest.raises(InvalidArgumentError, match=cause):
         stats(**arguments | change)
+
+
+@pytest.mark.parametrize("n_features", [9, 14, 15])
+@pytest.mark.parametrize(("n_nodes", "n_buckets"), [(1, 3), (7, 300), (256, 2)])
+@pytest.mark.parametrize("n_rows", [1, 2**15, 70_001])
+def test_many_float32_features_are_summed_in_row_order(n_features, n_nodes, n_buckets, n_rows):
+    random = np.random.default_rng(n_rows)
+    nodes = random.integers(-1, n_nodes, n_rows)
+    pair = random.normal(size=(n_rows, 2)).astype(np.float32)
+    features = random.integers(n_buckets, size=(n_features, n_rows))
+    stats = ops.boosted_trees_make_stats_summary(nodes, *pair.T, features, n_nodes, n_buckets)
+    for feature, sums in zip(features, stats, strict=True):
+        cells = (nodes + 1) * n_buckets + feature
+        for side in range(2):
+            expected = np.bincount(cells, pair[:, side], (n_nodes + 1) * n_buckets)[n_buckets:]
+            np.testing.assert_array_equal(sums[..., side].ravel(), expected.astype(np.float32))

@@ -1,4 +1,4 @@
-"""Counts values between fixed edges, and packs users' bucket numbers as histogram codes."""
+"""Counts values between fixed edges, and packs and sums users' bucket numbers."""
 
 import sys
 from collections.abc import Sequence
@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from ogive import _threads
 from ogive._cpu.moments import contiguous_floats
 from ogive._edges import Edges
-from ogive._kernels.bucket_counts import count_buckets, narrow_buckets
+from ogive._kernels.bucket_counts import count_buckets, narrow_buckets, sum_by_node
 from ogive._kernels.moments import add_in_order
 from ogive._moments import Distribution
 
 _TASK_VALUES = 2**19
+_FEWEST_GROUPED_COLUMNS = 9
+_MOST_GROUPED_NODES = 256
+_MOST_GROUPED_CELLS = 2**13  # a block fetches every cell anew, which its rows must repay
 
 
 def count_values(edges: Edges, values: NDArray[Any]) -> Distribution:
@@ -52,3 +55,32 @@ def stack_codes(features: Sequence[NDArray[Any]], n_buckets: int) -> NDArray[Any
 
     _threads.run(narrow, len(features), _threads.thread_count(None, codes.size // 8))
     return codes.T if all(valid) else None
+
+
+def repays_grouping(pair: Sequence[NDArray[Any]], shape: tuple[int, int, int]) -> bool:
+    """Whether `sum_grouped` takes these gradients and hessians, and beats the histogram on them."""
+    return (
+        shape[0] >= _FEWEST_GROUPED_COLUMNS
+        and shape[1] <= _MOST_GROUPED_NODES
+        and shape[1] * shape[2] <= _MOST_GROUPED_CELLS
+        and all(vector.dtype == np.float32 for vector in pair)
+    )
+
+
+def sum_grouped(
+    codes: NDArray[Any],
+    pair: Sequence[NDArray[Any]],
+    nodes: NDArray[Any],
+    shape: tuple[int, int, int],
+) -> NDArray[np.float64]:
+    """Sum `stack_codes`' result and checked nodes into `shape`: [columns, nodes, slots], by 2."""
+    gradients, hessians = (np.require(vector, None, ["C", "A"]) for vector in pair)
+    nodes, sums = np.ascontiguousarray(nodes, np.int32), np.zeros((*shape, 2))
+    n_threads = _threads.thread_count(None, codes.size // 4)
+    groups = _threads.spans(len(sums), max(-(-len(sums) // n_threads), 4))
+    _threads.run(
+        lambda i: sum_by_node(codes.T[groups[i]], gradients, hessians, nodes, sums[groups[i]]),
+        len(groups),
+        n_threads,
+    )
+    return sums

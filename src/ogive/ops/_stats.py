@@ -66,8 +66,7 @@ def _sum_rows(
     _, n_nodes, n_buckets, _ = out.shape
     codes = _backend.stack_codes(features, n_buckets) if n_buckets <= _PAGE else None
     if codes is not None:
-        sums = _backend.build_histogram(codes, pair[0], pair[1], nodes, n_nodes, n_buckets, None)
-        _store(out, sums.gradient.swapaxes(0, 1), sums.hessian.swapaxes(0, 1))
+        _store(out, *_backend.sum_pairs(codes, pair, nodes, (len(features), n_nodes, n_buckets)))
         return
     # Too many buckets, or one out of range, which is allowed in a skipped row. Number each
     # feature's cells in a row, and let the histogram's nodes stand for pages of them.
@@ -84,7 +83,7 @@ def _sum_rows(
 
 
 def _store(out: NDArray[np.float32], gradient: NDArray[Any], hessian: NDArray[Any]) -> None:
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", under="ignore"):
         out[..., 0], out[..., 1] = gradient, hessian
 
 
