@@ -42,6 +42,11 @@ def test_a_tree_past_the_depth_limit_is_refused():
         Forest([chain(33)], 1)
 
 
+def test_leaves_whose_sum_would_overflow_are_refused():
+    with pytest.raises(ValueError, match="too large"):
+        Forest([tree_of([0])._replace(value=np.array([1e308]))] * 2, 1)
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_damage_under_a_valid_checksum_is_refused_or_harmless(problem, objective, tmp_path):
     X, y, _ = problem(objective, 40)

@@ -13,6 +13,7 @@ from ogive._input import Table
 from ogive._kernels.forest import add_trees
 
 STEP = np.dtype([("threshold", "f8"), ("input", "i4"), ("left", "i4")], align=True)
+LARGEST_TERM = 1e280  # far past what training gives; no sum of such scores overflows
 _TASK_STEPS = 2**24  # bounds the wait for Ctrl-C
 
 
@@ -56,7 +57,9 @@ class Forest:
             raise ValueError("the nodes do not form trees")
         if not ((nodes.column >= 0) & (nodes.column < n_columns)).all():
             raise ValueError("a node names a column that does not exist")
-        finite = np.isfinite([np.where(is_split, 0, nodes.value), nodes.gain, nodes.hessian])
+        if (np.abs(nodes.value[~is_split]) > LARGEST_TERM).any():
+            raise ValueError("a leaf is too large, or not finite")
+        finite = np.isfinite([nodes.gain, nodes.hessian])
         if not finite.all() or np.isnan(nodes.value).any() or (nodes.gain < 0).any():
             raise ValueError("a node holds a number that is not finite, or a negative gain")
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._bins import Bins
-from ogive._boosting.forest import Forest, Tree
+from ogive._boosting.forest import LARGEST_TERM, Forest, Tree
 from ogive._boosting.settings import MAX_CLASSES, Settings
 from ogive._checkpoint import Persistent, Record
 from ogive._input import Table
@@ -57,7 +57,8 @@ class Model:
         outputs = range(1, 2)
         if settings.loss == Loss.SOFTMAX:
             outputs = range(settings.n_classes or 2, (settings.n_classes or MAX_CLASSES) + 1)
-        if len(intercept) not in outputs or not np.isfinite(intercept).all():
+        largest = LARGEST_TERM if settings.loss == Loss.SOFTMAX else np.finfo(np.float64).max
+        if len(intercept) not in outputs or not (np.abs(intercept) <= largest).all():
             raise ValueError("the intercept does not fit the objective")
         losses = record.array("losses", np.float64, None, 2)
         sizes = record.array("tree_sizes", np.int64, len(losses) * len(intercept)).tolist()
