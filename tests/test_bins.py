@@ -50,10 +50,10 @@ def test_several_dominant_values_do_not_blur_the_rest():
 
 def test_too_many_bins_name_the_epsilon_needed():
     data = np.random.default_rng(2).normal(size=20_000)
-    with pytest.warns(UserWarning, match=r"use epsilon=0\.0019") as caught:
+    with pytest.warns(UserWarning, match=r"use epsilon=0\.0018") as caught:
         Sketch(0.01).update(data).bins(255)
     assert caught[0].filename == __file__
-    assert len(Sketch(0.0019).update(data).bins(255).edges[0]) == 254
+    assert len(Sketch(0.0018).update(data).bins(255).edges[0]) == 254
     assert len(Sketch(0.01).update(data[:1000]).bins(1000).edges[0]) == 999
 
 

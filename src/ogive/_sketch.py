@@ -106,7 +106,7 @@ class Sketch(Persistent, kind="sketch"):
         if 2 * state.epsilon * max_bins > 1 and any(s.error_bound for s in state.summaries):
             warn(
                 f"epsilon={state.epsilon:g} cannot resolve {max_bins} bins, so they will be "
-                f"uneven or fewer: use epsilon={0.49 / max_bins:.2g} or less"
+                f"uneven or fewer: use epsilon={0.47 / max_bins:.2g} or less"
             )
         edges = [choose_edges(summary, max_bins) for summary in state.summaries]
         return Bins(edges, max_bins=max_bins, columns=state.schema.names)
