@@ -118,3 +118,10 @@ def test_predict_needs_a_model_and_its_columns(shell, frame):
     train(shell, "y")
     frame[["a"]].to_csv("in.csv", index=False)
     assert "no column 'b'" in shell.refuses("predict", "in.csv", "--model", "m")
+
+
+def test_a_pandas_index_is_not_a_feature(shell, frame):
+    frame[["a", "b", "y"]].sort_values("y").to_parquet("in.parquet")
+    result = shell("train", "in.parquet", "--target", "y", "-o", "m", *QUICK)
+    assert "Skipped column '__index_level_0__': a pandas index" in result.stderr
+    assert ogive.load("m").columns == ["a", "b"]

@@ -217,3 +217,14 @@ def test_names_stay_text(shell):
     shell("sketch", "in.parquet", "-o", "out", "--columns", "a,b", "--columns", "温度")
     assert ogive.load("out").columns == ["a,b", "温度"]
     assert "\\x1b[2J" in shell.refuses("sketch", "\x1b[2J.csv", "-o", "out")
+
+
+@pytest.mark.parametrize("kind", ["text", "int16", "float16", "float32", "float64", "decimal"])
+def test_a_numeric_na_matches_by_value(shell, kind):
+    sentinel = "-999" if kind == "int16" else "-999.9"
+    cells = pa.array(["1", sentinel if kind == "int16" else "-999.90", None, "3"])
+    if kind != "text":
+        cells = cells.cast(pa.decimal128(6, 2) if kind == "decimal" else kind)
+    pq.write_table(pa.table({"a": cells}), "in.parquet")
+    shell("sketch", "in.parquet", "-o", "out", "--na", "?", "--na", sentinel)
+    assert contents() == {"a": ([1, 3], 2)}

@@ -1,6 +1,7 @@
 """Many files read as one table, its columns matched by name."""
 
 import difflib
+import re
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -21,6 +22,7 @@ from ogive._cli.terminal import note, shorten
 ARCHIVES = {".zip", ".xz", ".7z", ".tar", ".tgz"}
 SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
 SURVEY_CELLS = 2000
+PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # row labels, which a model must not learn from
 
 
 def open_source(path: Path, dialect: Dialect) -> Source:
@@ -66,6 +68,7 @@ class Dataset:
         else:
             names = [name for name in present if name not in (*excluded, *reserved)]
             skipped = self.text_columns(names)
+            skipped |= dict.fromkeys(filter(PANDAS_INDEX.fullmatch, names), "a pandas index")
             for name in filter(skipped.__contains__, names):
                 note(f"Skipped column {name!r}: {skipped[name]}")
             self.list_other_columns(present, "the first file")

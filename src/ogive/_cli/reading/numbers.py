@@ -79,6 +79,25 @@ def why_not_numeric(text: pa.Array) -> str | None:
 
 def to_numbers(batch: Batch, name: str, dialect: Dialect) -> pa.Array:
     """One column in a type that the library reads, with nulls for missing cells."""
+    numbers = _decode(batch, name, dialect)
+    notation = NOTATIONS[dialect.decimal or ".", dialect.thousands]
+    for word in (word.strip().lower() for word in dialect.na):
+        # --na -999 also means -999.0, and the number itself in Parquet.
+        if re.match(notation, word) and not pa.types.is_boolean(numbers.type):
+            sentinel = pa.scalar(_value(word, dialect.thousands))
+            if pa.types.is_floating(numbers.type):  # as this column's precision holds it
+                sentinel = sentinel.cast(numbers.type).cast(pa.float64())
+            found = pc.equal(numbers.cast(pa.float64(), safe=False), sentinel)
+            numbers = pc.if_else(found, None, numbers)
+    return numbers
+
+
+def _value(text: str, thousands: str | None) -> float:
+    plain = re.sub(THOUSANDS[thousands], "", text) if thousands else text
+    return float(plain.replace(",", ".").replace(MINUS, "-"))
+
+
+def _decode(batch: Batch, name: str, dialect: Dialect) -> pa.Array:
     cells = batch.cells.column(name)
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
@@ -133,11 +152,9 @@ def _remedy(cell: str, tidied: str, name: str) -> str:
     readings: dict[float, str] = {}
     for (decimal, thousands), pattern in NOTATIONS.items():
         if re.match(pattern, tidied):
-            plain = re.sub(THOUSANDS[thousands], "", tidied) if thousands else tidied
             options = [f"--decimal {decimal}"] if decimal == "," or not thousands else []
             options += [f"--thousands {shlex.quote(thousands)}"] if thousands else []
-            value = float(plain.replace(",", ".").replace(MINUS, "-"))
-            readings.setdefault(value, " ".join(options))
+            readings.setdefault(_value(tidied, thousands), " ".join(options))
     if readings:
         return "; ".join(f"{option} reads it as {value:.15g}" for value, option in readings.items())
     return (
