@@ -153,3 +153,30 @@ def test_limits():
         ogive.Booster("softmax").fit(X, [0, 1, 2, 10**9])
     with pytest.raises(ValueError, match="too large"):
         ogive.Booster().fit(X, [1e308] * 4)
+
+
+@pytest.mark.parametrize(("label", "weight"), [(1e-30, 1), (1e30, 1), (1, 1e-30), (1, 1e30)])
+def test_the_scale_of_labels_and_weights_costs_no_accuracy(label, weight):
+    x = np.linspace(0, 1, 50)
+    y, weights = np.exp(3 * x), 1 + x
+    model = ogive.Booster(n_trees=60, learning_rate=1, l2=0, min_child_weight=0)
+    model.fit(x, y * label, weights * weight)
+    assert_allclose(model.predict(x), y * label, rtol=1e-9)  # far finer than a gradient's 20 bits
+
+
+@pytest.mark.parametrize(("label", "weight"), [(1e-50, 1), (1e20, 1e-50), (1e-25, 1e-25)])
+def test_gradients_that_would_vanish_are_refused(label, weight):
+    x = np.linspace(0, 1, 50)
+    model = ogive.Booster(l2=0, min_child_weight=0)
+    with pytest.raises(ValueError, match="too small"):
+        model.fit(x, x * label, np.full(50, weight))
+    assert not model.fit(x, x * 0).predict(x).any()
+
+
+@pytest.mark.parametrize("placeholder", [1e200, np.finfo(float).max])
+def test_the_label_of_a_weightless_row_counts_for_nothing(placeholder):
+    x = np.arange(50.0)
+    padded = np.append(x, 7), np.append(x, placeholder), np.append(np.ones(50), 0)
+    model = ogive.Booster(n_trees=9).fit(*padded, validation=padded, patience=2)
+    expected = ogive.Booster(n_trees=9).fit(x, x)
+    assert_allclose(model.history["validation"], expected.history["train"])

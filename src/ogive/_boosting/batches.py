@@ -47,14 +47,16 @@ class Reader:
             X, y, weights = (*given, None)[:3]
             table = as_table(X, self.schema, allow_extra=allow_extra)
             labels = self._labels(y, table.n_rows)
-            batch = Batch(X, table, labels, as_weights(weights, table.n_rows).read(slice(None)))
+            weights = as_weights(weights, table.n_rows).read(slice(None))
         except (ValueError, TypeError) as error:
             if name:
                 error.args = (f"{name}: {error}",)
             raise
+        if self.loss == Loss.SQUARED_ERROR and weights is not None and not weights.all():
+            labels = np.where(weights > 0, labels, 0)  # a loss that overflows, times 0, is NaN
         if table.n_rows:
             self.schema = self.schema or table.schema
-        return batch
+        return Batch(X, table, labels, weights)
 
     def stream(self, batches: Batches) -> Iterator[Batch]:
         """Yield the batches that have rows."""

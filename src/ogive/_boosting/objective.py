@@ -79,6 +79,16 @@ def too_large() -> ValueError:
     return ValueError("y or weights are too large: gradients must sum to under 1e38; rescale them")
 
 
+def check_scale(
+    loss: Loss, labels: NDArray[np.float64], weights: NDArray[np.float64] | None
+) -> None:
+    """Refuse rows whose gradients would all vanish in float32, and leave a constant model."""
+    weight = 1.0 if weights is None else float(weights.max())
+    label = float(max(labels.max(), -labels.min())) if loss == Loss.SQUARED_ERROR else 1.0
+    if weight * min(label or 1, 1) < 1e-38:
+        raise ValueError("y or weights are too small: gradients must reach 1e-38; rescale them")
+
+
 def find_intercept(
     loss: Loss,
     labels: NDArray[np.float64],

@@ -10,7 +10,7 @@ from ogive._bins import Bins
 from ogive._boosting.batches import Batch, Batches, Reader
 from ogive._boosting.dataset import Cache, Codes, Dataset
 from ogive._boosting.model import Model
-from ogive._boosting.objective import find_intercept, total_weight
+from ogive._boosting.objective import check_scale, find_intercept, total_weight
 from ogive._boosting.settings import MAX_CELLS, Settings
 from ogive._files import StrPath
 from ogive._kernels.objectives import Loss
@@ -94,6 +94,7 @@ class Preparation:
             return model, dataset, np.concatenate(scores, axis=1)
         loss, n_classes = self.settings.loss, self.settings.n_classes
         intercept = find_intercept(loss, dataset.labels, dataset.weights, n_classes)
+        check_scale(loss, dataset.labels, dataset.weights)
         if loss == Loss.SOFTMAX:
             self.reader.n_classes = len(intercept)
         start = intercept[:, None].repeat(len(dataset.labels), axis=1)
