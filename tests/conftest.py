@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 from ogive._kernels import simd
+
+# A shell starts background jobs with Ctrl-C ignored, which the tests that press it would inherit.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(params=simd.available_tiers())

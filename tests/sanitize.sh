@@ -12,6 +12,10 @@ checks="-fsanitize=address,undefined -fno-sanitize-recover=all"
 OGIVE_CHECKED=1 CC=gcc CFLAGS="$checks -fno-wrapv" LDFLAGS="$checks" \
     "$python" setup.py --quiet build --build-lib "$copy" --build-temp "$copy.objects"
 
+# The sanitizer's dlopen does not search beside its caller, where NVRTC keeps a library.
+packages=$("$python" -c "import sysconfig; print(sysconfig.get_path('platlib'))")
+export LD_LIBRARY_PATH=$packages/nvidia/cu13/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+
 # libstdc++ is loaded early so that the sanitizer can follow the C++ exceptions of the peers.
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$copy \
