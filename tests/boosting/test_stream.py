@@ -155,3 +155,8 @@ def test_a_full_disk_keeps_the_model_and_the_checkpoint(problem, size, message, 
     assert (model.to_bytes(), path.read_bytes()) == before
     assert list(tmp_path.iterdir()) == [path]
     assert model.fit_stream(batches, checkpoint=path).n_rounds == 4
+
+
+def test_a_missing_checkpoint_folder_is_found_before_any_batch_is_read(tmp_path):
+    with pytest.raises(FileNotFoundError, match="nowhere"):
+        ogive.Booster().fit_stream(pytest.fail, checkpoint=tmp_path / "nowhere" / "run.ogive")

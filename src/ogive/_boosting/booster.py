@@ -131,6 +131,7 @@ class Booster(Persistent, kind="booster"):
                 prepared = preparation.from_stream(batches, cache_dir)
                 return self._train(plan, prepared, _hold(preparation, validation))
 
+            os.stat(os.path.dirname(os.path.abspath(checkpoint)))  # fail before the two passes
             run = {"settings": self._fingerprint(base, patience)}
             saved = load(checkpoint) if resuming else None
             if saved is not None:
