@@ -14,6 +14,7 @@ REQUESTS = {
     "Histogram(Bins([[]] * 1000, max_bins=255), 10**6)": "268,435,456",
     "ops.boosted_trees_make_stats_summary([0], [[1]], [[1]], [[0]], 10**6, 60_000)": "268,435,456",
     "ops.merge_summary([bytes(2**27)] * 17)": "2 GiB",
+    "ops.bucketize_with_input_boundaries(np.broadcast_to(0.0, 2**48), [1])": "too large",
     "QuantileAccumulator(0, 0.1, 10**10, generate_quantiles=True)": "16,777,216",
     "Booster(n_trees=10**9)": "1,000,000",
     "Booster(max_depth=33)": "32",

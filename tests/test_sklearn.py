@@ -2,6 +2,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import scipy.sparse
 import xgboost
@@ -233,3 +234,8 @@ def test_parallel_grid_search_over_a_pipeline(table, steps, setting, choices):
     search.set_params(error_score="raise").fit(table, target)
     assert search.best_params_ == {setting: choices[1]}
     assert search.best_score_ > 0.75
+
+
+def test_an_arrow_batch_is_matched_by_name():
+    batch = pa.record_batch({"a": [1.0, 2.0], "b": [20.0, 10.0]})
+    assert QuantileBinner().fit(batch).sketch_.columns == ["a", "b"]

@@ -20,6 +20,8 @@ def refusing() -> Iterator[None]:
         yield
     except (TypeError, ValueError) as error:
         raise InvalidArgumentError(str(error)) from None
+    except MemoryError as error:
+        raise InvalidArgumentError(f"the result is too large: {error}") from None
 
 
 def as_integer(value: Any, name: str, low: int, high: int) -> int:

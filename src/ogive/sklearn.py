@@ -2,7 +2,6 @@
 
 from typing import Any, Literal, Self
 
-import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import (
@@ -17,6 +16,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive import Bins, Booster, Sketch
+from ogive._input import is_frame
 
 __all__ = ["BoostedClassifier", "BoostedRegressor", "QuantileBinner"]
 
@@ -31,7 +31,7 @@ class _Estimator(BaseEstimator):
 
     def _as_table(self, X: Any) -> Any:
         # check_array would copy a frame, rounding its large integers silently, and drop a mask.
-        if nw.dependencies.is_into_dataframe(X):
+        if is_frame(X):
             if 0 in X.shape:
                 raise ValueError(f"X needs a row and a column, but has shape {X.shape}")
             return X
