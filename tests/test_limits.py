@@ -15,7 +15,7 @@ REQUESTS = {
     "ops.boosted_trees_make_stats_summary([0], [[1]], [[1]], [[0]], 10**6, 60_000)": "268,435,456",
     "ops.merge_summary([bytes(2**27)] * 17)": "2 GiB",
     "ops.bucketize_with_input_boundaries(np.broadcast_to(0.0, 2**48), [1])": "too large",
-    "QuantileAccumulator(0, 0.1, 10**10, generate_quantiles=True)": "16,777,216",
+    "QuantileAccumulator(0, 0.1, 10**10, generate_quantiles=True)": "1,048,576",
     "Booster(n_trees=10**9)": "1,000,000",
     "Booster(max_depth=33)": "32",
     "Booster('softmax').fit([[0], [1]], [0, 10**9])": "999",

@@ -12,7 +12,7 @@ from ogive._operands import as_integer, refusing
 from ogive._quantile_messages import decode_stream, encode_stream, encode_summary
 from ogive._state import check_epsilon
 
-MAX_GENERATED_QUANTILES = 2**24  # the quantile rule returns this many whatever the data
+MAX_GENERATED_QUANTILES = 2**20  # the quantile rule returns this many whatever the data
 
 
 class QuantileAccumulatorSerialize(NamedTuple):
