@@ -5,9 +5,11 @@ import zlib
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 import ogive
 from ogive import Bins, CheckpointError, Histogram, Sketch
+from ogive._checkpoint import _encode
 
 THINGS = {
     "new sketch": Sketch,
@@ -77,3 +79,10 @@ def test_saving_keeps_links_and_permissions(tmp_path):
     Sketch(0.5).save(link)
     assert link.is_symlink()
     assert (ogive.load(target).epsilon, target.stat().st_mode & 0o777) == (0.5, 0o600)
+
+
+def test_a_sparse_cell_stored_twice_is_refused():
+    record = Sketch().update(sparse.csr_array([[1.0, 2.0]]))._export()
+    record.arrays["backlog_columns"][:] = 0
+    with pytest.raises(CheckpointError, match="repeat"):
+        ogive.from_bytes(_encode("sketch", {}, record))

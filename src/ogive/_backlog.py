@@ -60,7 +60,8 @@ class Backlog(NamedTuple):
         pieces = self.pieces[: self.n_pieces]
         if len(pieces) <= 1:
             return pieces[0] if pieces else {}
-        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+        with np.errstate(invalid="ignore"):  # a signalling NaN is missing like any other
+            return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
 
     def as_batch(self, schema: Schema) -> tuple[Table, Weights]:
         piece = self.joined()
@@ -89,6 +90,9 @@ class Backlog(NamedTuple):
             piece["values"] = record.array("backlog_values", dtype, None)
             piece["row_sizes"] = record.array("backlog_row_sizes", np.int64, len(weights))
             piece["columns"] = record.array("backlog_columns", np.int32, None)
+            falls = np.flatnonzero(piece["columns"][1:] <= piece["columns"][:-1]) + 1
+            if not np.isin(falls, np.cumsum(piece["row_sizes"])).all():
+                raise ValueError("a sparse row's columns repeat or are out of order")
         else:
             raise ValueError("the backlog has an unknown layout")
         return EMPTY._with(piece, layout)

@@ -142,10 +142,11 @@ class Bins(Persistent, kind="bins"):
 
 def _check_edges(given: Any, label: str) -> NDArray[np.float64]:
     floats, rounded = as_floats(as_numbers(given, f"the edges of {label}"))
-    edges = floats.astype(np.float64) + 0.0  # -0.0 is 0.0
+    edges = floats.astype(np.float64)
     if edges.ndim != 1 or np.isnan(edges).any() or not (edges[1:] > edges[:-1]).all():
         raise ValueError(f"the edges of {label} must be a strictly increasing list without NaN")
     if rounded is not None and rounded.any():
         warn(f"float64 cannot hold every edge of {label}: some were rounded")
+    edges += 0.0  # -0.0 is 0.0
     edges.flags.writeable = False
     return edges
