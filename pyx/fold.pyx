@@ -93,7 +93,10 @@ cdef class Fold:
                 weights is not None and weights.shape[0] != self.n_rows):
             raise ValueError("a block needs rows, and one weight for each")
         if self.wide:
-            doubles = values = np.asarray(values, np.float64)
+            if values.itemsize == 4:
+                with np.errstate(invalid="ignore"):  # a signalling NaN is missing like any other
+                    values = values.astype(np.float64)
+            doubles = values
             self.values = &doubles[0]
         else:
             floats = values
