@@ -152,11 +152,12 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
         main()
 
 
-def test_the_examples_in_the_manual(tmp_path):
+@pytest.mark.parametrize(("name", "fewest"), [("command-line.md", 9), ("files.md", 1)])
+def test_the_examples_in_the_manual(tmp_path, name, fewest):
     """Run each `$` line on the real flights; the lines shown under it must be printed."""
-    page = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs" / name).read_text("utf-8")
     examples = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", page, re.MULTILINE)
-    assert len(examples) > 8
+    assert len(examples) >= fewest
     source = str(Path(ogive.__file__).parents[1])
     environment = os.environ | {"PYTHONPATH": source, "PYTHON": sys.executable}
     prelude = 'python() { "$PYTHON" "$@"; }; ogive() { python -m ogive "$@"; }; '
