@@ -31,7 +31,9 @@ def as_table(
     if absent not in ("zero", "missing"):
         raise ValueError(f"absent must be 'zero' or 'missing', not {absent!r}")
     table: Table
-    if isinstance(data, np.ndarray | list | tuple) or on_gpu(data):
+    if isinstance(data, Table):  # a caller that hands one batch to several objects parses it once
+        table = data
+    elif isinstance(data, np.ndarray | list | tuple) or on_gpu(data):
         table = _from_array(data, gpu)
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
         table = _from_sparse(data, absent == "missing")
@@ -47,7 +49,8 @@ def as_table(
         else:
             table = _from_array(data)
     if expected is not None and (table.n_rows or not table.schema.is_vector):
-        expected.positions_in(table.schema)
+        positions = expected.positions_in(table.schema)
+        assert positions is None, "a parsed table must be in the expected order"
     return table
 
 
