@@ -70,11 +70,12 @@ def test_codes_and_their_dtypes():
         np.testing.assert_array_equal(codes, np.array([1, max_bins], dtype), strict=True)
 
 
-def test_comparison_is_exact_across_dtypes():
+def test_a_value_is_compared_as_its_nearest_float64():
     assert Bins([[0.1]]).transform(np.float32([0.1])) == 1  # float32(0.1) is above 0.1
     assert Bins([[1e300, np.inf]]).transform(np.float32([3e38, np.inf])).tolist() == [0, 1]
-    assert Bins([[2.0**60]]).transform(2**60 + np.arange(-1, 2)).tolist() == [0, 0, 1]
-    assert Bins([[2.0**64 - 2048]]).transform(np.uint64([2**64 - 1, 2**64 - 2047])).all()
+    assert Bins([[2.0**60]]).transform(2**60 + np.array([-1, 128, 129])).tolist() == [0, 0, 1]
+    largest = np.uint64([2**64 - 1, 2**64 - 2047])
+    assert Bins([[2.0**64 - 2048]]).transform(largest).tolist() == [1, 0]
 
 
 def test_json_is_strict_and_exact():

@@ -84,7 +84,7 @@ def bucketize(
     dtype: DTypeLike,
     missing: int,
     n_threads: int | None,
-    rounding: Rounding = "up",
+    rounding: Rounding = "nearest",
 ) -> NDArray[Any]:
     if isinstance(table, DeviceTable):
         from ogive._gpu import binning as gpu

@@ -14,7 +14,7 @@ from ogive._limits import MAX_HISTOGRAM_CELLS, check_integer
 from ogive._sums import Sums
 
 
-class Histogram(Persistent, kind="histogram"):
+class Histogram(Persistent, _threads.Threaded, kind="histogram"):
     """Read-only arrays of [n_nodes, n_columns, max_bins + 1], whose last bin is for missing values.
 
     A bin with a count of 0 has sums of exactly 0.
@@ -32,7 +32,7 @@ class Histogram(Persistent, kind="histogram"):
                 f"{MAX_HISTOGRAM_CELLS:,} cells"
             )
         self._bins = bins
-        self._n_threads = _threads.check_threads(n_threads)
+        self.n_threads = n_threads
         self._sums: Sums | None = None
 
     def update(self, codes: Any, gradients: Any, hessians: Any, node_ids: Any = None) -> Self:

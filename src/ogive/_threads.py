@@ -107,6 +107,21 @@ class Guarded:
         _guarded[id(self)] = self
 
 
+class Threaded:
+    """An object whose `n_threads` may be assigned at any time."""
+
+    _n_threads: int | None = None
+
+    @property
+    def n_threads(self) -> int | None:
+        """The most threads that a call uses. It changes no result."""
+        return self._n_threads
+
+    @n_threads.setter
+    def n_threads(self, n_threads: int | None) -> None:
+        self._n_threads = check_threads(n_threads)
+
+
 def _renew() -> None:
     _pool.renew()
     for guarded in list(_guarded.values()):

@@ -23,7 +23,7 @@ def bucketize(
     dtype: DTypeLike,
     missing: int,
     n_threads: int | None,
-    rounding: Rounding = "up",
+    rounding: Rounding = "nearest",
 ) -> NDArray[Any]:
     """Count the edges below each value, as a column-major [rows, columns] array.
 

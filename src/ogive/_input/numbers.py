@@ -12,7 +12,8 @@ from ogive._input.devices import as_cupy, gpu_of, on_gpu
 
 Floats = NDArray[np.floating[Any]]
 
-# Rounding up keeps `value > edge` exact, and rounding down keeps `value >= edge` exact.
+# A cell is its nearest float64 everywhere. "down" keeps `value >= boundary` exact for TensorFlow's
+# bucketize, and "up" is how the fingerprint of a version 1.0 `fit_stream` checkpoint read its rows.
 Rounding = Literal["nearest", "up", "down"]
 
 EXACT_INTEGERS = 2**53
