@@ -1,6 +1,9 @@
 """Small inputs of the kinds that have broken other libraries."""
 
+from decimal import Decimal
+
 import numpy as np
+import pandas as pd
 import pytest
 from truth import assert_certified
 
@@ -19,7 +22,70 @@ def test_outliers_of_no_weight(n_rows):
     data = np.random.default_rng(0).normal(size=n_rows)
     padded, weights = np.append(data, [-1e9, 1e9]), np.append(np.ones(n_rows), [0, 0])
     assert_certified(Sketch().update(padded, weights), data)
-    assert n_rows > 8 or edges_of(padded, weights, 4) == edges_of(data, None, 4)
+
+
+def test_outliers_of_no_weight_leave_exact_edges_alone():
+    data = np.random.default_rng(0).normal(size=8)
+    padded, weights = np.append(data, [-1e9, 1e9]), np.append(np.ones(8), [0, 0])
+    assert edges_of(padded, weights, 4) == [np.sort(data)[[1, 3, 5]].tolist()]
+
+
+def test_outliers_of_no_weight_take_no_bin_from_a_million_rows():
+    data = np.random.default_rng(0).normal(size=1_000_000)
+    padded = np.append(data, np.repeat([-1e9, 1e9], 250_000))
+    [edges] = edges_of(padded, np.arange(len(padded)) < len(data), 4)
+    shares = [(data <= edge).mean() for edge in edges]
+    np.testing.assert_allclose(shares, [0.25, 0.5, 0.75], atol=2e-3)
+
+
+AB, BA = pd.DataFrame({"a": [1.0], "b": [10.0]}), pd.DataFrame({"b": [20.0], "a": [2.0]})
+ROW = [[1.0, 10.0]]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda: Sketch().update(ROW).update(AB),
+        lambda: Sketch().update(ROW).update(AB[:0]),
+        lambda: Sketch().update(ROW).update(AB, [0]),
+        lambda: Sketch().update(AB[:0]).update([]).update(ROW),
+        lambda: Sketch().update(AB, [0]).update(ROW),
+        lambda: Sketch().update(AB, [0]).update(BA).update(ROW),
+        lambda: Sketch().update(ROW).merge(Sketch().update(AB)),
+        lambda: Sketch().update(ROW) + Sketch().update(AB),
+        lambda: Sketch().update(AB) + Sketch().update(ROW),
+        lambda: Sketch().update(AB[:0]) + Sketch().update(ROW),
+        lambda: (Sketch().update(AB[:0]) + Sketch().update(BA)).update(ROW),
+    ],
+)
+def test_the_first_frame_gives_the_names(start):
+    sketch = ogive.from_bytes(start().to_bytes()).update(BA).merge(Sketch().update(BA))
+    assert sketch.columns == ["a", "b"]
+    assert (sketch.min.tolist(), sketch.max.tolist()) == ([1, 10], [2, 20])
+
+
+def test_a_frame_with_no_rows_does_not_bar_other_columns():
+    assert Sketch().update(AB[:0]).update(AB.add_prefix("x")).columns == ["xa", "xb"]
+    assert Sketch().update(AB[:0]).update([[1, 2, 3]]).columns is None
+
+
+def test_rank_matches_a_series_by_label():
+    sketch = Sketch().update(AB).update(BA)
+    assert sketch.rank(pd.Series({"b": 10, "a": 2})).tolist() == [1, 0.5]
+    assert sketch.rank(pd.Series({"b": 10, "note": "x", "a": 2})).tolist() == [1, 0.5]
+    assert sketch.rank(pd.Series([2, 10])).tolist() == [1, 0.5]
+    assert sketch.rank(pd.Series([2, 10], [7, 3])).tolist() == [1, 0.5]
+    assert Sketch().update(AB[["a"]]).rank(pd.Series({"z": 1})).tolist() == [1]
+    with pytest.raises(ValueError, match="absent columns: 'a'"):
+        sketch.rank(pd.Series({"b": 10, "c": 2}))
+
+
+@pytest.mark.filterwarnings("ignore:float64 cannot hold")
+def test_rank_finds_a_number_where_update_put_it():
+    prices = [Decimal(cents) / 100 for cents in (10, 20, 30, 40)]
+    assert Sketch().update(prices).rank(prices).tolist() == [0.25, 0.5, 0.75, 1]
+    large = np.array([2**60 + 255, 2**61 + 511])
+    assert Sketch().update(large).rank(large).tolist() == [0.5, 1]
 
 
 def test_a_column_present_only_on_rows_of_no_weight():

@@ -10,7 +10,18 @@ from ogive import _backend, _threads
 from ogive._bins import Bins
 from ogive._checkpoint import Persistent, Record
 from ogive._errors import warn
-from ogive._input import Absent, as_floats, as_numbers, as_table, frame_columns, is_frame
+from ogive._input import (
+    Absent,
+    DenseTable,
+    Schema,
+    Table,
+    as_floats,
+    as_numbers,
+    as_table,
+    frame_columns,
+    is_frame,
+)
+from ogive._input.schema import in_column_order
 from ogive._kernels import queries
 from ogive._kernels.edges import choose_edges
 from ogive._kernels.summary import Summary
@@ -39,6 +50,8 @@ class Sketch(Persistent, kind="sketch"):
         """
         with self._lock:
             table = as_table(X, self._state.expected, absent=absent, gpu=True)
+            if not self._state.n_rows and self._state.schema.fits(table.schema):
+                table = _in_order(table, self._state.schema)
             checked = _backend.check_weights(weights, table.n_rows, X, self._n_threads)
             state = self._state.updated(table, checked, self._n_threads)
             table.warn_if_rounded()
@@ -77,14 +90,14 @@ class Sketch(Persistent, kind="sketch"):
         """Return the share of weight <= x, to within `error_bound`.
 
         The last axis of x broadcasts against the columns, unless the input was 1-D. A frame's
-        columns are matched by name, as in `Bins.transform`.
+        columns are matched by name, as in `Bins.transform`, and so are a pandas Series' labels.
         """
         state = self._current()
         if state.schema.names and is_frame(x):
             columns = frame_columns(x, state.schema, allow_extra=True)
-            values = np.column_stack([_rounded_down(column) for column in columns])
+            values = np.column_stack([_nearest(column) for column in columns])
         else:
-            values = _rounded_down(as_numbers(x, "x"))
+            values = _nearest(as_numbers(in_column_order(x, state.schema), "x"))
         if state.schema.is_vector or not values.ndim:
             values = values[..., None]
         if values.shape[-1] != len(state.summaries) and 1 not in (
@@ -117,7 +130,7 @@ class Sketch(Persistent, kind="sketch"):
 
     @property
     def columns(self) -> list[str] | None:
-        """The names of the columns, if the first rows came in a frame."""
+        """The names of the columns, which the first frame gives."""
         names = self._state.schema.names
         return None if names is None else list(names)
 
@@ -194,5 +207,14 @@ class Sketch(Persistent, kind="sketch"):
         return sketch
 
 
-def _rounded_down(array: NDArray[Any]) -> NDArray[np.float64]:
-    return as_floats(np.atleast_1d(array), "down")[0].astype(np.float64).reshape(array.shape)
+def _in_order(table: Table, schema: Schema) -> Table:
+    positions = schema.positions_in(table.schema)
+    if positions is None:
+        return table
+    assert isinstance(table, DenseTable)  # only a frame has names
+    columns = [table.source[position] for position in positions]
+    return DenseTable(schema, table.n_rows, columns)
+
+
+def _nearest(array: NDArray[Any]) -> NDArray[np.float64]:
+    return as_floats(np.atleast_1d(array))[0].astype(np.float64).reshape(array.shape)

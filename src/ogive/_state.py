@@ -49,9 +49,7 @@ class State:
 
     def updated(self, table: Table, weights: Weights, n_threads: int | None) -> "State":
         """Add a table whose columns have been matched to `expected`."""
-        state = self
-        if not self.n_rows:
-            state = State(self.epsilon, table.schema, (NO_DATA,) * table.schema.n_columns)
+        state = self._taking(table.schema) if table.n_rows or not table.schema.is_vector else self
         if not weights.n_positive:
             return state
         state = state._counting(weights.n_positive, weights.total)
@@ -72,12 +70,13 @@ class State:
         if not other.n_rows:
             return self
         epsilon = max(self.epsilon, other.epsilon)
-        if not self.n_rows:
+        state = self._taking(other.schema)
+        if not self.n_rows and (not other.schema.names or state.schema.names == other.schema.names):
             # Two states must not append to one backlog's list.
             backlog = other.backlog._replace(pieces=other.backlog.pieces[:])
-            return dataclasses.replace(other, epsilon=epsilon, backlog=backlog)
-        positions = self.schema.positions_in(other.schema) or range(len(self.summaries))
-        state = self._counting(other.n_rows, other.weight).settled(n_threads)
+            return dataclasses.replace(other, epsilon=epsilon, schema=state.schema, backlog=backlog)
+        positions = state.schema.positions_in(other.schema) or range(len(state.summaries))
+        state = state._counting(other.n_rows, other.weight).settled(n_threads)
         summaries, theirs = list(state.summaries), other.settled(n_threads).summaries
 
         def merge(column: int) -> None:
@@ -86,6 +85,16 @@ class State:
         work = 8 * sum(summary.size for summary in summaries)
         _threads.run(merge, len(summaries), _threads.thread_count(n_threads, work))
         return dataclasses.replace(state, epsilon=epsilon, summaries=tuple(summaries))
+
+    def _taking(self, schema: Schema) -> "State":
+        """The first rows fix the columns, and the first frame that fits them gives the names."""
+        if self.n_rows:
+            self.schema.positions_in(schema)
+            named = self.schema.named_after(schema)
+            return self if named is self.schema else dataclasses.replace(self, schema=named)
+        if self.schema.names and self.schema.fits(schema):
+            schema = schema._replace(names=self.schema.names)
+        return State(self.epsilon, schema, (NO_DATA,) * schema.n_columns)
 
     def _with(self, summaries: tuple[Summary, ...], backlog: Backlog) -> "State":
         return State(self.epsilon, self.schema, summaries, backlog, self.n_rows, self.weight)

@@ -1,8 +1,9 @@
 """A table's columns, and how one table's are matched to another's."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ogive._limits import MAX_COLUMNS
 
@@ -14,6 +15,16 @@ class Schema(NamedTuple):
 
     def label(self, column: int) -> str:
         return f"column {self.names[column]!r}" if self.names else f"column {column}"
+
+    def fits(self, other: "Schema") -> bool:
+        """Whether the two can be the same columns, in any order."""
+        if self.names and other.names:
+            return {*self.names} == {*other.names}
+        return self.n_columns == other.n_columns
+
+    def named_after(self, other: "Schema") -> "Schema":
+        """These columns, with the names of a schema that fits if they have none."""
+        return self if self.names or not other.names else self._replace(names=other.names)
 
     def positions_in(self, other: "Schema", *, allow_extra: bool = False) -> list[int] | None:
         """Where `other` has each of these columns, or None if in the same places.
@@ -44,6 +55,20 @@ def make_schema(n_columns: int, names: Iterable[object] | None, is_vector: bool 
         repeated = [name for name, count in Counter(texts).items() if count > 1]
         raise ValueError(f"repeated column names: {listed(repeated)}")
     return Schema(n_columns, texts, is_vector)
+
+
+def in_column_order(row: Any, schema: Schema) -> Any:
+    """Order a pandas Series of one value a column by its labels. Anything else is left as it is."""
+    pandas = sys.modules.get("pandas")
+    if not (pandas and isinstance(row, pandas.Series) and schema.names and schema.n_columns > 1):
+        return row
+    if isinstance(row.index, pandas.RangeIndex) and (row.index.start, row.index.step) == (0, 1):
+        return row
+    names = {*schema.names}
+    if not any(isinstance(label, str) or str(label) in names for label in row.index):
+        return row  # row numbers or times, left over from a selection
+    positions = schema.positions_in(make_schema(len(row), row.index), allow_extra=True)
+    return row if positions is None else row.iloc[positions]
 
 
 def listed(names: list[str]) -> str:
