@@ -1,5 +1,6 @@
 """`cupy` is the real one if OGIVE_TEST_GPU=1, and otherwise a stand-in that runs on the host."""
 
+import gc
 import importlib
 import os
 import sys
@@ -16,7 +17,7 @@ vars(STAND_IN).update(
     host_arrays.FUNCTIONS,
     ndarray=host_arrays.ndarray,
     RawModule=host_kernels.RawModule,
-    cuda=types.SimpleNamespace(Device=host_arrays.Device),
+    cuda=types.SimpleNamespace(Device=host_arrays.Device, get_current_stream=host_arrays.Stream),
 )
 
 
@@ -39,6 +40,16 @@ def downloaded(cupy):
         pytest.skip("only the stand-in counts copies")
     host_arrays.downloaded.clear()
     return host_arrays.downloaded
+
+
+@pytest.fixture
+def releases(cupy):
+    """For each DLPack import that was given back, whether work on it might still have run."""
+    if ON_HARDWARE:
+        pytest.skip("only the stand-in watches imports")
+    gc.collect()
+    host_arrays.releases.clear()
+    return host_arrays.releases
 
 
 @pytest.fixture

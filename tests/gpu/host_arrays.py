@@ -2,10 +2,12 @@
 
 An array never becomes a NumPy array implicitly, never mixes with one, and is computed on only
 while its device is current. float32 arithmetic reads subnormals as 0. Bytes sent to the host are
-counted. test_compilation.py checks every name here against the real CuPy.
+counted, and work counts as running until the host waits for it.
+test_compilation.py checks every name here against the real CuPy.
 """
 
 import threading
+import weakref
 
 import numpy as np
 
@@ -19,6 +21,8 @@ OPERATORS += ["less", "less_equal", "greater", "greater_equal", "equal", "not_eq
 OPERATORS += ["left_shift", "right_shift"]
 
 downloaded = []
+busy = set()  # the devices that have work which the host has not waited for
+releases = []  # for each DLPack import that was given back, whether its device was still busy
 _thread = threading.local()
 
 
@@ -32,6 +36,18 @@ class Device:
 
     def __exit__(self, *error):
         _devices().pop()
+
+
+class Stream:
+    """The default stream, which belongs to whichever device is current."""
+
+    def synchronize(self):
+        busy.discard(Device().id)
+
+
+class MemoryPointer:
+    def __init__(self, device):
+        self.device = device
 
 
 def _devices():
@@ -48,6 +64,7 @@ def memory_of(operand, flush=False):
         return operand
     if operand.device.id != Device().id:
         raise ValueError("the array's device is not the current device")
+    busy.add(Device().id)
     return _flushed(operand._memory) if flush else operand._memory
 
 
@@ -68,12 +85,14 @@ def on_device(function, flush):
 
 
 def _viewing(name):
-    return lambda self, *args: ndarray(getattr(self._memory, name)(*args), self.device)
+    return lambda self, *args: ndarray(getattr(self._memory, name)(*args), self)
 
 
 class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
-    def __init__(self, memory, device=None):
-        self._memory, self.device = np.asarray(memory), device or Device()
+    def __init__(self, memory, base=None):
+        self._memory, self.base = np.asarray(memory), base
+        self.data = MemoryPointer(Device()) if base is None else base.data
+        self.device = self.data.device
         assert self._memory.dtype.kind in "biufc" and self._memory.dtype.isnative
         for name in ("shape", "strides", "dtype", "ndim", "size", "itemsize"):
             setattr(self, name, getattr(self._memory, name))
@@ -100,7 +119,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
     def __getitem__(self, index):
         parts = index if isinstance(index, tuple) else (index,)
         if all(part is None or isinstance(part, int | slice) for part in parts):
-            return ndarray(self._memory[(*parts, ...)], self.device)
+            return ndarray(self._memory[(*parts, ...)], self)
         return ndarray(memory_of(self)[memory_of(index)])
 
     def __setitem__(self, index, value):
@@ -120,6 +139,7 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def get(self):
         downloaded.append(self._memory.nbytes)
+        busy.discard(self.device.id)
         return self._memory.copy()
 
     def tolist(self):
@@ -127,14 +147,15 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):
 
     def astype(self, dtype, copy=True):
         if self.dtype == dtype:
-            return ndarray(memory_of(self).astype(dtype, copy=copy))
+            return ndarray(memory_of(self).astype(dtype)) if copy else self
         return on_device(lambda memory: _flushed(memory.astype(dtype)), True)(self)
 
     def reshape(self, *shape):
         reshaped = self._memory.reshape(*shape)
         if self.size and not np.may_share_memory(reshaped, self._memory):
             memory_of(self)  # a copy is work on the device
-        return ndarray(reshaped, self.device)
+            return ndarray(reshaped)
+        return ndarray(reshaped, self)
 
     T = property(_viewing("transpose"))
     view = _viewing("view")
@@ -156,7 +177,9 @@ def asarray(a, dtype=None):
 
 def ascontiguousarray(a, dtype=None):
     assert isinstance(a, ndarray)
-    return ndarray(np.ascontiguousarray(memory_of(asarray(a, dtype))))
+    a = asarray(a, dtype)
+    memory = np.ascontiguousarray(memory_of(a))
+    return ndarray(memory, a if a._memory.flags.c_contiguous else None)
 
 
 def asnumpy(a):
@@ -168,7 +191,9 @@ def empty(shape, dtype=float, order="C"):
 
 
 def from_dlpack(array):
-    return ndarray(memory_of(array.__dlpack__()))
+    view, number = ndarray(memory_of(array.__dlpack__())), Device().id
+    weakref.finalize(view.data, lambda: releases.append(number in busy))
+    return view
 
 
 FUNCTIONS = {

@@ -55,6 +55,8 @@ def test_the_stand_in_has_nothing_that_cupy_lacks():
         assert ours == theirs[: len(ours)]
     for name in dir(host_arrays.ndarray([0])):
         assert name.startswith("_") or hasattr(real.ndarray, name)
+    assert hasattr(real.cuda.MemoryPointer, "device") and hasattr(real.cuda.Stream, "synchronize")
+    assert callable(real.cuda.get_current_stream) and real.ndarray.__weakrefoffset__
     for name in ("max_threads_per_block", "max_dynamic_shared_size_bytes"):
         assert hasattr(real.RawKernel, name)
     for name in host_kernels.ATTRIBUTES:

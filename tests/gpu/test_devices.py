@@ -4,10 +4,12 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pytest
+from gpu import host_arrays
 from gpu.cases import awkward
 from numpy.testing import assert_array_equal
 
 import ogive
+from ogive import ops
 
 
 class Foreign:
@@ -43,6 +45,44 @@ def test_work_follows_the_array(cupy, request, wrap, elsewhere):
         (codes.get(), gradient), run_everything(values, weights), strict=True
     ):
         assert_array_equal(result, expected)
+
+
+BINS = ogive.Bins([0.5, 2.5])
+PAIRS = np.array([[0, 0], [1, 1], [2, 0], [3, 1]])
+CALLS = {
+    "transform": lambda x, new: BINS.transform(x),
+    "update": lambda x, new: ogive.Sketch().update(x, x),
+    "histogram": lambda x, new: ogive.Histogram(BINS).update(new([0, 1, 2, 0]), x, x),
+    "add_summary": lambda x, new: ogive.QuantileAccumulator(0, 0.1, 2).add_summary(0, x),
+    "stale add_summary": lambda x, new: ogive.QuantileAccumulator(0, 0.1, 2).add_summary(1, x),
+    "quantiles": lambda x, new: ops.quantiles([x], [x], [[1, 2]], [[1, 2]], [new(PAIRS)]),
+    "bucketize": lambda x, new: ops.bucketize_with_input_boundaries(x, new([1.0, 2.0])),
+    "ragged": lambda x, new: ops.ragged_count_sparse_output(new([0, 4]), new([1] * 4), x, False),
+    "histogram_summary": lambda x, new: ops.histogram_summary("tag", x),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize("device", [0, 1])
+def test_an_import_is_held_until_its_work_has_ended(cupy, releases, call, dtype, device):
+    def new(values):
+        with cupy.cuda.Device(device):
+            return Foreign(cupy.asarray(values))
+
+    CALLS[call](new(np.arange(4, dtype=dtype)), new)
+    assert releases and not any(releases)
+
+
+def test_an_import_is_held_when_a_later_argument_is_refused(cupy, releases):
+    with pytest.raises(ogive.InvalidArgumentError):
+        ops.quantiles([Foreign(cupy.zeros(4))] * 2, [], [[1], []], [], [])
+    assert releases == [False]
+
+
+def test_transform_of_a_cupy_array_does_not_wait(cupy, releases):
+    BINS.transform(cupy.zeros(4))
+    assert 0 in host_arrays.busy
 
 
 def test_two_devices_in_one_call_are_refused(cupy, second_device):

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from gpu.cases import LAYOUTS, assert_same_refusal, awkward, make_table
@@ -48,6 +50,19 @@ def test_the_bound_holds_for_any_order(cupy, dtype, epsilon):
 def test_exact_beyond_shared_memory(cupy, dtype):
     values = make_table(250_000, 1, dtype)[:, 0]
     assert_same(ogive.Sketch(0).update(cupy.asarray(values)), ogive.Sketch(0).update(values))
+
+
+@pytest.mark.parametrize("epsilon", [0, 1e-4])
+def test_poor_samples_cost_few_passes(cupy, monkeypatch, epsilon):
+    from ogive._gpu import sketching
+
+    monkeypatch.setattr(sketching, "_MOST_SAMPLES", 1)
+    monkeypatch.setattr(sketching, "tally", tally := mock.Mock(wraps=sketching.tally))
+    table = np.random.default_rng(4).normal(size=(65_000, 2))
+    table[:, 1] = table[:, 1].round()  # is done long before the other
+    weights = np.arange(len(table)) % 4
+    assert_certified(ogive.Sketch(epsilon).update(cupy.asarray(table), weights), table, weights)
+    assert tally.call_count == 1 + sketching._SAMPLED_ROUNDS
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -22,6 +22,7 @@ _GROUP_COLUMNS = 128
 _FIRST_ROWS = 2**16
 _GROWTH = 16  # a block far larger than what came before would overflow every gap
 _MOST_SAMPLES = 2**13  # or twice the pivots: an exact column of few values asks for every row
+_SAMPLED_ROUNDS = 8  # after these the host sorts what is left, so no input is quadratic
 
 
 def fold_table(
@@ -56,14 +57,15 @@ def _fold_block(
     tallies = tally(rows, pivots)
     missing = [int(slots[-1]) for slots in tallies]
     random = np.random.default_rng(0)
-    while True:
+    for rounds in range(_SAMPLED_ROUNDS + 1):
         refused = [np.zeros(1, np.uint8)] * len(summaries)
         n_samples = [0] * len(summaries)
         for column in np.flatnonzero(rows.lengths):
             refused[column], n_samples[column] = refinements[column].absorb(tallies[column])
         if not any(n_samples):
             break
-        rows = _insert(refinements, keep_refused(rows, pivots, refused), n_samples, random)
+        rows = keep_refused(rows, pivots, refused)
+        rows = _insert(refinements, rows, n_samples, random, whole=rounds == _SAMPLED_ROUNDS)
         if not rows.lengths.any():
             break
         pairs = zip(refinements, rows.lengths, strict=True)
@@ -75,13 +77,18 @@ def _fold_block(
 
 
 def _insert(
-    refinements: list[Refinement], rows: Rows, n_samples: list[int], random: np.random.Generator
+    refinements: list[Refinement],
+    rows: Rows,
+    n_samples: list[int],
+    random: np.random.Generator,
+    *,
+    whole: bool,
 ) -> Rows:
-    """Insert a sample of each column as pivots, or all of a short one. Return the rows left."""
+    """Insert a sample of each column as pivots, or all if short or `whole`. Return what is left."""
     left, picks = rows.lengths.copy(), []
     for column, (refinement, length) in enumerate(zip(refinements, rows.lengths, strict=True)):
         count = min(n_samples[column], max(_MOST_SAMPLES, 2 * refinement.size))
-        if length <= 2 * count + refinement.size // 4:
+        if whole or length <= 2 * count + refinement.size // 4:
             chosen, left[column] = np.arange(length), 0
         else:
             # One from each stretch, placed so as to miss any period.
