@@ -6,6 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 
+from ogive._cores import usable_cores
 from ogive._limits import MAX_THREADS, check_integer
 
 # Waking a thread costs about as much as this many values.
@@ -13,16 +14,20 @@ _VALUES_PER_THREAD = 50_000
 
 
 def check_threads(n_threads: int | None) -> int | None:
-    return None if n_threads is None else check_integer("n_threads", n_threads, 1, MAX_THREADS)
+    if n_threads is None:
+        return None
+    n_threads = check_integer("n_threads", n_threads, -MAX_THREADS, MAX_THREADS)
+    if not n_threads:
+        raise ValueError("n_threads must not be 0: use None or -1 for every core")
+    return n_threads
 
 
 def thread_count(n_threads: int | None, n_values: int | None = None) -> int:
-    """How many threads to use: by default every core allowed, and fewer for a small input."""
+    """Threads to use, fewer for a small input. None or -1 is every core, and -2 all but one."""
     if n_values is not None and n_values < 2 * _VALUES_PER_THREAD:
         return 1
-    if n_threads is None:
-        affinity = getattr(os, "sched_getaffinity", None)
-        n_threads = len(affinity(0)) if affinity else os.cpu_count() or 1
+    if n_threads is None or n_threads < 0:
+        n_threads = max(usable_cores() + 1 + (n_threads or -1), 1)
     return n_threads if n_values is None else min(n_threads, n_values // _VALUES_PER_THREAD)
 
 
