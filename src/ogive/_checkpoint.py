@@ -11,12 +11,12 @@ offset  size  little-endian
 end-4   4     CRC-32 of everything before it
 """
 
+import copy
 import json
 import math
 import struct
 import zlib
-from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -31,6 +31,8 @@ _PRELUDE = struct.Struct("<8sIQQ")
 _CHECKSUM = struct.Struct("<I")
 _HEADER_START = _PRELUDE.size + _CHECKSUM.size
 _DTYPES = frozenset(["|b1", "|u1", "<u2", "<i4", "<i8", "<f4", "<f8"])
+_Kind = TypeVar("_Kind", bound="Persistent")
+_own_names: dict[str, frozenset[str]] = {}  # by kind
 
 
 class Record(NamedTuple):
@@ -52,12 +54,16 @@ class Record(NamedTuple):
 
 
 class Persistent(Guarded):
-    """Gives `save`, `to_bytes`, `metadata`, pickling and copying to a class that names its kind."""
+    """Gives `save`, `to_bytes`, `metadata`, pickling and copying to a class that names its kind.
+
+    That class sets all its attributes in `__init__`. Any other is a user's, which copies carry.
+    """
 
     _kind: ClassVar[str]
     _classes: ClassVar[dict[str, type["Persistent"]]] = {}
 
-    def __init_subclass__(cls, kind: str | None = None) -> None:
+    def __init_subclass__(cls, kind: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
         if kind:
             cls._kind = kind
             Persistent._classes[kind] = cls
@@ -86,8 +92,59 @@ class Persistent(Guarded):
         with replacing(path) as draft:
             draft.write_bytes(data)
 
-    def __reduce__(self) -> tuple[Callable[[bytes], Any], tuple[bytes]]:
-        return from_bytes, (self.to_bytes(),)
+    def __reduce__(self) -> tuple[Any, ...]:
+        data = _encode(self._kind, {}, self._export())
+        subclass = None if type(self) is self._classes[self._kind] else type(self)
+        n_threads = getattr(self, "_n_threads", None)
+        arguments = data, copy.deepcopy(self.metadata), subclass, n_threads
+        # Python's own state, or a subclass's: the attributes, then any slots.
+        state: Any = self.__getstate__()
+        if isinstance(state, dict):
+            state = self._added(state)
+        elif isinstance(state, tuple) and state and isinstance(state[0], dict):
+            state = self._added(state[0]), *state[1:]
+        return _unpickle, arguments, state
+
+    def _added(self, attributes: dict[str, Any]) -> dict[str, Any]:
+        """Those of these attributes that a user or a subclass added."""
+        if self._kind not in _own_names:
+            plain = from_bytes(_encode(self._kind, {}, self._export()))
+            _own_names[self._kind] = frozenset(vars(plain))
+        own = _own_names[self._kind]
+        return {name: value for name, value in attributes.items() if name not in own}
+
+    def _like_self(self, plain: "Persistent") -> Self:
+        """Give a new result of an operator this object's class, and what a subclass added."""
+        result = _recast(plain, type(self))
+        if result is not plain:
+            state: Any = object.__getstate__(self)
+            attributes, slots = state if isinstance(state, tuple) else (state, {})
+            for name, value in (self._added(attributes) | slots).items():
+                # A subclass's `merge` may extend these, and must leave the operand as it was.
+                is_container = isinstance(value, list | dict | set | np.ndarray)
+                object.__setattr__(result, name, copy.copy(value) if is_container else value)
+        return result
+
+
+def _recast(plain: Persistent, subclass: type[_Kind]) -> _Kind:
+    """Move a new object's state into a subclass, whose `__init__` may take any arguments."""
+    if type(plain) is subclass:
+        return plain
+    thing = object.__new__(subclass)
+    vars(thing).update(vars(plain))
+    Guarded.__init__(thing)
+    return thing
+
+
+def _unpickle(
+    data: bytes, metadata: dict[str, Any], subclass: type[Persistent] | None, n_threads: int | None
+) -> Persistent:
+    """Pickles name this function, so its address and arguments stay."""
+    thing = from_bytes(data)
+    thing.metadata = metadata
+    if n_threads is not None:
+        thing._n_threads = n_threads
+    return _recast(thing, subclass or type(thing))
 
 
 def load(path: StrPath) -> Any:
@@ -112,7 +169,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Any:
         raise CheckpointError(f"the checkpoint was altered: invalid content ({error!r})") from error
 
 
-# Pickles name this function, so they should name it by its public address.
+# A pickle that holds this function should name it by its public address.
 from_bytes.__module__ = "ogive"
 
 

@@ -61,12 +61,12 @@ class Histogram(Persistent, _threads.Threaded, kind="histogram"):
         """Add another histogram of the same bins and nodes."""
         return self._add(self._sums_of(other))
 
-    def __add__(self, other: "Histogram") -> "Histogram":
+    def __add__(self, other: "Histogram") -> Self:
         if not isinstance(other, Histogram):
             return NotImplemented
-        return self._blank().merge(self).merge(other)
+        return self._blank()._add(self._current()).merge(other)
 
-    def __sub__(self, other: "Histogram") -> "Histogram":
+    def __sub__(self, other: "Histogram") -> Self:
         """The rows of this histogram that are not in `other`: a node's sibling."""
         if not isinstance(other, Histogram):
             return NotImplemented
@@ -102,8 +102,8 @@ class Histogram(Persistent, _threads.Threaded, kind="histogram"):
     def __repr__(self) -> str:
         return "<Histogram nodes={} columns={} bins={}>".format(*self._shape)
 
-    def _blank(self) -> "Histogram":
-        return Histogram(self._bins, self.n_nodes, n_threads=self._n_threads)
+    def _blank(self) -> Self:
+        return self._like_self(Histogram(self._bins, self.n_nodes, n_threads=self._n_threads))
 
     def _current(self) -> Sums:
         return self._sums or _frozen(Sums.zeros(self._shape))

@@ -29,7 +29,7 @@ from ogive._limits import MAX_BINS, check_integer
 from ogive._state import State, check_epsilon
 
 
-class Sketch(Persistent, kind="sketch"):
+class Sketch(Persistent, _threads.Threaded, kind="sketch"):
     """One summary for each column, whose error in rank is certified to be at most `epsilon`.
 
     Per-column results are arrays, or scalars if the input was 1-D. `epsilon=0` is exact.
@@ -66,13 +66,13 @@ class Sketch(Persistent, kind="sketch"):
             self._state, self._settled = self._state.merged(other._state, self._n_threads), None
         return self
 
-    def __add__(self, other: "Sketch") -> "Sketch":
+    def __add__(self, other: "Sketch") -> Self:
         if not isinstance(other, Sketch):
             return NotImplemented
         state = self._state
         total = Sketch(n_threads=self._n_threads)
         total._state = State(state.epsilon, state.schema, state.summaries).merged(state, 1)
-        return total.merge(other)
+        return self._like_self(total).merge(other)
 
     def quantile(self, q: ArrayLike) -> Any:
         """Return values from the data, shaped like `np.quantile(X, q, axis=0)`.

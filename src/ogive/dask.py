@@ -4,7 +4,6 @@ Each partition is summarized by its own task. The summaries are merged in a tree
 on their number, so the result does not depend on the workers, their timing or their failures.
 """
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeVar
 
@@ -135,7 +134,8 @@ def _reduce(
         groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
         level = [delayed(_merge)(*group) for group in groups]
     total: _Summary = level[0].compute()
-    return copy.copy(total)  # a copy is free of the tasks' limit of one thread
+    total.n_threads = None  # the tasks' limit of one thread
+    return total
 
 
 def _merge(first: _Summary, *others: _Summary) -> _Summary:

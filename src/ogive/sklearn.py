@@ -1,5 +1,6 @@
 """scikit-learn estimators over `Sketch`, `Bins` and `Booster`."""
 
+import inspect
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive import Bins, Booster, Sketch
+from ogive._errors import warn
 from ogive._input import is_frame
 
 __all__ = ["BoostedClassifier", "BoostedRegressor", "QuantileBinner"]
@@ -28,6 +30,20 @@ class _Estimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "n_threads":  # the one parameter that needs no new fit
+            for part in self._threaded_parts():
+                part.n_threads = value
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for part in self._threaded_parts():  # in a pickle of version 1.0, they have no n_threads
+            part.n_threads = part.n_threads or self.n_threads
+
+    def _threaded_parts(self) -> list[Any]:
+        return [vars(self)[name] for name in ("sketch_", "booster_") if name in vars(self)]
 
     def _as_table(self, X: Any) -> Any:
         # check_array would copy a frame, rounding its large integers silently, and drop a mask.
@@ -79,7 +95,7 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         "nan" gives float32 codes and keeps NaN. "code" gives unsigned integers, with `max_bins`
         for a missing value.
     n_threads : int or None
-        None uses every available core.
+        None or -1 uses every available core, and -2 all but one.
 
     Attributes
     ----------
@@ -118,6 +134,8 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         if not fitted:
             return self._start(X, weights)
         self._check_settings()
+        if self.epsilon != self.sketch_.epsilon:
+            warn(f"partial_fit keeps epsilon={self.sketch_.epsilon:g}: call fit to change it")
         self.bins_ = self.sketch_.update(X, weights).bins(self.max_bins)
         return self
 
@@ -206,7 +224,10 @@ class _Boosted(_Estimator):
         return X, y, _check_weights(sample_weight, X)
 
     def _fit(self, objective: str, X: Any, y: Any, weights: Any, **options: Any) -> Self:
-        settings = self.get_params(deep=False)
+        # A subclass may fix some of these parameters, and add others that are not the booster's.
+        names = {*_Boosted._get_param_names(), *self.get_params(deep=False)}
+        known = inspect.signature(Booster).parameters
+        settings = {name: getattr(self, name) for name in names if name in known}
         booster = Booster(objective, **settings, **options).fit(X, y, weights)
         self._record_features(X)
         self.booster_ = booster
