@@ -1,16 +1,31 @@
 # Every target sets up what it needs in $(VENV).
 PYTHON ?= python3
 VENV ?= .venv
+OLDEST ?= $(VENV)-oldest
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet
+INSTALL_OLDEST = $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python \
+	--resolution lowest-direct --requirements pyproject.toml
 
-.PHONY: demo test test-arm test-gpu test-tensorflow lint bench sanitize fuzz leaks packaging clean
+.PHONY: demo test test-oldest test-arm test-gpu test-tensorflow lint bench \
+	sanitize fuzz leaks packaging clean
 
 demo: $(VENV)/.built $(VENV)/.demo
 	$(BIN)/python docs/examples/flights.py
 
 test: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python -m pytest -q
+
+# CuPy 13 finds NVRTC only on the library path.
+test-oldest: OLD = $(abspath $(OLDEST))
+test-oldest: $(OLDEST)/.built
+	rm -rf $(OLDEST)/src
+	cp -R src $(OLDEST)
+	cp -R $(OLDEST)/project/compiled/ogive $(OLDEST)/src
+	LD_LIBRARY_PATH=$(OLD)/lib/python3.11/site-packages/nvidia/cu13/lib PYTHONPATH=$(OLD)/src \
+		$(OLD)/bin/python -m pytest -q
+	LD_LIBRARY_PATH=$(OLD)/cuda12/nvidia/cuda_nvrtc/lib PYTHONPATH=$(OLD)/src:$(OLD)/cuda12 \
+		$(OLD)/bin/python -m pytest -q tests/gpu/test_compilation.py
 
 # The objects are only compiled, so the host's Python headers serve.
 test-arm: $(VENV)/.build
@@ -49,7 +64,7 @@ packaging:
 	tests/packaging.sh $(foreach minor,11 12 13,python3.$(minor):gcc python3.$(minor):clang)
 
 clean:
-	rm -rf $(VENV) build dist src/*.egg-info src/ogive/_kernels/*.so
+	rm -rf $(VENV) $(OLDEST) build dist src/*.egg-info src/ogive/_kernels/*.so
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
@@ -64,4 +79,20 @@ $(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(wildcard pyx/*)
 # One stamp for each dependency group in pyproject.toml.
 $(addprefix $(VENV)/.,demo test lint bench build): $(VENV)/.%: $(VENV)/.created pyproject.toml
 	$(INSTALL) --group $*
+	touch $@
+
+# Only the oldest supported Python has wheels of these versions. The two CuPys share a name.
+$(OLDEST)/.created: pyproject.toml
+	python3.11 -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/python -m pip install --quiet uv
+	$(INSTALL_OLDEST) --group build --group test $(addprefix --extra=,cli cuda13 dask grpc sklearn)
+	$(INSTALL_OLDEST) --group nvrtc12 --extra=cuda12 --target $(OLDEST)/cuda12
+	touch $@
+
+# Built in a copy, so that neither Cython takes the other's output for its own.
+$(OLDEST)/.built: $(OLDEST)/.created setup.py $(wildcard pyx/*)
+	rm -rf $(OLDEST)/project
+	mkdir $(OLDEST)/project
+	cp -R LICENSE README.md pyproject.toml setup.py pyx src $(OLDEST)/project
+	cd $(OLDEST)/project && ../bin/python setup.py --quiet build_ext --build-lib compiled
 	touch $@
