@@ -109,10 +109,11 @@ def test_a_file_without_rows(shell):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
 def test_a_late_failure_leaves_the_old_output(shell, sketched, small_batches, name):
+    shell("bucketize", "in.csv", "--bins", "s", "-o", name)
+    old = Path(name).read_bytes()
     Path("in.csv").write_text("x\n" + "1\n" * 9000 + "oops\n")
-    Path(name).write_text("old")
     assert "row 9002" in shell.refuses("bucketize", "in.csv", "--bins", "s", "-o", name)
-    assert Path(name).read_text() == "old"
+    assert Path(name).read_bytes() == old
     assert {path.name for path in Path().iterdir()} == {"in.csv", "s", name}
 
 

@@ -1,6 +1,8 @@
 """The `ogive` command."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 
 EXTRA = ("click", "matplotlib", "pyarrow", "rich")
@@ -12,4 +14,27 @@ def main() -> None:
         sys.exit("The ogive command needs its extra: pip install 'ogive[cli]'")
     from ogive._cli.commands import ogive
 
-    ogive(prog_name="ogive")
+    if sys.stdout is None:
+        sys.exit("Error: stdout is closed")
+    try:
+        with _buffered_stdout():
+            ogive(prog_name="ogive")
+    except OSError as error:  # while printing --help or --version
+        sys.exit(f"Error: {error.strerror}")
+
+
+@contextmanager
+def _buffered_stdout() -> Iterator[None]:
+    """Under PYTHONUNBUFFERED, Python's own stdout drops the rest of a short write in silence."""
+    own = sys.__stdout__
+    if own is None or own is not sys.stdout:
+        yield
+        return
+    own.flush()
+    stdout = open(own.fileno(), "w", -1, own.encoding, own.errors, closefd=False)  # noqa: SIM115
+    try:
+        with redirect_stdout(stdout):
+            yield
+    finally:
+        with suppress(OSError):  # every write is flushed, so this failure has been reported
+            stdout.close()

@@ -12,18 +12,29 @@ import pyarrow as pa
 
 from ogive import __version__
 from ogive._boosting.booster import Booster
-from ogive._cli import options, report
+from ogive._cli import claiming, options, report
+from ogive._cli.admission import Rulings
+from ogive._cli.claiming import claim, spare_data
 from ogive._cli.learning import Examples, predict_files, train_model
 from ogive._cli.reading.dataset import Dataset
 from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.paths import find_files
+from ogive._cli.reading.paths import find_files, find_places
 from ogive._cli.rewriting import bucketize_files
 from ogive._cli.saved import column_names, load, load_bins
+from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, merge_sketches, sketch_files
 from ogive._cli.terminal import note, printable
-from ogive._cli.writing import check_output, partial_path
+from ogive._cli.writing import partial_path
 from ogive._files import replacing
 from ogive._sketch import Sketch
+
+force_option = click.option("--force", is_flag=True, help="Replace a file of another kind.")
+escape_option = click.option(
+    "--escape-text", is_flag=True, help="CSV: put ' before formulas, and spell out controls."
+)
+count_as_new_option = click.option(
+    "--count-as-new", is_flag=True, help="Count files that seem to repeat counted rows."
+)
 
 
 def fail(message: str, exit_code: int = 1) -> NoReturn:
@@ -44,7 +55,7 @@ def quiet_callbacks() -> Iterator[None]:
 
 class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
-        with warnings.catch_warnings(), quiet_callbacks():
+        with exit_on_signals(), warnings.catch_warnings(), quiet_callbacks():
             warnings.simplefilter("once", UserWarning)
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
             try:
@@ -94,12 +105,25 @@ def ogive() -> None:
     show_default=True,
     help="How often progress is saved.",
 )
+@count_as_new_option
+@click.option("--already-counted", is_flag=True, help="Pass over such files instead.")
+@click.option("--count-copies", is_flag=True, help="Count copies of counted files again.")
+@force_option
 @options.reading
-def sketch(files: tuple[str, ...], output: Path, **request: Any) -> None:
+def sketch(
+    files: tuple[str, ...],
+    output: Path,
+    count_as_new: bool,
+    already_counted: bool,
+    count_copies: bool,
+    force: bool,
+    **settings: Any,
+) -> None:
     """Summarize each numeric column of FILES, in one pass."""
-    paths = find_files(files)
-    check_output(output, paths)
-    say(printable(sketch_files(paths, output, Request(**request))))
+    request = Request(rulings=Rulings(count_as_new, already_counted, count_copies), **settings)
+    places = find_places(files)
+    with claim(output, claiming.SKETCH, list(places), force):
+        say(printable(sketch_files(places, output, request)))
 
 
 @ogive.command()
@@ -115,6 +139,7 @@ def sketch(files: tuple[str, ...], output: Path, **request: Any) -> None:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, in full precision.")
 @click.option("--plot", "picture", type=options.OUTPUT, help="Also draw a .png, .svg or .pdf.")
 @options.max_bins(16, "The bins to draw.")
+@force_option
 def show(
     path: Path,
     columns: tuple[str, ...],
@@ -122,6 +147,7 @@ def show(
     as_json: bool,
     picture: Path | None,
     max_bins: int,
+    force: bool,
 ) -> None:
     """Print each column's counts, quantiles, error and shape."""
     try:
@@ -130,13 +156,13 @@ def show(
         shares = []
     if not shares or not all(0 <= share <= 1 for share in shares):
         raise ValueError(f"--quantiles takes shares from 0 to 1, like 0.5,0.99; got {quantiles!r}")
-    check_output(picture, [path])
     summary = load(path, Sketch)
     chosen = report.select_columns(summary, columns)
     if picture is not None:
         from ogive._cli.plot import plot  # Matplotlib is slow to import
 
-        plot(summary, chosen, max_bins, picture)
+        with claim(picture, claiming.PICTURE, [path], force):
+            plot(summary, chosen, max_bins, picture)
     if as_json:
         say(report.as_json(summary, chosen, shares))
     else:
@@ -148,24 +174,26 @@ def show(
 @ogive.command()
 @click.argument("sketches", nargs=-1, required=True, type=options.INPUT)
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="The sketch to write.")
-def merge(sketches: tuple[Path, ...], output: Path) -> None:
+@count_as_new_option
+@force_option
+def merge(sketches: tuple[Path, ...], output: Path, count_as_new: bool, force: bool) -> None:
     """Combine sketches of different files."""
-    check_output(output, [])
-    say(printable(merge_sketches(sketches, output)))
+    with claim(output, claiming.SKETCH, [], force):
+        say(printable(merge_sketches(sketches, output, count_as_new)))
 
 
 @ogive.command()
 @click.argument("path", metavar="SKETCH", type=options.INPUT)
 @options.max_bins(255, "The most bins per column.")
 @click.option("-o", "--output", type=options.OUTPUT, help="A JSON file.  [default: stdout]")
-def bins(path: Path, max_bins: int, output: Path | None) -> None:
+@force_option
+def bins(path: Path, max_bins: int, output: Path | None, force: bool) -> None:
     """Print the edges of bins of equal weight, as JSON."""
-    check_output(output, [path])
     text = load(path, Sketch).bins(max_bins).to_json()
     if output is None:
         say(text)
     else:
-        with replacing(output) as draft:
+        with claim(output, claiming.BINS, [path], force), replacing(output) as draft:
             draft.write_text(f"{text}\n", "utf-8")
 
 
@@ -176,20 +204,26 @@ def bins(path: Path, max_bins: int, output: Path | None) -> None:
 )
 @options.max_bins(None, "The most bins to cut from a sketch.  [default: 255]")
 @options.table_output
+@escape_option
+@force_option
 @options.reading
 def bucketize(
     files: tuple[str, ...],
     path: Path,
     max_bins: int | None,
     output: Path | None,
+    escape_text: bool,
+    force: bool,
     reading: dict[str, Any],
 ) -> None:
     """Copy FILES with bin codes in place of values."""
     paths = find_files(files)
-    check_output(output, [*paths, path])
     edges = load_bins(path, max_bins)
-    dataset = Dataset(paths, Dialect(**reading))
-    bucketize_files(dataset, edges, column_names(edges.columns, path), output)
+    columns = column_names(edges.columns, path)
+    with claim(output, claiming.TABLE, [*paths, path], force):
+        spare_data(output, columns, force)
+        dataset = Dataset(paths, Dialect(**reading))
+        bucketize_files(dataset, edges, columns, output, escape_text)
 
 
 @ogive.command()
@@ -221,6 +255,7 @@ def bucketize(
     help="Where the binned rows are kept meanwhile.  [default: the temporary folder]",
 )
 @click.option("--export-xgboost", type=options.OUTPUT, help="Also write a JSON model for XGBoost.")
+@force_option
 @options.reading
 def train(
     files: tuple[str, ...],
@@ -233,16 +268,18 @@ def train(
     resume: bool,
     cache_dir: Path | None,
     export_xgboost: Path | None,
+    force: bool,
     reading: dict[str, Any],
     **settings: Any,
 ) -> None:
     """Fit boosted trees to FILES, without holding them in memory."""
     model = Booster(**settings)
     paths = find_files(files)
-    check_output(output, paths)
-    check_output(export_xgboost, paths)
     if export_xgboost is not None and export_xgboost.resolve() == output.resolve():
         raise ValueError("--export-xgboost and --output name the same file")
+    hold = click.get_current_context().with_resource
+    hold(claim(output, claiming.MODEL, paths, force))
+    hold(claim(export_xgboost, claiming.XGBOOST, paths, force))
     partial = partial_path(output, resume)
     dataset = Dataset(paths, Dialect(**reading))
     dataset.require(reserved := [target] if weight is None else [target, weight])
@@ -261,6 +298,8 @@ def train(
 @click.option("--keep", multiple=True, metavar="A,B", help="Copy these columns, such as an id.")
 @click.option("--raw", is_flag=True, help="Give scores in place of probabilities.")
 @options.table_output
+@escape_option
+@force_option
 @options.reading
 def predict(
     files: tuple[str, ...],
@@ -268,11 +307,15 @@ def predict(
     keep: tuple[str, ...],
     raw: bool,
     output: Path | None,
+    escape_text: bool,
+    force: bool,
     reading: dict[str, Any],
 ) -> None:
     """Predict each row of FILES, in order."""
     paths = find_files(files)
-    check_output(output, [*paths, path])
     model = load(path, Booster)
-    dataset = Dataset(paths, Dialect(**reading))
-    predict_files(dataset, model, column_names(model.columns, path), keep, raw, output)
+    columns = column_names(model.columns, path)
+    with claim(output, claiming.TABLE, [*paths, path], force):
+        spare_data(output, columns, force)
+        dataset = Dataset(paths, Dialect(**reading))
+        predict_files(dataset, model, columns, keep, raw, output, escape_text)

@@ -128,6 +128,7 @@ def predict_files(
     keep: Sequence[str],
     raw: bool,
     output: Path | None,
+    escape: bool,
 ) -> None:
     classes = model.metadata.get(CLASSES) or list(range(model.n_classes or 0))
 
@@ -146,4 +147,4 @@ def predict_files(
     kept = split_names(keep, dataset.sources[0].schema.names)
     if clashes := sorted(predictions(no_rows(features)).keys() & kept):
         raise ValueError(f"--keep {clashes[0]!r} clashes with a column of the result; rename it")
-    write_tables(rewrite(dataset, features, predictions, kept, "Predicting"), output)
+    write_tables(rewrite(dataset, features, predictions, kept, "Predicting"), output, escape)

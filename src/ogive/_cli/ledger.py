@@ -1,44 +1,108 @@
 """The record, in a sketch's metadata, of the rows that it has counted."""
 
-import zlib
-from collections.abc import Sequence
+import os
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
+from ogive._cli import identity
 from ogive._cli.reading.dialect import Dialect
 from ogive._sketch import Sketch
 
 KEY = "ogive sketch"
-END_BYTES = 1 << 16
 
 
-def fingerprint(path: Path) -> str:
-    """Size, modification time and a checksum of both ends: no second pass over the file."""
-    status = path.stat()
-    with path.open("rb") as file:
-        checksum = zlib.crc32(file.read(END_BYTES))
-        file.seek(max(status.st_size - END_BYTES, 0))
-        checksum = zlib.crc32(file.read(END_BYTES), checksum)
-    return f"{status.st_size}-{status.st_mtime_ns}-{checksum:08x}"
+class ChangedError(ValueError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} has changed since its rows were counted; "
+            "restore it, or sketch everything again without --resume"
+        )
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
-    """How far one file has been counted."""
+    """How far one file has been counted. A ledger from version 1.0 has the first five fields."""
 
     path: str
     fingerprint: str
     position: int = 0
     rows: int = 0
     done: bool = False
+    place: str = ""  # under the folder that was named
+    stamp: str = ""
+    digest: str | None = None  # also absent if a run stopped before the file was hashed
+    opening: str = ""
+    copies: dict[str, str] = field(default_factory=dict)  # the stamp of each, by its path
+    replaced: bool = False  # by another file, and the user has said how that one counts
+    passed_over: bool = False  # as the user said that its rows came from other files
 
-    def check(self, path: Path) -> None:
-        if fingerprint(path) != self.fingerprint:
-            raise ValueError(
-                f"{path} has changed since its rows were counted; "
-                "restore it, or sketch everything again without --resume"
-            )
+    @classmethod
+    def of(cls, path: Path, place: str) -> Self:
+        stamp = identity.stamp(path)
+        return cls(str(path.resolve()), identity.fingerprint(path), place=place, stamp=stamp)
+
+    @property
+    def paths(self) -> list[str]:
+        return [self.path, *self.copies]
+
+    @property
+    def has_rows(self) -> bool:
+        return self.rows > 0 or self.passed_over
+
+    @property
+    def inode(self) -> str:
+        return self.stamp.rpartition("-")[2]
+
+    @property
+    def is_gone(self) -> bool:
+        return not any(map(os.path.exists, self.paths))
+
+    @property
+    def size(self) -> int:
+        return int(self.fingerprint.partition("-")[0])
+
+    @property
+    def ends(self) -> tuple[int, str]:
+        """What any file of the same content shares with this one."""
+        return self.size, self.fingerprint.rpartition("-")[2]
+
+    @property
+    def depth(self) -> int:
+        return self.place.count(os.sep) + 1
+
+    @property
+    def parts(self) -> tuple[str, ...]:
+        """The path, ending as the place does even where that is a link."""
+        parts = tuple(self.path.split(os.sep))
+        return (*parts[: -self.depth], *self.place.split(os.sep)) if self.place else parts
+
+    def in_other_partition(self, other: "Entry") -> bool:
+        mine, theirs = self.parts, other.parts
+        folders = zip(*(identity.partitions(each)[::-1] for each in (mine, theirs)), strict=False)
+        return any(a != b for a, b in folders) or identity.dates_differ(mine[-1], theirs[-1])
+
+    def may_be(self, other: "Entry") -> bool:
+        """False for files of different days, and for files that lie side by side in one tree."""
+        depth = max(self.depth, other.depth)
+        return not self.in_other_partition(other) and (
+            self.parts[:-depth] != other.parts[:-depth]
+            or not all(map(os.path.exists, self.paths + other.paths))
+        )
+
+    def has_place_of(self, other: "Entry") -> bool:
+        """The two runs may have named folders at different levels, so the longer place decides."""
+        depth = max(self.depth, other.depth)
+        return self.parts[-depth:] == other.parts[-depth:] and not self.in_other_partition(other)
+
+    def begins_like(self, other: "Entry") -> bool:
+        steps = list(zip(self.opening.split(), other.opening.split(), strict=False))
+        return bool(steps) and all(mine == theirs for mine, theirs in steps)
+
+    def has_content_of(self, other: "Entry") -> bool:
+        """Without both digests, the size and the ends are all there is to go by."""
+        digests = self.digest, other.digest
+        return self.ends == other.ends and (None in digests or self.digest == other.digest)
 
 
 @dataclass
@@ -56,43 +120,17 @@ class Ledger:
         return cls(saved["columns"], saved["weight"], Dialect(**saved["dialect"]), files)
 
     def attach(self, sketch: Sketch) -> None:
-        dialect = asdict(self.dialect) | {"na": list(self.dialect.na)}
-        sketch.metadata[KEY] = asdict(self) | {"dialect": dialect}
+        dialect = {
+            name: list(value) if isinstance(value, tuple) else value
+            for name, value in asdict(self.dialect).items()
+        }
+        files = [dict(vars(entry)) for entry in self.files]
+        sketch.metadata[KEY] = vars(self) | {"dialect": dialect, "files": files}
 
     @property
     def rows(self) -> int:
         return sum(entry.rows for entry in self.files)
 
-    def admit(self, paths: Sequence[Path]) -> dict[Path, Entry]:
-        """The files that have rows left to count. Files already begun must be as they were."""
-        known = {entry.path: entry for entry in self.files}
-        gone = {entry.fingerprint: entry for entry in self.files if not Path(entry.path).exists()}
-        entries = {}
-        for path in paths:
-            name, mark = str(path.resolve()), fingerprint(path)
-            if name in known:
-                entry = known[name]
-                entry.check(path)
-            elif mark in gone:  # moved or renamed, and not to be counted again
-                entry = gone.pop(mark)
-                entry.path = name
-            else:
-                entry = Entry(name, mark)
-                self.files.append(entry)
-            entries[path] = entry
-        named = {entry.path for entry in entries.values()}
-        for entry in self.files:
-            if entry.path not in named and not entry.done:
-                raise ValueError(f"{entry.path} is not counted to its end; name it again")
-        return {path: entry for path, entry in entries.items() if not entry.done}
-
-    def absorb(self, other: "Ledger", origin: Path) -> None:
-        if other.weight != self.weight:
-            raise ValueError(
-                f"{origin} has --weight {other.weight!r}, but the first sketch {self.weight!r}"
-            )
-        counted = {(entry.path, entry.fingerprint) for entry in self.files}
-        for entry in other.files:
-            if (entry.path, entry.fingerprint) in counted:
-                raise ValueError(f"{origin} would count {entry.path} a second time")
-        self.files += other.files
+    @property
+    def needed(self) -> list[str]:
+        return self.columns if self.weight is None else [*self.columns, self.weight]

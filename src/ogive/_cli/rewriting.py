@@ -15,7 +15,9 @@ from ogive._cli.writing import write_tables
 Compute = Callable[[pa.Table], dict[str, pa.Array]]
 
 
-def bucketize_files(dataset: Dataset, bins: Bins, columns: list[str], output: Path | None) -> None:
+def bucketize_files(
+    dataset: Dataset, bins: Bins, columns: list[str], output: Path | None, escape: bool
+) -> None:
     def codes(numbers: pa.Table) -> dict[str, pa.Array]:
         return dict(zip(columns, map(pa.array, bins.transform(numbers).T), strict=True))
 
@@ -23,7 +25,7 @@ def bucketize_files(dataset: Dataset, bins: Bins, columns: list[str], output: Pa
     for source in dataset.sources:
         if extra := sorted(set(source.schema.names).difference(order)):
             raise ValueError(f"{source.path}: column {extra[0]!r} is not in the first file")
-    write_tables(rewrite(dataset, columns, codes, order, "Bucketizing"), output)
+    write_tables(rewrite(dataset, columns, codes, order, "Bucketizing"), output, escape)
 
 
 def rewrite(

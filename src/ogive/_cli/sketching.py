@@ -1,17 +1,21 @@
 """`ogive sketch` and `ogive merge`."""
 
-import signal
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ogive._cli.ledger import KEY, Entry, Ledger
+from ogive._cli import identity
+from ogive._cli.admission import Admission, Rulings
+from ogive._cli.claiming import SKETCH, holds
+from ogive._cli.hashing import Hasher
+from ogive._cli.ledger import KEY, ChangedError, Ledger
+from ogive._cli.overlap import check_merge, note_twins
 from ogive._cli.reading.dataset import Dataset, no_rows, split_names
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.saved import load
+from ogive._cli.signals import deferred_signals
 from ogive._cli.terminal import note, plural, progress_bar
 from ogive._cli.writing import partial_path
 from ogive._sketch import Sketch
@@ -28,25 +32,38 @@ class Request:
     resume: bool
     checkpoint_seconds: float
     reading: dict[str, Any]
+    rulings: Rulings
 
 
-def sketch_files(paths: Sequence[Path], output: Path, request: Request) -> str:
+def sketch_files(places: dict[Path, str], output: Path, request: Request) -> str:
     """Count the files into `output`, by way of a partial file that a later run can pick up."""
     partial = partial_path(output, request.resume)
-    earlier = [path for path in (partial, output) if request.resume and path.exists()]
+    try:
+        return _sketch_files(places, output, partial, request)
+    except ChangedError as error:
+        if partial.exists():
+            raise ValueError(f"{error}, after deleting {partial}") from None
+        raise
+
+
+def _sketch_files(places: dict[Path, str], output: Path, partial: Path, request: Request) -> str:
+    earlier = [partial] if partial.exists() else []
+    if request.resume and output.exists() and holds(output, SKETCH):
+        earlier.append(output)
     if earlier:
         sketch, ledger = _reopen(earlier[0], request)
-        pending = ledger.admit(paths)
-        dataset = Dataset(list(pending), ledger.dialect)
+        admission = Admission(ledger, places, request.rulings)
+        dataset = Dataset(list(admission.pending), ledger.dialect)
         _check_columns(dataset, ledger, request)
     else:
-        dataset = Dataset(paths, Dialect(**request.reading))
+        dataset = Dataset(list(places), Dialect(**request.reading))
         sketch, ledger = _begin(dataset, request)
-        pending = ledger.admit(paths)
+        admission = Admission(ledger, places, request.rulings)
     rows_before = ledger.rows
-    _count(dataset, pending, sketch, ledger, partial, request.checkpoint_seconds)
+    _count(dataset, admission, sketch, ledger, partial, request.checkpoint_seconds)
     _save(sketch, ledger, output)
     partial.unlink()
+    note_twins(ledger.files, set(admission.pending.values()))
     added = f" ({ledger.rows - rows_before:,} new)" if earlier else ""
     return (
         f"{output}: {plural(ledger.rows, 'row')}{added}, {plural(len(ledger.columns), 'column')}, "
@@ -90,50 +107,51 @@ def _check_columns(dataset: Dataset, ledger: Ledger, request: Request) -> None:
 
 def _count(
     dataset: Dataset,
-    pending: dict[Path, Entry],
+    admission: Admission,
     sketch: Sketch,
     ledger: Ledger,
     partial: Path,
     checkpoint_seconds: float,
 ) -> None:
     """Sketch and ledger are saved as one file, and only between batches, so they always agree."""
-    needed = ledger.columns if ledger.weight is None else [*ledger.columns, ledger.weight]
-    batches = dataset.batches(needed, [entry.position for entry in pending.values()])
+    pending = admission.pending
+    batches = dataset.batches(ledger.needed, [entry.position for entry in pending.values()])
     rows, worth_keeping = ledger.rows, partial.exists()
-    with _deferred_signals() as signals, progress_bar("Sketching") as show:
+    with (
+        deferred_signals() as signals,
+        Hasher(pending, ledger.needed) as hasher,
+        progress_bar("Sketching") as show,
+    ):
         # From here on --resume finds this run, and not an older output of the same name.
         _save(sketch, ledger, partial)
         saved_at = time.monotonic()
         try:
             for batch, share in batches:
+                entry = pending[path := batch.source.path]
+                hasher.advance(path)
                 weights = dataset.weights(batch, ledger.weight)
-                sketch.update(dataset.numbers(batch, ledger.columns), weights)
-                entry = pending[batch.source.path]
-                entry.position = batch.position
-                entry.rows += batch.cells.num_rows
-                rows += batch.cells.num_rows
+                numbers = dataset.numbers(batch, ledger.columns)
+                if numbers.num_rows and not (entry.rows or entry.done):
+                    entry.opening = identity.opening(numbers)
+                    admission.check_opening(path, entry)
+                if not entry.done:
+                    sketch.update(numbers, weights)
+                    entry.position = batch.position
+                    entry.rows += batch.cells.num_rows
+                    rows += batch.cells.num_rows
                 show(share, rows)
                 if signals or time.monotonic() - saved_at >= checkpoint_seconds:
-                    _finish_before(entry, pending)
+                    hasher.record()
                     _save(sketch, ledger, partial)
                     saved_at, worth_keeping = time.monotonic(), True
                 if signals:
                     note(f"Stopped after {plural(rows, 'row')}; --resume continues from there")
                     raise SystemExit(128 + signals[0])
-            _finish_before(None, pending)
+            hasher.advance(None)
         except ValueError:
             if not worth_keeping:
                 partial.unlink()
             raise
-
-
-def _finish_before(current: Entry | None, pending: dict[Path, Entry]) -> None:
-    for path, entry in pending.items():
-        if entry is current:
-            return
-        if not entry.done:
-            entry.check(path)
-            entry.done = True
 
 
 def _save(sketch: Sketch, ledger: Ledger, path: Path) -> None:
@@ -141,38 +159,32 @@ def _save(sketch: Sketch, ledger: Ledger, path: Path) -> None:
     sketch.save(path)
 
 
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collect Ctrl-C and SIGTERM, for the caller to act on when it is safe."""
-    received: list[int] = []
-    previous = {
-        number: signal.signal(number, lambda number, _: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-
-def merge_sketches(paths: Sequence[Path], output: Path) -> str:
+def merge_sketches(paths: Sequence[Path], output: Path, count_as_new: bool) -> str:
+    named: set[Path] = set()
+    for path in paths:
+        if path.resolve() in named:
+            raise ValueError(f"{path} is named twice, and would count its rows a second time")
+        named.add(path.resolve())
     total = load(paths[0], Sketch)
-    ledger = Ledger.of(total)
+    found = [Ledger.of(total)]
     for path in paths[1:]:
         sketch = load(path, Sketch)
-        other = Ledger.of(sketch)
-        if ledger is None or other is None:
-            ledger = None  # a record with holes would let --resume count a file twice
-        else:
-            ledger.absorb(other, path)
+        found.append(other := Ledger.of(sketch))
+        if found[0] is not None and other is not None and other.weight != found[0].weight:
+            raise ValueError(
+                f"{path} has --weight {other.weight!r}, but the first sketch {found[0].weight!r}"
+            )
         try:
             total.merge(sketch)
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
-    if ledger is None:
-        total.metadata.pop(KEY, None)
+    ledgers = {path: each for path, each in zip(paths, found, strict=True) if each is not None}
+    check_merge([(path, each.files) for path, each in ledgers.items()], count_as_new)
+    if len(ledgers) < len(paths):
+        total.metadata.pop(KEY, None)  # a record with holes would let --resume count a file twice
     else:
+        ledger = ledgers[paths[0]]
+        ledger.files = [entry for each in ledgers.values() for entry in each.files]
         ledger.columns = total.columns or ledger.columns  # a sketch without rows yields its own
         ledger.attach(total)
     total.save(output)

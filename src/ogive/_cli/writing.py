@@ -1,8 +1,7 @@
 """Where results go. A file appears whole or not at all."""
 
-import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
@@ -11,23 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
+from ogive._cli.cells import TextGuard
 from ogive._cli.reading.paths import CSV, PARQUET, codec_of, format_suffix
 from ogive._files import replacing
-
-
-def check_output(output: Path | None, inputs: Sequence[Path]) -> None:
-    """Refuse now what would fail, or do harm, after the work is done."""
-    if output is None:
-        return
-    if not output.parent.is_dir():
-        raise ValueError(f"{output}: there is no folder {output.parent}")
-    if not os.access(output.parent, os.W_OK):
-        raise ValueError(f"{output}: its folder is not writable")
-    if output.exists():
-        if not output.is_file():
-            raise ValueError(f"{output}: not a regular file; choose another output")
-        if any(output.samefile(path) for path in inputs):
-            raise ValueError(f"{output} is also an input; choose another output")
 
 
 def partial_path(output: Path, resume: bool) -> Path:
@@ -38,17 +23,18 @@ def partial_path(output: Path, resume: bool) -> Path:
     return partial
 
 
-def write_tables(tables: Iterable[pa.Table], output: Path | None) -> None:
+def write_tables(tables: Iterable[pa.Table], output: Path | None, escape: bool) -> None:
     """Write one or more tables in the format that `output` names; without it, CSV to stdout."""
     if output is None:
-        _write_csv(tables, sys.stdout.buffer, ",", None)
+        guard = TextGuard(escape, sys.stdout.isatty())
+        _write_csv(map(guard, tables), sys.stdout.buffer, ",", None)
     elif output.suffix.lower() in PARQUET:
         with replacing(output) as draft, draft.open("wb") as file:
             _write_parquet(tables, file)
     elif format_suffix(output) in CSV:
         with replacing(output) as draft, draft.open("wb") as file:
             delimiter = "\t" if format_suffix(output) == ".tsv" else ","
-            _write_csv(tables, file, delimiter, codec_of(output))
+            _write_csv(map(TextGuard(escape, False), tables), file, delimiter, codec_of(output))
     else:
         raise ValueError(f"{output}: end the name in .parquet, .csv or .tsv to choose a format")
 
@@ -66,9 +52,6 @@ def _write_csv(
     tables: Iterable[pa.Table], file: BinaryIO, delimiter: str, codec: str | None
 ) -> None:
     for index, table in enumerate(tables):
-        for field in table.schema:
-            if pa.types.is_nested(field.type):
-                raise ValueError(f"CSV cannot hold {field.name!r}, a {field.type}; write .parquet")
         # Arrow quotes all text or none. Cells kept from a CSV file are text, numbers included.
         try:
             text = _csv_text(table, index == 0, delimiter, "none")
@@ -76,6 +59,7 @@ def _write_csv(
             text = _csv_text(table, index == 0, delimiter, "needed")
         # Every one of these formats reads consecutive frames as one stream.
         file.write(text if codec is None else _compress(text, codec))
+        file.flush()
 
 
 def _csv_text(table: pa.Table, header: bool, delimiter: str, quoting: str) -> pa.Buffer:

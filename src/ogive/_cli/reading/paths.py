@@ -23,7 +23,16 @@ def format_suffix(path: Path) -> str:
 
 def find_files(names: Iterable[str]) -> list[Path]:
     """Each file once, in the order named; a folder's or a glob's files are sorted."""
+    return list(find_places(names))
+
+
+def find_places(names: Iterable[str]) -> dict[Path, str]:
+    """Those files, each with its path under the folder named.
+
+    Files that are named themselves, or by a glob, lie under the folder that they share.
+    """
     found: dict[Path, Path] = {}
+    folders: dict[Path, Path] = {}
     for name in names:
         if "://" in name:
             raise ValueError(f"{name}: only local files are read; download it first")
@@ -31,19 +40,23 @@ def find_files(names: Iterable[str]) -> list[Path]:
         matches = [name] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True))
         if not matches:
             raise ValueError(f"{name}: no such file or folder")
-        files = [file for match in matches for file in _files_at(Path(match))]
+        files = [(file, match) for match in map(Path, matches) for file in _files_at(match)]
         if not files:
             raise ValueError(f"{name}: holds no Parquet or CSV files")
-        for file in files:
+        for file, match in files:
             if not file.is_file():
                 raise ValueError(f"{file}: not a regular file; save a pipe's data to a file first")
             found.setdefault(file.resolve(), file)
+            if file != match:
+                folders.setdefault(file, match)
     keys = {
         part.split("=")[0] for file in found.values() for part in file.parent.parts if "=" in part
     }
     for key in sorted(keys):
         note(f"Folder names like '{key}=...' are not read as a column")
-    return list(found.values())
+    loose = [os.path.abspath(file.parent) for file in found.values() if file not in folders]
+    shared = os.path.commonpath(loose) if loose else None
+    return {file: os.path.relpath(file, folders.get(file, shared)) for file in found.values()}
 
 
 def _files_at(path: Path) -> Iterator[Path]:

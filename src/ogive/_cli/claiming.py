@@ -1,0 +1,131 @@
+"""The right to write an output: no other run has it, and it destroys nothing of another kind."""
+
+import errno
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import ogive
+from ogive._checkpoint import MAGIC
+from ogive._cli.reading.dataset import open_source
+from ogive._cli.reading.dialect import Dialect
+from ogive._cli.reading.paths import PARQUET, codec_of
+
+SKETCH, MODEL, BINS, TABLE = "a sketch", "a model", "a file of bins", "a table"
+PICTURE, XGBOOST = "a picture", "a model for XGBoost"
+HEAD_BYTES = 1 << 16
+
+
+@contextmanager
+def claim(output: Path | None, kind: str, inputs: Sequence[Path], force: bool) -> Iterator[None]:
+    """Refuse now what would fail, or do harm, after the work is done."""
+    if output is None:
+        yield
+        return
+    if not output.parent.is_dir():
+        raise ValueError(f"{output}: there is no folder {output.parent}")
+    if not os.access(output.parent, os.W_OK):
+        raise ValueError(f"{output}: its folder is not writable")
+    if output.exists():
+        if not output.is_file():
+            raise ValueError(f"{output}: not a regular file; choose another output")
+        if any(output.samefile(path) for path in inputs):
+            raise ValueError(f"{output} is also an input; choose another output")
+    with _locked(output):
+        if not force and output.exists() and output.stat().st_size and not holds(output, kind):
+            raise _in_the_way(output, f"is not {kind}")
+        yield
+
+
+def _in_the_way(output: Path, reason: str) -> ValueError:
+    return ValueError(
+        f"{output} exists and {reason}; choose another output, or pass --force to replace it"
+    )
+
+
+@contextmanager
+def _locked(output: Path) -> Iterator[None]:
+    """The kernel frees the lock of a killed process, and the next run removes its empty file."""
+    target = Path(os.path.realpath(output))
+    name = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
+    lock = target.with_name(f".ogive-{name}.lock")
+    while True:
+        with lock.open("ab") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise ValueError(
+                    f"{output} is being written by another run; wait, or choose another output"
+                ) from None
+            except OSError as error:  # some network file systems have no locks
+                if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
+                    raise
+            try:
+                if not os.path.samestat(os.fstat(file.fileno()), lock.stat()):
+                    continue
+            except FileNotFoundError:  # its last holder removed it meanwhile
+                continue
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    lock.unlink()
+            return
+
+
+def holds(path: Path, kind: str) -> bool:
+    with path.open("rb") as file:
+        head = file.read(HEAD_BYTES)
+    if head.startswith(MAGIC):
+        try:
+            saved = ogive.load(path)
+        except ogive.CheckpointError:  # damaged, and so to be made again
+            return kind in (SKETCH, MODEL)
+        return kind == {ogive.Sketch: SKETCH, ogive.Booster: MODEL}.get(type(saved))
+    if head.startswith((b"\x89PNG", b"%PDF")) or (head.startswith(b"<") and b"<svg" in head):
+        return kind == PICTURE
+    if head.lstrip().startswith(b"{"):
+        is_bins = b'"max_bins"' in head or b'"edges"' in head
+        return is_bins if kind == BINS else kind == XGBOOST and b"learner" in head
+    if kind != TABLE:
+        return False
+    if head.startswith(b"PAR1") or path.suffix.lower() in PARQUET:
+        return head.startswith(b"PAR1") and path.suffix.lower() in PARQUET
+    return codec_of(path) is not None or b"\0" not in head
+
+
+def spare_data(output: Path | None, columns: Sequence[str], force: bool) -> None:
+    """Refuse to replace a table that could be an input, as the first file of `-o *.csv` is."""
+    if output is None or force or not output.exists():
+        return
+    with suppress(ValueError, OSError, pa.ArrowException):
+        if not _is_data(output, columns):
+            return
+    raise _in_the_way(output, "holds data, not an earlier result")
+
+
+def _is_data(path: Path, columns: Sequence[str]) -> bool:
+    """A result has predictions, or codes as `write_tables` writes them."""
+    with pa.input_stream(str(path), codec_of(path)) as stream:
+        head = stream.read(HEAD_BYTES)
+    is_parquet = head.startswith(b"PAR1")
+    if not is_parquet and len(head.splitlines()) < 2:
+        return False
+    source = open_source(path, Dialect())
+    names = set(source.schema.names)
+    if "prediction" in names.difference(columns) or not names.issuperset(columns):
+        return False
+    if is_parquet:
+        return any(source.schema.field(name).type not in ("uint8", "uint16") for name in columns)
+    return not head.startswith(b'"') or not all(
+        pc.all(pc.match_substring_regex(cells, r"^\d{1,5}$"), min_count=0).as_py()
+        for batch in islice(source.batches(columns), 1)
+        for cells in batch.cells.columns
+    )
