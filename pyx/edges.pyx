@@ -142,13 +142,22 @@ cdef inline bint both_float32(const Pivot* pivot) noexcept nogil:
     return <float>pivot.value == pivot.value and <float>(pivot - 1).value == (pivot - 1).value
 
 
+cdef double between_floats(double edge, double low) noexcept nogil:
+    """Lower an edge, but not past `low`, to where rounding to float32 carries no value across."""
+    cdef float above = <float>nextafter(edge, INFINITY), below = nextafterf(above, -INFINITY)
+    cdef double middle = (<double>below + above) / 2
+    if <float>middle != below:
+        middle = nextafter(middle, -INFINITY)
+    return middle if isfinite(above) and isfinite(below) and middle >= low else edge
+
+
 cdef double just_below(const Pivot* pivot) noexcept nogil:
-    """An edge that leaves nothing seen between itself and the pivot."""
+    """An edge that leaves nothing seen between itself and the pivot, as float32 sees it."""
     if gap_before(pivot) == 0:
         return (pivot - 1).value
     if both_float32(pivot):
         return nextafterf(<float>pivot.value, -INFINITY)
-    return nextafter(pivot.value, -INFINITY)
+    return between_floats(nextafter(pivot.value, -INFINITY), (pivot - 1).value)
 
 
 cdef double inside_gap(const Pivot* pivot, double share) noexcept nogil:
@@ -156,6 +165,5 @@ cdef double inside_gap(const Pivot* pivot, double share) noexcept nogil:
     cdef double low = (pivot - 1).value, edge = low * (1 - share) + pivot.value * share
     if not isfinite(edge):
         return low if share < 0.5 else just_below(pivot)
-    if both_float32(pivot):
-        edge = <float>edge
+    edge = <float>edge if both_float32(pivot) else between_floats(edge, low)
     return min(max(edge, low), just_below(pivot))
