@@ -64,8 +64,9 @@ def sum_by_node(const code[:, ::1] codes, const float[::1] gradients, const floa
     cdef float[:, ::1] pairs = np.empty((BLOCK, 2), np.float32)
     cdef int32_t[::1] ends = np.empty(n_nodes + 1, np.int32)
     cdef Sweep sweep
+    cdef int k
     sweep.wide_codes = sizeof(code) == 2
-    sweep.column_stride, sweep.column_cells = codes.strides[0], sums.strides[0] // 16
+    sweep.column_stride = codes.strides[0]
     sweep.ahead_stride = sizeof(code)
     with nogil:
         for block in range((n_rows + BLOCK - 1) // BLOCK):
@@ -79,7 +80,8 @@ def sum_by_node(const code[:, ::1] codes, const float[::1] gradients, const floa
                 for node in range(n_nodes):
                     sweep.rows, sweep.pairs = &rows[0] + ends[node], &pairs[0, 0] + 2 * ends[node]
                     sweep.n_rows = ends[node + 1] - ends[node]
-                    sweep.cells = &sums[group * SWEEP, node, 0, 0]
+                    for k in range(sweep.width):
+                        sweep.cells[k] = &sums[group * SWEEP + k, node, 0, 0]
                     sweep.ahead = SWEEP * sweep.column_stride + ends[node] * sizeof(code)
                     run_sweep(&sweep)
 

@@ -13,8 +13,8 @@ typedef struct {
     const char *codes; /* the first of `width` columns */
     ptrdiff_t row_stride, column_stride; /* in bytes */
     ptrdiff_t n_rows;
-    double *cells; /* node 0 of the first column; node -1 lies before it and is never read */
-    ptrdiff_t node_cells, column_cells;
+    double *cells[4]; /* node 0 of each column; node -1 lies before it and is never read */
+    ptrdiff_t node_cells;
     int width, wide_codes;
 
     /* Counted cells take rows of any nodes, in any layout. */
@@ -67,7 +67,7 @@ OGIVE_INLINE void ogive_sweep_rows(ogive_sweep s, int form, int wide_codes, int 
     char *cells[4];
     for (int k = 0; k < width; k++) {
         codes[k] = s.codes + k * s.column_stride;
-        cells[k] = (char *)s.cells + k * s.column_cells * (form >= OGIVE_PLAIN ? 16 : 32);
+        cells[k] = (char *)s.cells[k];
         /* Hiding how the pointers are related stops gcc from deriving them anew for each row. */
         __asm__("" : "+r"(codes[k]), "+r"(cells[k]));
     }

@@ -8,8 +8,8 @@ cdef extern from "histogram.h" nogil:
         const void* hessians
         const int32_t* nodes
         Py_ssize_t n_rows
-        double* cells
-        Py_ssize_t node_cells, column_cells
+        double* cells[4]
+        Py_ssize_t node_cells
         int width, wide_codes, wide_gradients
         const float* pairs
         const uint16_t* rows

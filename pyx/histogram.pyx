@@ -47,25 +47,26 @@ def accumulate(const code[:, :] codes, const real[::1] gradients, const real[::1
     sweep.wide_codes, sweep.wide_gradients = sizeof(code) == 2, sizeof(real) == 8
     # Strides that are a power of two would send equal codes to the same cache set.
     sweep.node_cells = n_slots + 2
-    sweep.column_cells = (n_nodes + 1) * sweep.node_cells + 6
+    cdef Py_ssize_t column_cells = (n_nodes + 1) * sweep.node_cells + 6
 
     cdef int widest = 4
-    while widest > 1 and widest * sweep.column_cells > CACHED_CELLS:
+    while widest > 1 and widest * column_cells > CACHED_CELLS:
         widest //= 2
-    cdef void* memory = allocate(widest * sweep.column_cells * 32 + 64)
+    cdef void* memory = allocate(widest * column_cells * 32 + 64)
     cdef double* cells = <double*>((<uintptr_t>memory + 63) & ~<uintptr_t>63)
-    sweep.cells = cells + 4 * sweep.node_cells
+    for k in range(widest):
+        sweep.cells[k] = cells + 4 * (k * column_cells + sweep.node_cells)
     sweep.width = widest
     with nogil:
         while first < n_columns:
             while sweep.width > n_columns - first:
                 sweep.width //= 2
             sweep.codes = <const char*>&codes[0, first]
-            memset(cells, 0, sweep.width * sweep.column_cells * 32)
+            memset(cells, 0, sweep.width * column_cells * 32)
             run_sweep(&sweep)
             for k in range(sweep.width):
                 for node in range(n_nodes):
-                    cell = sweep.cells + 4 * (k * sweep.column_cells + node * sweep.node_cells)
+                    cell = sweep.cells[k] + 4 * node * sweep.node_cells
                     for slot in range(n_slots):
                         gradient[node, first + k, slot] = cell[4 * slot]
                         hessian[node, first + k, slot] = cell[4 * slot + 1]

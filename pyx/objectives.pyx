@@ -12,7 +12,7 @@ cdef extern from "elementary.h" nogil:
 cdef enum:
     STRIP = 256  # rows that each simple loop, which the compiler vectorizes, handles at a time
 
-cpdef enum Loss:
+cpdef enum Formula:
     SQUARED_ERROR
     LOGISTIC
     SOFTMAX
@@ -23,7 +23,7 @@ cdef struct Strip:
     double[STRIP] losses
 
 
-def differentiate(Loss loss, const double[::1] scores, const double[::1] labels,
+def differentiate(Formula formula, const double[::1] scores, const double[::1] labels,
                   const double[::1] weights, const double[::1] normalizers, int output,
                   float[:, ::1] pairs):
     """Fill `pairs` [rows, 2] with one output's gradients and hessians. Softmax needs `normalize`.
@@ -33,7 +33,7 @@ def differentiate(Loss loss, const double[::1] scores, const double[::1] labels,
     cdef Py_ssize_t start = 0, i, length, count = scores.shape[0]
     if (labels.shape[0] != count or pairs.shape[0] != count or pairs.shape[1] != 2
             or (weights is not None and weights.shape[0] != count)
-            or (loss == SOFTMAX and (normalizers is None or normalizers.shape[0] != count))):
+            or (formula == SOFTMAX and (normalizers is None or normalizers.shape[0] != count))):
         raise ValueError("the inputs differ in shape")
     cdef Strip strip
     cdef Strip sums
@@ -44,9 +44,9 @@ def differentiate(Loss loss, const double[::1] scores, const double[::1] labels,
             sums.gradients[i] = sums.hessians[i] = sums.losses[i] = 0
         while start < count:
             length = min(count - start, <Py_ssize_t>STRIP)
-            if loss == SQUARED_ERROR:
+            if formula == SQUARED_ERROR:
                 squared_error(&scores[start], &labels[start], length, &strip)
-            elif loss == LOGISTIC:
+            elif formula == LOGISTIC:
                 logistic(&scores[start], &labels[start], length, &strip)
             else:
                 softmax(&scores[start], &labels[start], &normalizers[start], output, length, &strip)

@@ -1,10 +1,10 @@
 """Keeps track of which rows are in which node of a growing tree, and sums them by code."""
-from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
 from libc.string cimport memcpy, memset
 
 from ogive._kernels.histogram cimport Sweep, run_sweep
 from ogive._kernels.simd cimport current_tier
-from ogive._kernels.splits cimport Split
+from ogive._kernels.splits cimport Split, histogram_at
 
 cdef extern from "partition.h" nogil:
     ctypedef struct Rule "ogive_rule":
@@ -34,17 +34,20 @@ cdef class Partition:
 
     cdef const uint8_t[::1] codes
     cdef Py_ssize_t block_stride, column_stride, n_rows
-    cdef int32_t missing
+    cdef const int32_t[::1] n_edges
     cdef bint wide
     cdef uint16_t[::1] order
     cdef float[:, ::1] pairs, gathered
 
-    def __init__(self, const uint8_t[::1] codes, Py_ssize_t block_stride,
-                 Py_ssize_t column_stride, int32_t missing, float[:, ::1] pairs,
+    def __init__(self, const uint8_t[::1] codes, int itemsize, Py_ssize_t block_stride,
+                 Py_ssize_t column_stride, const int32_t[::1] n_edges, float[:, ::1] pairs,
                  float[:, ::1] gathered, uint16_t[::1] order):
-        """Strides are in bytes. `gathered` and `order` are working memory, as long as `pairs`."""
+        """Strides are in bytes. `gathered` and `order` are working memory, as long as `pairs`.
+
+        A column's missing code is its number of edges, plus one.
+        """
         self.codes, self.block_stride, self.column_stride = codes, block_stride, column_stride
-        self.missing, self.wide, self.n_rows = missing, missing > 255, pairs.shape[0]
+        self.n_edges, self.wide, self.n_rows = n_edges, itemsize == 2, pairs.shape[0]
         self.pairs, self.gathered, self.order = pairs, gathered, order
 
     cdef inline const char* column(self, Py_ssize_t block, Py_ssize_t column) noexcept nogil:
@@ -55,7 +58,7 @@ cdef class Partition:
 
     cdef inline Rule rule(self, Py_ssize_t block, Split split) noexcept nogil:
         return Rule(self.column(block, split.column), self.wide, split.code + 1,
-                    self.missing - split.code - split.missing_left)
+                    self.n_edges[split.column] + 1 - split.code - split.missing_left)
 
     def restart(self, double gradient_shift, double hessian_shift, Py_ssize_t first,
                 Py_ssize_t last):
@@ -85,8 +88,9 @@ cdef class Partition:
                         self.rule(block, splits[node]), &self.order[block * BLOCK] + start,
                         spans[block, node, 1] - start, spare, current_tier())
 
-    def settle(self, const int32_t[:, :, ::1] spans, const Split[::1] splits,
-               const double[:, ::1] values, double[::1] scores, Py_ssize_t first, Py_ssize_t last):
+    def add_scores(self, const int32_t[:, :, ::1] spans, const Split[::1] splits,
+                   const double[:, ::1] values, double[::1] scores, Py_ssize_t first,
+                   Py_ssize_t last):
         """Add to each row's score its node's left or right value, as the split directs."""
         cdef Py_ssize_t block, node, i
         cdef const uint16_t* order
@@ -118,23 +122,24 @@ cdef class Partition:
                         memcpy(out, pairs + 2 * order[i], 8)
                         out += 2
 
-    def accumulate(self, const int32_t[:, :, ::1] spans, Py_ssize_t first_column,
-                   double[:, :, :, ::1] histograms):
-        """Overwrite the first nodes of histograms [columns, nodes, slots, 2].
+    def accumulate(self, const int32_t[:, :, ::1] spans, double[::1] cells,
+                   const int64_t[::1] starts, Py_ssize_t n_nodes, Py_ssize_t column,
+                   Py_ssize_t last_column):
+        """Overwrite the first of `n_nodes` histograms, from `column` up to `last_column`.
 
         The nodes are those last gathered, or the root if `spans` is None.
         """
-        cdef Py_ssize_t column = 0, block, node, k, n_nodes = 1 if spans is None else spans.shape[1]
+        cdef Py_ssize_t block, node, k, n_summed = 1 if spans is None else spans.shape[1]
         cdef Sweep sweep
-        sweep.wide_codes = self.wide
-        sweep.column_stride, sweep.column_cells = self.column_stride, histograms.strides[0] // 16
+        sweep.wide_codes, sweep.column_stride = self.wide, self.column_stride
         with nogil:
-            while column < histograms.shape[0]:
-                sweep.width = min(histograms.shape[0] - column, <Py_ssize_t>SWEEP)
+            while column < last_column:
+                sweep.width = min(last_column - column, <Py_ssize_t>SWEEP)
                 for k in range(column, column + sweep.width):
-                    memset(&histograms[k, 0, 0, 0], 0, n_nodes * histograms.shape[2] * 16)
+                    memset(&cells[histogram_at(&starts[0], n_nodes, k, 0)], 0,
+                           n_summed * (starts[k + 1] - starts[k]) * 16)
                 for block in range((self.n_rows + BLOCK - 1) // BLOCK):
-                    sweep.codes = self.column(block, first_column + column)
+                    sweep.codes = self.column(block, column)
                     sweep.pairs = &self.pairs[block * BLOCK, 0]
                     sweep.rows, sweep.n_rows = NULL, self.length(block)
                     if spans is not None:
@@ -143,11 +148,13 @@ cdef class Partition:
                     # Over this block's rows, the prefetches cross the whole of the next block.
                     sweep.ahead = self.block_stride
                     sweep.ahead_stride = ((BLOCK << self.wide) - 1) // sweep.n_rows + 1
-                    for node in range(n_nodes):
+                    for node in range(n_summed):
                         if spans is not None:
                             sweep.rows = &self.order[block * BLOCK] + spans[block, node, 0]
                             sweep.n_rows = spans[block, node, 1] - spans[block, node, 0]
-                        sweep.cells = &histograms[column, node, 0, 0]
+                        for k in range(sweep.width):
+                            sweep.cells[k] = &cells[
+                                histogram_at(&starts[0], n_nodes, column + k, node)]
                         run_sweep(&sweep)
                         sweep.pairs += 2 * sweep.n_rows
                         sweep.ahead += sweep.ahead_stride * sweep.n_rows

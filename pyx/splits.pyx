@@ -1,48 +1,50 @@
 """Finds the best split of each node in its histograms."""
 from libc.math cimport fabs
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 cdef struct Rules:
     double l1, l2, min_child_weight
 
 
-def subtract(const double[:, :, :, ::1] parents, const int32_t[::1] chosen,
-             double[:, :, :, ::1] children):
-    """Set the second half of the children to their parents less the first half.
+def subtract(const double[::1] parents, Py_ssize_t n_parents, const int32_t[::1] chosen,
+             double[::1] cells, const int64_t[::1] starts, Py_ssize_t n_nodes, Py_ssize_t first,
+             Py_ssize_t last):
+    """In these columns, set the second half of the nodes to their parents less the first half.
 
-    Histograms are [columns, nodes, slots, 2]; `chosen` is each pair's place among the parents.
+    `chosen` is each pair's place among the parents.
     """
-    cdef Py_ssize_t column, pair, i, n_pairs = chosen.shape[0], size = 2 * parents.shape[2]
+    cdef Py_ssize_t column, pair, i, n_pairs = chosen.shape[0]
     cdef const double* whole
     cdef const double* part
     cdef double* rest
     with nogil:
-        for column in range(children.shape[0]):
+        for column in range(first, last):
             for pair in range(n_pairs):
-                whole, part = &parents[column, chosen[pair], 0, 0], &children[column, pair, 0, 0]
-                rest = &children[column, n_pairs + pair, 0, 0]
-                for i in range(size):
+                whole = &parents[histogram_at(&starts[0], n_parents, column, chosen[pair])]
+                part = &cells[histogram_at(&starts[0], n_nodes, column, pair)]
+                rest = &cells[histogram_at(&starts[0], n_nodes, column, n_pairs + pair)]
+                for i in range(2 * (starts[column + 1] - starts[column])):
                     rest[i] = whole[i] - part[i]
 
 
-def search(const double[:, :, :, ::1] histograms, int32_t first_column,
-           const int32_t[::1] n_edges, int32_t missing, const double[:, ::1] totals,
-           Rules rules, Split[::1] best):
+def search(const double[::1] cells, const int64_t[::1] starts, Py_ssize_t n_nodes,
+           Py_ssize_t first, Py_ssize_t last, const int32_t[::1] n_edges,
+           const double[:, ::1] totals, Rules rules, Split[::1] best):
     """Replace each node's `best` where one of these columns gains more.
 
     The sums must be exact, so that an empty bin or child is recognized by its zeros.
     """
     cdef Py_ssize_t column, node
     with nogil:
-        for column in range(histograms.shape[0]):
-            for node in range(best.shape[0]):
-                search_column(&histograms[column, node, 0, 0], first_column + column,
-                              n_edges[column], missing, totals[node, 0], totals[node, 1], rules,
-                              &best[node])
+        for column in range(first, last):
+            for node in range(n_nodes):
+                search_column(&cells[histogram_at(&starts[0], n_nodes, column, node)], column,
+                              n_edges[column], totals[node, 0], totals[node, 1], rules, &best[node])
 
 
-cdef void search_column(const double* cells, int32_t column, int32_t n_edges, int32_t missing,
-                        double gradient, double hessian, Rules rules, Split* best) noexcept nogil:
+cdef void search_column(const double* cells, int32_t column, int32_t n_edges, double gradient,
+                        double hessian, Rules rules, Split* best) noexcept nogil:
+    cdef int32_t missing = n_edges + 1
     cdef double least = rules.min_child_weight
     if hessian < 2 * least:
         return

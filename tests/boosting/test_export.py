@@ -4,33 +4,129 @@ import json
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import xgboost
 from numpy.testing import assert_allclose
+from sklearn.datasets import load_diabetes
 
 import ogive
 
 
-def exported(model, folder):
-    path = folder / "model.json"
-    model.export_xgboost(path)
-    json.loads(path.read_text("utf-8"), parse_constant=pytest.fail)
+def exported(model, folder, suffix=".json", **options):
+    path = folder / f"model{suffix}"
+    model.export_xgboost(path, **options)
+    if suffix == ".json":
+        json.loads(path.read_text("utf-8"), parse_constant=pytest.fail)
     return xgboost.Booster({"nthread": 1}, model_file=path)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_same_predictions_on_and_beside_the_edges(problem, objective, dtype, tmp_path):
+@pytest.mark.parametrize("suffix", [".json", ".ubj", ".UBJ"])
+def test_same_predictions_on_and_beside_the_edges(problem, objective, suffix, tmp_path):
     X, y, weights = problem(objective)
-    model = ogive.Booster(objective, n_trees=15).fit(X.astype(dtype) * 1.1, y, weights)
+    model = ogive.Booster(objective, n_trees=15).fit(X, y, weights)
     random = np.random.default_rng(0)
     edges = np.float32([random.choice(column, 400) for column in model.bins.edges]).T
     probes = np.vstack([X, edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
     probes[random.random(probes.shape) < 0.1] = np.nan
-    peer, matrix = exported(model, tmp_path), xgboost.DMatrix(probes, nthread=1)
+    peer, matrix = exported(model, tmp_path, suffix), xgboost.DMatrix(probes, nthread=1)
     assert_allclose(peer.predict(matrix), model.predict(probes), atol=1e-5)
     raw = model.predict(probes, raw=True)
     assert_allclose(peer.predict(matrix, output_margin=True), raw, atol=1e-5)
     assert_allclose(peer.predict(matrix, pred_contribs=True).sum(axis=-1), raw, atol=1e-4)
+
+
+def repeated_doubles(n_rows):
+    """Prices, thirds, and continuous columns in which a few values are very common."""
+    random = np.random.default_rng(0)
+    X = random.normal(size=(n_rows, 8))
+    X[:, 0], X[:, 1] = random.lognormal(3, 1, n_rows).round(2), random.integers(0, 9, n_rows) / 3
+    X[:, 2] = random.integers(0, 6000, n_rows) / 100
+    common = random.normal(size=6)[random.integers(0, 6, (n_rows, 5))]
+    is_common = random.random(common.shape) < 0.5
+    X[:, 3:] = np.where(is_common, common, X[:, 3:])
+    return X, np.sin(X[:, :3]).sum(axis=1) + (is_common * np.sign(common)).sum(axis=1)
+
+
+def just_below_quantiles(sketch, max_bins):
+    """Edges one float64 under values that the sketch holds, as the first release made them."""
+    values = sketch.quantile(np.linspace(0, 1, max_bins - 1)).T
+    return ogive.Bins([np.nextafter(np.unique(each), -np.inf) for each in values])
+
+
+@pytest.mark.parametrize("data", [load_diabetes(return_X_y=True), repeated_doubles(30_000)])
+@pytest.mark.parametrize("bins", ["sketched", "given", "just below the values"])
+def test_float64_rows_reach_the_same_leaves(data, bins, tmp_path, monkeypatch):
+    X, y = data
+    if bins == "just below the values":
+        monkeypatch.setattr(ogive.Sketch, "bins", just_below_quantiles)
+    given = ogive.Sketch().update(X).bins() if bins == "given" else None
+    model = ogive.Booster(n_trees=30, bins=given).fit(X, y)
+    served = exported(model, tmp_path).predict(xgboost.DMatrix(X, nthread=1))
+    assert_allclose(served, model.predict(X), rtol=1e-5, atol=1e-5)
+
+
+LABELS = {
+    "numbers": [3, 1],
+    "range": pd.RangeIndex(2),
+    "floats": [0.1, np.nan],
+    "float32": pd.Index(np.float32([0.1, 2])),
+    "truths": [True, False],
+    "mixed": pd.Index([None, 1], object),
+    "bytes": [b"a", b"\xff"],
+    "dates": pd.date_range("2024-01-01", periods=2),
+    "zoned": pd.date_range("2024-01-01", periods=2, tz="Asia/Tokyo"),
+    "durations": pd.to_timedelta([1, 2], "D"),
+    "periods": pd.period_range("2024-01", periods=2, freq="M"),
+    "categories": pd.CategoricalIndex(["b", "a"]),
+    "spaces": ["", " a\tb\r\n"],
+    "escapes": ['\\u0041"/', "\x7f\u2028\U0001f600>"],
+}
+
+
+@pytest.mark.parametrize("suffix", [".json", ".ubj"])
+@pytest.mark.parametrize("labels", LABELS.values(), ids=LABELS)
+def test_xgboost_serves_the_frame_that_was_trained_on(problem, labels, suffix, tmp_path):
+    X, y, _ = problem(n_rows=100)
+    frame = pd.DataFrame(X[:, :2], columns=labels)
+    model = ogive.Booster(n_trees=2).fit(frame, y)
+    peer = exported(model, tmp_path, suffix)
+    assert_allclose(peer.predict(xgboost.DMatrix(frame)), model.predict(frame), atol=1e-6)
+    with pytest.raises(ValueError, match="mismatch"):
+        peer.predict(xgboost.DMatrix(frame.iloc[:, ::-1]))
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+def test_other_libraries_frames(problem, make, tmp_path):
+    X, y, _ = problem(n_rows=100)
+    frame = make({"größe": X[:, 0], "1": X[:, 1]})
+    model = ogive.Booster(n_trees=2).fit(frame, y)
+    served = exported(model, tmp_path).predict(xgboost.DMatrix(frame))
+    assert_allclose(served, model.predict(frame), atol=1e-6)
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_tuples_are_served_by_position(problem, flat, tmp_path):
+    X, y, _ = problem(n_rows=100)
+    labels = pd.MultiIndex.from_tuples([("fare", "mean"), ("fare", 2)])
+    frame = pd.DataFrame(X[:, :2], columns=labels.to_flat_index() if flat else labels)
+    model = ogive.Booster(n_trees=2).fit(frame, y)
+    with pytest.warns(UserWarning, match="by position"):
+        peer = exported(model, tmp_path)
+    assert_allclose(peer.predict(xgboost.DMatrix(frame)), model.predict(frame), atol=1e-6)
+
+
+@pytest.mark.parametrize("label", ["a[0]", "x<1", "\x1b", "a\0", "\f", pd.Interval(0, 1)])
+def test_names_that_xgboost_refuses(problem, label, tmp_path):
+    X, y, _ = problem(n_rows=100)
+    model = ogive.Booster(n_trees=2).fit(pd.DataFrame(X[:, :2], columns=["a", label]), y)
+    with pytest.raises(ValueError, match="names=False") as caught:
+        model.export_xgboost(tmp_path / "model.json")
+    assert repr(str(label)) in str(caught.value)
+    assert not list(tmp_path.iterdir())
+    peer = exported(model, tmp_path, names=False)
+    assert_allclose(peer.inplace_predict(X[:, :2]), model.predict(X[:, :2]), atol=1e-6)
 
 
 def test_names_and_extreme_thresholds(tmp_path):
@@ -46,6 +142,12 @@ def test_thresholds_that_float32_merges_warn(tmp_path):
     x = 1e9 + np.arange(20.0)
     with pytest.warns(UserWarning, match="thresholds of column 0"):
         ogive.Booster(n_trees=1).fit(x, x).export_xgboost(tmp_path / "model.json")
+
+
+def test_a_threshold_between_values_that_float32_merges_warns(tmp_path):
+    x = np.repeat([0.1, 0.1 + 1e-12], 5)
+    with pytest.warns(UserWarning, match="thresholds of column 0"):
+        ogive.Booster(n_trees=1).fit(x, x > 0.1).export_xgboost(tmp_path / "model.json")
 
 
 def test_trains_like_xgboost(problem, objective):

@@ -1,12 +1,22 @@
 """Training against a brute-force booster, and its independence of threads, tiers and layout."""
 
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_softmax, softmax
 
 import ogive
-from ogive._boosting import grower
+from ogive._boosting import pool
+from ogive._boosting.coded import Codes, encode
+from ogive._boosting.growth import LevelWise
+from ogive._boosting.scoring import ScoredRows
+from ogive._boosting.settings import Settings
+from ogive._boosting.splitter import Splitter, on_one_machine
+from ogive._input import as_table
 from ogive._kernels import objectives, simd
 
 
@@ -87,9 +97,51 @@ def test_same_bytes_for_any_threads_tier_and_layout(problem, objective, tier):
 def test_a_level_grown_in_parts_gives_the_same_trees(problem, monkeypatch):
     X, y, _ = problem()
     whole = ogive.Booster(n_trees=3, max_depth=9).fit(X, y)
-    monkeypatch.setattr(grower, "_LEVEL_BYTES", 200_000)
+    monkeypatch.setattr(pool, "_POOL_BYTES", 9 * 200_000)
     parts = ogive.Booster(n_trees=3, max_depth=9).fit(X, y)
     assert_array_equal(parts.predict(X + 0.1), whole.predict(X + 0.1))
+
+
+def test_rows_shared_among_machines_give_the_same_tree(problem):
+    X, y, weights = problem(n_rows=3000)
+    bins, settings = ogive.Sketch().update(X).bins(), Settings()
+    shares, barrier = {}, threading.Barrier(3, timeout=60)
+
+    def add_up(sums):
+        shares[threading.get_ident()] = sums.copy()
+        barrier.wait()
+        sums[...] = sum(shares.values())
+        barrier.wait()
+
+    def grow(rows, add_up=add_up):
+        scored = ScoredRows(settings.loss, y[rows], weights[rows], np.zeros((1, len(y[rows]))), 1)
+        scored.begin_round()
+        codes = Codes.from_array(encode(bins, as_table(X[rows]), 1))
+        tree = LevelWise(Splitter(codes, bins, scored, settings, 1, add_up), settings).grow(0)
+        return [field.tolist() for field in tree]
+
+    with ThreadPoolExecutor(3) as machines:
+        trees = list(machines.map(grow, np.split(np.argsort(X[:, 0]), [5, 2000])))
+    assert trees == [grow(slice(None), on_one_machine)] * 3
+
+
+def test_histograms_take_memory_for_the_bins_in_use():
+    X = np.random.default_rng(0).integers(0, 2, (5000, 200)).astype(np.float32)
+    X[:, 0] = np.arange(5000)
+    model = ogive.Booster(n_trees=1, max_bins=65_535, n_threads=1)
+    tracemalloc.start()
+    try:
+        model.fit(X, X[:, :9].sum(axis=1))
+        assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("max_depth", [6, 16, 32])
+def test_the_pool_stays_under_its_cap(max_depth):
+    histograms = pool.HistogramPool(np.full(8, 254, np.int32), max_depth)
+    sizes = [histograms.take(d, 2 * histograms.most_pairs).cells.nbytes for d in range(max_depth)]
+    assert 2**26 < sum(sizes) <= 2**27
 
 
 def test_deep_trees_without_penalties_interpolate():
@@ -132,7 +184,7 @@ def test_nothing_to_learn():
 def test_logistic_derivatives_over_the_whole_range(tier):
     scores = np.concatenate([np.linspace(-80, 80, 1001), [-1e9, -0.0, 1e9]])
     labels, pairs = np.arange(1004.0) % 2, np.empty((1004, 2), np.float32)
-    objectives.differentiate(objectives.Loss.LOGISTIC, scores, labels, None, None, 0, pairs)
+    objectives.differentiate(objectives.Formula.LOGISTIC, scores, labels, None, None, 0, pairs)
     gradients = np.where(labels, -expit(-scores), expit(scores))
     fractions, exponents = np.frexp([gradients, expit(scores) * expit(-scores)])
     assert_allclose(pairs.T, np.ldexp(np.round(fractions * 2**20), exponents - 20), rtol=1e-7)

@@ -7,6 +7,7 @@ import resource
 import signal
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
@@ -72,6 +73,36 @@ def test_killed_runs_end_with_the_same_model(problem, objective, warm_start, tmp
     assert resumed == unbroken
     assert rounds[0] > 2
     assert train(path) == (unbroken, [])
+
+
+@pytest.mark.parametrize("first", ["weightless frame", "array"])
+@pytest.mark.parametrize("given_bins", [False, True])
+def test_frames_are_matched_to_the_first_names(problem, first, given_bins):
+    X, y, _ = problem()
+    frame = pd.DataFrame(X, columns=list("abcdefg"))
+    bins = ogive.Sketch().update(X).bins() if given_bins else None
+    start = [(X, y), (frame, y)] if first == "array" else [(frame, y, np.zeros(len(y)))]
+
+    def train(last):
+        model = ogive.Booster(n_trees=3, bins=bins)
+        return model.fit_stream(lambda: [*start, (last, y)], validation=(last, y))
+
+    turned = train(frame.iloc[:, ::-1])
+    assert turned.to_bytes() == train(frame).to_bytes()
+    loss = np.mean((turned.predict(frame.iloc[:, ::-1]) - y) ** 2)
+    assert turned.history["validation"][-1] == pytest.approx(loss)
+    assert ogive.from_bytes(turned.to_bytes()).columns == list("abcdefg")
+
+
+def test_a_batch_is_parsed_once(problem):
+    class Counted:
+        def __array__(self, dtype=None, copy=None):
+            calls.append(1)
+            return X
+
+    calls, (X, y, _) = [], problem()
+    ogive.Booster(n_trees=1).fit(Counted(), y).partial_fit(Counted(), y)
+    assert len(calls) == 2
 
 
 def interrupt(_):

@@ -7,7 +7,7 @@ import pytest
 import xgboost
 
 import ogive
-from ogive._boosting.grower import Grower
+from ogive._boosting.growth import LevelWise
 
 QUICK = "--n-trees", 12, "--learning-rate", 0.5, "--max-depth", 3
 
@@ -45,9 +45,8 @@ def test_regression_agrees_with_the_library_and_with_xgboost(shell, frame):
     assert predicted.columns.tolist() == ["id", "prediction"]
     assert predicted.id.tolist() == frame.id.tolist()
     np.testing.assert_allclose(predicted.prediction, model.predict(X), atol=1e-6)
-    narrow = X.astype(np.float32)
-    exported = xgboost.Booster(model_file="m.json").predict(xgboost.DMatrix(narrow))
-    np.testing.assert_allclose(exported, model.predict(narrow), atol=1e-4)
+    exported = xgboost.Booster(model_file="m.json").predict(xgboost.DMatrix(X))
+    np.testing.assert_allclose(exported, model.predict(X), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +77,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(shell, frame, monkeypatch)
     train(shell, "size", "--objective", "softmax")
     whole = Path("m").read_bytes()
     Path("m").unlink()
-    grow, calls = Grower.grow, []
+    grow, calls = LevelWise.grow, []
 
     def interrupted(*arguments):
         calls.append(arguments)
@@ -86,7 +85,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(shell, frame, monkeypatch)
             raise KeyboardInterrupt
         return grow(*arguments)
 
-    monkeypatch.setattr(Grower, "grow", interrupted)
+    monkeypatch.setattr(LevelWise, "grow", interrupted)
     assert train(shell, "size", "--objective", "softmax").exit_code == 130
     assert not Path("m").exists()
     assert "--resume" in train(shell, "size", "--objective", "softmax").stderr

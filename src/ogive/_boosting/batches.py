@@ -1,94 +1,87 @@
-"""Labelled rows: checked, read as floats, and fingerprinted."""
+"""Labelled rows: checked, matched to the model's columns once, and read as floats."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ogive import _threads
-from ogive._boosting.settings import MAX_CLASSES
-from ogive._input import Floats, Schema, SparseTable, Table, as_floats, as_table, as_vector
-from ogive._input.weights import as_weights
-from ogive._kernels.objectives import Loss
+from ogive._boosting.losses import Loss, Vector
+from ogive._input import (
+    Floats,
+    Rounding,
+    Schema,
+    SparseTable,
+    Table,
+    as_floats,
+    as_table,
+    as_vector,
+    as_weights,
+)
 
 Batches = Callable[[], Iterable[Any]]
 
-_SLAB_VALUES = 2**21
+_RANGE_VALUES = 2**21
 
 
-class Batch(NamedTuple):
-    X: Any
+class LabelledRows(NamedTuple):
     table: Table
-    labels: NDArray[np.float64]
-    weights: NDArray[np.float64] | None
-
-    def digest(self) -> bytes:
-        digest = hashlib.sha256(repr((self.table.n_rows, self.table.schema)).encode())
-        for rows in slabs(self.table):
-            digest.update(np.ascontiguousarray(read_floats(self.table, rows)).data)
-        digest.update(self.labels.data)
-        digest.update(b"" if self.weights is None else self.weights.data)
-        return digest.digest()
+    labels: Vector
+    weights: Vector | None
 
 
-class Reader:
+class BatchReader:
     """Checks batches against the labels that the model knows, and the columns that came first."""
 
     def __init__(self, loss: Loss, n_classes: int | None, schema: Schema | None) -> None:
         self.loss, self.n_classes, self.schema = loss, n_classes, schema
 
-    def read(self, given: Any, name: str = "", *, allow_extra: bool = False) -> Batch:
-        """Check (X, y) or (X, y, weights). Errors begin with `name`."""
-        try:
-            if not (isinstance(given, tuple | list) and len(given) in (2, 3)):
-                raise TypeError(f"expected (X, y) or (X, y, weights), not {type(given).__name__}")
-            X, y, weights = (*given, None)[:3]
-            table = as_table(X, self.schema, allow_extra=allow_extra)
-            labels = self._labels(y, table.n_rows)
-            weights = as_weights(weights, table.n_rows).read(slice(None))
-        except (ValueError, TypeError) as error:
-            if name:
-                error.args = (f"{name}: {error}",)
-            raise
-        if self.loss == Loss.SQUARED_ERROR and weights is not None and not weights.all():
-            labels = np.where(weights > 0, labels, 0)  # a loss that overflows, times 0, is NaN
-        if table.n_rows:
-            self.schema = self.schema or table.schema
-        return Batch(X, table, labels, weights)
+    def read(self, given: Any, name: str = "") -> LabelledRows:
+        """Check (X, y) or (X, y, weights) for training. The first frame with rows gives names."""
+        rows = self._check(given, name, allow_extra=False)
+        if rows.table.n_rows and (self.schema is None or self.schema.names is None):
+            self.schema = rows.table.schema
+        return rows
 
-    def stream(self, batches: Batches) -> Iterator[Batch]:
+    def read_validation(self, given: Any) -> LabelledRows | None:
+        return None if given is None else self._check(given, "validation", allow_extra=True)
+
+    def stream(self, batches: Batches) -> Iterator[LabelledRows]:
         """Yield the batches that have rows."""
         for number, given in enumerate(batches()):
             if (batch := self.read(given, f"batch {number}")).table.n_rows:
                 yield batch
 
-    def _labels(self, y: Any, n_rows: int) -> NDArray[np.float64]:
-        labels = np.ascontiguousarray(as_floats(as_vector(y, "y", n_rows))[0], np.float64)
-        for row in np.flatnonzero(~np.isfinite(labels))[:1]:
-            raise ValueError(f"y must be finite, but row {row} has {labels[row]}")
-        if self.loss != Loss.SQUARED_ERROR:
-            last = (2 if self.loss == Loss.LOGISTIC else self.n_classes or MAX_CLASSES) - 1
-            for row in np.flatnonzero(labels != np.clip(np.floor(labels), 0, last))[:1]:
-                raise ValueError(
-                    f"y has an unknown class, {labels[row]:g}, in row {row}: "
-                    f"the classes are the whole numbers from 0 to {last}"
-                )
-        return labels
+    def _check(self, given: Any, name: str, *, allow_extra: bool) -> LabelledRows:
+        """Errors begin with `name`."""
+        try:
+            if not (isinstance(given, tuple | list) and len(given) in (2, 3)):
+                raise TypeError(f"expected (X, y) or (X, y, weights), not {type(given).__name__}")
+            X, y, weights = (*given, None)[:3]
+            table = as_table(X, self.schema, allow_extra=allow_extra)
+            labels = np.ascontiguousarray(as_floats(as_vector(y, "y", table.n_rows))[0], np.float64)
+            for row in np.flatnonzero(~np.isfinite(labels))[:1]:
+                raise ValueError(f"y must be finite, but row {row} has {labels[row]}")
+            weights = as_weights(weights, table.n_rows).read(slice(None))
+            labels = self.loss.check_labels(labels, weights, self.n_classes)
+        except (ValueError, TypeError) as error:
+            if name:
+                error.args = (f"{name}: {error}",)
+            raise
+        return LabelledRows(table, labels, weights)
 
 
-def slabs(table: Table, most_rows: int = _SLAB_VALUES) -> list[slice]:
+def row_ranges(table: Table, most_rows: int = _RANGE_VALUES) -> list[slice]:
     """Runs of rows that are small enough for `read_floats` to copy."""
-    return _threads.spans(table.n_rows, min(most_rows, _SLAB_VALUES // table.schema.n_columns + 1))
+    return _threads.spans(table.n_rows, min(most_rows, _RANGE_VALUES // table.schema.n_columns + 1))
 
 
-def read_floats(table: Table, rows: slice) -> Floats:
-    """These rows as one dense array, rounded as `Bins.transform` rounds them."""
+def read_floats(table: Table, rows: slice, rounding: Rounding = "nearest") -> Floats:
+    """These rows as one dense array."""
     if isinstance(table, SparseTable):
-        starts, columns, values = table.entries(rows, "up")
+        starts, columns, values = table.entries(rows, rounding)
         dense = np.zeros((len(starts) - 1, table.schema.n_columns), values.dtype)
         dense[np.repeat(np.arange(len(dense)), np.diff(starts)), columns] = values
         return dense
-    panels = [panel for _, panel in table.panels(rows, slice(None), "up")]
+    panels = [panel for _, panel in table.panels(rows, slice(None), rounding)]
     return panels[0] if len(panels) == 1 else np.concatenate([panel.T for panel in panels]).T

@@ -1,37 +1,58 @@
 """Booster: the public face of boosting."""
 
-import copy
 import dataclasses
-import hashlib
+import inspect
 import os
 import time
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Concatenate, ParamSpec, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive import _threads
 from ogive._bins import Bins
-from ogive._boosting.batches import Batch, Batches
-from ogive._boosting.export import to_xgboost_json
+from ogive._boosting import resuming
+from ogive._boosting.batches import Batches, LabelledRows
+from ogive._boosting.export import to_xgboost
 from ogive._boosting.forest import Tree
 from ogive._boosting.model import Model, embed, extract
-from ogive._boosting.objective import to_predictions
 from ogive._boosting.preparation import Preparation, Prepared
-from ogive._boosting.settings import MAX_ROUNDS, Settings
+from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
 from ogive._boosting.training import Callback, Plan
 from ogive._checkpoint import Persistent, Record, load
 from ogive._files import StrPath, replacing
 from ogive._input import as_table
-from ogive._kernels.objectives import Loss
 from ogive._limits import check_integer
 
-_RUN = "fit_stream"  # the key in a checkpoint's metadata that says which run wrote it
 _WORK_PER_SAVE = 20  # training runs this many times as long as the last save before the next
+_Parameters = ParamSpec("_Parameters")
 
 
-class Booster(Persistent, kind="booster"):
+@dataclasses.dataclass(kw_only=True)
+class _Arguments(Settings):
+    """The constructor's: the settings, and two that are not saved with them."""
+
+    bins: Bins | None = None
+    n_threads: int | None = None
+
+
+def _taking(
+    source: Callable[_Parameters, object],
+) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, _Parameters], None]]:
+    """Show a method, to `help` and to type checkers, with the parameters of `source`."""
+
+    def decorate(method: Any) -> Any:
+        own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+        method.__signature__ = inspect.Signature(
+            [own, *inspect.signature(source).parameters.values()]
+        )
+        return method
+
+    return decorate
+
+
+class Booster(Persistent, _threads.Threaded, kind="booster"):
     """Gradient-boosted trees for "squared_error", "logistic" or "softmax".
 
     `n_trees` counts rounds; softmax grows a tree for each class in a round. Classes are numbered
@@ -42,28 +63,21 @@ class Booster(Persistent, kind="booster"):
     A call that fails leaves the booster as it was. Ctrl-C keeps the finished rounds.
     """
 
+    @_taking(_Arguments)
     def __init__(
         self,
-        objective: str = "squared_error",
+        objective: str = Settings.objective,
         *,
-        n_trees: int = 100,
-        learning_rate: float = 0.1,
-        max_depth: int = 6,
-        max_bins: int = 255,
-        l1: float = 0.0,
-        l2: float = 1.0,
-        min_child_weight: float = 1.0,
-        n_classes: int | None = None,
-        bins: Bins | None = None,
-        n_threads: int | None = None,
+        bins: Any = None,
+        n_threads: Any = None,
+        **settings: Any,
     ) -> None:
         super().__init__()
         if not isinstance(bins, Bins | None):
             raise TypeError(f"bins must be a Bins, not {type(bins).__name__}")
-        self._settings = Settings(
-            objective, n_trees, learning_rate, max_depth, max_bins, l1, l2, min_child_weight,
-            n_classes,
-        )  # fmt: skip
+        if unknown := settings.keys() - Settings().as_dict():
+            raise TypeError(f"Booster() got an unexpected keyword argument {min(unknown)!r}")
+        self._settings = Settings(objective, **settings)
         self._fixed_bins = bins
         self._model: Model | None = None
         self._interrupted: tuple[Model | None, Model | None] = None, None  # (kept, its base)
@@ -120,33 +134,39 @@ class Booster(Persistent, kind="booster"):
             raise TypeError("batches must be a function that returns the batches on each call")
         with self._lock:
             base = self._model if warm_start else None
-            resuming = checkpoint is not None and os.path.exists(checkpoint)
-            if resuming and warm_start and base is self._interrupted[0]:
+            saved = load(checkpoint) if checkpoint and os.path.exists(checkpoint) else None
+            if saved is not None and warm_start and base is self._interrupted[0]:
                 base = self._interrupted[1]  # the same call again goes on with the same run
             plan = self._plan(base, self._settings.n_trees, validation, patience, callback)
             preparation = Preparation(self._settings, base, self._fixed_bins, self.n_threads)
-            if validation is not None:  # a mistake in it should not wait for two passes
-                copy.copy(preparation.reader).read(validation, "validation", allow_extra=True)
+            preparation.reader.read_validation(validation)  # a mistake should not wait two passes
+            run = resuming.Run(
+                resuming.fingerprint(self._settings, self._fixed_bins, base, patience)
+            )
             if checkpoint is None:
-                prepared = preparation.from_stream(batches, cache_dir)
-                return self._train(plan, prepared, _hold(preparation, validation))
+                prepared = preparation.from_stream(batches, cache_dir, run.digest)
+                return self._train(plan, prepared, preparation.reader.read_validation(validation))
 
             os.stat(os.path.dirname(os.path.abspath(checkpoint)))  # fail before the two passes
-            run = {"settings": self._fingerprint(base, patience)}
-            saved = load(checkpoint) if resuming else None
             if saved is not None:
-                _check_run(saved, run, checkpoint)
+                written = resuming.read_run(
+                    isinstance(saved, Booster) and saved.metadata, checkpoint
+                )
+                if written.scheme == 1:
+                    start = self._with_model(base).to_bytes()
+                    run = resuming.Run(resuming.first_fingerprint(start, patience), scheme=1)
+                resuming.check_same(written.settings, run.settings, "settings", checkpoint)
                 resumed = saved._trained()
                 preparation = Preparation(self._settings, resumed, resumed.bins, self.n_threads)
-            prepared = preparation.from_stream(batches, cache_dir)
-            held = _hold(preparation, validation)
-            run["data"] = preparation.digest + ("" if held is None else held.digest().hex())
+            prepared = preparation.from_stream(batches, cache_dir, run.digest)
+            held = preparation.reader.read_validation(validation)
+            run.data = preparation.digest + ("" if held is None else run.digest(held).hex())
             if saved is not None:
-                _check_run(saved, run, checkpoint)
+                resuming.check_same(written.data, run.data, "data", checkpoint)
 
             def save(model: Model) -> None:
                 twin = self._with_model(model)
-                twin.metadata = {**self.metadata, _RUN: run}
+                twin.metadata = {**self.metadata, resuming.KEY: dataclasses.asdict(run)}
                 twin.save(checkpoint)
 
             before = self._model
@@ -163,25 +183,21 @@ class Booster(Persistent, kind="booster"):
         `raw` gives the scores before the logistic or softmax function.
         """
         model, loss = self._trained(), self._settings.loss
-        table = as_table(X, model.bins._schema, allow_extra=True)
+        table = as_table(X, model.schema, allow_extra=True)
         scores = np.ascontiguousarray(model.scores(table, self.n_threads).T)
         if not raw:
-            to_predictions(loss, scores)
-        return scores if loss == Loss.SOFTMAX else scores[:, 0]
+            loss.to_predictions(scores)
+        return scores if loss.output_per_class else scores[:, 0]
 
-    def export_xgboost(self, path: StrPath) -> None:
-        """Write a JSON model for XGBoost, which predicts the same on float32 input."""
-        text = to_xgboost_json(self._trained(), self._settings.loss)
+    def export_xgboost(self, path: StrPath, *, names: bool = True) -> None:
+        """Write a model for XGBoost: UBJSON if `path` ends in .ubj, and else JSON.
+
+        `names=False` leaves out the names of the columns, for those that XGBoost refuses.
+        """
+        binary = os.fspath(path).lower().endswith(".ubj")
+        data = to_xgboost(self._trained(), self._settings.loss, with_names=names, binary=binary)
         with replacing(path) as draft:
-            draft.write_text(text, "utf-8")
-
-    @property
-    def n_threads(self) -> int | None:
-        return self._n_threads
-
-    @n_threads.setter
-    def n_threads(self, count: int | None) -> None:
-        self._n_threads = _threads.check_threads(count)
+            draft.write_bytes(data)
 
     @property
     def objective(self) -> str:
@@ -190,10 +206,8 @@ class Booster(Persistent, kind="booster"):
     @property
     def n_classes(self) -> int | None:
         """None for squared error, and for softmax until it is given or learned."""
-        model, loss = self._model, self._settings.loss
-        if loss == Loss.SOFTMAX and model is not None:
-            return len(model.intercept)
-        return 2 if loss == Loss.LOGISTIC else self._settings.n_classes
+        model, settings = self._model, self._settings
+        return settings.loss.count_classes(settings.n_classes if model is None else model.n_outputs)
 
     @property
     def n_rounds(self) -> int:
@@ -219,7 +233,7 @@ class Booster(Persistent, kind="booster"):
     def importances(self) -> dict[str | int, float]:
         """Each column's share of the gain of all splits, by name or else by position, in order."""
         model = self._trained()
-        nodes, schema = Tree.join(model.trees), model.bins._schema
+        nodes, schema = Tree.join(model.trees), model.schema
         gains = np.bincount(nodes.column, nodes.gain / (nodes.gain.max() or 1), schema.n_columns)
         shares = gains / (gains.sum() or 1)
         return dict(zip(schema.names or range(schema.n_columns), shares.tolist(), strict=True))
@@ -253,18 +267,18 @@ class Booster(Persistent, kind="booster"):
     def _fit_memory(self, base: Model | None, plan: Plan, rows: Any, validation: Any) -> Self:
         preparation = Preparation(self._settings, base, self._fixed_bins, self.n_threads)
         prepared = preparation.from_memory(preparation.reader.read(rows))
-        return self._train(plan, prepared, _hold(preparation, validation))
+        return self._train(plan, prepared, preparation.reader.read_validation(validation))
 
     def _train(
         self,
         plan: Plan,
         prepared: Prepared,
-        held: Batch | None,
+        held: LabelledRows | None,
         save: Callable[[Model], None] = lambda model: None,
     ) -> Self:
-        model, due = prepared[0], 0.0
+        model, due = prepared.model, 0.0
         try:
-            for model in plan.rounds(*prepared, held):
+            for model in plan.rounds(prepared, held):
                 if (now := time.monotonic()) >= due:
                     save(model)
                     due = now + (1 + _WORK_PER_SAVE) * (time.monotonic() - now)
@@ -278,17 +292,12 @@ class Booster(Persistent, kind="booster"):
         return self
 
     def _with_model(self, model: Model | None) -> "Booster":
-        twin = Booster(**dataclasses.asdict(self._settings), bins=self._fixed_bins)
+        twin = Booster(**self._settings.as_dict(), bins=self._fixed_bins)
         twin._model = model
         return twin
 
-    def _fingerprint(self, base: Model | None, patience: int | None) -> str:
-        """Identifies all that decides a run's result, apart from its data."""
-        start = self._with_model(base).to_bytes()
-        return hashlib.sha256(start + str(patience).encode()).hexdigest()
-
     def _export(self) -> Record:
-        model, record = self._model, Record({"settings": dataclasses.asdict(self._settings)}, {})
+        model, record = self._model, Record({"settings": self._settings.as_dict()}, {})
         if (bins := self._fixed_bins if model is None else model.bins) is not None:
             embed(record, "bins", bins)
         if model is not None:
@@ -299,9 +308,7 @@ class Booster(Persistent, kind="booster"):
     def _restore(cls, record: Record) -> Self:
         settings = Settings(**record.fields["settings"])
         bins = extract(record, "bins", Bins)
-        booster = cls(
-            **dataclasses.asdict(settings), bins=None if "sketch" in record.fields else bins
-        )
+        booster = cls(**settings.as_dict(), bins=None if "sketch" in record.fields else bins)
         if not all(str(name).startswith("bins.") for name in record.arrays):
             if bins is None:
                 raise ValueError("the model has no bins")
@@ -309,19 +316,13 @@ class Booster(Persistent, kind="booster"):
         return booster
 
 
-def _hold(preparation: Preparation, validation: Any) -> Batch | None:
-    if validation is None:
-        return None
-    return preparation.reader.read(validation, "validation", allow_extra=True)
+def _setting_property(name: str, text: str) -> property:
+    def assign(booster: Booster, value: object) -> None:
+        with booster._lock:
+            booster._settings = dataclasses.replace(booster._settings, **{name: value})  # type: ignore[arg-type]
+
+    return property(lambda booster: getattr(booster._settings, name), assign, doc=text)
 
 
-def _check_run(saved: Persistent, run: dict[str, str], path: StrPath) -> None:
-    written = saved.metadata.get(_RUN)
-    if not (isinstance(saved, Booster) and isinstance(written, dict)):
-        raise ValueError(f"{os.fspath(path)!r} is not a checkpoint of fit_stream: it is left alone")
-    for name, fingerprint in run.items():
-        if written.get(name) != fingerprint:
-            raise ValueError(
-                f"the checkpoint {os.fspath(path)!r} is from a run with other {name}: "
-                "delete it, or choose another path"
-            )
+for _field in dataclasses.fields(Tuning):
+    setattr(Booster, _field.name, _setting_property(_field.name, _field.metadata["help"]))

@@ -1,4 +1,4 @@
-"""The rows that training reads, in memory or in a memory-mapped cache."""
+"""The coded rows that training reads, in memory or in a memory-mapped cache."""
 
 import contextlib
 import os
@@ -8,16 +8,31 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._bins import Bins
 from ogive._files import StrPath
+from ogive._input import Table
 from ogive._kernels.partition import BLOCK_ROWS
 
 _PADDING = 64  # a power of two would put every column in the same cache sets
+
+
+def encode(bins: Bins, table: Table, n_threads: int | None) -> NDArray[Any]:
+    """Column-major [rows, columns], with each column's missing code just past its last bin.
+
+    Histograms then take memory for the bins in use, whatever `max_bins` is.
+    """
+    codes = bins.transform(table, n_threads=n_threads).reshape(table.n_rows, -1)
+    missing = np.array([len(edges) + 1 for edges in bins.edges], codes.dtype)
+    np.minimum(codes, missing, out=codes)
+    narrowed: NDArray[Any] = codes.astype(np.min_scalar_type(missing.max()), copy=False)
+    return narrowed
 
 
 class Codes(NamedTuple):
     """Within a block of BLOCK_ROWS rows each column is contiguous. Strides are in bytes."""
 
     data: NDArray[np.uint8]
+    itemsize: int
     block_stride: int
     column_stride: int
 
@@ -25,10 +40,10 @@ class Codes(NamedTuple):
     def from_array(cls, codes: NDArray[Any]) -> "Codes":
         """Wrap [rows, columns], without a copy if it is column-major."""
         size = codes.itemsize
-        return cls(codes.ravel("F").view(np.uint8), BLOCK_ROWS * size, len(codes) * size)
+        return cls(codes.ravel("F").view(np.uint8), size, BLOCK_ROWS * size, len(codes) * size)
 
 
-class Dataset(NamedTuple):
+class CodedRows(NamedTuple):
     codes: Codes
     labels: NDArray[np.float64]
     weights: NDArray[np.float64] | None
@@ -60,13 +75,14 @@ class Cache(contextlib.ExitStack):
             if not self.n_rows % BLOCK_ROWS:
                 self._write(self.codes, self.block)
 
-    def finish(self) -> Dataset:
+    def finish(self) -> CodedRows:
         """Map what was appended, at least one row. The maps outlive the files' closing."""
         block = np.ascontiguousarray(self.block[:, : self.n_rows + _PADDING])
         if self.n_rows % BLOCK_ROWS:
             self._write(self.codes, block)
-        return Dataset(
-            Codes(np.memmap(self.codes, np.uint8, "r"), block.nbytes, block[0].nbytes),
+        codes = np.memmap(self.codes, np.uint8, "r")
+        return CodedRows(
+            Codes(codes, block.itemsize, block.nbytes, block[0].nbytes),
             np.memmap(self.labels, np.float64, "r"),
             np.memmap(self.weights, np.float64, "r") if self.weighted else None,
         )

@@ -1,36 +1,68 @@
-"""A model in XGBoost's JSON format."""
+"""A model in XGBoost's format, as JSON or as its binary twin, UBJSON."""
 
 import json
+import re
+import struct
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive._boosting.forest import Tree
+from ogive._boosting.losses import Loss
 from ogive._boosting.model import Model
+from ogive._boosting.narrowing import float32_limits
 from ogive._errors import warn
-from ogive._kernels.objectives import Loss
 
 _LARGEST = float(np.finfo(np.float32).max)
 _NO_PARENT = 2**31 - 1
+# XGBoost refuses the first three in a frame. Its JSON reader has no escape for the others.
+_UNUSABLE = re.compile(r"[\[\]<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
+_TUPLE = re.compile(r"\(.*,.*\)", re.DOTALL)
 
 
-def to_xgboost_json(model: Model, loss: Loss) -> str:
-    schema, n_outputs, n_trees = model.bins._schema, len(model.intercept), len(model.trees)
-    _warn_of_collisions(model)
+def unusable_name(names: Sequence[str]) -> str | None:
+    """Say why XGBoost could not serve a frame with these columns, if it could not."""
+    for name in names:
+        if found := _UNUSABLE.search(name):
+            return f"XGBoost cannot take {found[0]!r} in the name of column {name!r}"
+    return None
+
+
+def to_xgboost(model: Model, loss: Loss, *, with_names: bool, binary: bool) -> bytes:
+    contents = _describe(model, loss, _feature_names(model) if with_names else [])
+    if binary:
+        return _ubjson(contents)
+    return json.dumps(contents, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _feature_names(model: Model) -> list[str]:
+    names = list(model.schema.names or ())
+    if reason := unusable_name(names):
+        raise ValueError(
+            f"{reason}: rename it before training, or pass names=False and give XGBoost arrays"
+        )
+    if names and all(map(_TUPLE.fullmatch, names)):
+        # XGBoost spells a MultiIndex its own way, which the text of a tuple does not determine.
+        warn("the column labels are tuples, so XGBoost will match the columns by position")
+        return []
+    return names
+
+
+def _describe(model: Model, loss: Loss, names: list[str]) -> dict[str, Any]:
+    n_columns, n_outputs, n_trees = model.schema.n_columns, model.n_outputs, len(model.trees)
     # base_score means different things in different versions, so the first leaves hold it instead.
     offsets = [*model.intercept, *[0.0] * n_trees]
-    trees = [_tree(tree, i, offsets[i], schema.n_columns) for i, tree in enumerate(model.trees)]
-    n_classes = str(n_outputs if loss == Loss.SOFTMAX else 0)
-    regression = {"reg_loss_param": {"scale_pos_weight": "1"}}
-    objective = {
-        Loss.SQUARED_ERROR: {"name": "reg:squarederror", **regression},
-        Loss.LOGISTIC: {"name": "binary:logistic", **regression},
-        Loss.SOFTMAX: {
-            "name": "multi:softprob",
-            "softmax_multiclass_param": {"num_class": n_classes},
-        },
-    }[loss]
+    limits = np.split(float32_limits(model), np.cumsum([len(tree.left) for tree in model.trees]))
+    trees = [_tree(tree, i, offsets[i], limits[i], n_columns) for i, tree in enumerate(model.trees)]
+    objective_name, base_score = loss.for_xgboost()
+    n_classes = str(n_outputs if loss.output_per_class else 0)
+    objective = {  # each objective reads its own parameters, and ignores the others
+        "name": objective_name,
+        "reg_loss_param": {"scale_pos_weight": "1"},
+        "softmax_multiclass_param": {"num_class": n_classes},
+    }
     forest = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(n_trees)},
         "iteration_indptr": list(range(0, n_trees + 1, n_outputs)),
@@ -39,26 +71,25 @@ def to_xgboost_json(model: Model, loss: Loss) -> str:
     }
     learner = {
         "attributes": {},
-        "feature_names": list(schema.names or ()),
+        "feature_names": names,
         "feature_types": [],
         "gradient_booster": {"name": "gbtree", "model": forest},
         "learner_model_param": {
-            "base_score": "0.5" if loss == Loss.LOGISTIC else "0",
+            "base_score": base_score,
             "boost_from_average": "0",
             "num_class": n_classes,
-            "num_feature": str(schema.n_columns),
+            "num_feature": str(n_columns),
             "num_target": "1",
         },
         "objective": objective,
     }
-    # XGBoost does not decode \u escapes.
-    contents = {"learner": learner, "version": [2, 0, 0]}
-    return json.dumps(contents, ensure_ascii=False, separators=(",", ":"))
+    return {"learner": learner, "version": [2, 0, 0]}
 
 
-def _tree(tree: Tree, number: int, offset: float, n_columns: int) -> dict[str, Any]:
+def _tree(
+    tree: Tree, number: int, offset: float, limits: NDArray[np.float32], n_columns: int
+) -> dict[str, Any]:
     is_split, size = tree.left != 0, len(tree.left)
-    limits = _next_float32(tree.value)
     # JSON has no infinity: where every number goes left, swap the children and send none there.
     swapped = is_split & (limits == np.inf)
     order = np.arange(size)
@@ -95,20 +126,17 @@ def _float32(values: NDArray[Any]) -> NDArray[np.float32]:
     return np.asarray(values.clip(-_LARGEST, _LARGEST), np.float32)
 
 
-def _next_float32(thresholds: NDArray[np.float64]) -> NDArray[np.float32]:
-    """The least float32 above each threshold: XGBoost sends `x < limit` left."""
-    nearest = _float32(thresholds)
-    with np.errstate(over="ignore"):
-        return np.where(nearest > thresholds, nearest, np.nextafter(nearest, np.float32("inf")))
-
-
-def _warn_of_collisions(model: Model) -> None:
-    nodes = Tree.join(model.trees)
-    cuts = np.unique(np.stack([nodes.column, nodes.value], axis=1)[nodes.left != 0], axis=0)
-    columns, limits = cuts[:, 0].astype(int), _next_float32(cuts[:, 1])
-    collide = (columns[1:] == columns[:-1]) & (limits[1:] == limits[:-1])
-    if labels := [model.bins._schema.label(i) for i in np.unique(columns[1:][collide])[:10]]:
-        warn(
-            f"float32 cannot tell some thresholds of {', '.join(labels)} apart: XGBoost rounds "
-            "its input to float32, so it will predict differently for values between them"
-        )
+def _ubjson(value: Any) -> bytes:
+    """XGBoost's dialect: every integer and length is an int64, and every other number a float32."""
+    if isinstance(value, dict):
+        pairs = (_ubjson(key)[1:] + _ubjson(each) for key, each in value.items())
+        return b"{" + b"".join(pairs) + b"}"
+    if isinstance(value, list):
+        return b"[#" + _ubjson(len(value)) + b"".join(map(_ubjson, value))
+    if isinstance(value, str):
+        return b"S" + _ubjson(len(text := value.encode())) + text
+    return (
+        struct.pack(">cq", b"L", value)
+        if isinstance(value, int)
+        else struct.pack(">cf", b"d", value)
+    )

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive import _threads
-from ogive._boosting.batches import read_floats, slabs
+from ogive._boosting.batches import read_floats, row_ranges
+from ogive._boosting.losses import LARGEST_TERM
 from ogive._boosting.settings import MAX_DEPTH
 from ogive._input import Table
 from ogive._kernels.forest import add_trees
 
 STEP = np.dtype([("threshold", "f8"), ("input", "i4"), ("left", "i4")], align=True)
-LARGEST_TERM = 1e280  # far past what training gives; no sum of such scores overflows
 _TASK_STEPS = 2**24  # bounds the wait for Ctrl-C
 
 
@@ -82,7 +82,7 @@ class Forest:
         """Add each tree in turn, as training did, to scores [outputs, rows]."""
         steps = int(self.depths.sum()) + 1
         n_threads = _threads.thread_count(n_threads, table.n_rows * steps // 4)
-        parts = slabs(table, min(_TASK_STEPS // steps, table.n_rows // n_threads) + 1)
+        parts = row_ranges(table, min(_TASK_STEPS // steps, table.n_rows // n_threads) + 1)
         layout = self.steps, self.values, self.roots, self.depths, self.inputs
         _threads.run(
             lambda i: add_trees(*layout, read_floats(table, parts[i]), scores[:, parts[i]]),

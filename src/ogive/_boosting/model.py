@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._bins import Bins
-from ogive._boosting.forest import LARGEST_TERM, Forest, Tree
-from ogive._boosting.settings import MAX_CLASSES, Settings
+from ogive._boosting.forest import Forest, Tree
+from ogive._boosting.settings import Settings
 from ogive._checkpoint import Persistent, Record
-from ogive._input import Table
-from ogive._kernels.objectives import Loss
+from ogive._input import Schema, Table
 from ogive._sketch import Sketch
 
 
@@ -26,9 +25,17 @@ class Model:
     trees: tuple[Tree, ...] = ()  # round by round, one for each output
     losses: tuple[tuple[float, float], ...] = ()  # each round's, in training and in validation
 
+    @property
+    def schema(self) -> Schema:
+        return self.bins._schema
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.intercept)
+
     @cached_property
     def forest(self) -> Forest:
-        return Forest(self.trees, self.bins._schema.n_columns)
+        return Forest(self.trees, self.schema.n_columns)
 
     def scores(self, table: Table, n_threads: int | None) -> NDArray[np.float64]:
         """Raw scores [outputs, rows]."""
@@ -38,7 +45,7 @@ class Model:
         return scores
 
     def first_rounds(self, count: int) -> "Model":
-        trees = self.trees[: count * len(self.intercept)]
+        trees = self.trees[: count * self.n_outputs]
         return replace(self, trees=trees, losses=self.losses[:count])
 
     def export(self, record: Record) -> None:
@@ -54,11 +61,10 @@ class Model:
     @classmethod
     def restore(cls, record: Record, bins: Bins, settings: Settings) -> "Model":
         intercept = record.array("intercept", np.float64, None)
-        outputs = range(1, 2)
-        if settings.loss == Loss.SOFTMAX:
-            outputs = range(settings.n_classes or 2, (settings.n_classes or MAX_CLASSES) + 1)
-        largest = LARGEST_TERM if settings.loss == Loss.SOFTMAX else np.finfo(np.float64).max
-        if len(intercept) not in outputs or not (np.abs(intercept) <= largest).all():
+        loss, outputs = settings.loss, range(1, 2)
+        if loss.output_per_class:
+            outputs = range(settings.n_classes or 2, (settings.n_classes or loss.most_classes) + 1)
+        if len(intercept) not in outputs or not (np.abs(intercept) <= loss.largest_intercept).all():
             raise ValueError("the intercept does not fit the objective")
         losses = record.array("losses", np.float64, None, 2)
         sizes = record.array("tree_sizes", np.int64, len(losses) * len(intercept)).tolist()
@@ -72,7 +78,9 @@ class Model:
             for size, stop in zip(sizes, stops, strict=True)
         )
         sketch = extract(record, "sketch", Sketch)
-        if sketch is not None and sketch._state.schema[:2] != bins._schema[:2]:
+        if sketch is not None and (
+            np.size(sketch.count) != len(bins.edges) or sketch.columns not in (None, bins.columns)
+        ):
             raise ValueError("the sketch and the bins have different columns")
         model = cls(sketch, bins, intercept, trees, tuple(map(tuple, losses.tolist())))
         _ = model.forest  # laying the trees out checks them

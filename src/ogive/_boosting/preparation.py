@@ -1,22 +1,26 @@
-"""Turns labelled rows into a dataset of codes, and a model ready to train on it."""
+"""Turns labelled rows into codes, and a model ready to train on them."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ogive._bins import Bins
-from ogive._boosting.batches import Batch, Batches, Reader
-from ogive._boosting.dataset import Cache, Codes, Dataset
+from ogive._boosting.batches import Batches, BatchReader, LabelledRows
+from ogive._boosting.coded import Cache, CodedRows, Codes, encode
+from ogive._boosting.losses import Vector, total_weight
 from ogive._boosting.model import Model
-from ogive._boosting.objective import check_scale, find_intercept, total_weight
 from ogive._boosting.settings import MAX_CELLS, Settings
 from ogive._files import StrPath
-from ogive._kernels.objectives import Loss
 from ogive._sketch import Sketch
 
-Prepared = tuple[Model, Dataset, NDArray[np.float64]]  # with the model's scores on the dataset
+
+class Prepared(NamedTuple):
+    model: Model
+    rows: CodedRows
+    scores: Vector  # the model's, on the rows
 
 
 @dataclass
@@ -27,43 +31,43 @@ class Preparation:
     n_threads: int | None
 
     def __post_init__(self) -> None:
-        base, settings = self.base, self.settings
+        base, loss = self.base, self.settings.loss
         known = self.bins if base is None else base.bins
-        n_classes = settings.n_classes if base is None else len(base.intercept)
-        self.reader = Reader(settings.loss, n_classes, None if known is None else known._schema)
+        n_classes = loss.count_classes(self.settings.n_classes if base is None else base.n_outputs)
+        self.reader = BatchReader(loss, n_classes, None if known is None else known._schema)
         self.sketch = None if base is None else base.sketch
         self.digest = ""  # of the stream's batches
 
-    def from_memory(self, batch: Batch) -> Prepared:
+    def from_memory(self, batch: LabelledRows) -> Prepared:
         total_weight(batch.labels, batch.weights)
         self._check_size(batch)
-        bins = self.bins
-        if bins is None:
-            self.sketch = self._new_sketch().update(batch.X, batch.weights)
-            bins = self.sketch.bins(self.settings.max_bins)
-        codes = Codes.from_array(bins.transform(batch.X, n_threads=self.n_threads))
+        if self.bins is None:
+            self.sketch = self._new_sketch().update(batch.table, batch.weights)
+        bins = self._choose_bins()
+        codes = Codes.from_array(encode(bins, batch.table, self.n_threads))
         scores = [] if self.base is None else [self.base.scores(batch.table, self.n_threads)]
-        return self._assemble(bins, Dataset(codes, batch.labels, batch.weights), scores)
+        return self._assemble(bins, CodedRows(codes, batch.labels, batch.weights), scores)
 
-    def from_stream(self, batches: Batches, folder: StrPath | None) -> Prepared:
-        bins, first, second, scores = self.bins, None, [], []
+    def from_stream(
+        self, batches: Batches, folder: StrPath | None, digest: Callable[[LabelledRows], bytes]
+    ) -> Prepared:
+        first, second, scores = None, [], []
         with Cache(folder) as cache:
-            if bins is None:
+            if self.bins is None:
                 self.sketch, first = self._new_sketch(), []
                 for batch in self.reader.stream(batches):
                     self._check_size(batch)
-                    self.sketch.update(batch.X, batch.weights)
-                    first.append(batch.digest())
+                    self.sketch.update(batch.table, batch.weights)
+                    first.append(digest(batch))
                 if not first:
                     raise _empty()
-                bins = self.sketch.bins(self.settings.max_bins)
+            bins = self._choose_bins()
             for number, batch in enumerate(self.reader.stream(batches)):
                 self._check_size(batch)
-                second.append(batch.digest())
+                second.append(digest(batch))
                 if first is not None and first[number : number + 1] != second[-1:]:
                     raise _unstable(number)
-                codes = bins.transform(batch.X, n_threads=self.n_threads)
-                cache.append(codes.reshape(len(codes), -1), batch.labels, batch.weights)
+                cache.append(encode(bins, batch.table, self.n_threads), batch.labels, batch.weights)
                 if self.base is not None:
                     scores.append(self.base.scores(batch.table, self.n_threads))
             if first is not None and len(first) != len(second):
@@ -73,7 +77,7 @@ class Preparation:
             self.digest = hashlib.sha256(b"".join(second)).hexdigest()
             return self._assemble(bins, cache.finish(), scores)
 
-    def _check_size(self, batch: Batch) -> None:
+    def _check_size(self, batch: LabelledRows) -> None:
         n_columns, n_bins = batch.table.schema.n_columns, (self.bins or self.settings).max_bins
         if n_columns * n_bins > MAX_CELLS:
             raise ValueError(
@@ -86,19 +90,27 @@ class Preparation:
         sketch = Sketch(min(1e-3, 0.3 / self.settings.max_bins), n_threads=self.n_threads)
         return sketch if self.sketch is None else sketch.merge(self.sketch)
 
-    def _assemble(
-        self, bins: Bins, dataset: Dataset, scores: list[NDArray[np.float64]]
-    ) -> Prepared:
+    def _choose_bins(self) -> Bins:
+        if self.bins is not None:
+            return self.bins
+        assert self.sketch is not None
+        return self.sketch.bins(self.settings.max_bins)
+
+    def _assemble(self, bins: Bins, rows: CodedRows, scores: list[Vector]) -> Prepared:
+        if bins.columns is None and (schema := self.reader.schema) and schema.names:
+            bins = Bins(bins.edges, max_bins=bins.max_bins, columns=schema.names)
         if self.base is not None:
             model = replace(self.base, sketch=self.sketch, bins=bins)
-            return model, dataset, np.concatenate(scores, axis=1)
-        loss, n_classes = self.settings.loss, self.settings.n_classes
-        intercept = find_intercept(loss, dataset.labels, dataset.weights, n_classes)
-        check_scale(loss, dataset.labels, dataset.weights)
-        if loss == Loss.SOFTMAX:
-            self.reader.n_classes = len(intercept)
-        start = intercept[:, None].repeat(len(dataset.labels), axis=1)
-        return Model(self.sketch, bins, intercept), dataset, start
+            return Prepared(model, rows, np.concatenate(scores, axis=1))
+        loss = self.settings.loss
+        intercept = loss.intercept(rows.labels, rows.weights, self.settings.n_classes)
+        # Gradients that all vanish in float32 would leave a constant model.
+        weight = 1.0 if rows.weights is None else float(rows.weights.max())
+        if weight * min(loss.gradient_scale(rows.labels) or 1, 1) < 1e-38:
+            raise ValueError("y or weights are too small: gradients must reach 1e-38; rescale them")
+        self.reader.n_classes = loss.count_classes(len(intercept))
+        start = intercept[:, None].repeat(len(rows.labels), axis=1)
+        return Prepared(Model(self.sketch, bins, intercept), rows, start)
 
 
 def _empty() -> ValueError:

@@ -1,55 +1,82 @@
-"""A booster's settings, checked once."""
+"""A booster's settings. The class, the estimators and the command all take them from here."""
 
 import math
 import numbers
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import partial
+from typing import Any, TypeVar
 
-from ogive._kernels.objectives import Loss
+from ogive._boosting.losses import LOSSES, MAX_CLASSES, Loss
 from ogive._limits import MAX_BINS, check_integer
 
 MAX_ROUNDS = 1_000_000
 MAX_DEPTH = 32
-MAX_CLASSES = 1_000
 MAX_CELLS = 2**24  # columns x bins; a node's histogram takes 16 bytes for each
 
-_LOSSES = {loss.name.lower(): loss for loss in Loss}
+_Value = TypeVar("_Value")
 
 
-@dataclass
-class Settings:
-    objective: str
-    n_trees: int
-    learning_rate: float
-    max_depth: int
-    max_bins: int
-    l1: float
-    l2: float
-    min_child_weight: float
-    n_classes: int | None
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.objective, str) or self.objective not in _LOSSES:
-            raise ValueError(f"objective must be one of {list(_LOSSES)}, not {self.objective!r}")
-        self.n_trees = check_integer("n_trees", self.n_trees, 1, MAX_ROUNDS)
-        self.max_depth = check_integer("max_depth", self.max_depth, 1, MAX_DEPTH)
-        self.max_bins = check_integer("max_bins", self.max_bins, 1, MAX_BINS)
-        for name in ("learning_rate", "l1", "l2", "min_child_weight"):
-            setattr(self, name, _check_amount(name, getattr(self, name)))
-        if not 0 < self.learning_rate <= 1:
-            raise ValueError(f"learning_rate must be in (0, 1], not {self.learning_rate}")
-        if self.n_classes is not None:
-            self.n_classes = check_integer("n_classes", self.n_classes, 2, MAX_CLASSES)
-            if self.loss != Loss.SOFTMAX and (self.loss, self.n_classes) != (Loss.LOGISTIC, 2):
-                raise ValueError(f"n_classes={self.n_classes} needs objective='softmax'")
-
-    @property
-    def loss(self) -> Loss:
-        return _LOSSES[self.objective]
+def _setting(default: _Value, check: Callable[[str, Any], _Value], text: str) -> _Value:
+    """`text` is the command's help."""
+    return field(default=default, metadata={"check": check, "help": text})
 
 
-def _check_amount(name: str, value: object) -> float:
+def _count(most: int) -> Callable[[str, Any], int]:
+    return partial(check_integer, low=1, high=most)
+
+
+def _amount(name: str, value: object) -> float:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
     if not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be finite and at least 0, not {value}")
     return float(value)
+
+
+def _rate(name: str, value: object) -> float:
+    if not 0 < (rate := _amount(name, value)) <= 1:
+        raise ValueError(f"{name} must be in (0, 1], not {rate}")
+    return rate
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Tuning:
+    """The settings of any objective, unchecked: scikit-learn wants them stored as given."""
+
+    n_trees: int = _setting(100, _count(MAX_ROUNDS), "Rounds of boosting.")
+    learning_rate: float = _setting(0.1, _rate, "Scales each tree.")
+    max_depth: int = _setting(6, _count(MAX_DEPTH), "The most levels in a tree.")
+    max_bins: int = _setting(255, _count(MAX_BINS), "The most bins per column.")
+    l1: float = _setting(0.0, _amount, "Penalty on leaf values.")
+    l2: float = _setting(1.0, _amount, "Penalty on their squares.")
+    min_child_weight: float = _setting(1.0, _amount, "Least hessian in a leaf.")
+
+
+@dataclass
+class Settings(Tuning):
+    """Checked when made, and then replaced rather than changed."""
+
+    objective: str = "squared_error"
+    _: KW_ONLY
+    n_classes: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.objective, str) or self.objective not in LOSSES:
+            raise ValueError(f"objective must be one of {list(LOSSES)}, not {self.objective!r}")
+        for each in fields(Tuning):
+            setattr(self, each.name, each.metadata["check"](each.name, getattr(self, each.name)))
+        if self.n_classes is not None:
+            self.n_classes = check_integer("n_classes", self.n_classes, 2, MAX_CLASSES)
+            if self.n_classes > self.loss.most_classes:
+                raise ValueError(f"n_classes={self.n_classes} needs objective='softmax'")
+
+    @property
+    def loss(self) -> Loss:
+        return LOSSES[self.objective]
+
+    def as_dict(self) -> dict[str, Any]:
+        """In the order of a checkpoint."""
+        return {"objective": self.objective} | {
+            each.name: getattr(self, each.name) for each in fields(Settings)
+        }

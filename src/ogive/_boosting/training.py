@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ogive._boosting.batches import Batch
-from ogive._boosting.dataset import Dataset
-from ogive._boosting.forest import Forest
-from ogive._boosting.grower import Grower
+from ogive._boosting.batches import LabelledRows
+from ogive._boosting.forest import Forest, Tree
+from ogive._boosting.growth import LevelWise
 from ogive._boosting.model import Model
-from ogive._boosting.objective import Objective
+from ogive._boosting.preparation import Prepared
+from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
+from ogive._boosting.splitter import Splitter
+from ogive._errors import warn
+
+_FEW_LEAVES = 20  # rows whose hessians fill no more leaves than this are held back by the penalties
 
 
 class Progress(NamedTuple):
@@ -40,29 +43,30 @@ class Plan:
     callback: Callback | None
     n_threads: int | None
 
-    def rounds(
-        self, model: Model, dataset: Dataset, scores: NDArray[np.float64], held: Batch | None
-    ) -> Iterator[Model]:
-        """Yield the model after each further round. `scores` are the given model's."""
-        loss, n_threads = self.settings.loss, self.n_threads
-        objective = Objective(loss, dataset.labels, dataset.weights, scores, n_threads)
-        grower = Grower(dataset.codes, model.bins, objective, self.settings, n_threads)
+    def rounds(self, prepared: Prepared, held: LabelledRows | None) -> Iterator[Model]:
+        """Yield the model after each further round."""
+        (model, coded, scores), settings = prepared, self.settings
+        loss, n_threads = settings.loss, self.n_threads
+        rows = ScoredRows(loss, coded.labels, coded.weights, scores, n_threads)
+        grower = LevelWise(Splitter(coded.codes, model.bins, rows, settings, n_threads), settings)
         if held is not None:
             held_scores = model.scores(held.table, n_threads)
-            validation = Objective(loss, held.labels, held.weights, held_scores, n_threads)
-        objective.begin_round()
+            validation = ScoredRows(loss, held.labels, held.weights, held_scores, n_threads)
+        rows.begin_round()
         while not self._is_done(model):
             trees = []
             for output in range(len(scores)):
                 if output:
-                    objective.differentiate(output)
+                    rows.differentiate(output)
                 trees.append(grower.grow(output))
+            if not model.trees:
+                _warn_if_held_back(trees, rows, settings)
             held_loss = math.nan
             if held is not None:
-                forest = Forest(trees, model.bins._schema.n_columns)
+                forest = Forest(trees, model.schema.n_columns)
                 forest.add_scores(held.table, held_scores, n_threads)
                 held_loss = validation.begin_round()
-            losses = objective.begin_round(), held_loss
+            losses = rows.begin_round(), held_loss
             model = replace(model, trees=(*model.trees, *trees), losses=(*model.losses, losses))
             yield model
             if self.callback is not None:
@@ -81,3 +85,27 @@ class Plan:
         return len(model.losses) >= self.start + self.n_rounds or (
             self.patience is not None and len(model.losses) - self._best(model) >= self.patience
         )
+
+
+def _warn_if_held_back(first_round: list[Tree], rows: ScoredRows, settings: Settings) -> None:
+    """Say so if the penalties, and not the data, are about to leave a model nearly constant."""
+    hessian = max(tree.hessian[0] for tree in first_round)
+    is_light = hessian < _FEW_LEAVES * max(settings.min_child_weight, settings.l2)
+    if (not is_light and not settings.l1) or rows.labels.min() == rows.labels.max():
+        return
+    n_rows = len(rows.labels) if rows.weights is None else np.count_nonzero(rows.weights)
+    is_constant = all(len(tree.left) == 1 for tree in first_round)
+    if is_light and rows.total_weight <= n_rows / 4:
+        warn(
+            f"the weights of {n_rows:,} rows sum to only {rows.total_weight:.3g}, and "
+            "min_child_weight, l1 and l2 count in the same units, so the model will learn little "
+            "or nothing: scale the weights to average 1"
+        )
+    elif is_constant and hessian < 2 * settings.min_child_weight:
+        warn(
+            f"the hessians of all rows sum to {hessian:.3g}, too little for two leaves of "
+            f"min_child_weight={settings.min_child_weight:g}, so the model will be constant: "
+            "lower it, or give more rows"
+        )
+    elif is_constant and settings.l1:
+        warn(f"no split gains anything under l1={settings.l1:g}, so the model will be constant")

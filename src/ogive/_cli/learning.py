@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ogive._boosting.booster import Booster
-from ogive._boosting.settings import MAX_CLASSES
+from ogive._boosting.losses import MAX_CLASSES
 from ogive._cli.reading.dataset import Dataset, no_rows, split_names
 from ogive._cli.reading.numbers import tidy, to_numbers
 from ogive._cli.reading.source import Batch

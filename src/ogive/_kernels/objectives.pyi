@@ -3,13 +3,13 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-class Loss(IntEnum):
+class Formula(IntEnum):
     SQUARED_ERROR = 0
     LOGISTIC = 1
     SOFTMAX = 2
 
 def differentiate(
-    loss: Loss,
+    formula: Formula,
     scores: NDArray[np.float64],
     labels: NDArray[np.float64],
     weights: NDArray[np.float64] | None,

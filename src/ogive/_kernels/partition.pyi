@@ -8,9 +8,10 @@ class Partition:
     def __init__(
         self,
         codes: NDArray[np.uint8],
+        itemsize: int,
         block_stride: int,
         column_stride: int,
-        missing: int,
+        n_edges: NDArray[np.int32],
         pairs: NDArray[np.float32],
         gathered: NDArray[np.float32],
         order: NDArray[np.uint16],
@@ -26,7 +27,7 @@ class Partition:
         first: int,
         last: int,
     ) -> None: ...
-    def settle(
+    def add_scores(
         self,
         spans: NDArray[np.int32],
         splits: NDArray[np.void],
@@ -37,5 +38,11 @@ class Partition:
     ) -> None: ...
     def gather(self, spans: NDArray[np.int32], first: int, last: int) -> None: ...
     def accumulate(
-        self, spans: NDArray[np.int32] | None, first_column: int, histograms: NDArray[np.float64]
+        self,
+        spans: NDArray[np.int32] | None,
+        cells: NDArray[np.float64],
+        starts: NDArray[np.int64],
+        n_nodes: int,
+        column: int,
+        last_column: int,
     ) -> None: ...

@@ -2,13 +2,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 def subtract(
-    parents: NDArray[np.float64], chosen: NDArray[np.int32], children: NDArray[np.float64]
+    parents: NDArray[np.float64],
+    n_parents: int,
+    chosen: NDArray[np.int32],
+    cells: NDArray[np.float64],
+    starts: NDArray[np.int64],
+    n_nodes: int,
+    first: int,
+    last: int,
 ) -> None: ...
 def search(
-    histograms: NDArray[np.float64],
-    first_column: int,
+    cells: NDArray[np.float64],
+    starts: NDArray[np.int64],
+    n_nodes: int,
+    first: int,
+    last: int,
     n_edges: NDArray[np.int32],
-    missing: int,
     totals: NDArray[np.float64],
     rules: dict[str, float],
     best: NDArray[np.void],
