@@ -1,6 +1,7 @@
 """Columns as the text of a CSV file, which a terminal or a spreadsheet must not obey."""
 
 import uuid
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -67,16 +68,20 @@ class TextGuard:
         if not len(cells) or not data:
             return cells
         text = np.frombuffer(data, np.uint8)
-        starts = np.frombuffer(offsets, np.int32, len(cells), 4 * cells.offset)
+        bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
         if "formula" not in self._noted:
-            suspects = FORMULA_STARTS[text.take(starts, mode="clip")]
+            suspects = FORMULA_STARTS[text.take(bounds[:-1], mode="clip")] & (np.diff(bounds) > 0)
             cells = self._guard_formulas(where, cells, np.flatnonzero(suspects))
         if "control" not in self._noted and (text.min() < 0x20 or text.max() >= 0x7F):
             cells = self._guard_controls(where, cells)
         return cells
 
     def _guard_formulas(self, where: str, cells: pa.Array, rows: NDArray[np.intp]) -> pa.Array:
-        rows = rows[~_matches(cells.take(rows), NUMBER)]
+        suspects = cells.take(rows)
+        with suppress(pa.ArrowInvalid):  # most are negative numbers, and a cast tells sooner
+            suspects.cast(pa.float64())
+            return cells
+        rows = rows[~_matches(suspects, NUMBER)]
         rows = rows[_matches(cells.take(rows), FORMULA)]
         if not len(rows):
             return cells
