@@ -8,6 +8,7 @@ from libc.math cimport INFINITY, isfinite, nextafter, nextafterf
 from libc.stdlib cimport free
 
 from ogive._kernels.common cimport allocate
+from ogive._kernels.interrupts cimport STRETCH, heed_after
 from ogive._kernels.summary cimport Pivot, Summary, gap_before
 
 import numpy as np
@@ -31,13 +32,16 @@ def choose_edges(Summary summary not None, Py_ssize_t max_bins):
         return array
 
     cdef Stretch* stretches = <Stretch*>allocate(max_bins * sizeof(Stretch))
-    with nogil:
-        n_stretches = find_stretches(pivots, size, dominance(pivots, size, max_bins), max_bins,
-                                     stretches)
-        share_bins(stretches, n_stretches, max_bins - (n_stretches - 1))
-        for i in range(n_stretches):
-            n_edges += cut_stretch(pivots, size, stretches[i], &edges[0] + n_edges)
-    free(stretches)
+    try:
+        with nogil:
+            n_stretches = find_stretches(pivots, size, dominance(pivots, size, max_bins), max_bins,
+                                         stretches)
+            heed_after(size)
+            share_bins(stretches, n_stretches, max_bins - (n_stretches - 1))
+            for i in range(n_stretches):
+                n_edges += cut_stretch(pivots, size, stretches[i], &edges[0] + n_edges)
+    finally:
+        free(stretches)
     return array[:n_edges]
 
 
@@ -48,7 +52,7 @@ cdef inline double weight_before(const Pivot* pivots, Py_ssize_t size, Py_ssize_
     return max(pivots[i].between + (pivots[i].doubt - pivots[i - 1].doubt) / 2, 0.0)
 
 
-cdef double dominance(const Pivot* pivots, Py_ssize_t size, Py_ssize_t max_bins) noexcept nogil:
+cdef double dominance(const Pivot* pivots, Py_ssize_t size, Py_ssize_t max_bins) except -1 nogil:
     """The weight above which a value is dominant. Each one found lowers the others' even share."""
     cdef double share = INFINITY, rest
     cdef Py_ssize_t i, dominant, known = -1
@@ -60,6 +64,7 @@ cdef double dominance(const Pivot* pivots, Py_ssize_t size, Py_ssize_t max_bins)
                 dominant += 1
             else:
                 rest += pivots[i].weight
+        heed_after(size)
         if dominant <= known or dominant >= max_bins - 1:
             return share
         known = dominant
@@ -82,11 +87,11 @@ cdef Py_ssize_t find_stretches(const Pivot* pivots, Py_ssize_t size, double shar
     return last + 1
 
 
-cdef void share_bins(Stretch* stretches, Py_ssize_t count, Py_ssize_t spare) noexcept nogil:
+cdef int share_bins(Stretch* stretches, Py_ssize_t count, Py_ssize_t spare) except -1 nogil:
     cdef Stretch* stretch
     cdef Stretch* neediest
     cdef double load, heaviest
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, n_steps = 0
     while spare:
         neediest, heaviest = NULL, -1
         for i in range(count):
@@ -98,6 +103,9 @@ cdef void share_bins(Stretch* stretches, Py_ssize_t count, Py_ssize_t spare) noe
                     neediest, heaviest = stretch, load
         neediest.n_bins += 1
         spare -= 1
+        n_steps = n_steps % STRETCH + count
+        heed_after(n_steps)
+    return 0
 
 
 cdef Py_ssize_t cut_stretch(const Pivot* pivots, Py_ssize_t size, Stretch stretch,

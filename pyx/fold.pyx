@@ -5,6 +5,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memmove, memset
 
 from ogive._kernels.common cimport Scratch, real, reserve
+from ogive._kernels.interrupts cimport STRETCH, heed_after
 from ogive._kernels.refine cimport Refinement
 from ogive._kernels.search cimport STRIP, Guide
 from ogive._kernels.sorting cimport Entry, key_of
@@ -113,7 +114,7 @@ cdef class Fold:
         reserve(&self.missing, self.n_parts * sizeof(int64_t))
         return self.index_pivots(self.n_parts)
 
-    cdef void tally_part(self, Py_ssize_t part) noexcept nogil:
+    cdef int tally_part(self, Py_ssize_t part) except -1 nogil:
         cdef Py_ssize_t start = self.n_rows * part // self.n_parts
         cdef Py_ssize_t count = self.n_rows * (part + 1) // self.n_parts - start
         cdef const double* weights = self.weights + start if self.weights else NULL
@@ -124,6 +125,7 @@ cdef class Fold:
                         slots, tallies)
         (<int64_t*>self.missing.data)[part] = (
             count_slot(slots, weights, count, last) if tallies[last] else 0)
+        return 0
 
     cdef int64_t settle_parts(self) except -1 nogil:
         """Take in every part's tallies, in order. Return the missing rows."""
@@ -134,6 +136,7 @@ cdef class Fold:
             missing += (<int64_t*>self.missing.data)[part]
             if part:
                 add_to(tallies, tallies + part * self.part_size(), self.n_slots())
+                heed_after(self.n_slots())
         if self.wide:
             settle(self, <const double*>self.values)
         else:
@@ -149,12 +152,13 @@ cdef class Fold:
 
     cdef int index_pivots(self, Py_ssize_t n_parts) except -1 nogil:
         self.guide.build(<const double*>self.refinement.pivots, 4, self.refinement.size, self.wide)
+        heed_after(self.refinement.size)
         reserve(&self.tallies, n_parts * self.part_size() * sizeof(double))
         reserve(&self.refused, self.n_slots())
         return 0
 
-    cdef void tally_rows(self, const char* values, const double* weights, Py_ssize_t count,
-                         int32_t* slots, double* tallies) noexcept nogil:
+    cdef int tally_rows(self, const char* values, const double* weights, Py_ssize_t count,
+                        int32_t* slots, double* tallies) except -1 nogil:
         cdef Py_ssize_t n_slots = self.n_slots(), start = 0, stop, row, lane
         cdef Py_ssize_t lane_stride = n_slots if n_slots <= FEW_SLOTS else 0
         memset(tallies, 0, self.part_size() * sizeof(double))
@@ -170,9 +174,12 @@ cdef class Fold:
             add_weights(slots + start, weights + start if weights else ONES, stop - start, tallies,
                         lane_stride)
             start = stop
+            if not start % STRETCH:
+                heed_after(start)
         if lane_stride:
             for lane in range(1, LANES):
                 add_to(tallies, tallies + lane * lane_stride, n_slots)
+        return 0
 
 
 cdef bint fits_float32(Summary summary) noexcept nogil:
@@ -217,6 +224,7 @@ cdef int settle(Fold fold, const real* values) except -1 nogil:
         beyond = refused[0] or refused[fold.refinement.size]
         count = keep_refused(values, weights, slots, refused, count, kept_values, kept_weights)
         values, weights = kept_values, kept_weights
+        heed_after(count)
         # Another round costs a pass over the pivots, which may be more than sorting the rest.
         if rounds == SAMPLED_ROUNDS or count <= 2 * n_samples + fold.refinement.size // 4:
             break

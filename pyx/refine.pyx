@@ -11,13 +11,14 @@ weight on each pivot, and the missing values.
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from ogive._kernels.common cimport Scratch, reserve
-from ogive._kernels.sorting cimport Entry, key_of, sort_entries, value_of
+from ogive._kernels.interrupts cimport heed_after
+from ogive._kernels.sorting cimport Entry, key_of, sort_interruptibly, value_of
 from ogive._kernels.summary cimport (
-    Pivot, Scale, Summary, budget_for, clear, exact_capacity, excess_of, gap_before, prune,
-    read_scale, set_apart, unite,
+    Pivot, Scale, Summary, budget_for, clear, copy_pivots, exact_capacity, excess_of, gap_before,
+    prune, read_scale, set_apart, unite,
 )
 
 import numpy as np
@@ -54,7 +55,7 @@ cdef class Refinement:
         summary.missing = self.origin.missing + missing
         with nogil:
             pivots = self.writable()
-            self.size = prune(pivots, self.size, self.epsilon, self.excess)
+            self.size = prune(pivots, self.size, self.epsilon, self.excess, self.origin)
             summary.fill(pivots, self.size)
         return summary
 
@@ -92,8 +93,7 @@ cdef class Refinement:
         cdef Pivot* pivots = <Pivot*>self.current.data
         if pivots == NULL or self.pivots != pivots:
             pivots = <Pivot*>reserve(&self.current, self.size * sizeof(Pivot))
-            if self.size:
-                memcpy(pivots, self.pivots, self.size * sizeof(Pivot))
+            copy_pivots(pivots, self.pivots, self.size)
             self.pivots = pivots
         return pivots
 
@@ -116,13 +116,14 @@ cdef class Refinement:
                 &scale, tallies[i])
         cdef double budget = budget_for(read_scale(&scale, rest, 0), self.epsilon, self.excess)
 
+        heed_after(size)
         cdef double gap, doubt, samples = 0
         memset(refused, 0, 2 * size + 2)
         for i in range(size + 1):
             gap = gap_before(pivots + i) if i < size else 0
             if 0 < i < size and not exact:
                 # Every part of a split gap starts as wide as the whole was.
-                doubt = gap if self.split else pivots[i - 1].doubt
+                doubt = gap if self.split else min(pivots[i - 1].doubt, pivots[i].doubt)
                 if gap + tallies[i] <= doubt + SPLIT_SHARE * (budget - doubt):
                     pivots[i].between += tallies[i]
                     continue
@@ -143,7 +144,8 @@ cdef class Refinement:
         cdef Entry* entries = <Entry*>self.entries.data
         cdef Pivot* arrivals = <Pivot*>reserve(&self.arrivals, count * sizeof(Pivot))
         cdef Py_ssize_t i, distinct = 0
-        entries = sort_entries(entries, entries + count, count)
+        entries = sort_interruptibly(entries, entries + count, count)
+        heed_after(count)
         for i in range(count):
             if i and entries[i].key == entries[i - 1].key:
                 arrivals[distinct - 1].weight += entries[i].weight
@@ -151,6 +153,7 @@ cdef class Refinement:
                 arrivals[distinct] = Pivot(value_of(entries[i].key), entries[i].weight, 0, 0)
                 distinct += 1
 
+        heed_after(count)
         cdef Pivot* both = <Pivot*>reserve(&self.spare, (self.size + distinct) * sizeof(Pivot))
         cdef Scratch former = self.current
         self.size = unite(self.pivots, self.size, arrivals, distinct, both)
@@ -159,3 +162,29 @@ cdef class Refinement:
         self.spare = former
         self.split = True
         return 0
+
+
+def summarize_rows(const double[:, :] values, const double[::1] weights):
+    """Return each column's exact summary. For few rows, since it holds the GIL."""
+    if weights.shape[0] != values.shape[0]:
+        raise ValueError("values and weights differ in length")
+    cdef Refinement refinement = Refinement()
+    cdef Summary summary, empty = Summary()
+    cdef Py_ssize_t row, column, count, counted = 0
+    cdef Entry* entries = refinement.make_entries(values.shape[0])
+    for row in range(values.shape[0]):
+        counted += weights[row] > 0
+    summaries = []
+    for column in range(values.shape[1]):
+        count = 0
+        for row in range(values.shape[0]):
+            if weights[row] > 0 and values[row, column] == values[row, column]:
+                entries[count] = Entry(key_of(values[row, column]), weights[row])
+                count += 1
+        refinement.start(empty, 0)
+        refinement.insert_entries(count)
+        summary = Summary()
+        summary.fill(refinement.pivots, refinement.size)
+        summary.count, summary.missing = count, counted - count
+        summaries.append(summary)
+    return tuple(summaries)

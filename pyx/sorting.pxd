@@ -6,6 +6,7 @@ cdef struct Entry:
     double weight
 
 cdef Entry* sort_entries(Entry* entries, Entry* spare, Py_ssize_t count) noexcept nogil
+cdef Entry* sort_interruptibly(Entry* entries, Entry* spare, Py_ssize_t count) except NULL nogil
 
 
 cdef inline uint64_t key_of(double value) noexcept nogil:

@@ -2,12 +2,24 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memset
 
+from ogive._kernels.interrupts cimport heed_after
+
 cdef enum:
     FEW = 48  # up to here, insertion beats counting
 
 
 cdef Entry* sort_entries(Entry* entries, Entry* spare, Py_ssize_t count) noexcept nogil:
     """Sort by key, with `spare` as room for as many again. Return whichever holds the result."""
+    return sort(entries, spare, count, False)
+
+
+cdef Entry* sort_interruptibly(Entry* entries, Entry* spare, Py_ssize_t count) except NULL nogil:
+    """As `sort_entries`, for a caller that can pass on Ctrl-C."""
+    return sort(entries, spare, count, True)
+
+
+cdef Entry* sort(Entry* entries, Entry* spare, Py_ssize_t count,
+                 bint interruptible) except? NULL nogil:
     cdef Py_ssize_t i, total
     cdef Py_ssize_t[256] starts
     cdef uint64_t differing = 0
@@ -22,6 +34,8 @@ cdef Entry* sort_entries(Entry* entries, Entry* spare, Py_ssize_t count) noexcep
     while falls and shift < 64 and differing >> shift:
         while not (differing >> shift) & 1:
             shift += 1
+        if interruptible:
+            heed_after(count)
         memset(starts, 0, sizeof(starts))
         for i in range(count):
             starts[(entries[i].key >> shift) & 255] += 1

@@ -33,7 +33,11 @@ cdef class Summary:
     cdef Measures measures
     cdef readonly Py_ssize_t size
     cdef readonly int64_t count, missing
+    # Found by the first query. middles[i] is the weight halfway through the gap after i pivots.
+    cdef double* middles
+    cdef bint whole  # whether its weights are whole numbers, small enough to add exactly
 
+    cdef int find_middles(self) except -1
     cdef int fill(self, const Pivot* pivots, Py_ssize_t size) except -1 nogil
 
 
@@ -89,5 +93,7 @@ cdef inline double exact_capacity(double epsilon) noexcept nogil:
 
 
 cdef Py_ssize_t unite(const Pivot* left, Py_ssize_t n_left, const Pivot* right,
-                      Py_ssize_t n_right, Pivot* out) noexcept nogil
-cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, double epsilon, Excess excess) noexcept nogil
+                      Py_ssize_t n_right, Pivot* out) except -1 nogil
+cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, double epsilon, Excess excess,
+                      Summary origin) except -1 nogil
+cdef int copy_pivots(Pivot* out, const Pivot* pivots, Py_ssize_t size) except -1 nogil

@@ -212,5 +212,5 @@ def test_weights_at_the_ends_of_float64(weight):
     ],
 )
 def test_settings_out_of_range(call):
-    with pytest.raises(ValueError, match="must be"):
+    with pytest.raises(ValueError, match=r"must (not )?be"):
         call()

@@ -14,7 +14,7 @@ from ogive._kernels.stream import check_totals
 from ogive._kernels.summary import Summary
 from ogive._protos import Field, define, parse
 from ogive._sketch import Sketch
-from ogive._state import NO_DATA, State
+from ogive._state import NO_DATA
 
 _ENTRY_FIELDS = ("value", "weight", "min_rank", "max_rank")
 
@@ -82,9 +82,7 @@ def check_float32(summary: Summary) -> Summary:
 
 def _write(message: Any, summary: Summary, epsilon: float) -> None:
     if summary.size:
-        sketch = Sketch()
-        sketch._state = State.of_summary(epsilon / 2, summary)
-        message.ogive_sketch = sketch.to_bytes()
+        message.ogive_sketch = Sketch._of_summary(epsilon / 2, summary).to_bytes()
         _write_entries(message, summary)
 
 
@@ -109,9 +107,9 @@ def _read(message: Any, argument: str) -> Summary:
 
 def _read_exact(message: Any) -> Summary:
     sketch = from_bytes(message.ogive_sketch)
-    if not isinstance(sketch, Sketch) or len(sketch._state.summaries) != 1:
+    if not isinstance(sketch, Sketch) or sketch._n_columns != 1:
         raise ValueError("its exact state is not a sketch of one column")
-    summary = check_float32(sketch._current().summaries[0])
+    summary = check_float32(sketch._summaries()[0])
     # TensorFlow reads the entries, so both must tell the same story.
     expected = messages().QuantileSummaryState(ogive_sketch=message.ogive_sketch)
     _write_entries(expected, summary)

@@ -1,31 +1,21 @@
 """Sketch: weighted quantiles of a table that arrives in batches."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ogive import _backend, _threads
+from ogive._backlog import WeightedRows
 from ogive._bins import Bins
 from ogive._checkpoint import Persistent, Record
 from ogive._errors import warn
-from ogive._input import (
-    Absent,
-    DenseTable,
-    Schema,
-    Table,
-    as_floats,
-    as_numbers,
-    as_table,
-    frame_columns,
-    is_frame,
-)
+from ogive._input import Absent, DenseTable, Schema, Table, as_numbers, as_table, is_frame
 from ogive._input.schema import in_column_order
-from ogive._kernels import queries
 from ogive._kernels.edges import choose_edges
 from ogive._kernels.summary import Summary
 from ogive._limits import MAX_BINS, check_integer
+from ogive._snapshot import Snapshot
 from ogive._state import State, check_epsilon
 
 
@@ -40,7 +30,7 @@ class Sketch(Persistent, _threads.Threaded, kind="sketch"):
         super().__init__()
         self._n_threads = _threads.check_threads(n_threads)
         self._state = State(check_epsilon(epsilon))
-        self._settled: tuple[State, State] | None = None
+        self._snapshot: Snapshot | None = None  # of the state that was last queried
 
     def update(self, X: Any, weights: Any = None, *, absent: Absent = "zero") -> Self:
         """Add the rows of X, [rows] or [rows, columns], with one weight of at least 0 for each.
@@ -49,13 +39,14 @@ class Sketch(Persistent, _threads.Threaded, kind="sketch"):
         cells are. A call that raises leaves the sketch as it was.
         """
         with self._lock:
-            table = as_table(X, self._state.expected, absent=absent, gpu=True)
-            if not self._state.n_rows and self._state.schema.fits(table.schema):
-                table = _in_order(table, self._state.schema)
+            state = self._state
+            table = as_table(X, state.expected, absent=absent, gpu=True)
+            if not state.n_rows and state.schema.fits(table.schema):
+                table = _in_order(table, state.schema)
             checked = _backend.check_weights(weights, table.n_rows, X, self._n_threads)
-            state = self._state.updated(table, checked, self._n_threads)
+            state = state.updated(WeightedRows(table, checked), self._n_threads)
             table.warn_if_rounded()
-            self._state, self._settled = state, None
+            self._assign(state)
         return self
 
     def merge(self, other: "Sketch") -> Self:
@@ -63,15 +54,14 @@ class Sketch(Persistent, _threads.Threaded, kind="sketch"):
         if not isinstance(other, Sketch):
             raise TypeError(f"other must be a Sketch, not {type(other).__name__}")
         with self._lock:
-            self._state, self._settled = self._state.merged(other._state, self._n_threads), None
+            self._assign(self._state.merged(other._state, self._n_threads))
         return self
 
     def __add__(self, other: "Sketch") -> Self:
         if not isinstance(other, Sketch):
             return NotImplemented
-        state = self._state
         total = Sketch(n_threads=self._n_threads)
-        total._state = State(state.epsilon, state.schema, state.summaries).merged(state, 1)
+        total._state = self._state
         return self._like_self(total).merge(other)
 
     def quantile(self, q: ArrayLike) -> Any:
@@ -80,11 +70,9 @@ class Sketch(Persistent, _threads.Threaded, kind="sketch"):
         Each q is within `error_bound` of the range from the share of weight below its value to
         the share at or below it. A column with no data answers NaN.
         """
-        shares = as_floats(as_numbers(q, "q"))[0].astype(np.float64)
-        if not ((shares >= 0) & (shares <= 1)).all():
-            raise ValueError("q must be from 0 to 1")
-        state = self._current()
-        return self._answer(queries.quantiles, state, shares[..., None])
+        shares, snapshot = as_numbers(q, "q"), self._current()
+        found = snapshot.quantiles(_as_questions(shares, 1), self._n_threads)
+        return _shaped(found, shares.shape, snapshot.state.schema)
 
     def rank(self, x: ArrayLike) -> Any:
         """Return the share of weight <= x, to within `error_bound`.
@@ -92,22 +80,19 @@ class Sketch(Persistent, _threads.Threaded, kind="sketch"):
         The last axis of x broadcasts against the columns, unless the input was 1-D. A frame's
         columns are matched by name, as in `Bins.transform`, and so are a pandas Series' labels.
         """
-        state = self._current()
-        if state.schema.names and is_frame(x):
-            columns = frame_columns(x, state.schema, allow_extra=True)
-            values = np.column_stack([_nearest(column) for column in columns])
-        else:
-            values = _nearest(as_numbers(in_column_order(x, state.schema), "x"))
-        if state.schema.is_vector or not values.ndim:
-            values = values[..., None]
-        if values.shape[-1] != len(state.summaries) and 1 not in (
-            values.shape[-1],
-            len(state.summaries),
-        ):
-            raise ValueError(
-                f"x of shape {values.shape} does not fit {len(state.summaries)} columns"
-            )
-        return self._answer(queries.ranks, state, values)
+        snapshot = self._current()
+        schema = snapshot.state.schema
+        if schema.names and not schema.is_vector and is_frame(x):
+            table = as_table(x, schema, allow_extra=True)
+            assert isinstance(table, DenseTable)
+            return snapshot.ranks(table, self._n_threads)
+        values = as_numbers(in_column_order(x, schema), "x")
+        if schema.n_columns == 1 and values.ndim:
+            return snapshot.ranks(_as_questions(values, 1), self._n_threads).reshape(values.shape)
+        *shape, width = values.shape or (1,)
+        if width not in (1, schema.n_columns):
+            raise ValueError(f"x of shape {values.shape} does not fit {schema.n_columns} columns")
+        return _shaped(snapshot.ranks(_as_questions(values, width), self._n_threads), shape, schema)
 
     def bins(self, max_bins: int = 255) -> Bins:
         """Cut each column into at most `max_bins` bins of even weight.
@@ -115,7 +100,7 @@ class Sketch(Persistent, _threads.Threaded, kind="sketch"):
         A dominant value takes one bin, and the others share the rest.
         """
         max_bins = check_integer("max_bins", max_bins, 1, MAX_BINS)
-        state = self._current()
+        state = self._current().folded(self._n_threads)
         if 2 * state.epsilon * max_bins > 1 and any(s.error_bound for s in state.summaries):
             warn(
                 f"epsilon={state.epsilon:g} cannot resolve {max_bins} bins, so they will be "
@@ -168,34 +153,43 @@ class Sketch(Persistent, _threads.Threaded, kind="sketch"):
             f"<Sketch epsilon={state.epsilon:g} columns={len(state.summaries)} rows={state.n_rows}>"
         )
 
-    def _current(self) -> State:
-        """The state with its backlog folded in. Queries never change what is saved."""
-        state, cached = self._state, self._settled
-        if cached is None or cached[0] is not state:
-            cached = self._settled = state, state.settled(self._n_threads)
-        return cached[1]
+    @classmethod
+    def _of_summary(cls, epsilon: float, summary: Summary) -> Self:
+        """For other modules: the sketch of one column that was summarized elsewhere."""
+        sketch = cls()
+        sketch._state = State.of_summary(epsilon, summary)
+        return sketch
+
+    @property
+    def _n_columns(self) -> int:
+        """For other modules."""
+        return self._state.schema.n_columns
+
+    def _summaries(self) -> tuple[Summary, ...]:
+        """For other modules: each column's summary of all its rows."""
+        return self._current().folded(self._n_threads).summaries
+
+    def _fold_backlog(self) -> Self:
+        """For other modules: leave no rows waiting, so that only summaries are saved."""
+        with self._lock:
+            self._assign(self._state.without_backlog(self._n_threads))
+        return self
+
+    def _assign(self, state: State) -> None:
+        if state.summaries is not self._state.summaries:
+            self._snapshot = None  # the next one could use none of it
+        self._state = state
+
+    def _current(self) -> Snapshot:
+        """What queries read. They never change what is saved."""
+        state, snapshot = self._state, self._snapshot
+        if snapshot is None or snapshot.state is not state:
+            snapshot = self._snapshot = Snapshot(state, snapshot)
+        return snapshot
 
     def _per_column(self, name: str) -> Any:
-        state = self._current()
-        values = np.array([getattr(summary, name) for summary in state.summaries])
-        return values[0] if state.schema.is_vector else values
-
-    def _answer(
-        self,
-        query: Callable[[Summary, NDArray[np.float64], NDArray[np.float64]], None],
-        state: State,
-        questions: NDArray[np.float64],
-    ) -> Any:
-        n_columns = len(state.summaries)
-        out = np.empty(np.broadcast_shapes(questions.shape, (n_columns,)))
-        asked = np.broadcast_to(questions, out.shape).reshape(-1, n_columns)
-        answers = out.reshape(-1, n_columns)
-        _threads.run(
-            lambda column: query(state.summaries[column], asked[:, column], answers[:, column]),
-            n_columns,
-            _threads.thread_count(self._n_threads, 16 * out.size),
-        )
-        return out[..., 0][()] if state.schema.is_vector else out
+        snapshot = self._current()
+        return _shaped(snapshot.per_column(name, self._n_threads), (), snapshot.state.schema)
 
     def _export(self) -> Record:
         return self._state.export()
@@ -216,5 +210,10 @@ def _in_order(table: Table, schema: Schema) -> Table:
     return DenseTable(schema, table.n_rows, columns)
 
 
-def _nearest(array: NDArray[Any]) -> NDArray[np.float64]:
-    return as_floats(np.atleast_1d(array))[0].astype(np.float64).reshape(array.shape)
+def _as_questions(array: NDArray[Any], width: int) -> DenseTable:
+    return DenseTable(Schema(width), array.size // width, array.reshape(-1, width))
+
+
+def _shaped(answers: NDArray[Any], shape: Sequence[int], schema: Schema) -> Any:
+    """Give the answers this shape, and then an axis of columns unless the input was 1-D."""
+    return answers.reshape(shape if schema.is_vector else (*shape, schema.n_columns))[()]

@@ -52,6 +52,9 @@ def run(task: Callable[[int], object], n_tasks: int, n_threads: int) -> None:
     try:
         _pool.invite(job, seats)
         job.work()
+    except BaseException:
+        job.is_abandoned = True
+        raise
     finally:
         job.task = None
         for seat in seats:
@@ -60,11 +63,19 @@ def run(task: Callable[[int], object], n_tasks: int, n_threads: int) -> None:
         raise job.errors.pop(min(job.errors))
 
 
+def heed_interrupt() -> None:
+    """Long kernels call this. Python raises Ctrl-C in it on the main thread, and others follow."""
+    job = getattr(_serving, "job", None)
+    if job and job.is_abandoned:
+        raise InterruptedError("the call was interrupted")
+
+
 class _Job:
     def __init__(self, task: Callable[[int], object], n_tasks: int) -> None:
         self.task: Callable[[int], object] | None = task
         self.indexes = iter(range(n_tasks))
         self.errors: dict[int, Exception] = {}
+        self.is_abandoned = False
 
     def work(self) -> None:
         while (task := self.task) and (index := next(self.indexes, None)) is not None:
@@ -95,6 +106,7 @@ class _Pool:
             job, seat = self.invitations.get()
             if seat.acquire(blocking=False):
                 try:
+                    _serving.job = job
                     job.work()
                 finally:
                     seat.release()
@@ -134,5 +146,6 @@ def _renew() -> None:
 
 
 _pool = _Pool()
+_serving = threading.local()
 _guarded: weakref.WeakValueDictionary[int, Guarded] = weakref.WeakValueDictionary()
 os.register_at_fork(after_in_child=_renew)

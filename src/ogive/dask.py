@@ -148,8 +148,7 @@ def _sketch_partition(epsilon: float, data: Any, weights: Any) -> Sketch:
         data, weights = data.drop(columns=weights), data[weights]
     # One thread: Dask already runs a task on each.
     leaf = Sketch(epsilon, n_threads=1).update(data, weights)
-    leaf._state = leaf._current()  # or a small partition would travel as rows, in the backlog
-    return leaf
+    return leaf._fold_backlog()  # or a small partition would travel as rows
 
 
 def _histogram_partition(settings: tuple[Bins, int], *rows: Any) -> Histogram:
