@@ -239,3 +239,9 @@ def test_parallel_grid_search_over_a_pipeline(table, steps, setting, choices):
 def test_an_arrow_batch_is_matched_by_name():
     batch = pa.record_batch({"a": [1.0, 2.0], "b": [20.0, 10.0]})
     assert QuantileBinner().fit(batch).sketch_.columns == ["a", "b"]
+
+
+def test_inverse_transform_matches_columns_by_name():
+    X = pd.DataFrame({"a": [1.0, 2, 3], "b": [30.0, 10, 20]})
+    binner = QuantileBinner().set_output(transform="pandas").fit(X)
+    np.testing.assert_array_equal(binner.inverse_transform(binner.transform(X)[["b", "a"]]), X)

@@ -24,6 +24,7 @@ from ogive._input import (
     using_gpu_of,
 )
 from ogive._input.devices import gpu_of
+from ogive._input.numbers import cast
 from ogive._kernels.summary import Summary
 from ogive._moments import Distribution, Moments
 from ogive._sums import Sums
@@ -50,8 +51,7 @@ def round_to_float32(array: NDArray[Any]) -> Any:
 
         with using_gpu_of(array):
             return arrays.as_floats(array, np.float32).reshape(array.shape)
-    with np.errstate(over="ignore", under="ignore"):
-        return as_floats(array)[0].astype(np.float32, copy=False)
+    return cast(as_floats(array)[0], np.float32)
 
 
 def check_weights(weights: Any, n_rows: int, beside: Any, n_threads: int | None) -> Weights:

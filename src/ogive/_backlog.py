@@ -7,7 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._checkpoint import Record
-from ogive._input import DenseTable, DeviceTable, Schema, SparseTable, Table, Weights, as_weights
+from ogive._input import (
+    DenseTable,
+    DeviceTable,
+    Schema,
+    SparseTable,
+    Table,
+    Weights,
+    as_weights,
+    widen_alike,
+)
 from ogive._kernels.weights import scan_weights
 
 # The backlog is saved with the state, so this bounds a checkpoint as well.
@@ -139,7 +148,7 @@ def _copied(batch: WeightedRows) -> _Piece:
         piece.update(row_sizes=np.diff(starts), columns=columns.copy(), values=values.copy())
     else:
         panels = [panel for _, panel in table.panels(rows, slice(None))]
-        piece["values"] = np.concatenate(panels, axis=1)
+        piece["values"] = np.concatenate(widen_alike(panels), axis=1)
     return piece
 
 
@@ -157,8 +166,9 @@ def _cut(piece: _Piece, start: int, stop: int) -> _Piece:
 def _join(pieces: list[_Piece]) -> _Piece:
     if len(pieces) == 1:
         return pieces[0]
-    with np.errstate(invalid="ignore"):  # a signalling NaN is missing like any other
-        return {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    return {
+        name: np.concatenate(widen_alike([piece[name] for piece in pieces])) for name in pieces[0]
+    }
 
 
 def _bytes(layout: str, n_rows: int, n_values: int, itemsize: int) -> int:

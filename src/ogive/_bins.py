@@ -3,7 +3,7 @@
 import json
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,7 +13,8 @@ from ogive import _backend, _threads
 from ogive._checkpoint import Persistent, Record
 from ogive._edges import Edges
 from ogive._errors import warn
-from ogive._input import Absent, as_floats, as_numbers, as_table, is_frame
+from ogive._input import Absent, as_doubles, as_floats, as_numbers, as_table, is_frame
+from ogive._input.arguments import unwrap
 from ogive._input.schema import make_schema
 from ogive._limits import MAX_BINS, check_integer
 
@@ -39,8 +40,12 @@ class Bins(Persistent, kind="bins"):
         super().__init__()
         if is_frame(edges):
             raise TypeError("edges must be a list with each column's edges, not a frame")
-        given = list(edges)
-        if given and isinstance(given[0], numbers.Real):
+        if isinstance(edges, Mapping):
+            raise TypeError(
+                "edges must be a list, not a mapping: pass its values, and columns=keys"
+            )
+        given = list(unwrap(edges, exact=True))
+        if given and isinstance(given[0], numbers.Number):
             given = [given]
         self._schema = make_schema(len(given), columns)
         checked = [_check_edges(each, self._schema.label(i)) for i, each in enumerate(given)]
@@ -141,8 +146,8 @@ class Bins(Persistent, kind="bins"):
 
 
 def _check_edges(given: Any, label: str) -> NDArray[np.float64]:
-    floats, rounded = as_floats(as_numbers(given, f"the edges of {label}"))
-    edges = floats.astype(np.float64)
+    floats, rounded = as_floats(as_numbers(given, f"the edges of {label}", exact=True))
+    edges = as_doubles(floats).copy()
     if edges.ndim != 1 or np.isnan(edges).any() or not (edges[1:] > edges[:-1]).all():
         raise ValueError(f"the edges of {label} must be a strictly increasing list without NaN")
     if rounded is not None and rounded.any():

@@ -18,7 +18,7 @@ def check_threads(n_threads: int | None) -> int | None:
         return None
     n_threads = check_integer("n_threads", n_threads, -MAX_THREADS, MAX_THREADS)
     if not n_threads:
-        raise ValueError("n_threads must not be 0: use None or -1 for every core")
+        raise ValueError("n_threads must be above or below 0: use None or -1 for every core")
     return n_threads
 
 

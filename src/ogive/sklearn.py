@@ -18,7 +18,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive import Bins, Booster, Sketch
 from ogive._errors import warn
-from ogive._input import is_frame
+from ogive._input import as_doubles, frame_columns, is_frame
+from ogive._input.arguments import unwrap
+from ogive._input.frames import wrap
 
 __all__ = ["BoostedClassifier", "BoostedRegressor", "QuantileBinner"]
 
@@ -66,6 +68,7 @@ class _Estimator(BaseEstimator):
 
 
 def _check_vector(values: Any, name: str, dtype: str | None) -> Any:
+    values = unwrap(values) if dtype else values  # check_array would round decimals otherwise
     if np.ma.isMaskedArray(values) and values.mask.any():
         raise ValueError(f"{name} has masked entries")
     return check_array(values, ensure_2d=False, dtype=dtype, input_name=name)
@@ -158,6 +161,9 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     def inverse_transform(self, X: Any) -> NDArray[np.float64]:
         """Return a value inside each code's bin, near its median; NaN for a missing code."""
         check_is_fitted(self)
+        names = self.bins_.columns
+        if is_frame(X) and names and sorted(map(str, wrap(X).columns)) == sorted(names):
+            X = np.column_stack([as_doubles(each) for each in frame_columns(X, self.bins_._schema)])
         codes = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
         if codes.shape[1] != self.n_features_in_:
             raise ValueError(f"X has {codes.shape[1]} features, not {self.n_features_in_}")
@@ -248,7 +254,7 @@ class BoostedRegressor(RegressorMixin, _Boosted):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train a new model."""
-        X, y, weights = self._check_training_data(X, y, sample_weight)
+        X, y, weights = self._check_training_data(X, unwrap(y), sample_weight)
         return self._fit("squared_error", X, y.astype(np.float64, copy=False), weights)
 
     def predict(self, X: Any) -> NDArray[np.float64]:

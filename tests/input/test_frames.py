@@ -126,3 +126,32 @@ def test_sparse_pandas_columns_are_numbers():
     dense = pd.DataFrame({"a": [0, 3, 0] * 30_000, "b": [np.nan, 1.5, 2] * 30_000})
     sparse = dense.astype({"a": pd.SparseDtype(int, 0), "b": pd.SparseDtype(float)})
     assert Sketch().update(sparse).to_bytes() == Sketch().update(dense).to_bytes()
+
+
+def test_a_series_is_a_column_and_its_name_counts(frame):
+    table = frame({"a": [1, 5], "b": [5, 1]})
+    bins = Bins([[2]], columns=["a"])
+    with pytest.warns(UserWarning, match="'b' is read as column 'a': rename"):
+        bins.transform(pd.Series([1], name="b"))
+    assert bins.transform(pd.Series([1], name="b").rename("a")).tolist() == [0]
+    assert bins.transform(table["a"]).tolist() == [0, 1]
+
+
+def test_a_row_is_passed_as_a_frame():
+    bins, row = Bins([[2], [2]], columns=["a", "b"]), pd.Series({"b": 1, "a": 5})
+    with pytest.raises(ValueError, match=r"series\.to_frame\(\)\.T"):
+        bins.transform(row)
+    assert bins.transform(row.to_frame().T).tolist() == [[1, 0]]
+
+
+def test_the_keys_of_a_mapping_are_not_edges():
+    edges = {0: [5], 1: [7]}
+    with pytest.raises(TypeError, match="pass its values, and columns=keys"):
+        Bins(edges)
+    assert Bins(edges.values(), columns=edges.keys()) == Bins([[5], [7]], columns=["0", "1"])
+
+
+def test_coded_text_and_categories_are_not_numbers():
+    for column in (pa.array(["1"]).dictionary_encode(), pd.Series([1], dtype="category")):
+        with pytest.raises(TypeError, match="must hold real numbers"):
+            Sketch().update(column)

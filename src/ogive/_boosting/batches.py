@@ -13,10 +13,11 @@ from ogive._input import (
     Schema,
     SparseTable,
     Table,
-    as_floats,
+    as_doubles,
     as_table,
     as_vector,
     as_weights,
+    widen_alike,
 )
 
 Batches = Callable[[], Iterable[Any]]
@@ -59,7 +60,7 @@ class BatchReader:
                 raise TypeError(f"expected (X, y) or (X, y, weights), not {type(given).__name__}")
             X, y, weights = (*given, None)[:3]
             table = as_table(X, self.schema, allow_extra=allow_extra)
-            labels = np.ascontiguousarray(as_floats(as_vector(y, "y", table.n_rows))[0], np.float64)
+            labels = as_doubles(as_vector(y, "y", table.n_rows))
             for row in np.flatnonzero(~np.isfinite(labels))[:1]:
                 raise ValueError(f"y must be finite, but row {row} has {labels[row]}")
             weights = as_weights(weights, table.n_rows).read(slice(None))
@@ -84,4 +85,4 @@ def read_floats(table: Table, rows: slice, rounding: Rounding = "nearest") -> Fl
         dense[np.repeat(np.arange(len(dense)), np.diff(starts)), columns] = values
         return dense
     panels = [panel for _, panel in table.panels(rows, slice(None), rounding)]
-    return panels[0] if len(panels) == 1 else np.concatenate([panel.T for panel in panels]).T
+    return panels[0] if len(panels) == 1 else np.concatenate(widen_alike([p.T for p in panels])).T

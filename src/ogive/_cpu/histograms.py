@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive import _threads
-from ogive._input import as_floats
+from ogive._input import as_floats, widen_alike
 from ogive._kernels.histogram import accumulate
 from ogive._sums import Sums, check_finite, check_range
 
@@ -40,7 +40,7 @@ def build_histogram(
             nodes = _integers("node_ids", node_ids, rows, -1, n_nodes - 1, np.int32)
             nodes = np.ascontiguousarray(nodes)
         pair = [as_floats(vector[rows])[0] for vector in (gradients, hessians)]
-        pair = [np.ascontiguousarray(vector, np.result_type(*pair)) for vector in pair]
+        pair = [np.ascontiguousarray(vector) for vector in widen_alike(pair)]
         parts += _sum_parts(block, pair, nodes, shape, part_rows, n_threads)
         with np.errstate(all="ignore"):
             while len(parts) > 1:

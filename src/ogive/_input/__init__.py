@@ -1,8 +1,9 @@
 """The one place where users' input becomes typed columns."""
 
+from ogive._input.arguments import as_numbers, as_vector
 from ogive._input.devices import on_gpu, to_host, using_gpu_of
 from ogive._input.frames import is_frame
-from ogive._input.numbers import Floats, Rounding, as_floats, as_numbers, as_vector
+from ogive._input.numbers import Floats, Rounding, as_doubles, as_floats, widen_alike
 from ogive._input.schema import Schema
 from ogive._input.sources import Absent, as_table, frame_columns
 from ogive._input.tables import DenseTable, DeviceTable, SparseTable, Table
@@ -18,6 +19,7 @@ __all__ = [
     "SparseTable",
     "Table",
     "Weights",
+    "as_doubles",
     "as_floats",
     "as_numbers",
     "as_table",
@@ -28,4 +30,5 @@ __all__ = [
     "on_gpu",
     "to_host",
     "using_gpu_of",
+    "widen_alike",
 ]

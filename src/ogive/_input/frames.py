@@ -7,7 +7,8 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._input.numbers import as_numbers
+from ogive._input.decimals import ArrowDecimals, Decimals, PolarsDecimals, Sliceable
+from ogive._input.numbers import as_array
 from ogive._input.tables import Column
 
 
@@ -32,17 +33,64 @@ def is_frame(data: Any) -> bool:
 
 
 def read_column(series: nw.Series[Any], label: str) -> Column:
+    if (reader := find_reader(series)) is not None:
+        return reader
     native = series.to_native()
-    if isinstance(getattr(native, "dtype", None), np.dtype):
-        return as_numbers(native.to_numpy(), label)
-    if hasattr(native, "sparse") and native.dtype.subtype.kind in "biuf":
-        return _Densified(native.array)
-    dtype = series.dtype
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return _Slices(series)
+    if isinstance(getattr(native, "dtype", None), np.dtype) or series.dtype == nw.Object:
+        return as_array(native.to_numpy(), label)
     if series.null_count() == len(series):  # readers give an empty column any type
         return np.broadcast_to(np.float32("nan"), len(series))
-    raise TypeError(f"{label} must hold real numbers, not {dtype}")
+    cells = _arrow_cells(native)
+    kind = cells.type if cells is not None and series.dtype == nw.Unknown else series.dtype
+    raise TypeError(f"{label} must hold real numbers, not {kind}")
+
+
+def find_reader(series: nw.Series[Any]) -> Column | None:
+    """None unless the column's type is a numeric one."""
+    native = series.to_native()
+    if isinstance(getattr(native, "dtype", None), np.dtype):
+        return native.to_numpy() if native.dtype.kind in "biuf" else None
+    if hasattr(native, "sparse") and native.dtype.subtype.kind in "biuf":
+        return _Densified(native.array)
+    if (cells := _arrow_cells(native)) is not None:
+        # narwhals has no name for some of these types.
+        types, column = sys.modules["pyarrow"].types, _ArrowColumn(cells)
+        if types.is_decimal(column.type):
+            return ArrowDecimals(column)
+        is_float = types.is_floating(column.type)
+        is_number = is_float or types.is_integer(column.type) or types.is_boolean(column.type)
+        return _Slices(column, is_float=is_float) if is_number else None
+    dtype = series.dtype
+    if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
+        return (PolarsDecimals if series.implementation.is_polars() else Decimals)(series)
+    if dtype.is_numeric() or dtype == nw.Boolean:
+        return _Slices(series, is_float=dtype.is_float())
+    return None
+
+
+def _arrow_cells(native: Any) -> Any:
+    """The chunked array behind an Arrow column or an Arrow-backed pandas one, or else None."""
+    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+        return native.array.__arrow_array__()
+    arrow = sys.modules.get("pyarrow")
+    return native if arrow and isinstance(native, arrow.ChunkedArray) else None
+
+
+class _ArrowColumn:
+    """Gives the rows asked for as a series, decoded if they are coded by a dictionary."""
+
+    def __init__(self, cells: Any) -> None:
+        self.cells = cells
+        self.is_coded = sys.modules["pyarrow"].types.is_dictionary(cells.type)
+        self.type = cells.type.value_type if self.is_coded else cells.type
+
+    def __getitem__(self, rows: slice) -> nw.Series[Any]:
+        part = self.cells[rows]
+        if self.is_coded:
+            chunks = [chunk.dictionary_decode() for chunk in part.chunks]
+            part = sys.modules["pyarrow"].chunked_array(chunks, self.type)
+        series: nw.Series[Any] = wrap(part)
+        return series
 
 
 class _Densified:
@@ -58,18 +106,13 @@ class _Densified:
 class _Slices:
     """Converts only the rows asked for. Without nulls or a chunk boundary, they are a view."""
 
-    def __init__(self, series: nw.Series[Any]) -> None:
-        self.series = series
-        self.dtype = series.dtype
+    def __init__(self, series: Sliceable, *, is_float: bool) -> None:
+        self.series, self.is_float = series, is_float
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         part = self.series[rows]
-        if self.dtype.is_float():
-            return np.asarray(part.to_numpy())
-        if self.dtype in (nw.Decimal, nw.Int128, nw.UInt128):
-            return np.ma.MaskedArray(np.array(part.to_list(), object), part.is_null().to_numpy())
-        if not part.null_count():
+        if self.is_float or not part.null_count():
             return np.asarray(part.to_numpy())
         # Going through NaN would round large integers without a word.
-        filled = part.fill_null(False if self.dtype == nw.Boolean else 0)
+        filled = part.fill_null(False if part.dtype == nw.Boolean else 0)
         return np.ma.MaskedArray(filled.to_numpy(), part.is_null().to_numpy())

@@ -3,12 +3,13 @@
 import decimal
 import numbers
 import sys
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from ogive._input.devices import as_cupy, gpu_of, on_gpu
+from ogive._input.devices import as_cupy, on_gpu
 
 Floats = NDArray[np.floating[Any]]
 
@@ -20,7 +21,7 @@ EXACT_INTEGERS = 2**53
 _PLAIN_CELL = float | int | None | decimal.Decimal | numbers.Real
 
 
-def as_numbers(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
+def as_array(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
     """View `data` as a NumPy array of numbers, which may be masked. Only objects are copied.
 
     An array on a GPU is refused, or with `gpu` becomes a CuPy array.
@@ -55,24 +56,13 @@ def _plain_cells(array: NDArray[Any], name: str) -> NDArray[Any]:
     for index, cell in enumerate(cells):
         if cell is null or cell is np.ma.masked:
             cells[index] = None
+        elif isinstance(cell, decimal.Decimal) and cell.is_snan():
+            cells[index] = None  # float() refuses it
         elif isinstance(cell, np.generic) and cell.dtype.kind in "biuf":
             cells[index] = cell.item()
         elif isinstance(cell, np.generic) or not isinstance(cell, _PLAIN_CELL):
             raise TypeError(f"{name} must hold real numbers, but holds {cell!r:.60}")
     return np.array(cells, object).reshape(array.shape)
-
-
-def as_vector(data: Any, name: str, length: int, beside: Any = None) -> NDArray[Any]:
-    """View `data`, shaped [length] or [length, 1], as one number for each row.
-
-    It is on the host, or on the same GPU as the array `beside`.
-    """
-    array = as_numbers(data, name, gpu=on_gpu(beside))
-    if gpu_of(array) not in (None, gpu_of(beside)):
-        raise ValueError(f"{name} is on GPU {gpu_of(array)}, but its rows on GPU {gpu_of(beside)}")
-    if array.shape not in ((length,), (length, 1)):
-        raise ValueError(f"{name} must have one entry for each of {length:,} rows: {array.shape}")
-    return array.reshape(length)
 
 
 def as_floats(
@@ -89,8 +79,7 @@ def as_floats(
     if array.dtype == dtype and array.flags.aligned:
         return array, None
     try:
-        with np.errstate(over="ignore", under="ignore"):
-            floats = array.astype(dtype)
+        floats = cast(array, dtype)
     except OverflowError as error:
         raise ValueError(f"a number is beyond float64: {error}") from None
     if array.itemsize <= 4 or array.dtype.newbyteorder("=") == np.float64 or not array.size:
@@ -104,6 +93,29 @@ def as_floats(
     elif rounding == "down":
         floats[over] = np.nextafter(floats[over], -np.inf)
     return floats, under | over
+
+
+def as_doubles(array: NDArray[Any]) -> NDArray[np.float64]:
+    """Return the nearest float64 of each cell, C-contiguous, and NaN where masked."""
+    floats = cast(as_floats(np.atleast_1d(array))[0], np.float64)
+    return np.ascontiguousarray(floats).reshape(array.shape)
+
+
+def cast(array: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+    """Return the nearest values of `dtype`, with no warning of an overflow or a signalling NaN."""
+    if array.dtype == dtype and array.flags.aligned:
+        return array
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)
+
+
+def widen_alike(arrays: Sequence[NDArray[Any]]) -> list[NDArray[Any]]:
+    """Cast arrays to their common dtype, so that joining them gives no warning."""
+    dtypes = {array.dtype for array in arrays}
+    if len(dtypes) == 1:
+        return list(arrays)
+    dtype = np.result_type(*dtypes)
+    return [cast(array, dtype) for array in arrays]
 
 
 def _rounding_errors(

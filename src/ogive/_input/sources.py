@@ -7,9 +7,10 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._errors import warn
 from ogive._input.devices import on_gpu
 from ogive._input.frames import read_column, wrap
-from ogive._input.numbers import as_numbers
+from ogive._input.numbers import as_array
 from ogive._input.schema import Schema, make_schema
 from ogive._input.tables import DenseTable, DeviceTable, SparseTable, Table
 
@@ -44,6 +45,7 @@ def as_table(
         if isinstance(wrapped, nw.LazyFrame):
             raise TypeError("X is a lazy frame: pass its batches, or for Dask use ogive.dask")
         if isinstance(wrapped, nw.Series):
+            _check_series(wrapped, expected)
             column = read_column(wrapped, f"column {wrapped.name or 0!r}")
             table = DenseTable(Schema(1, None, True), len(wrapped), [column])
         else:
@@ -55,13 +57,26 @@ def as_table(
 
 
 def frame_columns(frame: Any, expected: Schema, *, allow_extra: bool = False) -> list[NDArray[Any]]:
-    """Return a frame's whole columns in the expected order, each in its own dtype."""
+    """Return a frame's whole columns in the expected order, in their own dtypes or as floats."""
     table = _from_frame(wrap(frame), expected, allow_extra)
     return [column[0 : table.n_rows] for column in table.source]
 
 
+def _check_series(series: nw.Series[Any], expected: Schema | None) -> None:
+    if expected is None or not len(series):
+        return
+    if expected.n_columns > 1:
+        raise ValueError(
+            f"expected {expected.n_columns} columns, but got 1: a series is a column, "
+            "so pass a row as a frame, such as pandas' series.to_frame().T"
+        )
+    name = series.name
+    if expected.names and isinstance(name, str) and name not in ("", *expected.names):
+        warn(f"the series {name!r} is read as {expected.label(0)}: rename it if that is meant")
+
+
 def _from_array(data: Any, gpu: bool = False) -> DenseTable:
-    array = as_numbers(data, "X", gpu=gpu)
+    array = as_array(data, "X", gpu=gpu)
     schema = _schema_of(array.shape)
     kind = DeviceTable if on_gpu(array) else DenseTable
     return kind(schema, len(array), array[:, None] if schema.is_vector else array)
@@ -100,6 +115,6 @@ def _from_sparse(matrix: Any, absent_is_missing: bool) -> SparseTable:
         matrix.shape[0],
         np.ascontiguousarray(matrix.indptr, np.int64),
         np.ascontiguousarray(matrix.indices, np.int32),
-        np.ascontiguousarray(as_numbers(matrix.data, "X")),
+        np.ascontiguousarray(as_array(matrix.data, "X")),
         absent_is_missing,
     )

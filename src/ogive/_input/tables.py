@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._errors import warn
+from ogive._input.decimals import Decimals
 from ogive._input.numbers import Floats, Rounding, as_floats
 from ogive._input.schema import Schema
 
@@ -40,16 +41,23 @@ class DenseTable(_Table):
         """Return these cells as (first column, 2-D floats of any strides), left to right."""
         first = columns.start or 0
         if isinstance(self.source, np.ndarray):
-            parts = [self.source[rows, columns]]
-        else:
-            parts = [column[rows][:, None] for column in self.source[columns]]
-        panels = []
-        for start, part in enumerate(parts, first):
-            floats, rounded = as_floats(part, rounding)
-            if rounded is not None:
-                self.rounded.update((start + np.flatnonzero(rounded.any(axis=0))).tolist())
-            panels.append((start, floats))
+            return [(first, self._floats(self.source[rows, columns], first, rounding))]
+        panels: list[tuple[int, Floats]] = []
+        for start, column in enumerate(self.source[columns], first):
+            if isinstance(column, Decimals):
+                floats, rounded = column.floats(rows, rounding)
+                if rounded:
+                    self.rounded.add(start)
+                panels.append((start, floats[:, None]))
+            else:
+                panels.append((start, self._floats(column[rows][:, None], start, rounding)))
         return panels
+
+    def _floats(self, part: NDArray[Any], first: int, rounding: Rounding) -> Floats:
+        floats, rounded = as_floats(part, rounding)
+        if rounded is not None:
+            self.rounded.update((first + np.flatnonzero(rounded.any(axis=0))).tolist())
+        return floats
 
 
 @dataclass

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive import _threads
-from ogive._input.numbers import as_floats, as_vector
+from ogive._input.arguments import as_vector
+from ogive._input.numbers import as_doubles
 from ogive._kernels.weights import scan_weights
 
 _SCAN_ROWS = 2**18
@@ -21,7 +22,7 @@ class Weights(NamedTuple):
     n_positive: int
 
     def read(self, rows: slice) -> NDArray[np.float64] | None:
-        return None if self.array is None else _doubles(self.array[rows])
+        return None if self.array is None else as_doubles(self.array[rows])
 
 
 def as_weights(weights: Any, n_rows: int, n_threads: int | None = None) -> Weights:
@@ -32,7 +33,7 @@ def as_weights(weights: Any, n_rows: int, n_threads: int | None = None) -> Weigh
     totals, counts = [0.0] * len(parts), [0] * len(parts)
 
     def scan(index: int) -> None:
-        part = _doubles(array[parts[index]])
+        part = as_doubles(array[parts[index]])
         totals[index], counts[index], signed = scan_weights(part)
         if signed or not math.isfinite(totals[index]):
             check_rows(part, parts[index].start)
@@ -49,7 +50,3 @@ def check_rows(weights: NDArray[np.float64], first_row: int) -> None:
 
 def bad_weight(row: int, weight: float) -> ValueError:
     return ValueError(f"weights must be finite and at least 0, but row {row} has {weight}")
-
-
-def _doubles(array: NDArray[Any]) -> NDArray[np.float64]:
-    return np.ascontiguousarray(as_floats(array)[0], np.float64)

@@ -96,7 +96,7 @@ def bucketize_with_input_boundaries(
     """
     limits = as_sorted(boundaries, "boundaries").astype(np.float64)
     with refusing(), using_gpu_of(input):
-        array = as_numbers(input, "input", gpu=True)
+        array = as_numbers(input, "input", gpu=True, exact=True)
         # A boundary is <= a value exactly when the double before it is below that value. -inf has
         # none before it, and is <= every value.
         above = limits[limits > -np.inf]
