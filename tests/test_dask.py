@@ -166,6 +166,62 @@ def test_histogram_of_arrays_cut_differently(client):
         assert_allclose(getattr(histogram, name), expected[:3])
 
 
+@pytest.mark.parametrize("scheduler", [None, "synchronous"])
+def test_arrays_of_joined_partitions_are_aligned(tmp_path, scheduler):
+    whole = pd.DataFrame(np.random.default_rng(5).random((800, 6)), columns=list("abwxyz"))
+    dd.from_pandas(whole, npartitions=8).to_parquet(tmp_path)
+    data, bins = dd.read_parquet(tmp_path), ogive.Bins([[0.5], [0.2]])
+    table = data[["a", "b"]].values
+    assert table.numblocks[0] < data.npartitions
+    with dask.config.set({"scheduler": scheduler} if scheduler else {}):
+        codes = ogive.dask.transform(bins, table)
+        histogram = ogive.dask.histogram(bins, codes, data.w, data.x.values)
+        sketch = ogive.dask.sketch(table, weights=data.w)
+    assert_allclose(histogram.gradient[0, 0], np.bincount(whole.a > 0.5, whole.w, 3))
+    assert_allclose(histogram.hessian[0, 1], np.bincount(whole.b > 0.2, whole.x, 3))
+    assert_certified(sketch, whole[["a", "b"]].to_numpy(), whole.w.to_numpy())
+    assert sketch.n_threads is None
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_two_cuts_are_aligned(seed):
+    def cut(values, count):
+        parts = np.split(values, np.sort(rng.choice([0, 0, 30, *range(31)], count - 1)))
+        return dd.from_map(pd.Series, parts, meta=(None, values.dtype))
+
+    rng, rows = np.random.default_rng(seed), np.arange(30)
+    counts = rng.integers(1, 12, 3) if seed % 2 else [4, 4, 4]
+    inputs = map(cut, [rows, rows * 2.0, rows * 3.0], counts)
+    with dask.config.set(scheduler="synchronous"):
+        histogram = ogive.dask.histogram(ogive.Bins([rows]), *inputs)
+    assert_array_equal(histogram.gradient[0, 0, :30], rows * 2)
+    assert_array_equal(histogram.hessian[0, 0, :30], rows * 3)
+
+
+@pytest.mark.parametrize("unsteady", ["data", "weights"])
+def test_partitions_that_change_size_are_refused(unsteady):
+    sizes = iter([4, 3])
+    inputs = dict.fromkeys(["data", "weights"], da.ones(4, chunks=2))
+    inputs[unsteady] = dd.from_map(
+        lambda _: pd.Series(np.ones(next(sizes))), [0], meta=(None, "f8")
+    )
+    refusal = pytest.raises(ValueError, match=f"{unsteady} changed size")
+    with dask.config.set(scheduler="synchronous"), refusal:
+        ogive.dask.sketch(**inputs)
+
+
+def test_separate_shuffles_are_refused_with_advice_that_works(frame):
+    frame = frame.dropna()
+    with dask.config.set(scheduler="threads"):
+        data = dd.from_pandas(frame, npartitions=5).shuffle("b", shuffle_method="disk")
+        with pytest.raises(ValueError, match=r"separate shuffles.*persist, or leave out \.values"):
+            ogive.dask.sketch(data[["a"]].values, weights=data.w)
+        kept = data.persist()
+        for table, weights in [(data[["a"]], data.w), (kept[["a"]].values, kept.w)]:
+            sketch = ogive.dask.sketch(table, weights=weights)
+            assert_certified(sketch, frame[["a"]].to_numpy(), frame.w.to_numpy())
+
+
 def test_mistakes_are_named(frame):
     array, data = da.ones((10, 2), chunks=5), dd.from_pandas(frame, npartitions=3)
     for call, error, cause in [
@@ -175,7 +231,7 @@ def test_mistakes_are_named(frame):
         (lambda: ogive.dask.sketch(array, weights=np.ones(9)), ValueError, "weights has 9 rows"),
         (lambda: ogive.dask.sketch(array, weights=-da.ones(10)), ValueError, "weight"),
         (lambda: ogive.dask.sketch(data, weights="x"), ValueError, "'x'"),
-        (lambda: ogive.dask.sketch(data, weights=da.ones(900)), ValueError, "1 partitions"),
+        (lambda: ogive.dask.sketch(data, weights=da.ones(899)), ValueError, "899 rows"),
         (lambda: ogive.dask.sketch(data, weights=frame.w), TypeError, "weights must be a Dask"),
         (lambda: ogive.dask.transform([[0.5]], array), TypeError, "bins"),
         (lambda: ogive.dask.transform(ogive.Bins([[0.5]]), array), ValueError, "column"),

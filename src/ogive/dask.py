@@ -4,17 +4,15 @@ Each partition is summarized by its own task. The summaries are merged in a tree
 on their number, so the result does not depend on the workers, their timing or their failures.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Literal, TypeVar
 
-import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.base import is_dask_collection
 from dask.delayed import delayed
 
-from ogive import Bins, Histogram, Sketch
+from ogive import Bins, Histogram, Sketch, _dask_rows
 from ogive._state import check_epsilon
 
 __all__ = ["histogram", "sketch", "transform"]
@@ -22,7 +20,6 @@ __all__ = ["histogram", "sketch", "transform"]
 _Summary = TypeVar("_Summary", Sketch, Histogram)
 _Missing = Literal["code", "nan"]
 _FAN_IN = 8
-_FRAMES = (dd.DataFrame, dd.Series)
 
 
 def sketch(data: Any, *, weights: Any = None, epsilon: float = 1e-3) -> Sketch:
@@ -34,10 +31,8 @@ def sketch(data: Any, *, weights: Any = None, epsilon: float = 1e-3) -> Sketch:
     if isinstance(weights, str):
         if not isinstance(data, dd.DataFrame) or weights not in data.columns:
             raise ValueError(f"weights names the column {weights!r}, which data does not have")
-        parts = [(part, weights) for (part,) in _partitions(data=data)]
-    else:
-        parts = _partitions(data=data, weights=weights)
-    return _reduce(_sketch_partition, epsilon, parts)
+        return _reduce(_sketch_partition, (epsilon, weights), data=data)
+    return _reduce(_sketch_partition, (epsilon, None), data=data, weights=weights)
 
 
 def transform(bins: Bins, data: Any, *, missing: _Missing = "code") -> Any:
@@ -47,9 +42,9 @@ def transform(bins: Bins, data: Any, *, missing: _Missing = "code") -> Any:
     """
     if not isinstance(bins, Bins):
         raise TypeError(f"bins must be a Bins, not {type(bins).__name__}")
-    data = _whole_rows("data", data)
+    data = _dask_rows.whole_rows("data", data)
     # Transforming no rows finds the dtype, and refuses the wrong columns before any work starts.
-    if isinstance(data, _FRAMES):
+    if isinstance(data, _dask_rows.FRAMES):
         meta = _transform_frame(data._meta, bins, missing)
         return data.map_partitions(_transform_frame, _shared(bins), missing, meta=meta)
     row_shape = [len(bins.edges) if np.isnan(size) else size for size in data.shape[1:]]
@@ -68,8 +63,11 @@ def histogram(
 ) -> Histogram:
     """Compute the `Histogram` of Dask `codes`, with one gradient, hessian and node per row."""
     empty = Histogram(bins, n_nodes)
-    parts = _partitions(codes=codes, gradients=gradients, hessians=hessians, node_ids=node_ids)
-    return empty.merge(_reduce(_histogram_partition, _shared((bins, n_nodes)), parts))
+    for name, values in {"gradients": gradients, "hessians": hessians}.items():
+        if values is None:
+            raise TypeError(f"{name} must hold a number for each row, not None")
+    inputs = {"codes": codes, "gradients": gradients, "hessians": hessians, "node_ids": node_ids}
+    return empty.merge(_reduce(_histogram_partition, _shared((bins, n_nodes)), **inputs))
 
 
 def _shared(value: object) -> Any:
@@ -77,75 +75,45 @@ def _shared(value: object) -> Any:
     return delayed(value, traverse=False)
 
 
-def _whole_rows(name: str, table: Any) -> Any:
-    if isinstance(table, _FRAMES):
-        return table
-    if not isinstance(table, da.Array):
-        raise TypeError(f"{name} must be a Dask array, frame or series, not {type(table).__name__}")
-    if table.ndim not in (1, 2):
-        raise ValueError(f"{name} must be 1-D or 2-D, not {table.ndim}-D")
-    return table.rechunk({1: -1}) if table.ndim == 2 and table.numblocks[1] > 1 else table
-
-
-def _has_known_rows(table: Any) -> bool:
-    return isinstance(table, da.Array) and not np.isnan(table.shape[0])
-
-
-def _partitions(**inputs: Any) -> list[tuple[Any, ...]]:
-    """Cut a table (the first input) and its per-row companions into matching delayed pieces."""
-    (table_name, table), *companions = inputs.items()
-    table = _whole_rows(table_name, table)
-    # Optimized apart, two inputs would each repeat their common steps, and two runs of a shuffle
-    # need not order the rows alike.
-    alone = all(values is None for _, values in companions)
-    columns = [_pieces(table, optimize=alone)]
-    count = len(columns[0])
-    for name, values in companions:
-        if values is None:
-            columns.append([None] * count)
-            continue
-        columns.append(_pieces(_cut_like(table, name, values), optimize=False))
-        if len(columns[-1]) != count:
-            raise ValueError(f"{name} has {len(columns[-1])} partitions, {table_name} has {count}")
-    return list(zip(*columns, strict=True))
-
-
-def _cut_like(table: Any, name: str, values: Any) -> Any:
-    if _has_known_rows(table) and not is_dask_collection(values):
-        values = da.from_array(np.asanyarray(values), chunks=-1)
-    values = _whole_rows(name, values)
-    if not (_has_known_rows(table) and _has_known_rows(values)):
-        return values
-    if len(values) != len(table):
-        raise ValueError(f"{name} has {len(values)} rows, but the table has {len(table)}")
-    return values.rechunk({0: table.chunks[0]})
-
-
-def _pieces(table: Any, *, optimize: bool) -> list[Any]:
-    pieces = table.to_delayed(optimize_graph=optimize)
-    return list(pieces.ravel() if isinstance(table, da.Array) else pieces)
-
-
-def _reduce(
-    summarize: Callable[..., _Summary], settings: Any, parts: Sequence[tuple[Any, ...]]
-) -> _Summary:
-    level = [delayed(summarize)(settings, *part) for part in parts]
-    while len(level) > 1:
-        groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
-        level = [delayed(_merge)(*group) for group in groups]
-    total: _Summary = level[0].compute()
-    total.n_threads = None  # the tasks' limit of one thread
+def _reduce(summarize: Callable[..., _Summary], settings: Any, **inputs: Any) -> _Summary:
+    """Summarize a table, the first input, with its per-row companions."""
+    pieces = _dask_rows.cut(**inputs)
+    # Inputs in as many pieces are mostly cut alike, and then need no pass to count their rows.
+    alike = len(set(map(len, pieces.values()))) == 1
+    total = _compute(summarize, settings, pieces) if alike else None
+    total = total or _compute(summarize, settings, _dask_rows.recut(pieces))
+    if total is None:
+        raise _dask_rows.unsteady(next(iter(inputs)))
+    total.n_threads = None  # lifts the tasks' limit of one thread
     return total
 
 
-def _merge(first: _Summary, *others: _Summary) -> _Summary:
+def _compute(
+    summarize: Callable[..., _Summary], settings: Any, pieces: _dask_rows.Pieces
+) -> _Summary | None:
+    """None if some piece has more or fewer rows than its companions."""
+    parts = zip(*pieces.values(), strict=True)
+    level = [delayed(_summarize_if_even)(summarize, settings, *part) for part in parts]
+    while len(level) > 1:
+        groups = (level[start : start + _FAN_IN] for start in range(0, len(level), _FAN_IN))
+        level = [delayed(_merge)(*group) for group in groups]
+    total: _Summary | None = level[0].compute()
+    return total
+
+
+def _summarize_if_even(summarize: Callable[..., Any], settings: Any, *part: Any) -> Any:
+    return summarize(settings, *part) if len({rows.shape[0] for rows in part}) == 1 else None
+
+
+def _merge(*summaries: Any) -> Any:
     # Not in place: Dask hands a retried task the same inputs again.
-    return sum(others, first)
+    return None if None in summaries else sum(summaries[1:], summaries[0])
 
 
-def _sketch_partition(epsilon: float, data: Any, weights: Any) -> Sketch:
-    if isinstance(weights, str):
-        data, weights = data.drop(columns=weights), data[weights]
+def _sketch_partition(settings: tuple[float, str | None], data: Any, weights: Any = None) -> Sketch:
+    epsilon, column = settings
+    if column is not None:
+        data, weights = data.drop(columns=column), data[column]
     # One thread: Dask already runs a task on each.
     leaf = Sketch(epsilon, n_threads=1).update(data, weights)
     return leaf._fold_backlog()  # or a small partition would travel as rows

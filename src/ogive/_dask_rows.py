@@ -1,0 +1,125 @@
+"""Cuts a Dask table and its per-row companions into pieces that hold the same rows."""
+
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+from dask.base import compute, is_dask_collection
+from dask.delayed import delayed
+
+from ogive._input import as_numbers
+
+FRAMES = (dd.DataFrame, dd.Series)
+
+Pieces = dict[str, list[Any]]  # by the input's name, the table first
+
+
+def whole_rows(name: str, table: Any) -> Any:
+    if isinstance(table, FRAMES):
+        return table
+    if not isinstance(table, da.Array):
+        raise TypeError(f"{name} must be a Dask array, frame or series, not {type(table).__name__}")
+    if table.ndim not in (1, 2):
+        raise ValueError(f"{name} must be 1-D or 2-D, not {table.ndim}-D")
+    return table.rechunk({1: -1}) if table.ndim == 2 and table.numblocks[1] > 1 else table
+
+
+def cut(**inputs: Any) -> Pieces:
+    """Return the delayed pieces of each input that is not None, cut alike where sizes are known."""
+    (table_name, table), *others = inputs.items()
+    table = whole_rows(table_name, table)
+    companions = {name: _cut_like(table, name, each) for name, each in others if each is not None}
+    if not companions:
+        return {table_name: _pieces(table, optimize=True)}
+    # Optimized apart, two inputs would each repeat their common steps, and two runs of a shuffle
+    # need not order the rows alike.
+    inputs = {table_name: table} | companions
+    pieces = {name: _pieces(each, optimize=False) for name, each in inputs.items()}
+    _check_shuffles(pieces)
+    return pieces
+
+
+def recut(pieces: Pieces) -> Pieces:
+    """Count every piece's rows, in a pass over the data, and cut the companions as the table is."""
+    (sizes,) = compute({name: list(map(delayed(_size), pieces[name])) for name in pieces})
+    table_name, *companions = pieces
+    n_rows, matched = sum(sizes[table_name]), {table_name: pieces[table_name]}
+    for name in companions:
+        if sum(sizes[name]) != n_rows:
+            raise ValueError(f"{name} has {sum(sizes[name])} rows, but the table has {n_rows}")
+        matched[name] = [
+            delayed(_join)(
+                *(delayed(_take)(pieces[name][i], name, sizes[name][i], rows) for i, rows in runs)
+            )
+            for runs in _overlaps(sizes[table_name], sizes[name])
+        ]
+    return matched
+
+
+def unsteady(name: str) -> ValueError:
+    return ValueError(f"the partitions of {name} changed size between two passes: persist it")
+
+
+def _has_known_rows(table: Any) -> bool:
+    return isinstance(table, da.Array) and not np.isnan(table.shape[0])
+
+
+def _cut_like(table: Any, name: str, values: Any) -> Any:
+    if _has_known_rows(table) and not is_dask_collection(values):
+        values = da.from_array(as_numbers(values, name, gpu=True), chunks=-1)
+    values = whole_rows(name, values)
+    if not (_has_known_rows(table) and _has_known_rows(values)):
+        return values
+    if len(values) != len(table):
+        raise ValueError(f"{name} has {len(values)} rows, but the table has {len(table)}")
+    return values.rechunk({0: table.chunks[0]})
+
+
+def _pieces(table: Any, *, optimize: bool) -> list[Any]:
+    pieces = table.to_delayed(optimize_graph=optimize)
+    return list(pieces.ravel() if isinstance(table, da.Array) else pieces)
+
+
+def _check_shuffles(pieces: Pieces) -> None:
+    """A shuffle on disk orders rows by its tasks' timing, and `.values` runs one of its own."""
+    seen: dict[str, set[str]] = {}
+    for name, (piece, *_) in pieces.items():
+        steps = {key[0] for key in piece.dask if isinstance(key, tuple)}
+        if shuffles := {step for step in steps if str(step).startswith("diskshuffle")}:
+            for other in (other for other in seen if seen[other].isdisjoint(shuffles)):
+                raise ValueError(
+                    f"{other} and {name} come from separate shuffles, which order their rows "
+                    "differently: take both from a frame that you persist, or leave out .values"
+                )
+            seen[name] = shuffles
+
+
+def _overlaps(wanted: list[int], given: list[int]) -> Iterator[list[tuple[int, slice]]]:
+    """For each wanted size in turn, the given pieces that make it up, and their rows."""
+    starts, index = [0, *accumulate(given)], 0
+    for start, stop in pairwise([0, *accumulate(wanted)]):
+        runs = []
+        while start < stop:
+            while starts[index + 1] <= start:
+                index += 1
+            end = min(stop, starts[index + 1])
+            runs.append((index, slice(start - starts[index], end - starts[index])))
+            start = end
+        yield runs or [(index, slice(0, 0))]
+
+
+def _size(piece: Any) -> int:
+    return int(piece.shape[0])  # a sparse chunk has no len
+
+
+def _take(piece: Any, name: str, size: int, rows: slice) -> Any:
+    if len(piece) != size:
+        raise unsteady(name)
+    return as_numbers(getattr(piece, "iloc", piece)[rows], name, gpu=True)
+
+
+def _join(*runs: Any) -> Any:
+    return (np.ma if any(map(np.ma.isMaskedArray, runs)) else np).concatenate(runs)
