@@ -52,6 +52,8 @@ def test_rounding_is_correct_and_reported_exactly(column, scale):
 
 @pytest.mark.parametrize("scale", [2, 18])
 def test_no_cell_becomes_an_object(column, scale, monkeypatch):
+    if column is pl.from_arrow and not hasattr(pl, "Int128"):
+        pytest.skip("this Polars does not give a decimal's integer")
     monkeypatch.delattr(decimals.Decimals, "exact")
     prices = column(pa.array([Decimal("19.99"), None, 3] * 20_000, pa.decimal128(38, scale)))
     with pytest.warns(UserWarning, match="rounded"):

@@ -155,3 +155,8 @@ def test_coded_text_and_categories_are_not_numbers():
     for column in (pa.array(["1"]).dictionary_encode(), pd.Series([1], dtype="category")):
         with pytest.raises(TypeError, match="must hold real numbers"):
             Sketch().update(column)
+
+
+def test_a_slice_of_polars_objects():
+    sketch = Sketch().update(pl.Series([Decimal(9), Decimal(2), None], dtype=pl.Object)[1:])
+    assert (sketch.max, sketch.missing) == (2, 1)

@@ -110,9 +110,9 @@ def containers(kind):
         nullable[5] = pd.NA
         yield "pandas nullable", pd.DataFrame({"x": nullable}), True
     for with_null, cells in enumerate([full, holed]):
-        if kind == "int128":
+        if kind == "int128" and hasattr(pl, "Int128"):
             yield "polars", pl.DataFrame({"x": pl.Series(cells, dtype=pl.Int128)}), with_null
-        if kind == "fraction":
+        if kind == "fraction" and hasattr(pl, "Int128"):  # older ones slice objects wrongly
             yield "polars", pl.DataFrame({"x": pl.Series(cells, dtype=pl.Object)}), with_null
         if arrow_type is not None:
             table = in_arrow(kind, cells, encode=False)

@@ -36,8 +36,10 @@ def read_column(series: nw.Series[Any], label: str) -> Column:
     if (reader := find_reader(series)) is not None:
         return reader
     native = series.to_native()
-    if isinstance(getattr(native, "dtype", None), np.dtype) or series.dtype == nw.Object:
+    if isinstance(getattr(native, "dtype", None), np.dtype):
         return as_array(native.to_numpy(), label)
+    if series.dtype == nw.Object:  # in Polars 1.0, to_numpy gives the rows of a slice's parent
+        return as_array(np.fromiter(series.to_list(), object), label)
     if series.null_count() == len(series):  # readers give an empty column any type
         return np.broadcast_to(np.float32("nan"), len(series))
     cells = _arrow_cells(native)
