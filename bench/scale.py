@@ -74,7 +74,7 @@ def row_and_query(n_rows: int) -> Work:
 
 def single_values(count: int) -> Work:
     def work() -> str:
-        sketch = ogive.Sketch()
+        sketch = ogive.Sketch().update([0.0])  # the first update imports modules
         tracemalloc.start()  # which sees the backlog and not the pivots, and slows the job
         for value in range(count):
             sketch.update([float(value)])

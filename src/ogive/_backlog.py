@@ -85,7 +85,7 @@ class Backlog(NamedTuple):
     def _with(self, piece: _Piece, layout: str) -> "Backlog":
         earlier, last = self.earlier, piece
         if self.last:
-            if sum(a.nbytes for a in (*self.last.values(), *piece.values())) <= _PIECE_BYTES:
+            if _size(self.last) + _size(piece) <= _PIECE_BYTES:
                 last = _join([self.last, piece])
             else:
                 earlier = (*earlier, self.last)
@@ -161,6 +161,10 @@ def _cut(piece: _Piece, start: int, stop: int) -> _Piece:
         entries = slice(first, first + part["row_sizes"].sum())
         part.update(columns=piece["columns"][entries], values=piece["values"][entries])
     return part
+
+
+def _size(piece: _Piece) -> int:
+    return piece["weights"].nbytes + piece["values"].nbytes
 
 
 def _join(pieces: list[_Piece]) -> _Piece:

@@ -22,7 +22,7 @@ from ogive._state import NO_DATA, State, fold_all
 
 _RATIO = 16  # of one round number to the next
 _FEWEST_FOLDED = _RATIO**2
-_PIVOTS_PER_ROW = 8  # folding costs a few passes over the pivots, which its rows must repay
+_PIVOTS_PER_ROW = 16  # folding costs a few passes over the pivots, which its rows must repay
 _FEW_VALUES = 2**16  # up to here, one call that holds the GIL summarizes every column
 _TASK_ROWS = 2**14
 _TASK_CELLS = 2**16  # Ctrl-C waits for a task

@@ -95,6 +95,8 @@ class State(NamedTuple):
 
     def _taking(self, schema: Schema) -> "State":
         """The first rows fix the columns, and the first frame that fits them gives the names."""
+        if schema == self.schema:
+            return self
         if self.n_rows:
             self.schema.positions_in(schema)
             named = self.schema.named_after(schema)
@@ -107,7 +109,9 @@ class State(NamedTuple):
         n_pivots = self.n_pivots
         if summaries is not self.summaries:
             n_pivots = sum(summary.size for summary in summaries)
-        return self._replace(summaries=summaries, backlog=backlog, n_pivots=n_pivots)
+        return State(
+            self.epsilon, self.schema, summaries, backlog, self.n_rows, self.weight, n_pivots
+        )
 
     def _counting(self, n_rows: int, weight: float) -> "State":
         n_rows, weight = self.n_rows + n_rows, self.weight + weight
@@ -115,7 +119,9 @@ class State(NamedTuple):
             raise ValueError("the count of rows would overflow int64")
         if not weight <= MAX_WEIGHT:
             raise ValueError("the sum of the weights would overflow float64")
-        return self._replace(n_rows=n_rows, weight=weight)
+        return State(
+            self.epsilon, self.schema, self.summaries, self.backlog, n_rows, weight, self.n_pivots
+        )
 
     def export(self) -> Record:
         fields, arrays = self.backlog.export()

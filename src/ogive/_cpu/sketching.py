@@ -19,7 +19,7 @@ from ogive._kernels.summary import Summary
 from ogive._kernels.transpose import transpose
 from ogive._kernels.weights import scan_weights
 
-_PART_ROWS = 2**16
+_PART_ROWS = 80 * 1024
 _MOST_PART_ROWS = 2**22
 _ROWS_PER_PIVOT = 8  # a block costs a few passes over the pivots, which its rows must repay
 _NARROW_COLUMNS = 8  # up to here, a column's block is tallied in parts, to give every thread work
