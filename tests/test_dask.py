@@ -11,7 +11,7 @@ import pytest
 from distributed import Client, LocalCluster, wait
 from faults.isolation import run_python
 from numpy.testing import assert_allclose, assert_array_equal
-from truth import assert_certified
+from truth import assert_certified, weighted_quantiles
 
 import ogive
 import ogive.dask
@@ -113,7 +113,7 @@ def test_weights_follow_their_rows_through_a_shuffle(client, frame, form):
         sketch = ogive.dask.sketch(data[["a", "b"]], weights=weights)
     assert list(sketch.columns) == ["a", "b"]
     kept = frame[frame.b != 3].dropna()
-    expected = np.quantile(kept.a, SHARES, weights=kept.w, method="inverted_cdf")
+    expected = weighted_quantiles(kept.a.to_numpy(), kept.w, SHARES)
     assert_array_equal(sketch.quantile(SHARES)[:, 0], expected)
 
 
@@ -203,7 +203,7 @@ def test_partitions_that_change_size_are_refused(unsteady):
     sizes = iter([4, 3])
     inputs = dict.fromkeys(["data", "weights"], da.ones(4, chunks=2))
     inputs[unsteady] = dd.from_map(
-        lambda _: pd.Series(np.ones(next(sizes))), [0], meta=(None, "f8")
+        lambda _: pd.Series(np.ones(next(sizes))), [unsteady], meta=(None, "f8")
     )
     refusal = pytest.raises(ValueError, match=f"{unsteady} changed size")
     with dask.config.set(scheduler="synchronous"), refusal:

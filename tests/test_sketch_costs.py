@@ -77,6 +77,7 @@ def test_answers_do_not_depend_on_earlier_queries_or_on_saving(kind, epsilon):
 
 
 @pytest.mark.parametrize("weight", [1, 0.1, 1 / 3])
+@pytest.mark.skipif(np.__version__ < "2", reason="NumPy 1 has no weighted quantile")
 def test_ties_fall_as_in_numpy_after_every_row(weight):
     data, sketch = np.random.default_rng(2).normal(size=600), Sketch()
     for size, value in enumerate(data, 1):

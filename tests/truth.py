@@ -15,6 +15,13 @@ def exact_shares(data, weights, values):
     return [running[np.searchsorted(ordered, values, side)] for side in ("left", "right")]
 
 
+def weighted_quantiles(data, weights, shares):
+    """The least values that have these shares of the weight at or below them."""
+    order = np.argsort(data)
+    running = np.cumsum(np.asarray(weights, np.float64)[order])
+    return np.asarray(data)[order][np.searchsorted(running / running[-1], shares)]
+
+
 def assert_certified(sketch, data, weights=None):
     """Check every promise of the bound, for each column."""
     data = np.asarray(data, np.float64).reshape(len(data), -1)

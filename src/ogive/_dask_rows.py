@@ -1,6 +1,7 @@
 """Cuts a Dask table and its per-row companions into pieces that hold the same rows."""
 
 from collections.abc import Iterator
+from importlib.metadata import version
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -9,10 +10,15 @@ import dask.dataframe as dd
 import numpy as np
 from dask.base import compute, is_dask_collection
 from dask.delayed import delayed
+from packaging.version import Version
 
 from ogive._input import as_numbers
 
 FRAMES = (dd.DataFrame, dd.Series)
+
+# An old Dask hands a task the key of a persisted chunk that it has optimized, and a frame's task a
+# delayed argument, in place of their values.
+IS_OLD_DASK = Version(version("dask")) < Version("2025.5.1")
 
 Pieces = dict[str, list[Any]]  # by the input's name, the table first
 
@@ -33,7 +39,7 @@ def cut(**inputs: Any) -> Pieces:
     table = whole_rows(table_name, table)
     companions = {name: _cut_like(table, name, each) for name, each in others if each is not None}
     if not companions:
-        return {table_name: _pieces(table, optimize=True)}
+        return {table_name: _pieces(table, optimize=isinstance(table, FRAMES) or not IS_OLD_DASK)}
     # Optimized apart, two inputs would each repeat their common steps, and two runs of a shuffle
     # need not order the rows alike.
     inputs = {table_name: table} | companions

@@ -46,7 +46,8 @@ def transform(bins: Bins, data: Any, *, missing: _Missing = "code") -> Any:
     # Transforming no rows finds the dtype, and refuses the wrong columns before any work starts.
     if isinstance(data, _dask_rows.FRAMES):
         meta = _transform_frame(data._meta, bins, missing)
-        return data.map_partitions(_transform_frame, _shared(bins), missing, meta=meta)
+        argument = bins if _dask_rows.IS_OLD_DASK else _shared(bins)
+        return data.map_partitions(_transform_frame, argument, missing, meta=meta)
     row_shape = [len(bins.edges) if np.isnan(size) else size for size in data.shape[1:]]
     meta = _transform_array(np.empty((0, *row_shape), data.dtype), bins, missing)
     return data.map_blocks(_transform_array, _shared(bins), missing, meta=meta)

@@ -56,6 +56,8 @@ def test_no_cell_becomes_an_object(column, scale, monkeypatch):
         pytest.skip("this Polars does not give a decimal's integer")
     monkeypatch.delattr(decimals.Decimals, "exact")
     prices = column(pa.array([Decimal("19.99"), None, 3] * 20_000, pa.decimal128(38, scale)))
+    if isinstance(prices, pl.Series) and not hasattr(pl, "Int128"):
+        pytest.skip("this Polars does not show a decimal's integer")
     with pytest.warns(UserWarning, match="rounded"):
         sketch = Sketch().update(prices)
     assert (sketch.max, sketch.missing) == (19.99, 20_000)
