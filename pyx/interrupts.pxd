@@ -8,6 +8,6 @@ cdef inline int heed_after(Py_ssize_t n_steps) except -1 nogil:
     """Raise if the call has been interrupted, unless these steps were too few to matter."""
     if n_steps >= STRETCH:
         with gil:
-            from ogive._threads import heed_interrupt
+            from ogive._base.threads import heed_interrupt
             heed_interrupt()
     return 0

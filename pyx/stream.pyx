@@ -9,9 +9,9 @@ from contextlib import ExitStack
 
 import numpy as np
 
-from ogive._errors import InvalidArgumentError, StaleStampError
+from ogive._base.errors import InvalidArgumentError, StaleStampError
 from ogive._kernels.buckets import boundary_rule, quantile_rule
-from ogive._threads import Guarded
+from ogive._base.threads import Guarded
 
 cdef int64_t MOST_ROWS = 2 ** 61
 

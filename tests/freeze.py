@@ -10,7 +10,7 @@ import numpy as np
 from faults.specimens import make_specimens
 
 import ogive
-from ogive._checkpoint import VERSION
+from ogive._format.persistent import VERSION
 
 DATA = Path(__file__).parent / "data"
 PROBES = np.linspace(-2, 2, 9)[:, None]

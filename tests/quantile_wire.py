@@ -4,7 +4,7 @@ import numpy as np
 from truth import exact_shares
 
 from ogive import ops
-from ogive._protos import Field, define
+from ogive._tensorflow.protos import Field, define
 
 NAMES = ("value", "weight", "min_rank", "max_rank")
 MESSAGES = define(

@@ -16,7 +16,8 @@ from quantile_wire import assert_within, entries_of, summarize
 from truth import exact_shares
 
 import ogive
-from ogive import InvalidArgumentError, QuantileAccumulator, _checkpoint, ops
+from ogive import InvalidArgumentError, QuantileAccumulator, ops
+from ogive._format import persistent
 
 
 @pytest.fixture(autouse=True)
@@ -222,7 +223,7 @@ def test_a_checkpoint_with_impossible_content_is_refused(change):
     record = pruned()._export()
     (record.fields if set(change) <= set(record.fields) else record.arrays).update(change)
     with pytest.raises(ogive.CheckpointError):
-        ogive.from_bytes(_checkpoint._encode("quantile_accumulator", {}, record))
+        ogive.from_bytes(persistent._encode("quantile_accumulator", {}, record))
 
 
 def test_each_update_lands_in_its_own_round_or_is_counted_stale():

@@ -9,7 +9,7 @@ from scipy import sparse
 
 import ogive
 from ogive import Bins, CheckpointError, Histogram, Sketch
-from ogive._checkpoint import _encode
+from ogive._format.persistent import _encode
 
 THINGS = {
     "new sketch": Sketch,

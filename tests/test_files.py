@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from ogive._files import replacing
+from ogive._base.files import replacing
 
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 OWNER, COLLEAGUE, TEAM = 61_001, 61_002, 61_003

@@ -3,7 +3,7 @@ from faults.specimens import exercise
 from freeze import DATA, answers
 
 import ogive
-from ogive._checkpoint import VERSION, Persistent
+from ogive._format.persistent import VERSION, Persistent
 
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("format-*/*.ogive")), ids=lambda path: path.stem)

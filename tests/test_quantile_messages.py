@@ -6,7 +6,7 @@ from quantile_wire import MESSAGES, assert_within, entries_of, stream_of, summar
 
 import ogive
 from ogive import InvalidArgumentError, QuantileAccumulator
-from ogive._quantile_messages import messages
+from ogive._tensorflow.messages import messages
 
 
 def through_accumulator(*summaries, epsilon=0.01):

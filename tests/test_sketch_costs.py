@@ -10,10 +10,13 @@ import scipy.sparse
 from truth import assert_certified
 
 import ogive
-from ogive import Sketch, _backend, _snapshot, _threads
+from ogive import Sketch
+from ogive._base import threads
+from ogive._compute import dispatch
 from ogive._kernels import queries
 from ogive._kernels.edges import choose_edges
 from ogive._kernels.summary import Summary
+from ogive._sketch import snapshot
 
 GRID = np.linspace(0, 1, 41)
 
@@ -22,7 +25,7 @@ GRID = np.linspace(0, 1, 41)
 def work(monkeypatch):
     """The values and pivots that each call of a summarizing kernel goes through."""
     done = []
-    fold_table, summarize_rows = _backend.fold_table, _snapshot.summarize_rows
+    fold_table, summarize_rows = dispatch.fold_table, snapshot.summarize_rows
 
     def fold(summaries, epsilon, table, *rest):
         done.append(table.n_rows * len(summaries) + sum(summary.size for summary in summaries))
@@ -32,8 +35,8 @@ def work(monkeypatch):
         done.append(values.size)
         return summarize_rows(values, weights)
 
-    monkeypatch.setattr(_backend, "fold_table", fold)
-    monkeypatch.setattr(_snapshot, "summarize_rows", summarize)
+    monkeypatch.setattr(dispatch, "fold_table", fold)
+    monkeypatch.setattr(snapshot, "summarize_rows", summarize)
     return done
 
 
@@ -155,7 +158,7 @@ def test_kernels_that_pass_over_many_pivots_heed_an_interrupt(monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(_threads, "heed_interrupt", interrupt)
+        patch.setattr(threads, "heed_interrupt", interrupt)
         for call in [
             lambda: sketch.update(values.repeat(3)),
             lambda: sketch.merge(sketch),
@@ -179,19 +182,19 @@ def test_other_threads_leave_their_kernels_on_an_interrupt():
         started.set()
         try:
             for _ in range(6000):
-                _threads.heed_interrupt()
+                threads.heed_interrupt()
                 time.sleep(0.01)
         except InterruptedError:
             outcomes.append("left")
 
     with pytest.raises(KeyboardInterrupt):
-        _threads.run(task, 2, 2)
+        threads.run(task, 2, 2)
     assert outcomes == ["left"]
 
 
 def test_the_thread_count_can_be_assigned(monkeypatch):
-    counts, run = set(), _threads.run
-    monkeypatch.setattr(_threads, "run", lambda *job: (counts.add(job[2]), run(*job)))
+    counts, run = set(), threads.run
+    monkeypatch.setattr(threads, "run", lambda *job: (counts.add(job[2]), run(*job)))
     data, sketch = np.random.default_rng(7).normal(size=(100_000, 4)), Sketch(n_threads=4)
     sketch.n_threads = 1
     sketch.update(data).update(data[:9000]).merge(sketch).rank(data)

@@ -4,7 +4,8 @@ import threading
 import numpy as np
 import pytest
 
-from ogive import Bins, Histogram, Sketch, _cores, _threads
+from ogive import Bins, Histogram, Sketch
+from ogive._base import cores, threads
 
 
 @pytest.fixture
@@ -17,20 +18,20 @@ def machine(monkeypatch, tmp_path):
         for name in files:
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{files[name]}\n")
-        _cores._quota.cache_clear()
+        cores._quota.cache_clear()
 
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    monkeypatch.setattr(_cores, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(_cores, "_GROUPS", tmp_path)
+    monkeypatch.setattr(cores, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(cores, "_GROUPS", tmp_path)
     describe()
     yield describe
-    _cores._quota.cache_clear()
+    cores._quota.cache_clear()
 
 
 def test_negative_counts_leave_cores_free(machine):
     asked = [None, -1, -2, -8, -100, 3, 20]
-    assert [_threads.thread_count(count) for count in asked] == [8, 8, 7, 1, 1, 3, 20]
+    assert [threads.thread_count(count) for count in asked] == [8, 8, 7, 1, 1, 3, 20]
     with pytest.raises(ValueError, match="use None or -1"):
         Sketch(n_threads=0)
 
@@ -42,7 +43,7 @@ def test_negative_counts_leave_cores_free(machine):
 def test_openmp_setting_overrides_the_machine(machine, monkeypatch, text, expected):
     machine("0::/\n", {"cpu.max": "200000 100000"})
     monkeypatch.setenv("OMP_NUM_THREADS", text)
-    assert [_threads.thread_count(count) for count in (None, -1, 5)] == [expected, expected, 5]
+    assert [threads.thread_count(count) for count in (None, -1, 5)] == [expected, expected, 5]
 
 
 def version_1(group, quota):
@@ -65,8 +66,8 @@ def version_1(group, quota):
 )
 def test_quotas(machine, membership, files, expected):
     machine(membership, files)
-    assert _threads.thread_count(None) == expected
-    assert _threads.thread_count(-2) == max(expected - 1, 1)
+    assert threads.thread_count(None) == expected
+    assert threads.thread_count(-2) == max(expected - 1, 1)
 
 
 @pytest.mark.parametrize("n_threads", [-1, -2, -1000])
@@ -79,8 +80,8 @@ def test_negative_counts_change_no_result(machine, n_threads):
 
 
 def test_an_assigned_count_takes_effect(machine, monkeypatch):
-    pool = _threads._Pool()
-    monkeypatch.setattr(_threads, "_pool", pool)
+    pool = threads._Pool()
+    monkeypatch.setattr(threads, "_pool", pool)
     monkeypatch.setattr(threading.Thread, "start", lambda _: None)  # the caller does all the work
     rows = np.zeros((100_000, 16), np.uint8), np.ones(100_000), np.ones(100_000)
     histogram = Histogram(Bins([[0]] * 16))

@@ -1,14 +1,15 @@
 """Streaming weighted quantiles, bins and gradient histograms, with a certified error."""
 
-from ogive._accumulator import QuantileAccumulator
-from ogive._bins import Bins
+from ogive import _moved  # noqa: F401
+from ogive._base.errors import CheckpointError, InvalidArgumentError, NotFoundError, StaleStampError
+from ogive._binning.bins import Bins
+from ogive._binning.histogram import Histogram
 from ogive._boosting import Booster
-from ogive._checkpoint import from_bytes, load
-from ogive._errors import CheckpointError, InvalidArgumentError, NotFoundError, StaleStampError
-from ogive._histogram import Histogram
+from ogive._format.persistent import from_bytes, load
 from ogive._kernels.simd import kernel_tier
-from ogive._registry import reset
-from ogive._sketch import Sketch
+from ogive._sketch.sketch import Sketch
+from ogive._tensorflow.accumulator import QuantileAccumulator
+from ogive._tensorflow.registry import reset
 
 __version__ = "1.0.0"
 

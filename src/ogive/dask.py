@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from dask.delayed import delayed
 
-from ogive import Bins, Histogram, Sketch, _dask_rows
-from ogive._state import check_epsilon
+from ogive import Bins, Histogram, Sketch
+from ogive._input import dask_rows
+from ogive._sketch.state import check_epsilon
 
 __all__ = ["histogram", "sketch", "transform"]
 
@@ -42,11 +43,11 @@ def transform(bins: Bins, data: Any, *, missing: _Missing = "code") -> Any:
     """
     if not isinstance(bins, Bins):
         raise TypeError(f"bins must be a Bins, not {type(bins).__name__}")
-    data = _dask_rows.whole_rows("data", data)
+    data = dask_rows.whole_rows("data", data)
     # Transforming no rows finds the dtype, and refuses the wrong columns before any work starts.
-    if isinstance(data, _dask_rows.FRAMES):
+    if isinstance(data, dask_rows.FRAMES):
         meta = _transform_frame(data._meta, bins, missing)
-        argument = bins if _dask_rows.IS_OLD_DASK else _shared(bins)
+        argument = bins if dask_rows.IS_OLD_DASK else _shared(bins)
         return data.map_partitions(_transform_frame, argument, missing, meta=meta)
     row_shape = [len(bins.edges) if np.isnan(size) else size for size in data.shape[1:]]
     meta = _transform_array(np.empty((0, *row_shape), data.dtype), bins, missing)
@@ -78,19 +79,19 @@ def _shared(value: object) -> Any:
 
 def _reduce(summarize: Callable[..., _Summary], settings: Any, **inputs: Any) -> _Summary:
     """Summarize a table, the first input, with its per-row companions."""
-    pieces = _dask_rows.cut(**inputs)
+    pieces = dask_rows.cut(**inputs)
     # Inputs in as many pieces are mostly cut alike, and then need no pass to count their rows.
     alike = len(set(map(len, pieces.values()))) == 1
     total = _compute(summarize, settings, pieces) if alike else None
-    total = total or _compute(summarize, settings, _dask_rows.recut(pieces))
+    total = total or _compute(summarize, settings, dask_rows.recut(pieces))
     if total is None:
-        raise _dask_rows.unsteady(next(iter(inputs)))
+        raise dask_rows.unsteady(next(iter(inputs)))
     total.n_threads = None  # lifts the tasks' limit of one thread
     return total
 
 
 def _compute(
-    summarize: Callable[..., _Summary], settings: Any, pieces: _dask_rows.Pieces
+    summarize: Callable[..., _Summary], settings: Any, pieces: dask_rows.Pieces
 ) -> _Summary | None:
     """None if some piece has more or fewer rows than its companions."""
     parts = zip(*pieces.values(), strict=True)

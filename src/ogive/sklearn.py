@@ -17,7 +17,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive import Bins, Booster, Sketch
-from ogive._errors import warn
+from ogive._base.errors import warn
 from ogive._input import as_doubles, frame_columns, is_frame
 from ogive._input.arguments import unwrap
 from ogive._input.frames import wrap

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import ogive
 from ogive._boosting.forest import Forest, Tree
-from ogive._checkpoint import _encode
+from ogive._format.persistent import _encode
 
 
 def test_a_loaded_booster_goes_on_alike(problem, objective, tmp_path):

@@ -23,7 +23,8 @@ from faults.isolation import cap_memory
 from faults.specimens import exercise, make_rows, make_specimens
 
 import ogive
-from ogive import _quantile_messages, ops
+from ogive import ops
+from ogive._tensorflow import messages
 
 MEMORY_CAP = 2**29
 HANG_SECONDS = 30
@@ -49,7 +50,7 @@ class Checkpoints:
 
 class Messages:
     def __init__(self):
-        self.types = _quantile_messages.messages()
+        self.types = messages.messages()
         self.summaries = [
             ops.make_quantile_summaries([rows], [], [], [], np.ones(len(rows)), 0.1)[0][0]
             for rows in (make_rows(1, 1), make_rows(9, 1), make_rows(30_000, 1))
@@ -98,7 +99,7 @@ class Messages:
         message.ogive_sketch = damage.damage_checkpoint(rng, message.ogive_sketch)
         try:  # make the entries agree with the damage, so that it gets past their comparison
             summary = ogive.from_bytes(message.ogive_sketch)._state.summaries[0]
-            return message.FromString(_quantile_messages.encode_summary(summary, 0.1))
+            return message.FromString(messages.encode_summary(summary, 0.1))
         except (ValueError, AttributeError):
             return message
 

@@ -19,7 +19,7 @@ import pytest
 from truth import assert_certified
 
 import ogive
-from ogive._quantile_messages import messages
+from ogive._tensorflow.messages import messages
 
 NOBODY = 65534
 

@@ -7,7 +7,7 @@ from faults.isolation import run_isolated, run_python
 from faults.specimens import make_specimens
 
 import ogive
-from ogive._checkpoint import Persistent
+from ogive._format.persistent import Persistent
 
 
 def test_the_fuzzer_knows_every_kind_and_the_layout():

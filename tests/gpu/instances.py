@@ -5,7 +5,7 @@ from pathlib import Path
 
 import ogive
 
-FOLDER = Path(ogive.__file__).parent / "_gpu"
+FOLDER = Path(ogive.__file__).parent / "_compute" / "gpu"
 VALUES = ("float", "double")
 CODES = ("unsigned char", "unsigned short")
 SHARED = ("true", "false")

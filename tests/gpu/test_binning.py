@@ -42,7 +42,7 @@ def test_shapes_and_strides(cupy, layout, shape):
 
 
 def test_blocks_of_rows(cupy, monkeypatch):
-    monkeypatch.setattr("ogive._gpu.binning.BLOCK_VALUES", 100)
+    monkeypatch.setattr("ogive._compute.gpu.binning.BLOCK_VALUES", 100)
     table = make_table(101, 3)
     check(cupy, make_bins(3, 40), table, cupy.asarray(table))
 

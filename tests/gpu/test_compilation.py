@@ -7,7 +7,7 @@ import pytest
 from gpu import host_arrays, host_kernels
 from gpu.instances import FOLDER, INSTANCES
 
-from ogive._gpu.sources import read_source
+from ogive._compute.gpu.sources import read_source
 
 real = pytest.importorskip("cupy")
 

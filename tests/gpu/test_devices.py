@@ -119,7 +119,7 @@ def test_arrow_arrays_that_refuse_dlpack_are_host_arrays():
 
 
 def test_conversions_equal_numpy(cupy):
-    from ogive._gpu.arrays import as_floats
+    from ogive._compute.gpu.arrays import as_floats
 
     bits = np.random.default_rng(0).integers(0, 2**32, 20_000, np.uint32)
     narrow = np.concatenate([bits.view(np.float32), awkward(np.float32)])

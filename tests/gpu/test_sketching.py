@@ -54,7 +54,7 @@ def test_exact_beyond_shared_memory(cupy, dtype):
 
 @pytest.mark.parametrize("epsilon", [0, 1e-4])
 def test_poor_samples_cost_few_passes(cupy, monkeypatch, epsilon):
-    from ogive._gpu import sketching
+    from ogive._compute.gpu import sketching
 
     monkeypatch.setattr(sketching, "_MOST_SAMPLES", 1)
     monkeypatch.setattr(sketching, "tally", tally := mock.Mock(wraps=sketching.tally))

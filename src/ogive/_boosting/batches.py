@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ogive import _threads
+from ogive._base import threads
 from ogive._boosting.losses import Loss, Vector
 from ogive._input import (
     Floats,
@@ -74,7 +74,7 @@ class BatchReader:
 
 def row_ranges(table: Table, most_rows: int = _RANGE_VALUES) -> list[slice]:
     """Runs of rows that are small enough for `read_floats` to copy."""
-    return _threads.spans(table.n_rows, min(most_rows, _RANGE_VALUES // table.schema.n_columns + 1))
+    return threads.spans(table.n_rows, min(most_rows, _RANGE_VALUES // table.schema.n_columns + 1))
 
 
 def read_floats(table: Table, rows: slice, rounding: Rounding = "nearest") -> Floats:

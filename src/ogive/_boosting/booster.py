@@ -10,8 +10,10 @@ from typing import Any, Concatenate, ParamSpec, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive import _threads
-from ogive._bins import Bins
+from ogive._base import threads
+from ogive._base.files import StrPath, replacing
+from ogive._base.limits import check_integer
+from ogive._binning.bins import Bins
 from ogive._boosting import resuming
 from ogive._boosting.batches import Batches, LabelledRows
 from ogive._boosting.export import to_xgboost
@@ -20,10 +22,8 @@ from ogive._boosting.model import Model, embed, extract
 from ogive._boosting.preparation import Preparation, Prepared
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
 from ogive._boosting.training import Callback, Plan
-from ogive._checkpoint import Persistent, Record, load
-from ogive._files import StrPath, replacing
+from ogive._format.persistent import Persistent, Record, load
 from ogive._input import as_table
-from ogive._limits import check_integer
 
 _WORK_PER_SAVE = 20  # training runs this many times as long as the last save before the next
 _Parameters = ParamSpec("_Parameters")
@@ -52,7 +52,7 @@ def _taking(
     return decorate
 
 
-class Booster(Persistent, _threads.Threaded, kind="booster"):
+class Booster(Persistent, threads.Threaded, kind="booster"):
     """Gradient-boosted trees for "squared_error", "logistic" or "softmax".
 
     `n_trees` counts rounds; softmax grows a tree for each class in a round. Classes are numbered

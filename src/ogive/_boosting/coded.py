@@ -8,8 +8,8 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._bins import Bins
-from ogive._files import StrPath
+from ogive._base.files import StrPath
+from ogive._binning.bins import Bins
 from ogive._input import Table
 from ogive._kernels.partition import BLOCK_ROWS
 

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base.errors import warn
 from ogive._boosting.forest import Tree
 from ogive._boosting.losses import Loss
 from ogive._boosting.model import Model
 from ogive._boosting.narrowing import float32_limits
-from ogive._errors import warn
 
 _LARGEST = float(np.finfo(np.float32).max)
 _NO_PARENT = 2**31 - 1

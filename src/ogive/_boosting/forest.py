@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive import _threads
+from ogive._base import threads
 from ogive._boosting.batches import read_floats, row_ranges
 from ogive._boosting.losses import LARGEST_TERM
 from ogive._boosting.settings import MAX_DEPTH
@@ -81,10 +81,10 @@ class Forest:
     def add_scores(self, table: Table, scores: NDArray[np.float64], n_threads: int | None) -> None:
         """Add each tree in turn, as training did, to scores [outputs, rows]."""
         steps = int(self.depths.sum()) + 1
-        n_threads = _threads.thread_count(n_threads, table.n_rows * steps // 4)
+        n_threads = threads.thread_count(n_threads, table.n_rows * steps // 4)
         parts = row_ranges(table, min(_TASK_STEPS // steps, table.n_rows // n_threads) + 1)
         layout = self.steps, self.values, self.roots, self.depths, self.inputs
-        _threads.run(
+        threads.run(
             lambda i: add_trees(*layout, read_floats(table, parts[i]), scores[:, parts[i]]),
             len(parts),
             n_threads,

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive import _threads
+from ogive._base import threads
 from ogive._boosting.forest import Tree
 from ogive._boosting.losses import Vector
 from ogive._boosting.settings import Settings
@@ -54,7 +54,7 @@ class LevelWise:
         if len(chosen) < len(splits):
             spans, values = nodes.spans.compress(~is_split, axis=1), own[~is_split, None]
             splitter.add_scores(spans, splits[~is_split], values.repeat(2, axis=1), self.output)
-        for part in _threads.spans(len(chosen), splitter.pool.most_pairs):
+        for part in threads.spans(len(chosen), splitter.pool.most_pairs):
             some = chosen[part]
             children, order = splitter.divide(nodes, some, sides[some], depth + 1)
             self._descend(children, child_ids[some].ravel()[order], depth + 1)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive import _threads
+from ogive._base import threads
 from ogive._kernels.objectives import Formula, logarithm
 
 Vector = NDArray[np.float64]
@@ -158,5 +158,5 @@ def too_large() -> ValueError:
 
 
 def _parts(labels: Vector, weights: Vector | None) -> Iterator[tuple[Vector, Any]]:
-    for rows in _threads.spans(len(labels), PART_ROWS):
+    for rows in threads.spans(len(labels), PART_ROWS):
         yield labels[rows], None if weights is None else weights[rows]

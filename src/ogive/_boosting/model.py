@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._bins import Bins
+from ogive._binning.bins import Bins
 from ogive._boosting.forest import Forest, Tree
 from ogive._boosting.settings import Settings
-from ogive._checkpoint import Persistent, Record
+from ogive._format.persistent import Persistent, Record
 from ogive._input import Schema, Table
-from ogive._sketch import Sketch
+from ogive._sketch.sketch import Sketch
 
 
 @dataclass(frozen=True, eq=False)

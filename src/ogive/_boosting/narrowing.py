@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base.errors import warn
 from ogive._boosting.forest import Tree
 from ogive._boosting.losses import Vector
 from ogive._boosting.model import Model
-from ogive._errors import warn
-from ogive._sketch import Sketch
+from ogive._sketch.sketch import Sketch
 
 _INFINITY = np.float32("inf")
 

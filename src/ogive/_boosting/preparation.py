@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive._bins import Bins
+from ogive._base.files import StrPath
+from ogive._binning.bins import Bins
 from ogive._boosting.batches import Batches, BatchReader, LabelledRows
 from ogive._boosting.coded import Cache, CodedRows, Codes, encode
 from ogive._boosting.losses import Vector, total_weight
 from ogive._boosting.model import Model
 from ogive._boosting.settings import MAX_CELLS, Settings
-from ogive._files import StrPath
-from ogive._sketch import Sketch
+from ogive._sketch.sketch import Sketch
 
 
 class Prepared(NamedTuple):

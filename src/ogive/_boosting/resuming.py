@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ogive._bins import Bins
+from ogive._base.files import StrPath
+from ogive._binning.bins import Bins
 from ogive._boosting.batches import LabelledRows, read_floats, row_ranges
 from ogive._boosting.model import Model
 from ogive._boosting.settings import Settings
-from ogive._files import StrPath
 
 KEY = "fit_stream"  # in a checkpoint's metadata
 

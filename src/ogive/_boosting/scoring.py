@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ogive import _threads
+from ogive._base import threads
 from ogive._boosting.losses import PART_ROWS, Loss, Vector, total_weight
 from ogive._kernels.objectives import differentiate, normalize
 
@@ -22,14 +22,14 @@ class ScoredRows:
         self.total_weight = total_weight(labels, weights)
         self.pairs = np.empty((len(labels), 2), np.float32)  # each row's gradient and hessian
         self.normalizers = np.empty(len(labels)) if loss.output_per_class else None
-        self.parts = _threads.spans(len(labels), PART_ROWS)
-        self.n_threads = _threads.thread_count(n_threads, len(labels))
+        self.parts = threads.spans(len(labels), PART_ROWS)
+        self.n_threads = threads.thread_count(n_threads, len(labels))
         self.sums: list[float] = []
 
     def begin_round(self) -> float:
         """Return the mean loss of the present scores, and leave output 0 in `pairs`."""
         if (normalizers := self.normalizers) is not None:
-            _threads.run(
+            threads.run(
                 lambda i: normalize(self.scores[:, self.parts[i]], normalizers[self.parts[i]]),
                 len(self.parts),
                 self.n_threads,
@@ -56,6 +56,6 @@ class ScoredRows:
                 self.pairs[rows],
             )
 
-        _threads.run(fill, len(self.parts), self.n_threads)
+        threads.run(fill, len(self.parts), self.n_threads)
         with np.errstate(over="ignore"):
             self.sums = sums.sum(axis=0).tolist()

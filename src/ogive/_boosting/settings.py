@@ -7,8 +7,8 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import partial
 from typing import Any, TypeVar
 
+from ogive._base.limits import MAX_BINS, check_integer
 from ogive._boosting.losses import LOSSES, MAX_CLASSES, Loss
-from ogive._limits import MAX_BINS, check_integer
 
 MAX_ROUNDS = 1_000_000
 MAX_DEPTH = 32

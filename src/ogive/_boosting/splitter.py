@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive import _threads
-from ogive._bins import Bins
+from ogive._base import threads
+from ogive._binning.bins import Bins
 from ogive._boosting.coded import Codes
 from ogive._boosting.losses import Vector, too_large
 from ogive._boosting.pool import HistogramPool, Histograms
@@ -67,7 +67,7 @@ class Splitter:
         add_up: AddUp = on_one_machine,
     ) -> None:
         self.rows, self.add_up = rows, add_up
-        self.n_threads = _threads.thread_count(n_threads)
+        self.n_threads = threads.thread_count(n_threads)
         self.n_rows = len(rows.pairs)
         self.n_edges = np.array([len(edges) for edges in bins.edges], np.int32)
         self.pool = HistogramPool(self.n_edges, settings.max_depth)
@@ -147,10 +147,10 @@ class Splitter:
         n_columns, n_nodes = len(self.n_edges), histograms.n_nodes
         n_rows = self.n_rows if summed is None else _n_rows(summed)
         column_values = n_rows + 4 * n_nodes * self.pool.node_slots // n_columns
-        n_threads = _threads.thread_count(self.n_threads, n_columns * column_values // 2)
+        n_threads = threads.thread_count(self.n_threads, n_columns * column_values // 2)
         width = SWEEP_COLUMNS * max(_TASK_VALUES // (SWEEP_COLUMNS * column_values), 1)
         turns = -(-n_columns // (width * n_threads))
-        groups = _threads.spans(n_columns, -(-n_columns // (turns * n_threads)))
+        groups = threads.spans(n_columns, -(-n_columns // (turns * n_threads)))
         best = np.zeros((len(groups), n_nodes), SPLIT)
 
         def fill(index: int) -> None:
@@ -166,19 +166,19 @@ class Splitter:
             find(index)
 
         if self.add_up is on_one_machine:  # columns can be searched while they are in the cache
-            _threads.run(fill_and_find, len(groups), n_threads)
+            threads.run(fill_and_find, len(groups), n_threads)
         else:
             histograms.cells[:] = 0
-            _threads.run(fill, len(groups), n_threads)
+            threads.run(fill, len(groups), n_threads)
             self.add_up(histograms.cells)
-            _threads.run(find, len(groups), n_threads)
+            threads.run(find, len(groups), n_threads)
         splits: NDArray[np.void] = best[best["gain"].argmax(axis=0), np.arange(n_nodes)]
         return splits
 
     def _share_blocks(self, work: Callable[[int, int], None], n_rows: int) -> None:
-        n_threads, n_blocks = _threads.thread_count(self.n_threads, n_rows), len(self.root_spans)
-        parts = _threads.spans(n_blocks, min(-(-n_blocks // n_threads), _TASK_BLOCKS))
-        _threads.run(lambda i: work(parts[i].start, parts[i].stop), len(parts), n_threads)
+        n_threads, n_blocks = threads.thread_count(self.n_threads, n_rows), len(self.root_spans)
+        parts = threads.spans(n_blocks, min(-(-n_blocks // n_threads), _TASK_BLOCKS))
+        threads.run(lambda i: work(parts[i].start, parts[i].stop), len(parts), n_threads)
 
 
 def _n_rows(spans: NDArray[np.int32]) -> int:

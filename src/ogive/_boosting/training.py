@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ogive._base.errors import warn
 from ogive._boosting.batches import LabelledRows
 from ogive._boosting.forest import Forest, Tree
 from ogive._boosting.growth import LevelWise
@@ -15,7 +16,6 @@ from ogive._boosting.preparation import Prepared
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
 from ogive._boosting.splitter import Splitter
-from ogive._errors import warn
 
 _FEW_LEAVES = 20  # rows whose hessians fill no more leaves than this are held back by the penalties
 

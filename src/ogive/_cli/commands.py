@@ -11,6 +11,7 @@ import click
 import pyarrow as pa
 
 from ogive import __version__
+from ogive._base.files import replacing
 from ogive._boosting.booster import Booster
 from ogive._cli import claiming, options, report
 from ogive._cli.admission import Rulings
@@ -25,8 +26,7 @@ from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, merge_sketches, sketch_files
 from ogive._cli.terminal import note, printable
 from ogive._cli.writing import partial_path
-from ogive._files import replacing
-from ogive._sketch import Sketch
+from ogive._sketch.sketch import Sketch
 
 force_option = click.option("--force", is_flag=True, help="Replace a file of another kind.")
 escape_option = click.option(

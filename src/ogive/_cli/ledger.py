@@ -7,7 +7,7 @@ from typing import Self
 
 from ogive._cli import identity
 from ogive._cli.reading.dialect import Dialect
-from ogive._sketch import Sketch
+from ogive._sketch.sketch import Sketch
 
 KEY = "ogive sketch"
 

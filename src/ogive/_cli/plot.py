@@ -11,10 +11,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
+from ogive._base.files import replacing
 from ogive._cli.report import Column, body, format_error, format_number, quantiles
 from ogive._cli.terminal import printable, shorten
-from ogive._files import replacing
-from ogive._sketch import Sketch
+from ogive._sketch.sketch import Sketch
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_PANELS = 64

@@ -11,7 +11,7 @@ from rich.cells import cell_len
 
 from ogive._cli.reading.dataset import split_names
 from ogive._cli.terminal import printable, shorten
-from ogive._sketch import Sketch
+from ogive._sketch.sketch import Sketch
 
 BARS = " ▁▂▃▄▅▆▇█"
 ASCII_BARS = " .:-=+*#@"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ogive._bins import Bins
+from ogive._binning.bins import Bins
 from ogive._cli.reading.dataset import Dataset, no_rows
 from ogive._cli.reading.source import Batch
 from ogive._cli.terminal import progress_bar

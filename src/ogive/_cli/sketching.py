@@ -18,7 +18,7 @@ from ogive._cli.saved import load
 from ogive._cli.signals import deferred_signals
 from ogive._cli.terminal import note, plural, progress_bar
 from ogive._cli.writing import partial_path
-from ogive._sketch import Sketch
+from ogive._sketch.sketch import Sketch
 
 
 @dataclass(frozen=True)

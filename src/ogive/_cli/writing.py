@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
+from ogive._base.files import replacing
 from ogive._cli.cells import TextGuard
 from ogive._cli.reading.paths import CSV, PARQUET, codec_of, format_suffix
-from ogive._files import replacing
 
 
 def partial_path(output: Path, resume: bool) -> Path:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ogive._limits import MAX_COLUMNS
+from ogive._base.limits import MAX_COLUMNS
 
 
 class Schema(NamedTuple):

@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._errors import warn
+from ogive._base.errors import warn
 from ogive._input.devices import on_gpu
 from ogive._input.frames import read_column, wrap
 from ogive._input.numbers import as_array

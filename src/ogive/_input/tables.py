@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._errors import warn
+from ogive._base.errors import warn
 from ogive._input.decimals import Decimals
 from ogive._input.numbers import Floats, Rounding, as_floats
 from ogive._input.schema import Schema

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive import _threads
+from ogive._base import threads
 from ogive._input.arguments import as_vector
 from ogive._input.numbers import as_doubles
 from ogive._kernels.weights import scan_weights
@@ -29,7 +29,7 @@ def as_weights(weights: Any, n_rows: int, n_threads: int | None = None) -> Weigh
     if weights is None:
         return Weights(None, float(n_rows), n_rows)
     array = as_vector(weights, "weights", n_rows)
-    parts = _threads.spans(n_rows, _SCAN_ROWS)
+    parts = threads.spans(n_rows, _SCAN_ROWS)
     totals, counts = [0.0] * len(parts), [0] * len(parts)
 
     def scan(index: int) -> None:
@@ -38,7 +38,7 @@ def as_weights(weights: Any, n_rows: int, n_threads: int | None = None) -> Weigh
         if signed or not math.isfinite(totals[index]):
             check_rows(part, parts[index].start)
 
-    _threads.run(scan, len(parts), _threads.thread_count(n_threads, n_rows // 8))
+    threads.run(scan, len(parts), threads.thread_count(n_threads, n_rows // 8))
     return Weights(array, sum(totals), sum(counts))
 
 

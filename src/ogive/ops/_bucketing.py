@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ogive import _backend, _threads
-from ogive._edges import Edges
-from ogive._errors import InvalidArgumentError
-from ogive._features import Values, as_column, as_indices, as_lists, as_sorted
+from ogive._base import threads
+from ogive._base.errors import InvalidArgumentError
+from ogive._base.limits import MAX_COUNT
+from ogive._compute import dispatch
+from ogive._compute.edges import Edges
 from ogive._input import as_numbers, as_table, on_gpu, using_gpu_of
-from ogive._limits import MAX_COUNT
-from ogive._operands import refusing, together
+from ogive._tensorflow.features import Values, as_column, as_indices, as_lists, as_sorted
+from ogive._tensorflow.operands import refusing, together
 
 _INDEX_LIMITS = MAX_COUNT, 2**31  # a dimension is returned as int32
 _TASK_VALUES = 2**16  # `take` widens its indexes, and this many stay in the cache
@@ -56,7 +57,7 @@ def quantiles(
         raise InvalidArgumentError("there must be at least one dense or sparse feature")
 
     # Threads take whole features where there are enough, so that they also share the widening.
-    n_threads = _threads.thread_count(None, sum(len(feature.values) for feature in features))
+    n_threads = threads.thread_count(None, sum(len(feature.values) for feature in features))
     if any(on_gpu(feature.values) for feature in features):
         n_threads = 1  # a GPU's current stream belongs to the calling thread
     threads_each = -(-n_threads // len(features))
@@ -66,7 +67,7 @@ def quantiles(
         with using_gpu_of(features[index].values):
             results[index] = _quantize(features[index], threads_each)
 
-    _threads.run(quantize, len(features), n_threads)
+    threads.run(quantize, len(features), n_threads)
     return Quantiles(results[:n_dense], results[n_dense:])
 
 
@@ -124,14 +125,14 @@ def _count_below(
     is_final = direct and np.dtype(dtype) == np.int32
     code_type = np.uint8 if len(searched) < 256 and not is_final else np.int32
     table, missing = as_table(values, gpu=True), len(searched) if nan_is_last else 0
-    codes = _backend.bucketize(Edges([searched]), table, code_type, missing, n_threads, "down")
+    codes = dispatch.bucketize(Edges([searched]), table, code_type, missing, n_threads, "down")
     if direct:
         return codes.reshape(-1).astype(dtype, copy=False)
     counts, out = np.append(firsts, len(edges)).astype(dtype), np.empty(len(values), dtype)
-    parts = _threads.spans(len(out), _TASK_VALUES)
-    _threads.run(
+    parts = threads.spans(len(out), _TASK_VALUES)
+    threads.run(
         lambda i: counts.take(codes[parts[i], 0], out=out[parts[i]], mode="clip"),
         len(parts),
-        _threads.thread_count(n_threads, len(out)),
+        threads.thread_count(n_threads, len(out)),
     )
     return out

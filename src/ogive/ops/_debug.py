@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive import _backend
-from ogive._errors import InvalidArgumentError
+from ogive._base.errors import InvalidArgumentError
+from ogive._compute import dispatch
 from ogive._input import using_gpu_of
-from ogive._operands import as_reals, as_text
+from ogive._tensorflow.operands import as_reals, as_text
 from ogive.ops._debug_events import Watch, parse_watch, tensor_event, tick
 from ogive.ops._debug_files import Dump
 from ogive.ops._debug_grpc import Listener
@@ -106,7 +106,7 @@ def _summarize(array: NDArray[Any], lower: float, upper: float) -> list[float]:
     ends = np.array([lower, math.nextafter(0, -1), 0, math.nextafter(upper, -math.inf)])
     ends = np.maximum(np.minimum(ends, ends[-1]), lower)
     with using_gpu_of(array):
-        moments = _backend.measure_moments(array.reshape(-1), ends)
+        moments = dispatch.measure_moments(array.reshape(-1), ends)
     classes = np.diff([0, *moments.at_most, moments.finite])
     classes[0] += moments.minus_infinite
     classes[-1] += moments.plus_infinite

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._errors import InvalidArgumentError
-from ogive._threads import Guarded
+from ogive._base.errors import InvalidArgumentError
+from ogive._base.threads import Guarded
 from ogive.ops._event_messages import messages
 
 DEBUG_OP = "DebugNumericSummary"

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ogive._errors import InvalidArgumentError
-from ogive._files import replacing
+from ogive._base.errors import InvalidArgumentError
+from ogive._base.files import replacing
 from ogive.ops._debug_events import DEBUG_OP, Watch
 
 

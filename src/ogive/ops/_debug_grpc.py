@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ogive._errors import InvalidArgumentError
-from ogive._protos import parse
+from ogive._base.errors import InvalidArgumentError
+from ogive._tensorflow.protos import parse
 from ogive.ops._debug_events import DEBUG_OP, Watch, core_metadata_event
 from ogive.ops._event_messages import messages
 

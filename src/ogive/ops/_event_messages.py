@@ -3,7 +3,7 @@
 from functools import cache
 from types import SimpleNamespace
 
-from ogive._protos import Field, define
+from ogive._tensorflow.protos import Field, define
 
 
 @cache

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive import _backend
-from ogive._errors import InvalidArgumentError
+from ogive._base.errors import InvalidArgumentError
+from ogive._base.limits import MAX_COUNT
+from ogive._compute import dispatch
 from ogive._input import using_gpu_of
-from ogive._limits import MAX_COUNT
-from ogive._operands import as_integer, as_integers, as_reals, together
+from ogive._tensorflow.operands import as_integer, as_integers, as_reals, together
 
 
 class RaggedCountSparseOutput(NamedTuple):
@@ -46,7 +46,7 @@ def ragged_count_sparse_output(
     with using_gpu_of(values):
         width = _width(values, minlength, maxlength)
         try:
-            indices, sums = _backend.count_ragged(
+            indices, sums = dispatch.count_ragged(
                 splits.astype(np.int64, copy=False), values, weights, width
             )
         except OverflowError:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ogive import _registry, _rounds
-from ogive._features import Values, as_lists
 from ogive._kernels.stream import add_summaries
-from ogive._quantile_messages import decode_summary
-from ogive._registry import ResourceHandle, look_up
-from ogive._rounds import QuantileAccumulatorSerialize, as_stamp
+from ogive._tensorflow import registry, stamps
+from ogive._tensorflow.features import Values, as_lists
+from ogive._tensorflow.messages import decode_summary
+from ogive._tensorflow.registry import ResourceHandle, look_up
+from ogive._tensorflow.stamps import QuantileAccumulatorSerialize, as_stamp
 
 
 class QuantileAccumulatorGetBuckets(NamedTuple):
@@ -38,17 +38,17 @@ def create_quantile_accumulator(
 
     As in TensorFlow, `container` and `shared_name` have no effect here.
     """
-    stream = _rounds.new_stream(
+    stream = stamps.new_stream(
         stamp_token, epsilon, num_quantiles, max_elements, generate_quantiles
     )
-    _registry.create(quantile_accumulator_handle, stream)
+    registry.create(quantile_accumulator_handle, stream)
 
 
 def quantile_accumulator_is_initialized(
     quantile_accumulator_handle: ResourceHandle, name: str | None = None
 ) -> bool:
     """Return whether the accumulator exists."""
-    return _registry.exists(quantile_accumulator_handle)
+    return registry.exists(quantile_accumulator_handle)
 
 
 def quantile_accumulator_add_summaries(
@@ -73,7 +73,7 @@ def quantile_accumulator_flush(
     name: str | None = None,
 ) -> None:
     """Turn the stream into buckets, empty it, and take the next stamp."""
-    _rounds.flush(look_up(quantile_accumulator_handle), stamp_token, next_stamp_token)
+    stamps.flush(look_up(quantile_accumulator_handle), stamp_token, next_stamp_token)
 
 
 def quantile_accumulator_flush_summary(
@@ -84,7 +84,7 @@ def quantile_accumulator_flush_summary(
 ) -> bytes:
     """Return the stream as one summary, empty it, and take the next stamp. The buckets stay."""
     stream = look_up(quantile_accumulator_handle)
-    return _rounds.flush_summary(stream, stamp_token, next_stamp_token)
+    return stamps.flush_summary(stream, stamp_token, next_stamp_token)
 
 
 def quantile_accumulator_get_buckets(
@@ -105,7 +105,7 @@ def quantile_accumulator_serialize(
     quantile_accumulator_handle: ResourceHandle, name: str | None = None
 ) -> QuantileAccumulatorSerialize:
     """Return the four values that TensorFlow 1.15 checkpoints, and can read."""
-    return _rounds.serialize(look_up(quantile_accumulator_handle))
+    return stamps.serialize(look_up(quantile_accumulator_handle))
 
 
 def quantile_accumulator_deserialize(
@@ -118,4 +118,4 @@ def quantile_accumulator_deserialize(
 ) -> None:
     """Replace those four values in an existing accumulator."""
     stream = look_up(quantile_accumulator_handle)
-    _rounds.deserialize(stream, stamp_token, stream_state, are_buckets_ready, buckets)
+    stamps.deserialize(stream, stamp_token, stream_state, are_buckets_ready, buckets)

@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ogive._errors import InvalidArgumentError
-from ogive._features import (
+from ogive._base.errors import InvalidArgumentError
+from ogive._base.limits import MAX_COUNT
+from ogive._kernels.buckets import boundary_rule
+from ogive._sketch.state import NO_DATA
+from ogive._tensorflow.features import (
     Features,
     Values,
     as_column,
@@ -13,13 +16,10 @@ from ogive._features import (
     as_sparse_shape,
     sparse_feature,
 )
-from ogive._kernels.buckets import boundary_rule
-from ogive._limits import MAX_COUNT
-from ogive._operands import as_integer
-from ogive._protos import parse
-from ogive._quantile_messages import encode_summary, messages
-from ogive._rounds import as_epsilon
-from ogive._state import NO_DATA
+from ogive._tensorflow.messages import encode_summary, messages
+from ogive._tensorflow.operands import as_integer
+from ogive._tensorflow.protos import parse
+from ogive._tensorflow.stamps import as_epsilon
 
 
 class MakeQuantileSummaries(NamedTuple):

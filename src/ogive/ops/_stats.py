@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive import _backend
-from ogive._errors import InvalidArgumentError
+from ogive._base.errors import InvalidArgumentError
+from ogive._base.limits import MAX_HISTOGRAM_CELLS
+from ogive._compute import dispatch
 from ogive._input import as_vector, to_host, using_gpu_of
-from ogive._limits import MAX_HISTOGRAM_CELLS
-from ogive._operands import as_integer, as_integers, as_reals, refusing, together
+from ogive._tensorflow.operands import as_integer, as_integers, as_reals, refusing, together
 
 _PAGE = 2**16  # the most buckets that the histogram's codes tell apart
 _FEATURES = "bucketized_features_list"
@@ -64,9 +64,9 @@ def _sum_rows(
     features: list[NDArray[Any]],
 ) -> None:
     _, n_nodes, n_buckets, _ = out.shape
-    codes = _backend.stack_codes(features, n_buckets) if n_buckets <= _PAGE else None
+    codes = dispatch.stack_codes(features, n_buckets) if n_buckets <= _PAGE else None
     if codes is not None:
-        _store(out, *_backend.sum_pairs(codes, pair, nodes, (len(features), n_nodes, n_buckets)))
+        _store(out, *dispatch.sum_pairs(codes, pair, nodes, (len(features), n_nodes, n_buckets)))
         return
     # Too many buckets, or one out of range, which is allowed in a skipped row. Number each
     # feature's cells in a row, and let the histogram's nodes stand for pages of them.
@@ -76,7 +76,7 @@ def _sum_rows(
         feature = np.where(nodes < 0, 0, feature)
         _check_range(feature, f"{_FEATURES}[{k}]", 0, n_buckets - 1)
         pages, slots = np.divmod(np.where(nodes < 0, -1, nodes * n_buckets + feature), n_slots)
-        sums = _backend.build_histogram(
+        sums = dispatch.build_histogram(
             slots[:, None], pair[0], pair[1], pages, n_pages, n_slots, None
         )
         _store(out[k], *(array.ravel()[:n_cells].reshape(n_nodes, -1) for array in sums[:2]))

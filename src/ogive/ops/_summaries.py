@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ogive import _backend
-from ogive._edges import Edges
-from ogive._errors import InvalidArgumentError
+from ogive._base.errors import InvalidArgumentError
+from ogive._compute import dispatch
+from ogive._compute.edges import Edges
 from ogive._input import to_host, using_gpu_of
-from ogive._operands import as_reals, as_text
-from ogive._protos import check_size, parse
+from ogive._tensorflow.operands import as_reals, as_text
+from ogive._tensorflow.protos import check_size, parse
 from ogive.ops._event_messages import messages
 
 
@@ -35,7 +35,7 @@ def histogram_summary(tag: str | bytes, values: Any, name: str | None = None) ->
     tag, values = as_text(tag, "tag"), as_reals(values, "values", gpu=True)
     limits, edges = _buckets()
     with using_gpu_of(values):
-        counts, least, greatest, total, squares = _backend.count_values(edges, values.reshape(-1))
+        counts, least, greatest, total, squares = dispatch.count_values(edges, values.reshape(-1))
     if math.isnan(total) or math.isinf(least) or math.isinf(greatest):
         raise InvalidArgumentError(f"the values for histogram {tag!r} hold NaN or infinity")
     counts = np.append(counts[:-2], counts[-2:].sum())  # no limit is above the largest float64

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, limits, argument checks, threads and atomic files."""

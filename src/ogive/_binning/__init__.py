@@ -1,0 +1,1 @@
+"""Bins, and the histograms of their codes."""

@@ -1,0 +1,156 @@
+"""Histogram: sums of gradients and hessians by node, column and bin."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._base import threads
+from ogive._base.limits import MAX_HISTOGRAM_CELLS, check_integer
+from ogive._binning.bins import Bins
+from ogive._compute import dispatch
+from ogive._compute.sums import Sums
+from ogive._format.persistent import Persistent, Record
+from ogive._input import as_numbers, as_vector, frame_columns, is_frame
+
+
+class Histogram(Persistent, threads.Threaded, kind="histogram"):
+    """Read-only arrays of [n_nodes, n_columns, max_bins + 1], whose last bin is for missing values.
+
+    A bin with a count of 0 has sums of exactly 0.
+    """
+
+    def __init__(self, bins: Bins, n_nodes: int = 1, *, n_threads: int | None = None) -> None:
+        super().__init__()
+        if not isinstance(bins, Bins):
+            raise TypeError(f"bins must be a Bins, not {type(bins).__name__}")
+        n_nodes = check_integer("n_nodes", n_nodes, 1, MAX_HISTOGRAM_CELLS)
+        self._shape = (n_nodes, len(bins.edges), bins.max_bins + 1)
+        if math.prod(self._shape) > MAX_HISTOGRAM_CELLS:
+            raise ValueError(
+                f"n_nodes, columns and bins of {self._shape} are past the limit of "
+                f"{MAX_HISTOGRAM_CELLS:,} cells"
+            )
+        self._bins = bins
+        self.n_threads = n_threads
+        self._sums: Sums | None = None
+
+    def update(self, codes: Any, gradients: Any, hessians: Any, node_ids: Any = None) -> Self:
+        """Add rows: `codes` from `Bins.transform`, and a gradient, hessian and node for each.
+
+        Node -1 skips a row. Without `node_ids`, every row is in node 0.
+        """
+        n_nodes, n_columns, n_slots = self._shape
+        if is_frame(codes):
+            codes = np.ma.stack(frame_columns(codes, self._bins._schema)).T
+        codes = as_numbers(codes, "codes", gpu=True)
+        if codes.ndim == 1 and n_columns == 1:
+            codes = codes[:, None]
+        if codes.ndim != 2 or codes.shape[1] != n_columns:
+            raise ValueError(f"codes must have {n_columns} columns, but has shape {codes.shape}")
+        gradients = as_vector(gradients, "gradients", len(codes), codes)
+        hessians = as_vector(hessians, "hessians", len(codes), codes)
+        if node_ids is not None:
+            node_ids = as_vector(node_ids, "node_ids", len(codes), codes)
+        batch = dispatch.build_histogram(
+            codes, gradients, hessians, node_ids, n_nodes, n_slots, self._n_threads
+        )
+        return self._add(batch)
+
+    def merge(self, other: "Histogram") -> Self:
+        """Add another histogram of the same bins and nodes."""
+        return self._add(self._sums_of(other))
+
+    def __add__(self, other: "Histogram") -> Self:
+        if not isinstance(other, Histogram):
+            return NotImplemented
+        return self._blank()._add(self._current()).merge(other)
+
+    def __sub__(self, other: "Histogram") -> Self:
+        """The rows of this histogram that are not in `other`: a node's sibling."""
+        if not isinstance(other, Histogram):
+            return NotImplemented
+        ours, theirs = self._current(), self._sums_of(other)
+        counts = ours.counts - theirs.counts
+        if counts.min() < 0:
+            raise ValueError("the histogram subtracted has rows that this one lacks")
+        with np.errstate(over="ignore"):
+            gradient = np.where(counts, ours.gradient - theirs.gradient, 0)
+            hessian = np.where(counts, ours.hessian - theirs.hessian, 0)
+        return self._blank()._add(Sums(gradient, hessian, counts))
+
+    @property
+    def bins(self) -> Bins:
+        return self._bins
+
+    @property
+    def n_nodes(self) -> int:
+        return self._shape[0]
+
+    @property
+    def gradient(self) -> NDArray[np.float64]:
+        return self._current().gradient
+
+    @property
+    def hessian(self) -> NDArray[np.float64]:
+        return self._current().hessian
+
+    @property
+    def count(self) -> NDArray[np.int64]:
+        return self._current().counts
+
+    def __repr__(self) -> str:
+        return "<Histogram nodes={} columns={} bins={}>".format(*self._shape)
+
+    def _blank(self) -> Self:
+        return self._like_self(Histogram(self._bins, self.n_nodes, n_threads=self._n_threads))
+
+    def _current(self) -> Sums:
+        return self._sums or _frozen(Sums.zeros(self._shape))
+
+    def _sums_of(self, other: "Histogram") -> Sums:
+        if not isinstance(other, Histogram):
+            raise TypeError(f"other must be a Histogram, not {type(other).__name__}")
+        if other._bins is not self._bins and other._bins != self._bins:
+            raise ValueError("the histograms have different bins")
+        if other.n_nodes != self.n_nodes:
+            raise ValueError(f"the histograms have {self.n_nodes} and {other.n_nodes} nodes")
+        return other._current()
+
+    def _add(self, sums: Sums) -> Self:
+        with self._lock:
+            if self._sums:
+                with np.errstate(over="ignore"):
+                    sums = Sums(*map(np.add, self._sums, sums))
+                if sums.counts.min() < 0:
+                    raise ValueError("a count would overflow int64")
+            if not sums.is_finite():
+                raise ValueError("a sum of gradients or hessians would overflow float64")
+            self._sums = _frozen(sums)
+        return self
+
+    def _export(self) -> Record:
+        fields, arrays = self._bins._export()
+        return Record(fields, arrays | self._current()._asdict())
+
+    @classmethod
+    def _restore(cls, record: Record) -> Self:
+        histogram = cls(Bins._restore(record), len(record.arrays["counts"]))
+        sums = Sums(
+            record.array("gradient", np.float64, *histogram._shape),
+            record.array("hessian", np.float64, *histogram._shape),
+            record.array("counts", np.int64, *histogram._shape),
+        )
+        if sums.counts.min() < 0:
+            raise ValueError("a count is negative")
+        empty = sums.counts == 0
+        if sums.gradient[empty].any() or sums.hessian[empty].any():
+            raise ValueError("a bin without rows has a sum")
+        return histogram._add(sums)
+
+
+def _frozen(sums: Sums) -> Sums:
+    for array in sums:
+        array.flags.writeable = False
+    return sums

@@ -1,0 +1,1 @@
+"""Runs the kernels over tables. `dispatch` alone picks the CPU or the GPU."""

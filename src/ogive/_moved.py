@@ -1,0 +1,18 @@
+"""A pickle names the private module of its class. These are the names that releases have used."""
+
+import importlib
+import sys
+
+# The old name, and the module that holds today what was public in it.
+_MOVED = {
+    "_accumulator": "_tensorflow.accumulator",
+    "_bins": "_binning.bins",
+    "_checkpoint": "_format.persistent",
+    "_errors": "_base.errors",
+    "_histogram": "_binning.histogram",
+    "_registry": "_tensorflow.registry",
+    "_rounds": "_tensorflow.stamps",
+}
+
+for _old, _new in _MOVED.items():
+    sys.modules[f"ogive.{_old}"] = importlib.import_module(f"ogive.{_new}")

@@ -1,0 +1,186 @@
+"""Small batches, held until they are worth a pass over the pivots."""
+
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._format.persistent import Record
+from ogive._input import (
+    DenseTable,
+    DeviceTable,
+    Schema,
+    SparseTable,
+    Table,
+    Weights,
+    as_weights,
+    widen_alike,
+)
+from ogive._kernels.weights import scan_weights
+
+# The backlog is saved with the state, so this bounds a checkpoint as well.
+_BYTES_PER_COLUMN = 160_000
+_MOST_BYTES = 2**27
+_MANY_PIVOTS = 20_000  # in a column: beyond this, the backlog may grow as large as the pivots
+_PIVOT_BYTES = 32
+_PIECE_BYTES = 2**15  # smaller pieces are joined, or their headers would outweigh their rows
+
+# Arrays that join along their first axis: weights, values and, if sparse, row_sizes and columns.
+_Piece = dict[str, NDArray[Any]]
+
+
+class WeightedRows(NamedTuple):
+    table: Table
+    weights: Weights
+
+
+def capacity_for(n_columns: int, n_pivots: int) -> int:
+    """The bytes of rows that repay a pass over this many pivots."""
+    usual = min(_BYTES_PER_COLUMN * n_columns, _MOST_BYTES)
+    return max(usual, _PIVOT_BYTES * n_pivots) if n_pivots > _MANY_PIVOTS * n_columns else usual
+
+
+class Backlog(NamedTuple):
+    """Immutable. What it does depends on its rows, never on how they are cut into pieces."""
+
+    earlier: tuple[_Piece, ...] = ()
+    last: _Piece = {}  # noqa: RUF012 (never changed)
+    layout: str = "dense"  # or what an absent cell means: "zero" or "missing"
+    n_rows: int = 0
+    n_values: int = 0
+    itemsize: int = 4
+
+    def admit(
+        self, batch: WeightedRows, schema: Schema, capacity: int
+    ) -> tuple["Backlog", list[WeightedRows]]:
+        """Return the backlog after this batch, and the rows that are due to be folded, in order."""
+        table = batch.table
+        layout = _layout(table)
+        n_values = table.n_rows * schema.n_columns
+        if isinstance(table, SparseTable):
+            n_values = len(table.values)
+        # The backlog is on the host. A table's dtype plays no part in whether it waits.
+        if isinstance(table, DeviceTable) or _bytes(layout, table.n_rows, n_values, 8) >= capacity:
+            return self, [batch]
+        backlog, due = (self, []) if layout == self.layout else (EMPTY, self.drained(schema))
+        backlog = backlog._with(_copied(batch), layout)
+        if _bytes(layout, backlog.n_rows, backlog.n_values, backlog.itemsize) < capacity:
+            return backlog, due
+        return EMPTY, due + backlog.drained(schema)
+
+    def drained(self, schema: Schema) -> list[WeightedRows]:
+        """All the rows as one batch, or no batch."""
+        return [self.between(0, self.n_rows, schema)] if self.n_rows else []
+
+    def between(self, start: int, stop: int, schema: Schema) -> WeightedRows:
+        piece = self._joined(start, stop)
+        weights = Weights(piece["weights"], *scan_weights(piece["weights"])[:2])
+        if self.layout == "dense":
+            return WeightedRows(DenseTable(schema, stop - start, piece["values"]), weights)
+        entries = np.append(0, np.cumsum(piece["row_sizes"])), piece["columns"], piece["values"]
+        table = SparseTable(schema, stop - start, *entries, self.layout == "missing")
+        return WeightedRows(table, weights)
+
+    def _with(self, piece: _Piece, layout: str) -> "Backlog":
+        earlier, last = self.earlier, piece
+        if self.last:
+            if _size(self.last) + _size(piece) <= _PIECE_BYTES:
+                last = _join([self.last, piece])
+            else:
+                earlier = (*earlier, self.last)
+        return Backlog(
+            earlier,
+            last,
+            layout,
+            self.n_rows + len(piece["weights"]),
+            self.n_values + piece["values"].size,
+            max(self.itemsize, piece["values"].itemsize),
+        )
+
+    def _joined(self, start: int, stop: int) -> _Piece:
+        parts, end = [], self.n_rows
+        for piece in itertools.chain([self.last], reversed(self.earlier)):
+            first = end - len(piece["weights"])
+            if first < stop:
+                parts.append(_cut(piece, max(start - first, 0), min(stop, end) - first))
+            if (end := first) <= start:
+                break
+        return _join(parts[::-1])
+
+    def export(self) -> Record:
+        piece = self._joined(0, self.n_rows) if self.n_rows else {}
+        arrays = {f"backlog_{name}": array for name, array in piece.items()}
+        return Record({"backlog": self.layout if arrays else None}, arrays)
+
+    @classmethod
+    def restore(cls, record: Record, n_columns: int) -> "Backlog":
+        layout = record.fields["backlog"]
+        if layout is None:
+            return EMPTY
+        weights = record.array("backlog_weights", np.float64, None)
+        as_weights(weights, len(weights), 1)  # raises for a bad one
+        dtype = np.float32 if record.arrays["backlog_values"].itemsize == 4 else np.float64
+        piece = {"weights": weights}
+        if layout == "dense":
+            piece["values"] = record.array("backlog_values", dtype, len(weights), n_columns)
+        elif layout in ("zero", "missing"):
+            piece["values"] = record.array("backlog_values", dtype, None)
+            piece["row_sizes"] = record.array("backlog_row_sizes", np.int64, len(weights))
+            piece["columns"] = record.array("backlog_columns", np.int32, None)
+            falls = np.flatnonzero(piece["columns"][1:] <= piece["columns"][:-1]) + 1
+            if not np.isin(falls, np.cumsum(piece["row_sizes"])).all():
+                raise ValueError("a sparse row's columns repeat or are out of order")
+        else:
+            raise ValueError("the backlog has an unknown layout")
+        return EMPTY._with(piece, layout) if len(weights) else EMPTY
+
+
+EMPTY = Backlog()
+
+
+def _copied(batch: WeightedRows) -> _Piece:
+    table, rows = batch.table, slice(0, batch.table.n_rows)
+    read = batch.weights.read(rows)
+    piece: _Piece = {"weights": np.ones(table.n_rows) if read is None else read.copy()}
+    if isinstance(table, SparseTable):
+        starts, columns, values = table.entries(rows)
+        piece.update(row_sizes=np.diff(starts), columns=columns.copy(), values=values.copy())
+    else:
+        panels = [panel for _, panel in table.panels(rows, slice(None))]
+        piece["values"] = np.concatenate(widen_alike(panels), axis=1)
+    return piece
+
+
+def _cut(piece: _Piece, start: int, stop: int) -> _Piece:
+    if stop - start == len(piece["weights"]):
+        return piece
+    part = {name: array[start:stop] for name, array in piece.items()}
+    if "row_sizes" in piece:
+        first = piece["row_sizes"][:start].sum()
+        entries = slice(first, first + part["row_sizes"].sum())
+        part.update(columns=piece["columns"][entries], values=piece["values"][entries])
+    return part
+
+
+def _size(piece: _Piece) -> int:
+    return piece["weights"].nbytes + piece["values"].nbytes
+
+
+def _join(pieces: list[_Piece]) -> _Piece:
+    if len(pieces) == 1:
+        return pieces[0]
+    return {
+        name: np.concatenate(widen_alike([piece[name] for piece in pieces])) for name in pieces[0]
+    }
+
+
+def _bytes(layout: str, n_rows: int, n_values: int, itemsize: int) -> int:
+    indexes = 0 if layout == "dense" else 8 * n_rows + 4 * n_values
+    return 8 * n_rows + itemsize * n_values + indexes
+
+
+def _layout(table: Table) -> str:
+    if isinstance(table, SparseTable):
+        return "missing" if table.absent_is_missing else "zero"
+    return "dense"

@@ -1,0 +1,220 @@
+"""Sketch: weighted quantiles of a table that arrives in batches."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from numpy.typing import ArrayLike, NDArray
+
+from ogive._base import threads
+from ogive._base.errors import warn
+from ogive._base.limits import MAX_BINS, check_integer
+from ogive._binning.bins import Bins
+from ogive._compute import dispatch
+from ogive._format.persistent import Persistent, Record
+from ogive._input import Absent, DenseTable, Schema, Table, as_numbers, as_table, is_frame
+from ogive._input.schema import in_column_order
+from ogive._kernels.edges import choose_edges
+from ogive._kernels.summary import Summary
+from ogive._sketch.backlog import WeightedRows
+from ogive._sketch.snapshot import Snapshot
+from ogive._sketch.state import State, check_epsilon
+
+
+class Sketch(Persistent, threads.Threaded, kind="sketch"):
+    """One summary for each column, whose error in rank is certified to be at most `epsilon`.
+
+    Per-column results are arrays, or scalars if the input was 1-D. `epsilon=0` is exact.
+    `n_threads` defaults to every core that the process may use, and is not saved.
+    """
+
+    def __init__(self, epsilon: float = 1e-3, *, n_threads: int | None = None) -> None:
+        super().__init__()
+        self._n_threads = threads.check_threads(n_threads)
+        self._state = State(check_epsilon(epsilon))
+        self._snapshot: Snapshot | None = None  # of the state that was last queried
+
+    def update(self, X: Any, weights: Any = None, *, absent: Absent = "zero") -> Self:
+        """Add the rows of X, [rows] or [rows, columns], with one weight of at least 0 for each.
+
+        NaN, nulls and masked cells are missing. `absent` says what a sparse matrix's absent
+        cells are. A call that raises leaves the sketch as it was.
+        """
+        with self._lock:
+            state = self._state
+            table = as_table(X, state.expected, absent=absent, gpu=True)
+            if not state.n_rows and state.schema.fits(table.schema):
+                table = _in_order(table, state.schema)
+            checked = dispatch.check_weights(weights, table.n_rows, X, self._n_threads)
+            state = state.updated(WeightedRows(table, checked), self._n_threads)
+            table.warn_if_rounded()
+            self._assign(state)
+        return self
+
+    def merge(self, other: "Sketch") -> Self:
+        """Add the rows that `other` has seen, keeping the larger epsilon."""
+        if not isinstance(other, Sketch):
+            raise TypeError(f"other must be a Sketch, not {type(other).__name__}")
+        with self._lock:
+            self._assign(self._state.merged(other._state, self._n_threads))
+        return self
+
+    def __add__(self, other: "Sketch") -> Self:
+        if not isinstance(other, Sketch):
+            return NotImplemented
+        total = Sketch(n_threads=self._n_threads)
+        total._state = self._state
+        return self._like_self(total).merge(other)
+
+    def quantile(self, q: ArrayLike) -> Any:
+        """Return values from the data, shaped like `np.quantile(X, q, axis=0)`.
+
+        Each q is within `error_bound` of the range from the share of weight below its value to
+        the share at or below it. A column with no data answers NaN.
+        """
+        shares, snapshot = as_numbers(q, "q"), self._current()
+        found = snapshot.quantiles(_as_questions(shares, 1), self._n_threads)
+        return _shaped(found, shares.shape, snapshot.state.schema)
+
+    def rank(self, x: ArrayLike) -> Any:
+        """Return the share of weight <= x, to within `error_bound`.
+
+        The last axis of x broadcasts against the columns, unless the input was 1-D. A frame's
+        columns are matched by name, as in `Bins.transform`, and so are a pandas Series' labels.
+        """
+        snapshot = self._current()
+        schema = snapshot.state.schema
+        if schema.names and not schema.is_vector and is_frame(x):
+            table = as_table(x, schema, allow_extra=True)
+            assert isinstance(table, DenseTable)
+            return snapshot.ranks(table, self._n_threads)
+        values = as_numbers(in_column_order(x, schema), "x")
+        if schema.n_columns == 1 and values.ndim:
+            return snapshot.ranks(_as_questions(values, 1), self._n_threads).reshape(values.shape)
+        *shape, width = values.shape or (1,)
+        if width not in (1, schema.n_columns):
+            raise ValueError(f"x of shape {values.shape} does not fit {schema.n_columns} columns")
+        return _shaped(snapshot.ranks(_as_questions(values, width), self._n_threads), shape, schema)
+
+    def bins(self, max_bins: int = 255) -> Bins:
+        """Cut each column into at most `max_bins` bins of even weight.
+
+        A dominant value takes one bin, and the others share the rest.
+        """
+        max_bins = check_integer("max_bins", max_bins, 1, MAX_BINS)
+        state = self._current().folded(self._n_threads)
+        if 2 * state.epsilon * max_bins > 1 and any(s.error_bound for s in state.summaries):
+            warn(
+                f"epsilon={state.epsilon:g} cannot resolve {max_bins} bins, so they will be "
+                f"uneven or fewer: use epsilon={0.47 / max_bins:.2g} or less"
+            )
+        edges = [choose_edges(summary, max_bins) for summary in state.summaries]
+        return Bins(edges, max_bins=max_bins, columns=state.schema.names)
+
+    @property
+    def epsilon(self) -> float:
+        return self._state.epsilon
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The names of the columns, which the first frame gives."""
+        names = self._state.schema.names
+        return None if names is None else list(names)
+
+    @property
+    def error_bound(self) -> Any:
+        """The certified error in rank, at most `epsilon`, and 0 while a column is exact."""
+        return self._per_column("error_bound")
+
+    @property
+    def count(self) -> Any:
+        """The rows of positive weight that are not missing."""
+        return self._per_column("count")
+
+    @property
+    def missing(self) -> Any:
+        """The rows of positive weight that are missing."""
+        return self._per_column("missing")
+
+    @property
+    def total_weight(self) -> Any:
+        """The weight of the rows that are not missing."""
+        return self._per_column("total_weight")
+
+    @property
+    def min(self) -> Any:
+        return self._per_column("min")
+
+    @property
+    def max(self) -> Any:
+        return self._per_column("max")
+
+    def __repr__(self) -> str:
+        state = self._state
+        return (
+            f"<Sketch epsilon={state.epsilon:g} columns={len(state.summaries)} rows={state.n_rows}>"
+        )
+
+    @classmethod
+    def _of_summary(cls, epsilon: float, summary: Summary) -> Self:
+        """For other modules: the sketch of one column that was summarized elsewhere."""
+        sketch = cls()
+        sketch._state = State.of_summary(epsilon, summary)
+        return sketch
+
+    @property
+    def _n_columns(self) -> int:
+        """For other modules."""
+        return self._state.schema.n_columns
+
+    def _summaries(self) -> tuple[Summary, ...]:
+        """For other modules: each column's summary of all its rows."""
+        return self._current().folded(self._n_threads).summaries
+
+    def _fold_backlog(self) -> Self:
+        """For other modules: leave no rows waiting, so that only summaries are saved."""
+        with self._lock:
+            self._assign(self._state.without_backlog(self._n_threads))
+        return self
+
+    def _assign(self, state: State) -> None:
+        if state.summaries is not self._state.summaries:
+            self._snapshot = None  # the next one could use none of it
+        self._state = state
+
+    def _current(self) -> Snapshot:
+        """What queries read. They never change what is saved."""
+        state, snapshot = self._state, self._snapshot
+        if snapshot is None or snapshot.state is not state:
+            snapshot = self._snapshot = Snapshot(state, snapshot)
+        return snapshot
+
+    def _per_column(self, name: str) -> Any:
+        snapshot = self._current()
+        return _shaped(snapshot.per_column(name, self._n_threads), (), snapshot.state.schema)
+
+    def _export(self) -> Record:
+        return self._state.export()
+
+    @classmethod
+    def _restore(cls, record: Record) -> Self:
+        sketch = cls()
+        sketch._state = State.restore(record)
+        return sketch
+
+
+def _in_order(table: Table, schema: Schema) -> Table:
+    positions = schema.positions_in(table.schema)
+    if positions is None:
+        return table
+    assert isinstance(table, DenseTable)  # only a frame has names
+    columns = [table.source[position] for position in positions]
+    return DenseTable(schema, table.n_rows, columns)
+
+
+def _as_questions(array: NDArray[Any], width: int) -> DenseTable:
+    return DenseTable(Schema(width), array.size // width, array.reshape(-1, width))
+
+
+def _shaped(answers: NDArray[Any], shape: Sequence[int], schema: Schema) -> Any:
+    """Give the answers this shape, and then an axis of columns unless the input was 1-D."""
+    return answers.reshape(shape if schema.is_vector else (*shape, schema.n_columns))[()]

@@ -1,0 +1,1 @@
+"""TensorFlow's quantile accumulator: stamps, the registry, messages and operands."""

@@ -1,0 +1,82 @@
+"""The process-wide registry of accumulators, and the handles that reach them."""
+
+from ogive._base.errors import InvalidArgumentError, NotFoundError
+from ogive._kernels.stream import Stream
+from ogive._tensorflow.operands import as_text
+
+# Each access is one dictionary operation, which is atomic. Private handles have their own.
+_named: dict[tuple[str, str], Stream] = {}
+
+
+class ResourceHandle:
+    """Reaches the accumulator under `(container, shared_name)`, whether or not it exists yet.
+
+    With an empty `shared_name`, the accumulator is private to this handle, and freed with it.
+    """
+
+    def __init__(self, container: str | None, shared_name: str | None) -> None:
+        self._key = _text(container, "container"), _text(shared_name, "shared_name")
+        self._private: dict[tuple[str, str], Stream] = {}
+
+    @property
+    def container(self) -> str:
+        return self._key[0]
+
+    @property
+    def shared_name(self) -> str:
+        return self._key[1]
+
+    def destroy(self) -> None:
+        """Remove the accumulator, if there is one, for every handle with this key."""
+        self._streams().pop(self._key, None)
+
+    def __repr__(self) -> str:
+        return f"ResourceHandle(container={self.container!r}, shared_name={self.shared_name!r})"
+
+    def __copy__(self) -> "ResourceHandle":
+        return self
+
+    def __deepcopy__(self, memo: object) -> "ResourceHandle":
+        return self
+
+    def __getstate__(self) -> dict[str, object]:
+        if not self.shared_name:
+            raise TypeError("a private handle cannot be pickled; pickle a QuantileAccumulator")
+        return vars(self)
+
+    def _streams(self) -> dict[tuple[str, str], Stream]:
+        return _named if self.shared_name else self._private
+
+
+def _text(value: object, argument: str) -> str:
+    return "" if value is None else as_text(value, argument)
+
+
+def _checked(handle: object) -> ResourceHandle:
+    if not isinstance(handle, ResourceHandle):
+        raise InvalidArgumentError(f"expected a resource handle, not {type(handle).__name__}")
+    return handle
+
+
+def create(handle: ResourceHandle, stream: Stream) -> Stream:
+    """Put `stream` under the handle's key unless one is there. Return the one that is."""
+    return _checked(handle)._streams().setdefault(handle._key, stream)
+
+
+def exists(handle: ResourceHandle) -> bool:
+    return _checked(handle)._key in handle._streams()
+
+
+def look_up(handle: ResourceHandle) -> Stream:
+    stream = _checked(handle)._streams().get(handle._key)
+    if stream is None:
+        raise NotFoundError(f"{handle} has no accumulator: it was never created, or was destroyed")
+    return stream
+
+
+def reset(container: str = "") -> None:
+    """Destroy every named accumulator in `container`."""
+    container = _text(container, "container")
+    for key in _named.copy():
+        if key[0] == container:
+            _named.pop(key, None)
