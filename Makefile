@@ -44,7 +44,7 @@ test-tensorflow: $(VENV)/.built $(VENV)/.test
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH="$(abspath $(BIN)):$$PATH" cython-lint pyx/*.pyx pyx/*.pxd
+	PATH="$(abspath $(BIN)):$$PATH" cython-lint pyx/*/*.pyx pyx/*/*.pxd
 	$(BIN)/mypy src
 
 bench: $(VENV)/.built $(VENV)/.bench
@@ -64,14 +64,15 @@ packaging:
 	tests/packaging.sh $(foreach minor,11 12 13,python3.$(minor):gcc python3.$(minor):clang)
 
 clean:
-	rm -rf $(VENV) $(OLDEST) build dist src/*.egg-info src/ogive/_kernels/*.so
+	rm -rf $(VENV) $(OLDEST) build dist src/*.egg-info src/ogive/_kernels/*.so \
+		src/ogive/_kernels/*/*.so
 
 $(VENV)/.created:
 	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) "pip>=25.1"
 	touch $@
 
-$(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(wildcard pyx/*)
+$(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(wildcard pyx/*/*)
 	@echo "Compiling the kernels; this takes a minute or two."
 	$(INSTALL) --editable .
 	touch $@
@@ -90,7 +91,7 @@ $(OLDEST)/.created: pyproject.toml
 	touch $@
 
 # Built in a copy, so that neither Cython takes the other's output for its own.
-$(OLDEST)/.built: $(OLDEST)/.created setup.py $(wildcard pyx/*)
+$(OLDEST)/.built: $(OLDEST)/.created setup.py $(wildcard pyx/*/*)
 	rm -rf $(OLDEST)/project
 	mkdir $(OLDEST)/project
 	cp -R LICENSE README.md pyproject.toml setup.py pyx src $(OLDEST)/project

@@ -1,4 +1,4 @@
-"""Compile each pyx/NAME.pyx into the module ogive._kernels.NAME."""
+"""Compile each pyx/FOLDER/NAME.pyx into the module ogive._kernels.FOLDER.NAME."""
 
 import os
 import shutil
@@ -17,19 +17,19 @@ FLAGS = ["-ffp-contract=off", "-fno-math-errno", *(["-O1", "-g1"] if CHECKED els
 
 # Cython finds a .pxd by its dotted name, so it needs a copy in a folder of that shape.
 declarations = GENERATED.joinpath("include", *PACKAGE.split("."))
-declarations.mkdir(parents=True, exist_ok=True)
-for path in SOURCES.glob("*.pxd"):
-    shutil.copy2(path, declarations)
+for path in SOURCES.glob("*/*.pxd"):
+    (declarations / path.parent.name).mkdir(parents=True, exist_ok=True)
+    shutil.copy2(path, declarations / path.parent.name)
 
 extensions = [
     Extension(
-        f"{PACKAGE}.{path.stem}",
+        f"{PACKAGE}.{path.parent.name}.{path.stem}",
         [str(path)],
         include_dirs=[str(SOURCES)],
-        depends=sorted(map(str, SOURCES.glob("*.h"))),
+        depends=sorted(map(str, SOURCES.glob("*/*.h"))),
         extra_compile_args=FLAGS,
     )
-    for path in sorted(SOURCES.glob("*.pyx"))
+    for path in sorted(SOURCES.glob("*/*.pyx"))
 ]
 # One copy of Cython's memoryview code for all modules halves the build and the wheel.
 runtime = Extension(f"{PACKAGE}._runtime", ["_runtime.c"], extra_compile_args=["-g0"])

@@ -21,7 +21,7 @@ from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
 from sklearn.ensemble._hist_gradient_boosting.histogram import HistogramBuilder
 
 import ogive
-from ogive._kernels import simd
+from ogive._kernels.base import simd
 
 X, WEIGHTS = make_table(), make_weights()
 THREADS = len(os.sched_getaffinity(0))

@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from ogive._kernels import simd
+from ogive._kernels.base import simd
 
 # A shell starts background jobs with Ctrl-C ignored, which the tests that press it would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -4,7 +4,7 @@ from truth import assert_certified
 
 import ogive
 from ogive import Sketch
-from ogive._kernels import simd
+from ogive._kernels.base import simd
 
 ROWS = 150_000
 

@@ -13,9 +13,9 @@ import ogive
 from ogive import Sketch
 from ogive._base import threads
 from ogive._compute import dispatch
-from ogive._kernels import queries
-from ogive._kernels.edges import choose_edges
-from ogive._kernels.summary import Summary
+from ogive._kernels.sketch import queries
+from ogive._kernels.sketch.edges import choose_edges
+from ogive._kernels.sketch.summary import Summary
 from ogive._sketch import snapshot
 
 GRID = np.linspace(0, 1, 41)

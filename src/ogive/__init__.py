@@ -6,7 +6,7 @@ from ogive._binning.bins import Bins
 from ogive._binning.histogram import Histogram
 from ogive._boosting import Booster
 from ogive._format.persistent import from_bytes, load
-from ogive._kernels.simd import kernel_tier
+from ogive._kernels.base.simd import kernel_tier
 from ogive._sketch.sketch import Sketch
 from ogive._tensorflow.accumulator import QuantileAccumulator
 from ogive._tensorflow.registry import reset

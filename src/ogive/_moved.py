@@ -10,6 +10,7 @@ _MOVED = {
     "_checkpoint": "_format.persistent",
     "_errors": "_base.errors",
     "_histogram": "_binning.histogram",
+    "_kernels.simd": "_kernels.base.simd",
     "_registry": "_tensorflow.registry",
     "_rounds": "_tensorflow.stamps",
 }

@@ -17,7 +17,8 @@ from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
 from ogive._boosting.splitter import Splitter, on_one_machine
 from ogive._input import as_table
-from ogive._kernels import objectives, simd
+from ogive._kernels.base import simd
+from ogive._kernels.trees import objectives
 
 
 def brute_force_tree(X, edges, pairs, rows, depth, l1, l2, least):

@@ -11,7 +11,7 @@
 #define OGIVE_X86
 #define OGIVE_TARGET_AVX512
 #define OGIVE_INLINE static inline
-#include "search_avx512.h"
+#include "base/search_avx512.h"
 
 enum { VALUES = 528 };
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ogive._base.files import StrPath
 from ogive._binning.bins import Bins
 from ogive._input import Table
-from ogive._kernels.partition import BLOCK_ROWS
+from ogive._kernels.trees.partition import BLOCK_ROWS
 
 _PADDING = 64  # a power of two would put every column in the same cache sets
 

@@ -11,7 +11,7 @@ from ogive._boosting.batches import read_floats, row_ranges
 from ogive._boosting.losses import LARGEST_TERM
 from ogive._boosting.settings import MAX_DEPTH
 from ogive._input import Table
-from ogive._kernels.forest import add_trees
+from ogive._kernels.trees.forest import add_trees
 
 STEP = np.dtype([("threshold", "f8"), ("input", "i4"), ("left", "i4")], align=True)
 _TASK_STEPS = 2**24  # bounds the wait for Ctrl-C

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._kernels.objectives import Formula, logarithm
+from ogive._kernels.trees.objectives import Formula, logarithm
 
 Vector = NDArray[np.float64]
 

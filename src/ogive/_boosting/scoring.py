@@ -4,7 +4,7 @@ import numpy as np
 
 from ogive._base import threads
 from ogive._boosting.losses import PART_ROWS, Loss, Vector, total_weight
-from ogive._kernels.objectives import differentiate, normalize
+from ogive._kernels.trees.objectives import differentiate, normalize
 
 
 class ScoredRows:

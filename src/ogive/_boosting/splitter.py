@@ -21,8 +21,8 @@ from ogive._boosting.losses import Vector, too_large
 from ogive._boosting.pool import HistogramPool, Histograms
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
-from ogive._kernels.partition import BLOCK_ROWS, SWEEP_COLUMNS, Partition
-from ogive._kernels.splits import search, subtract
+from ogive._kernels.trees.partition import BLOCK_ROWS, SWEEP_COLUMNS, Partition
+from ogive._kernels.trees.splits import search, subtract
 
 SPLIT = np.dtype(
     [(name, "f8") for name in ("gain", "gradient", "hessian")]

@@ -27,7 +27,7 @@ from ogive._input import (
 )
 from ogive._input.devices import gpu_of
 from ogive._input.numbers import cast
-from ogive._kernels.summary import Summary
+from ogive._kernels.sketch.summary import Summary
 
 _SHRINK = 2.0**-64  # no sum of values scaled by this overflows
 

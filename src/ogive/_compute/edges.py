@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._kernels.bucketize import make_guide
-from ogive._kernels.search import Guide
+from ogive._kernels.base.search import Guide
+from ogive._kernels.binning.bucketize import make_guide
 
 
 class Edges:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._input.arguments import as_vector
 from ogive._input.numbers import as_doubles
-from ogive._kernels.weights import scan_weights
+from ogive._kernels.base.weights import scan_weights
 
 _SCAN_ROWS = 2**18
 

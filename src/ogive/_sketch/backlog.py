@@ -17,7 +17,7 @@ from ogive._input import (
     as_weights,
     widen_alike,
 )
-from ogive._kernels.weights import scan_weights
+from ogive._kernels.base.weights import scan_weights
 
 # The backlog is saved with the state, so this bounds a checkpoint as well.
 _BYTES_PER_COLUMN = 160_000

@@ -13,8 +13,8 @@ from ogive._compute import dispatch
 from ogive._format.persistent import Persistent, Record
 from ogive._input import Absent, DenseTable, Schema, Table, as_numbers, as_table, is_frame
 from ogive._input.schema import in_column_order
-from ogive._kernels.edges import choose_edges
-from ogive._kernels.summary import Summary
+from ogive._kernels.sketch.edges import choose_edges
+from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.backlog import WeightedRows
 from ogive._sketch.snapshot import Snapshot
 from ogive._sketch.state import State, check_epsilon

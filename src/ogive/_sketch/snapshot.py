@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 
 from ogive._base import threads
 from ogive._input import DenseTable
-from ogive._kernels import queries
-from ogive._kernels.refine import summarize_rows
-from ogive._kernels.summary import Summary
+from ogive._kernels.sketch import queries
+from ogive._kernels.sketch.refine import summarize_rows
+from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.state import NO_DATA, State, fold_all
 
 _RATIO = 16  # of one round number to the next

@@ -12,7 +12,7 @@ from ogive._compute import dispatch
 from ogive._format.persistent import Record
 from ogive._input import Schema, Weights
 from ogive._input.schema import make_schema
-from ogive._kernels.summary import Summary
+from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.backlog import EMPTY, Backlog, WeightedRows, capacity_for
 
 NO_DATA = Summary()

@@ -8,8 +8,8 @@ from ogive._base.errors import InvalidArgumentError
 from ogive._base.files import StrPath
 from ogive._base.limits import MAX_COUNT, check_integer
 from ogive._format.persistent import Persistent, Record, load
-from ogive._kernels.stream import Stream, add_summaries
-from ogive._kernels.summary import Summary
+from ogive._kernels.sketch.summary import Summary
+from ogive._kernels.tensorflow.stream import Stream, add_summaries
 from ogive._tensorflow import registry, stamps
 from ogive._tensorflow.features import Values, as_feature, as_sorted
 from ogive._tensorflow.messages import check_float32, decode_summary

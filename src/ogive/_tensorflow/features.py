@@ -21,8 +21,8 @@ from ogive._input import (
     to_host,
     using_gpu_of,
 )
-from ogive._kernels.stream import check_total_weight
-from ogive._kernels.summary import Summary
+from ogive._kernels.sketch.summary import Summary
+from ogive._kernels.tensorflow.stream import check_total_weight
 from ogive._tensorflow.operands import as_integers, refusing, together
 
 Values = NDArray[np.float32]

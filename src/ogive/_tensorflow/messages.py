@@ -9,9 +9,9 @@ import numpy as np
 
 from ogive._base.errors import InvalidArgumentError
 from ogive._format.persistent import from_bytes
-from ogive._kernels.entries import from_entries, to_entries
-from ogive._kernels.stream import check_totals
-from ogive._kernels.summary import Summary
+from ogive._kernels.sketch.summary import Summary
+from ogive._kernels.tensorflow.entries import from_entries, to_entries
+from ogive._kernels.tensorflow.stream import check_totals
 from ogive._sketch.sketch import Sketch
 from ogive._sketch.state import NO_DATA
 from ogive._tensorflow.protos import Field, define, parse

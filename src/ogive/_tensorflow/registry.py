@@ -1,7 +1,7 @@
 """The process-wide registry of accumulators, and the handles that reach them."""
 
 from ogive._base.errors import InvalidArgumentError, NotFoundError
-from ogive._kernels.stream import Stream
+from ogive._kernels.tensorflow.stream import Stream
 from ogive._tensorflow.operands import as_text
 
 # Each access is one dictionary operation, which is atomic. Private handles have their own.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ogive._kernels.stream import add_summaries
+from ogive._kernels.tensorflow.stream import add_summaries
 from ogive._tensorflow import registry, stamps
 from ogive._tensorflow.features import Values, as_lists
 from ogive._tensorflow.messages import decode_summary

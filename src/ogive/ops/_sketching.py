@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ogive._base.errors import InvalidArgumentError
 from ogive._base.limits import MAX_COUNT
-from ogive._kernels.buckets import boundary_rule
+from ogive._kernels.tensorflow.buckets import boundary_rule
 from ogive._sketch.state import NO_DATA
 from ogive._tensorflow.features import (
     Features,

@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ogive._base import threads
-from ogive._compute.cpu.sparse import slabs
+from ogive._compute.cpu.sparse import sparse_row_ranges
 from ogive._compute.edges import Edges
 from ogive._input import DenseTable, Rounding, SparseTable, Table
-from ogive._kernels import bucketize as kernel
-from ogive._kernels.sparse import group_by_column
+from ogive._kernels.base.sparse import group_by_column
+from ogive._kernels.binning import bucketize as kernel
 
 _TASK_VALUES = 2**20
 _TASK_COLUMNS = 64
@@ -32,7 +32,7 @@ def bucketize(
     out = np.empty((table.n_rows, table.schema.n_columns), dtype, order="F")
     n_threads = threads.thread_count(n_threads, out.size // 2)
     if isinstance(table, SparseTable):
-        for rows in slabs(table):
+        for rows in sparse_row_ranges(table):
             _bucketize_sparse(edges, table, rows, out[rows], missing, n_threads, rounding)
     else:
         _bucketize_dense(edges, table, out, missing, n_threads, rounding)

@@ -11,8 +11,8 @@ from ogive._base import threads
 from ogive._compute.cpu.moments import contiguous_floats
 from ogive._compute.edges import Edges
 from ogive._compute.moments import Distribution
-from ogive._kernels.bucket_counts import count_buckets, narrow_buckets, sum_by_node
-from ogive._kernels.moments import add_in_order
+from ogive._kernels.tensorflow.bucket_counts import count_buckets, narrow_buckets, sum_by_node
+from ogive._kernels.tensorflow.moments import add_in_order
 
 _TASK_VALUES = 2**19
 _FEWEST_GROUPED_COLUMNS = 9

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._compute.sums import Sums, check_finite, check_range
 from ogive._input import as_floats, widen_alike
-from ogive._kernels.histogram import accumulate
+from ogive._kernels.binning.histogram import accumulate
 
 _BLOCK_ROWS = 2**22  # bounds the copies of converted input, and the wait for Ctrl-C
 _TASK_COLUMNS = 4

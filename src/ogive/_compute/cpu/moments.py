@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._compute.moments import Moments, combine
 from ogive._input import Floats, as_floats
-from ogive._kernels.moments import RECORD_LENGTH, STRIP_LENGTH, describe_strips
+from ogive._kernels.tensorflow.moments import RECORD_LENGTH, STRIP_LENGTH, describe_strips
 
 _TASK_STRIPS = 128
 

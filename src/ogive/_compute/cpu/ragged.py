@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._kernels.ragged import count_rows, index_rows
+from ogive._kernels.tensorflow.ragged import count_rows, index_rows
 
 _TASK_VALUES = 2**17
 

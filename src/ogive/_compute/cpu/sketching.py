@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._compute.cpu.sparse import slabs
+from ogive._compute.cpu.sparse import sparse_row_ranges
 from ogive._input import DenseTable, Floats, SparseTable, Table, Weights
-from ogive._kernels.fold import Fold
-from ogive._kernels.sparse import group_by_column, weigh_entries
-from ogive._kernels.summary import Summary
-from ogive._kernels.transpose import transpose
-from ogive._kernels.weights import scan_weights
+from ogive._kernels.base.sparse import group_by_column, weigh_entries
+from ogive._kernels.base.transpose import transpose
+from ogive._kernels.base.weights import scan_weights
+from ogive._kernels.sketch.fold import Fold
+from ogive._kernels.sketch.summary import Summary
 
 _PART_ROWS = 80 * 1024
 _MOST_PART_ROWS = 2**22
@@ -38,7 +38,7 @@ def fold_table(
     """Return new summaries that also hold the table's rows."""
     folder = _Folder(summaries, epsilon, n_threads)
     if isinstance(table, SparseTable):
-        for rows in slabs(table):
+        for rows in sparse_row_ranges(table):
             folder.fold_sparse(table, _Block.of(rows, weights, table.n_rows, 1))
     else:
         seen = summaries[0].count + summaries[0].missing

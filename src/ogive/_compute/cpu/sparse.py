@@ -6,13 +6,13 @@ import numpy as np
 
 from ogive._input import SparseTable
 
-_SLAB_ENTRIES = 2**20
-_ENTRIES_PER_COLUMN = 1024  # each slab visits every column, which its entries must repay
+_FEWEST_ENTRIES = 2**20
+_ENTRIES_PER_COLUMN = 1024  # each range visits every column, which its entries must repay
 _MOST_ENTRIES = 2**24
 
 
-def slabs(table: SparseTable) -> Iterator[slice]:
-    size = min(max(_SLAB_ENTRIES, _ENTRIES_PER_COLUMN * table.schema.n_columns), _MOST_ENTRIES)
+def sparse_row_ranges(table: SparseTable) -> Iterator[slice]:
+    size = min(max(_FEWEST_ENTRIES, _ENTRIES_PER_COLUMN * table.schema.n_columns), _MOST_ENTRIES)
     start = 0
     while start < table.n_rows:
         stop = int(np.searchsorted(table.row_starts, table.row_starts[start] + size))

@@ -15,8 +15,8 @@ from ogive._compute.gpu.arrays import BLOCK_VALUES, as_floats, read_panel
 from ogive._compute.gpu.tallies import Rows, keep_refused, tally
 from ogive._compute.gpu.trees import round_down
 from ogive._input import DeviceTable, Weights
-from ogive._kernels.refine import Refinement
-from ogive._kernels.summary import Summary
+from ogive._kernels.sketch.refine import Refinement
+from ogive._kernels.sketch.summary import Summary
 
 _GROUP_COLUMNS = 128
 _FIRST_ROWS = 2**16

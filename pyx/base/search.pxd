@@ -1,0 +1,29 @@
+from libc.stdint cimport int32_t
+
+from ogive._kernels.base.common cimport Scratch
+
+cdef extern from "base/search.h" nogil:
+    ctypedef struct Map "ogive_map":
+        double center
+        double scale
+        int32_t shift
+        int32_t offset
+        int32_t last
+
+cdef enum:
+    STRIP = 512  # the most values in one call of `locate`: its work stays in the first-level cache
+
+
+cdef class Guide:
+    cdef Map map
+    cdef Scratch edges, cells, counts
+    cdef char* first_cell
+    cdef float[256] tree
+    cdef Py_ssize_t n_edges
+    cdef int32_t first_step
+    cdef bint wide
+
+    cdef int build(self, const double* edges, Py_ssize_t stride, Py_ssize_t n_edges,
+                   bint wide) except -1 nogil
+    cdef void locate(self, const void* values, Py_ssize_t count, int32_t bonus, int32_t missing,
+                     int32_t* out) noexcept nogil

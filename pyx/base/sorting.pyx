@@ -1,0 +1,63 @@
+"""A stable sort, so that equal values add their weights in the same order everywhere."""
+from libc.stdint cimport uint64_t
+from libc.string cimport memset
+
+from ogive._kernels.base.interrupts cimport heed_after
+
+cdef enum:
+    FEW = 48  # up to here, insertion beats counting
+
+
+cdef Entry* sort_entries(Entry* entries, Entry* spare, Py_ssize_t count) noexcept nogil:
+    """Sort by key, with `spare` as room for as many again. Return whichever holds the result."""
+    return sort(entries, spare, count, False)
+
+
+cdef Entry* sort_interruptibly(Entry* entries, Entry* spare, Py_ssize_t count) except NULL nogil:
+    """As `sort_entries`, for a caller that can pass on Ctrl-C."""
+    return sort(entries, spare, count, True)
+
+
+cdef Entry* sort(Entry* entries, Entry* spare, Py_ssize_t count,
+                 bint interruptible) except? NULL nogil:
+    cdef Py_ssize_t i, total
+    cdef Py_ssize_t[256] starts
+    cdef uint64_t differing = 0
+    cdef bint falls = False
+    cdef int shift = 0, digit
+    if count <= FEW:
+        insertion_sort(entries, count)
+        return entries
+    for i in range(1, count):
+        differing |= entries[i].key ^ entries[0].key
+        falls |= entries[i].key < entries[i - 1].key
+    while falls and shift < 64 and differing >> shift:
+        while not (differing >> shift) & 1:
+            shift += 1
+        if interruptible:
+            heed_after(count)
+        memset(starts, 0, sizeof(starts))
+        for i in range(count):
+            starts[(entries[i].key >> shift) & 255] += 1
+        total = 0
+        for digit in range(256):
+            starts[digit], total = total, total + starts[digit]
+        for i in range(count):
+            digit = (entries[i].key >> shift) & 255
+            spare[starts[digit]] = entries[i]
+            starts[digit] += 1
+        entries, spare = spare, entries
+        shift += 8
+    return entries
+
+
+cdef void insertion_sort(Entry* entries, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, place
+    cdef Entry entry
+    for i in range(1, count):
+        entry = entries[i]
+        place = i
+        while place and entries[place - 1].key > entry.key:
+            entries[place] = entries[place - 1]
+            place -= 1
+        entries[place] = entry

@@ -1,0 +1,104 @@
+"""Turns values into bin codes, a cache-sized tile at a time."""
+from cpython.ref cimport PyObject
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.stdlib cimport free
+
+from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.search cimport Guide
+from ogive._kernels.base.simd cimport AVX2, current_tier
+from ogive._kernels.base.transpose cimport Panel, copy_columns, cut_panel, prefetch_rows, view_panel
+
+ctypedef fused result:
+    uint8_t
+    uint16_t
+    int32_t
+    float
+
+cdef extern from "binning/narrow.h" nogil:
+    void ogive_narrow_avx2(const int32_t* codes, Py_ssize_t count, uint8_t* out)
+
+cdef enum:
+    PIECE = 256  # values searched between two rounds of prefetching; at most a guide's strip
+    TILE_ROWS = 2048
+    TILE_COLUMNS = 32
+    TILE_STRIDE = TILE_ROWS + 16  # a power of two would put every column in the same cache sets
+
+
+def make_guide(const double[::1] edges, bint wide):
+    """Index non-decreasing edges without NaN, for float64 (`wide`) or float32 values."""
+    cdef Guide guide = Guide()
+    cdef const double* first = &edges[0] if edges.shape[0] else NULL
+    with nogil:
+        guide.build(first, 1, edges.shape[0], wide)
+    return guide
+
+
+def bucketize(list guides, table, result[:, :] out, int32_t missing):
+    """Set out[row, column] to the number of that column's edges that are < table[row, column].
+
+    NaN gets `missing`, or NaN if `out` is float32. Column-major `out` is the fastest.
+    """
+    cdef Panel panel = view_panel(table), tile, coming
+    if table.shape != (out.shape[0], out.shape[1]) or len(guides) != panel.n_columns:
+        raise ValueError("the guides, the table and out differ in shape")
+    cdef Guide guide
+    for guide in guides:
+        if guide is None or guide.wide != panel.wide:
+            raise ValueError("a guide was made for another dtype")
+
+    cdef Py_ssize_t size = 8 if panel.wide else 4
+    cdef Py_ssize_t first, band, k, width, stride
+    cdef (PyObject*)[TILE_COLUMNS] group
+    cdef const char* columns
+    cdef char* copy = <char*>allocate(min(panel.n_columns, TILE_COLUMNS) * TILE_STRIDE * size)
+    try:
+        for first in range(0, panel.n_columns, TILE_COLUMNS):
+            width = min(panel.n_columns - first, TILE_COLUMNS)
+            for k in range(width):
+                group[k] = <PyObject*>guides[first + k]
+            with nogil:
+                for band in range((panel.n_rows + TILE_ROWS - 1) // TILE_ROWS):
+                    tile = cut_panel(panel, band * TILE_ROWS, TILE_ROWS, first, width)
+                    columns, stride = tile.data, tile.column_stride
+                    if tile.row_stride != 1:
+                        copy_columns(tile, copy, TILE_STRIDE)
+                        columns, stride = copy, TILE_STRIDE
+                    coming = cut_panel(panel, (band + 1) * TILE_ROWS, TILE_ROWS, first, width)
+                    for k in range(width):
+                        encode(<Guide>group[k], columns + k * stride * size, tile.n_rows, missing,
+                               &out[band * TILE_ROWS, first + k],
+                               out.strides[0] // <Py_ssize_t>sizeof(result), &coming)
+    finally:
+        free(copy)
+
+
+cdef inline void encode(Guide guide, const char* values, Py_ssize_t count, int32_t missing,
+                        result* out, Py_ssize_t stride, Panel* coming) noexcept nogil:
+    """Search one column of a tile, while this column's share of the next tile is fetched."""
+    cdef int32_t[PIECE] found
+    cdef Py_ssize_t i, length, done, n_fetched = (PIECE - 1) // coming.n_columns + 1
+    while count:
+        length = min(count, <Py_ssize_t>PIECE)
+        if coming.n_rows >= n_fetched and coming.column_stride == 1 and coming.n_columns >= 4:
+            prefetch_rows(coming, 0, n_fetched)
+            coming.data += n_fetched * coming.row_stride * (8 if coming.wide else 4)
+            coming.n_rows -= n_fetched
+        guide.locate(values, length, 0, missing, found)
+        if result is float:
+            for i in range(length):
+                out[i * stride] = NAN if found[i] == missing else <float>found[i]
+        elif stride == 1:
+            done = 0
+            if result is uint8_t:
+                if current_tier() >= AVX2:
+                    done = length & ~31
+                    ogive_narrow_avx2(found, done, out)
+            for i in range(done, length):
+                out[i] = <result>found[i]
+        else:
+            for i in range(length):
+                out[i * stride] = <result>found[i]
+        values += length * (8 if guide.wide else 4)
+        out += length * stride
+        count -= length

@@ -1,0 +1,22 @@
+from libc.stdint cimport int64_t, uint8_t
+
+from ogive._kernels.base.common cimport Scratch
+from ogive._kernels.base.sorting cimport Entry
+from ogive._kernels.sketch.summary cimport Excess, Pivot, Summary
+
+
+cdef class Refinement:
+    cdef Summary origin
+    cdef const Pivot* pivots
+    cdef readonly Py_ssize_t size
+    cdef Scratch current, spare, entries, arrivals
+    cdef double epsilon
+    cdef Excess excess
+    cdef bint gapless, split
+
+    cdef Py_ssize_t absorb_tallies(self, const double* tallies, uint8_t* refused) except -1 nogil
+    cdef Entry* make_entries(self, Py_ssize_t count) except NULL nogil
+    cdef int insert_entries(self, Py_ssize_t count) except -1 nogil
+    cdef Pivot* writable(self) except NULL nogil
+    cpdef start(self, Summary summary, double epsilon)
+    cpdef Summary finish(self, int64_t count, int64_t missing)

@@ -1,0 +1,190 @@
+"""A summary taking in one block of rows, whoever tallies them: the CPU or a GPU.
+
+The caller repeats three steps. It tallies the rows on the pivots; `absorb` takes the tallies that
+fit the budget and refuses the gaps that do not; the caller inserts a sample of the refused rows as
+pivots of no weight, and goes on with those rows alone. When few are left, it inserts them all,
+with their weights. Most rows are therefore never sorted, whatever their order.
+
+With m pivots, tallies have 2m + 2 slots: the gap before each pivot, the gap after the last, the
+weight on each pivot, and the missing values.
+"""
+cimport cython
+from libc.stdint cimport int64_t, uint8_t
+from libc.stdlib cimport free
+from libc.string cimport memset
+
+from ogive._kernels.base.common cimport Scratch, reserve
+from ogive._kernels.base.interrupts cimport heed_after
+from ogive._kernels.base.sorting cimport Entry, key_of, sort_interruptibly, value_of
+from ogive._kernels.sketch.summary cimport (
+    Pivot, Scale, Summary, budget_for, clear, copy_pivots, exact_capacity, excess_of, gap_before,
+    prune, read_scale, set_apart, unite,
+)
+
+import numpy as np
+
+# A gap is split once it has spent this share of the budget that doubt has left.
+cdef double SPLIT_SHARE = 0.4
+# Samples for each budget's worth of refused weight: about three for each pivot that pruning keeps.
+cdef double SAMPLES_PER_BUDGET = 12
+
+
+@cython.final
+cdef class Refinement:
+    """Reusable, by one thread at a time. The summary it starts from is left unchanged."""
+
+    def __dealloc__(self):
+        free(self.current.data)
+        free(self.spare.data)
+        free(self.entries.data)
+        free(self.arrivals.data)
+
+    cpdef start(self, Summary summary, double epsilon):
+        self.origin = summary
+        self.pivots, self.size = summary.pivots, summary.size
+        self.epsilon = epsilon
+        self.excess = excess_of(summary.measures, epsilon)
+        self.gapless = summary.measures.widest == 0
+        self.split = False
+
+    cpdef Summary finish(self, int64_t count, int64_t missing):
+        """Prune, and return the new summary, with these many more rows counted and missing."""
+        cdef Summary summary = Summary()
+        cdef Pivot* pivots
+        summary.count = self.origin.count + count
+        summary.missing = self.origin.missing + missing
+        with nogil:
+            pivots = self.writable()
+            self.size = prune(pivots, self.size, self.epsilon, self.excess, self.origin)
+            summary.fill(pivots, self.size)
+        return summary
+
+    def values(self):
+        """Return the pivots' values as they now stand."""
+        array = np.empty(self.size)
+        cdef double[::1] values = array
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            values[i] = self.pivots[i].value
+        return array
+
+    def absorb(self, const double[::1] tallies):
+        """Return which slots are refused, as uint8, and how many of their rows to sample."""
+        if tallies.shape[0] != 2 * self.size + 2:
+            raise ValueError("the tallies do not match the pivots")
+        array = np.empty(tallies.shape[0], np.uint8)
+        cdef uint8_t[::1] refused = array
+        return array, self.absorb_tallies(&tallies[0], &refused[0])
+
+    def insert(self, const double[::1] values, const double[::1] weights=None):
+        """Add values, not NaN, as pivots. Without weights, the next tallies must supply them."""
+        cdef Py_ssize_t i, count = values.shape[0]
+        cdef bint weighted = weights is not None
+        cdef Entry* entries
+        if weighted and weights.shape[0] != count:
+            raise ValueError("values and weights differ in length")
+        with nogil:
+            entries = self.make_entries(count)
+            for i in range(count):
+                entries[i] = Entry(key_of(values[i]), weights[i] if weighted else 0)
+            self.insert_entries(count)
+
+    cdef Pivot* writable(self) except NULL nogil:
+        cdef Pivot* pivots = <Pivot*>self.current.data
+        if pivots == NULL or self.pivots != pivots:
+            pivots = <Pivot*>reserve(&self.current, self.size * sizeof(Pivot))
+            copy_pivots(pivots, self.pivots, self.size)
+            self.pivots = pivots
+        return pivots
+
+    cdef Py_ssize_t absorb_tallies(self, const double* tallies, uint8_t* refused) except -1 nogil:
+        cdef Pivot* pivots = self.writable()
+        cdef Py_ssize_t i, size = self.size, n_refused = 0
+        cdef const double* on_pivots = tallies + size + 1
+        cdef double capacity = exact_capacity(self.epsilon)
+        cdef bint exact = self.gapless and size <= capacity
+
+        # A gap's whole tally might be one heavy value. Assuming it is gives a budget that later
+        # rounds can only raise, so a gap accepted now stays within it.
+        cdef Scale scale
+        cdef double rest
+        clear(&scale)
+        rest = set_apart(&scale, tallies[size])
+        for i in range(size):
+            pivots[i].weight += on_pivots[i]
+            rest += pivots[i].between + set_apart(&scale, pivots[i].weight) + set_apart(
+                &scale, tallies[i])
+        cdef double budget = budget_for(read_scale(&scale, rest, 0), self.epsilon, self.excess)
+
+        heed_after(size)
+        cdef double gap, doubt, samples = 0
+        memset(refused, 0, 2 * size + 2)
+        for i in range(size + 1):
+            gap = gap_before(pivots + i) if i < size else 0
+            if 0 < i < size and not exact:
+                # Every part of a split gap starts as wide as the whole was.
+                doubt = gap if self.split else min(pivots[i - 1].doubt, pivots[i].doubt)
+                if gap + tallies[i] <= doubt + SPLIT_SHARE * (budget - doubt):
+                    pivots[i].between += tallies[i]
+                    continue
+            if tallies[i] > 0:
+                refused[i] = True
+                n_refused += 1
+                samples += SAMPLES_PER_BUDGET * (tallies[i] / max(budget - gap, 0.0))
+        self.gapless = exact
+        if not n_refused:
+            return 0
+        return <Py_ssize_t>min(samples, 3 * capacity, 1e15) + 3 * n_refused
+
+    cdef Entry* make_entries(self, Py_ssize_t count) except NULL nogil:
+        """Return room for the entries that `insert_entries` will take."""
+        return <Entry*>reserve(&self.entries, 2 * count * sizeof(Entry))
+
+    cdef int insert_entries(self, Py_ssize_t count) except -1 nogil:
+        cdef Entry* entries = <Entry*>self.entries.data
+        cdef Pivot* arrivals = <Pivot*>reserve(&self.arrivals, count * sizeof(Pivot))
+        cdef Py_ssize_t i, distinct = 0
+        entries = sort_interruptibly(entries, entries + count, count)
+        heed_after(count)
+        for i in range(count):
+            if i and entries[i].key == entries[i - 1].key:
+                arrivals[distinct - 1].weight += entries[i].weight
+            else:
+                arrivals[distinct] = Pivot(value_of(entries[i].key), entries[i].weight, 0, 0)
+                distinct += 1
+
+        heed_after(count)
+        cdef Pivot* both = <Pivot*>reserve(&self.spare, (self.size + distinct) * sizeof(Pivot))
+        cdef Scratch former = self.current
+        self.size = unite(self.pivots, self.size, arrivals, distinct, both)
+        self.pivots = both
+        self.current = self.spare
+        self.spare = former
+        self.split = True
+        return 0
+
+
+def summarize_rows(const double[:, :] values, const double[::1] weights):
+    """Return each column's exact summary. For few rows, since it holds the GIL."""
+    if weights.shape[0] != values.shape[0]:
+        raise ValueError("values and weights differ in length")
+    cdef Refinement refinement = Refinement()
+    cdef Summary summary, empty = Summary()
+    cdef Py_ssize_t row, column, count, counted = 0
+    cdef Entry* entries = refinement.make_entries(values.shape[0])
+    for row in range(values.shape[0]):
+        counted += weights[row] > 0
+    summaries = []
+    for column in range(values.shape[1]):
+        count = 0
+        for row in range(values.shape[0]):
+            if weights[row] > 0 and values[row, column] == values[row, column]:
+                entries[count] = Entry(key_of(values[row, column]), weights[row])
+                count += 1
+        refinement.start(empty, 0)
+        refinement.insert_entries(count)
+        summary = Summary()
+        summary.fill(refinement.pivots, refinement.size)
+        summary.count, summary.missing = count, counted - count
+        summaries.append(summary)
+    return tuple(summaries)

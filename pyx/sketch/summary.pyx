@@ -1,0 +1,255 @@
+"""One column's summary, and its algebra: union and pruning."""
+cimport cython
+from libc.math cimport INFINITY, NAN, fabs, isfinite
+from libc.stdint cimport int64_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.interrupts cimport STRETCH, heed_after
+
+import numpy as np
+
+# Pruning spends this share of the budget that doubt has left, keeping the rest for later rows.
+cdef double PRUNE_SHARE = 0.25
+# The most of one block's weight that pruning puts in a gap, in epsilons. A steady stream puts half.
+cdef double FRESH_SHARE = 1
+
+cdef enum:
+    SHORT = 1024  # fewer pivots are not worth giving up the GIL
+
+
+@cython.final
+cdef class Summary:
+    """Sorted pivots with bounds on their ranks. It never changes, so threads may share it."""
+
+    def __dealloc__(self):
+        free(self.pivots)
+        free(self.middles)
+
+    cdef int fill(self, const Pivot* pivots, Py_ssize_t size) except -1 nogil:
+        self.pivots = <Pivot*>allocate(size * sizeof(Pivot))
+        copy_pivots(self.pivots, pivots, size)
+        self.size = size
+        self.measures = measure(pivots, size)
+        return 0
+
+    cdef int find_middles(self) except -1:
+        if self.middles != NULL:
+            return 0
+        cdef double* middles = <double*>allocate((self.size + 1) * sizeof(double))
+        cdef bint whole
+        try:
+            if self.size < SHORT:
+                whole = write_middles(self.pivots, self.size, middles)
+            else:
+                with nogil:
+                    whole = write_middles(self.pivots, self.size, middles)
+            if self.middles == NULL:  # or another thread was first
+                self.middles, self.whole, middles = middles, whole, NULL
+        finally:
+            free(middles)
+        return 0
+
+    @staticmethod
+    def from_array(const double[:, ::1] rows, int64_t count, int64_t missing):
+        """Check rows of (value, weight, between, doubt) from outside, and make them a summary."""
+        if rows.shape[1] != 4 or count < 0 or missing < 0:
+            raise ValueError("a summary needs four numbers a pivot, and counts of at least 0")
+        cdef Summary summary = Summary()
+        summary.fill(<const Pivot*>&rows[0, 0] if rows.shape[0] else NULL, rows.shape[0])
+        summary.count, summary.missing = count, missing
+        check(summary)
+        return summary
+
+    def to_array(self):
+        """Return float64 rows of (value, weight, between, doubt)."""
+        array = np.empty((self.size, 4))
+        cdef double[:, ::1] rows = array
+        if self.size:
+            copy_pivots(<Pivot*>&rows[0, 0], self.pivots, self.size)
+        return array
+
+    @property
+    def total_weight(self):
+        return self.measures.total
+
+    @property
+    def error_bound(self):
+        return self.measures.widest / self.measures.total / 2 if self.size else 0.0
+
+    @property
+    def min(self):
+        return self.pivots[0].value if self.size else NAN
+
+    @property
+    def max(self):
+        return self.pivots[self.size - 1].value if self.size else NAN
+
+    def merged(self, Summary other not None, double epsilon, bint pruned=True):
+        """Return the summary of both. The caller has checked that the sums cannot overflow."""
+        cdef Summary result = Summary()
+        cdef Pivot* both = <Pivot*>allocate((self.size + other.size) * sizeof(Pivot))
+        cdef Py_ssize_t size
+        cdef Excess ours = excess_of(self.measures, epsilon)
+        cdef Excess theirs = excess_of(other.measures, epsilon)
+        result.count = self.count + other.count
+        result.missing = self.missing + other.missing
+        try:
+            with nogil:
+                size = unite(self.pivots, self.size, other.pivots, other.size, both)
+                if pruned and self.size and other.size:
+                    size = prune(both, size, epsilon, Excess(
+                        ours.over_rest + theirs.over_rest, ours.over_total + theirs.over_total),
+                        None)
+                result.fill(both, size)
+        finally:
+            free(both)
+        return result
+
+
+cdef int check(Summary summary) except -1:
+    cdef const Pivot* pivots = summary.pivots
+    cdef Py_ssize_t i
+    cdef double total = summary.measures.total
+    for i in range(summary.size):
+        if pivots[i].value != pivots[i].value or (i and pivots[i].value <= pivots[i - 1].value):
+            raise ValueError(f"the value of pivot {i} is NaN or out of order")
+        if not (pivots[i].weight >= 0 and pivots[i].between >= 0 and pivots[i].doubt >= 0):
+            raise ValueError(f"pivot {i} has a negative or NaN weight")
+    if not summary.size:
+        return 0
+    if not (isfinite(total) and total > 0 and summary.measures.widest / 2 <= total):
+        raise ValueError("the pivots' weights do not add up to a finite, positive total")
+    if gap_before(pivots) or pivots[summary.size - 1].doubt:
+        raise ValueError("the ranks of the first and last pivots must be exact")
+    return 0
+
+
+cdef int copy_pivots(Pivot* out, const Pivot* pivots, Py_ssize_t size) except -1 nogil:
+    cdef Py_ssize_t count
+    while size:
+        count = min(size, <Py_ssize_t>STRETCH)
+        memcpy(out, pivots, count * sizeof(Pivot))
+        heed_after(count)
+        out, pivots, size = out + count, pivots + count, size - count
+    return 0
+
+
+cdef inline double fraction(double weight) noexcept nogil:
+    """Nothing for a whole number. Adding 2^52 rounds any other that is below it."""
+    return fabs((weight + 2.0 ** 52) - 2.0 ** 52 - weight)
+
+
+cdef int write_middles(const Pivot* pivots, Py_ssize_t size, double* middles) except -1 nogil:
+    """Return whether the weights are whole."""
+    cdef double total = 0, middle = 0, parts = 0
+    cdef Py_ssize_t i
+    middles[0] = 0
+    for i in range(size):
+        total += pivots[i].between + pivots[i].weight
+        middle = max(middle, total + (gap_before(pivots + i + 1) / 2 if i + 1 < size else 0))
+        middles[i + 1] = middle
+        parts += (fraction(pivots[i].weight) + fraction(pivots[i].between)
+                  + fraction(pivots[i].doubt))
+        if not (i + 1) % STRETCH:
+            heed_after(i + 1)
+    i = size
+    while middles[i] > total:
+        middles[i] = total
+        i -= 1
+    return parts == 0 and total < 2.0 ** 48
+
+
+cdef Measures measure(const Pivot* pivots, Py_ssize_t size) noexcept nogil:
+    cdef double rest = 0, widest = 0
+    cdef Py_ssize_t i
+    cdef Scale scale
+    clear(&scale)
+    for i in range(size):
+        rest += pivots[i].between + set_apart(&scale, pivots[i].weight)
+        widest = max(gap_before(pivots + i), widest)
+    return read_scale(&scale, rest, widest)
+
+
+cdef Py_ssize_t unite(const Pivot* left, Py_ssize_t n_left, const Pivot* right,
+                      Py_ssize_t n_right, Pivot* out) except -1 nogil:
+    """Write the pivots of both. One that the other side lacks takes that side's gap as doubt."""
+    cdef Py_ssize_t i = 0, j = 0, size = 0
+    while i < n_left and j < n_right:
+        if left[i].value < right[j].value:
+            out[size] = left[i]
+            out[size].doubt = left[i].doubt + gap_before(right + j)
+            i += 1
+        elif right[j].value < left[i].value:
+            out[size] = right[j]
+            out[size].doubt = right[j].doubt + gap_before(left + i)
+            j += 1
+        else:
+            out[size] = Pivot(left[i].value, left[i].weight + right[j].weight,
+                              left[i].between + right[j].between, left[i].doubt + right[j].doubt)
+            i += 1
+            j += 1
+        size += 1
+        if not size % STRETCH:
+            heed_after(size)
+    if i < n_left:
+        copy_pivots(out + size, left + i, n_left - i)
+    if j < n_right:
+        copy_pivots(out + size, right + j, n_right - j)
+    return size + n_left - i + n_right - j
+
+
+cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, double epsilon, Excess excess,
+                      Summary origin) except -1 nogil:
+    """Drop, in place, the pivots that the budget can spare. Return how many stay.
+
+    `origin` is the summary that a block of rows has turned into these pivots, or None.
+
+    Each split of a gap adds doubt, and doubt leaves less room for every later gap in that place.
+    So two kinds of pivot stay, without which a drifting stream would use up the budget: those where
+    the block was dense, and those of far less doubt than their neighbours.
+    """
+    cdef Measures measures = measure(pivots, size)
+    heed_after(size)
+    if size <= 2 or (measures.widest == 0 and size <= exact_capacity(epsilon)):
+        return size
+    cdef double budget = budget_for(measures, epsilon, excess), most_fresh = INFINITY
+    cdef const Pivot* known = NULL
+    cdef const Pivot* end = NULL
+    if origin is not None and origin.size:
+        known, end = origin.pivots, origin.pivots + origin.size
+        # The floor is for a block so light that its weight is lost in rounding.
+        most_fresh = max(FRESH_SHARE * epsilon * (measures.rest - origin.measures.rest),
+                         1e-9 * budget)
+    arrival(pivots, &known, end)
+    cdef Pivot new = arrival(pivots + 1, &known, end)
+    cdef double between = pivots[1].between, fresh = new.between, doubt = 0, least, joined
+    cdef Py_ssize_t i, kept = 1
+    for i in range(1, size - 1):
+        fresh += new.weight
+        new = arrival(pivots + i + 1, &known, end)
+        fresh += new.between
+        joined = between + (pivots[i].weight + pivots[i + 1].between)
+        least = min(doubt, pivots[i + 1].doubt)
+        if (joined + pivots[i + 1].doubt <= least + PRUNE_SHARE * (budget - least)
+                and fresh <= most_fresh):
+            between = joined
+        else:
+            pivots[kept] = pivots[i]
+            pivots[kept].between = between
+            between, fresh, doubt = pivots[i + 1].between, new.between, pivots[i].doubt
+            kept += 1
+    pivots[kept] = pivots[size - 1]
+    pivots[kept].between = between
+    return kept + 1
+
+
+cdef inline Pivot arrival(const Pivot* pivot, const Pivot** known, const Pivot* end) noexcept nogil:
+    """What the block added to the pivot. `known` steps through the pivots from before it."""
+    cdef Pivot new = pivot[0]
+    if known[0] != end and known[0].value == new.value:
+        new.weight -= known[0].weight
+        new.between -= known[0].between
+        known[0] += 1
+    return new

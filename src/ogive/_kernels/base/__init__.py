@@ -1,0 +1,1 @@
+"""Kernels that the others share: the search, sorting, layouts and weights."""

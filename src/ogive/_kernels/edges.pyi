@@ -1,6 +1,0 @@
-import numpy as np
-from numpy.typing import NDArray
-
-from ogive._kernels.summary import Summary
-
-def choose_edges(summary: Summary, max_bins: int) -> NDArray[np.float64]: ...

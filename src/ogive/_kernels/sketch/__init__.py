@@ -1,0 +1,1 @@
+"""A column's summary: its algebra, updates, queries and edges."""

@@ -1,0 +1,6 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._kernels.sketch.summary import Summary
+
+def choose_edges(summary: Summary, max_bins: int) -> NDArray[np.float64]: ...

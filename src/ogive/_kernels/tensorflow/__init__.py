@@ -1,0 +1,1 @@
+"""The stamped stream, and the loops of the summary ops."""

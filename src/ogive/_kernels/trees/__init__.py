@@ -1,0 +1,1 @@
+"""Gradients, splits, partitions and prediction."""
