@@ -25,7 +25,7 @@ test-oldest: $(OLDEST)/.built
 	LD_LIBRARY_PATH=$(OLD)/lib/python3.11/site-packages/nvidia/cu13/lib PYTHONPATH=$(OLD)/src \
 		$(OLD)/bin/python -m pytest -q
 	LD_LIBRARY_PATH=$(OLD)/cuda12/nvidia/cuda_nvrtc/lib PYTHONPATH=$(OLD)/src:$(OLD)/cuda12 \
-		$(OLD)/bin/python -m pytest -q tests/gpu/test_compilation.py
+		$(OLD)/bin/python -m pytest -q tests/compute/gpu/test_compilation.py
 
 # The objects are only compiled, so the host's Python headers serve.
 test-arm: $(VENV)/.build
@@ -34,12 +34,12 @@ test-arm: $(VENV)/.build
 
 test-gpu: $(VENV)/.built $(VENV)/.test
 	$(INSTALL) "cupy-cuda13x[ctk]"
-	OGIVE_TEST_GPU=1 $(BIN)/python -m pytest -q tests/gpu
+	OGIVE_TEST_GPU=1 $(BIN)/python -m pytest -q tests/compute/gpu
 
 # TF1 and TF2 are interpreters that have TensorFlow 1.15 and 2.
 test-tensorflow: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python tests/interop/exchange.py --tensorflow1 $(TF1) --tensorflow2 $(TF2)
-	$(BIN)/python tests/compare_summary_ops.py $(TF2)
+	$(BIN)/python tests/interop/compare_summary_ops.py $(TF2)
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .

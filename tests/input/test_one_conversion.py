@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
-from gpu.conftest import cupy  # noqa: F401
+from compute.gpu.conftest import cupy  # noqa: F401
 from numpy.testing import assert_array_equal
 from scipy import sparse
 

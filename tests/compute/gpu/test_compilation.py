@@ -4,8 +4,8 @@ import inspect
 import re
 
 import pytest
-from gpu import host_arrays, host_kernels
-from gpu.instances import FOLDER, INSTANCES
+from compute.gpu import host_arrays, host_kernels
+from compute.gpu.instances import FOLDER, INSTANCES
 
 from ogive._compute.gpu.sources import read_source
 

@@ -2,7 +2,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from gpu.cases import LAYOUTS, assert_same_refusal, awkward, make_table
+from compute.gpu.cases import LAYOUTS, assert_same_refusal, awkward, make_table
 from numpy.testing import assert_allclose, assert_array_equal
 from truth import assert_certified
 

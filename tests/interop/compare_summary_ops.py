@@ -1,6 +1,6 @@
 """Compares the count and summary ops with a real TensorFlow 2, on seeded random and hard inputs.
 
-Usage: python tests/compare_summary_ops.py PYTHON_WITH_TENSORFLOW_2
+Usage: python tests/interop/compare_summary_ops.py PYTHON_WITH_TENSORFLOW_2
 
 It is not part of the default tests. It starts itself in that interpreter, to make the same calls
 there, to read ogive's dump files, and to run TensorFlow's debug server on loopback.

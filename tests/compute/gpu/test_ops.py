@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from gpu.cases import assert_same_refusal, awkward, make_table
+from compute.gpu.cases import assert_same_refusal, awkward, make_table
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gpu.cases import LAYOUTS, awkward, make_table
+from compute.gpu.cases import LAYOUTS, awkward, make_table
 from numpy.testing import assert_array_equal
 
 import ogive

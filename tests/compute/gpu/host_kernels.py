@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from gpu import host_arrays
-from gpu.instances import FOLDER, INSTANCES
+from compute.gpu import host_arrays
+from compute.gpu.instances import FOLDER, INSTANCES
 
 # A small device, so that modest inputs span several blocks and outgrow shared memory.
 ATTRIBUTES = {"MaxSharedMemoryPerBlockOptin": 64 * 1024, "MultiProcessorCount": 3}

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from gpu.cases import LAYOUTS, assert_same_refusal
+from compute.gpu.cases import LAYOUTS, assert_same_refusal
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive

@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pytest
-from gpu import host_arrays
-from gpu.cases import awkward
+from compute.gpu import host_arrays
+from compute.gpu.cases import awkward
 from numpy.testing import assert_array_equal
 
 import ogive

@@ -7,7 +7,7 @@ import sys
 import types
 
 import pytest
-from gpu import host_arrays, host_kernels
+from compute.gpu import host_arrays, host_kernels
 
 ON_HARDWARE = os.environ.get("OGIVE_TEST_GPU") == "1"
 
