@@ -10,7 +10,7 @@ import numpy as np
 from faults.specimens import make_specimens
 
 import ogive
-from ogive._format.persistent import VERSION
+from ogive._format.upgrades import newest_version
 
 DATA = Path(__file__).parent / "data"
 PROBES = np.linspace(-2, 2, 9)[:, None]
@@ -49,7 +49,7 @@ def answers(thing):
 
 
 if __name__ == "__main__":
-    folder = DATA / f"format-{VERSION}"
+    folder = DATA / f"format-{newest_version()}"
     folder.mkdir()  # the files of a released format are never written again
     for name, specimen in make_specimens().items():
         path = folder / name.replace(" ", "-")

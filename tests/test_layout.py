@@ -46,14 +46,18 @@ def layer_of(name):
 
 
 def test_every_module_is_in_a_layer():
-    assert {path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")} == set(LAYERS)
+    assert {
+        path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")
+    } == set(LAYERS)
     assert {path.name for path in (ROOT / "pyx").iterdir()} == set(KERNELS)
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_a_layer_imports_only_those_above_it(layer):
     paths = [*PACKAGE.glob(f"{layer}.py"), *(PACKAGE / layer).rglob("*.py*")]
-    found = {(path.name, name[0]) for path in paths if path.suffix != ".pyc" for name in imports_of(path)}
+    found = {
+        (path.name, name[0]) for path in paths if path.suffix != ".pyc" for name in imports_of(path)
+    }
     assert paths
     assert {pair for pair in found if layer_of(pair[1]) > layer_of(layer)} == set()
 

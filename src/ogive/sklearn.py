@@ -1,6 +1,7 @@
 """scikit-learn estimators over `Sketch`, `Bins` and `Booster`."""
 
 import inspect
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -18,6 +19,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive import Bins, Booster, Sketch
 from ogive._base.errors import warn
+from ogive._binning.bins import schema_of
+from ogive._boosting.settings import Tuning
 from ogive._input import as_doubles, frame_columns, is_frame
 from ogive._input.arguments import unwrap
 from ogive._input.frames import wrap
@@ -163,7 +166,9 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         check_is_fitted(self)
         names = self.bins_.columns
         if is_frame(X) and names and sorted(map(str, wrap(X).columns)) == sorted(names):
-            X = np.column_stack([as_doubles(each) for each in frame_columns(X, self.bins_._schema)])
+            X = np.column_stack(
+                [as_doubles(each) for each in frame_columns(X, schema_of(self.bins_))]
+            )
         codes = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
         if codes.shape[1] != self.n_features_in_:
             raise ValueError(f"X has {codes.shape[1]} features, not {self.n_features_in_}")
@@ -191,27 +196,9 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         return typical
 
 
-class _Boosted(_Estimator):
-    def __init__(
-        self,
-        *,
-        n_trees: int = 100,
-        learning_rate: float = 0.1,
-        max_depth: int = 6,
-        max_bins: int = 255,
-        l1: float = 0.0,
-        l2: float = 1.0,
-        min_child_weight: float = 1.0,
-        n_threads: int | None = None,
-    ) -> None:
-        self.n_trees = n_trees
-        self.learning_rate = learning_rate
-        self.max_depth = max_depth
-        self.max_bins = max_bins
-        self.l1 = l1
-        self.l2 = l2
-        self.min_child_weight = min_child_weight
-        self.n_threads = n_threads
+@dataclass(kw_only=True, eq=False, repr=False)
+class _Boosted(Tuning, _Estimator):
+    n_threads: int | None = None
 
     @property
     def feature_importances_(self) -> NDArray[np.float64]:

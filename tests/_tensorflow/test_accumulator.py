@@ -12,12 +12,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import scipy.sparse
+from crafting import sealed
 from quantile_wire import assert_within, entries_of, summarize
 from truth import exact_shares
 
 import ogive
 from ogive import InvalidArgumentError, QuantileAccumulator, ops
-from ogive._format import persistent
 
 
 @pytest.fixture(autouse=True)
@@ -223,7 +223,7 @@ def test_a_checkpoint_with_impossible_content_is_refused(change):
     record = pruned()._export()
     (record.fields if set(change) <= set(record.fields) else record.arrays).update(change)
     with pytest.raises(ogive.CheckpointError):
-        ogive.from_bytes(persistent._encode("quantile_accumulator", {}, record))
+        ogive.from_bytes(sealed("quantile_accumulator", record))
 
 
 def test_each_update_lands_in_its_own_round_or_is_counted_stale():

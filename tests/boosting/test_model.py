@@ -4,11 +4,11 @@ import pickle
 
 import numpy as np
 import pytest
+from crafting import sealed
 from numpy.testing import assert_array_equal
 
 import ogive
 from ogive._boosting.forest import Forest, Tree
-from ogive._format.persistent import _encode
 
 
 def test_a_loaded_booster_goes_on_alike(problem, objective, tmp_path):
@@ -72,7 +72,7 @@ def test_damage_under_a_valid_checksum_is_refused_or_harmless(problem, objective
                 0
             ]
         try:
-            model = ogive.from_bytes(_encode("booster", {}, record))
+            model = ogive.from_bytes(sealed("booster", record))
         except ogive.CheckpointError:
             refused += 1
             continue

@@ -5,11 +5,11 @@ import zlib
 
 import numpy as np
 import pytest
+from crafting import sealed
 from scipy import sparse
 
 import ogive
 from ogive import Bins, CheckpointError, Histogram, Sketch
-from ogive._format.persistent import _encode
 
 THINGS = {
     "new sketch": Sketch,
@@ -85,4 +85,4 @@ def test_a_sparse_cell_stored_twice_is_refused():
     record = Sketch().update(sparse.csr_array([[1.0, 2.0]]))._export()
     record.arrays["backlog_columns"][:] = 0
     with pytest.raises(CheckpointError, match="repeat"):
-        ogive.from_bytes(_encode("sketch", {}, record))
+        ogive.from_bytes(sealed("sketch", record))

@@ -3,7 +3,8 @@ from faults.specimens import exercise
 from freeze import DATA, answers
 
 import ogive
-from ogive._format.persistent import VERSION, Persistent
+from ogive._format.persistent import Persistent
+from ogive._format.upgrades import newest_version
 
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("format-*/*.ogive")), ids=lambda path: path.stem)
@@ -13,7 +14,7 @@ def test_a_released_checkpoint_answers_as_it_did(path):
     exercise(thing)
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", range(1, newest_version() + 1))
 def test_every_kind_is_frozen(version):
     kinds = {type(ogive.load(path)) for path in DATA.glob(f"format-{version}/*.ogive")}
     assert kinds == set(Persistent._classes.values())

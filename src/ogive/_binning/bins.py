@@ -14,10 +14,11 @@ from ogive._base.errors import warn
 from ogive._base.limits import MAX_BINS, check_integer
 from ogive._compute import dispatch
 from ogive._compute.edges import Edges
-from ogive._format.persistent import Persistent, Record
+from ogive._format.persistent import Persistent
+from ogive._format.record import SavedState
 from ogive._input import Absent, as_doubles, as_floats, as_numbers, as_table, is_frame
 from ogive._input.arguments import unwrap
-from ogive._input.schema import make_schema
+from ogive._input.schema import Schema, make_schema
 
 _JSON_FORMAT = 1
 _JSON_INFINITIES = {"-Infinity": -math.inf, "Infinity": math.inf}  # JSON has no such numbers
@@ -129,21 +130,26 @@ class Bins(Persistent, kind="bins"):
     def __repr__(self) -> str:
         return f"<Bins columns={self._schema.n_columns} max_bins={self._max_bins}>"
 
-    def _export(self) -> Record:
+    def _export(self) -> SavedState:
         sizes = np.array([len(column) for column in self._edges.columns], np.int64)
-        return Record(
+        return SavedState(
             {"max_bins": self._max_bins, "columns": self.columns},
             {"edge_counts": sizes, "edges": np.concatenate(self._edges.columns)},
         )
 
     @classmethod
-    def _restore(cls, record: Record) -> Self:
+    def _restore(cls, record: SavedState) -> Self:
         sizes = record.array("edge_counts", np.int64, None)
         edges = record.array("edges", np.float64, sum(sizes.tolist()))
         if not sizes.size or sizes.min() < 0:
             raise ValueError("the counts of edges are absent or negative")
         columns = np.split(edges, np.cumsum(sizes)[:-1])
         return cls(columns, max_bins=record.fields["max_bins"], columns=record.fields["columns"])
+
+
+def schema_of(bins: Bins) -> Schema:
+    """The columns that a table must have to be coded by these bins."""
+    return bins._schema
 
 
 def _check_edges(given: Any, label: str) -> NDArray[np.float64]:

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from ogive._base import threads
 from ogive._base.limits import MAX_HISTOGRAM_CELLS, check_integer
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, schema_of
 from ogive._compute import dispatch
 from ogive._compute.sums import Sums
-from ogive._format.persistent import Persistent, Record
+from ogive._format.persistent import Persistent
+from ogive._format.record import SavedState
 from ogive._input import as_numbers, as_vector, frame_columns, is_frame
 
 
@@ -43,7 +44,7 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
         """
         n_nodes, n_columns, n_slots = self._shape
         if is_frame(codes):
-            codes = np.ma.stack(frame_columns(codes, self._bins._schema)).T
+            codes = np.ma.stack(frame_columns(codes, schema_of(self._bins))).T
         codes = as_numbers(codes, "codes", gpu=True)
         if codes.ndim == 1 and n_columns == 1:
             codes = codes[:, None]
@@ -130,12 +131,12 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
             self._sums = _frozen(sums)
         return self
 
-    def _export(self) -> Record:
+    def _export(self) -> SavedState:
         fields, arrays = self._bins._export()
-        return Record(fields, arrays | self._current()._asdict())
+        return SavedState(fields, arrays | self._current()._asdict())
 
     @classmethod
-    def _restore(cls, record: Record) -> Self:
+    def _restore(cls, record: SavedState) -> Self:
         histogram = cls(Bins._restore(record), len(record.arrays["counts"]))
         sums = Sums(
             record.array("gradient", np.float64, *histogram._shape),

@@ -18,11 +18,12 @@ from ogive._boosting import resuming
 from ogive._boosting.batches import Batches, LabelledRows
 from ogive._boosting.export import to_xgboost
 from ogive._boosting.forest import Tree
-from ogive._boosting.model import Model, embed, extract
+from ogive._boosting.model import Model
 from ogive._boosting.preparation import Preparation, Prepared
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
 from ogive._boosting.training import Callback, Plan
-from ogive._format.persistent import Persistent, Record, load
+from ogive._format.persistent import Persistent, encode, load
+from ogive._format.record import SavedState
 from ogive._input import as_table
 
 _WORK_PER_SAVE = 20  # training runs this many times as long as the last save before the next
@@ -153,7 +154,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                     isinstance(saved, Booster) and saved.metadata, checkpoint
                 )
                 if written.scheme == 1:
-                    start = self._with_model(base).to_bytes()
+                    start = encode(self._with_model(base), {}, version=1)
                     run = resuming.Run(resuming.first_fingerprint(start, patience), scheme=1)
                 resuming.check_same(written.settings, run.settings, "settings", checkpoint)
                 resumed = saved._trained()
@@ -296,18 +297,18 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         twin._model = model
         return twin
 
-    def _export(self) -> Record:
-        model, record = self._model, Record({"settings": self._settings.as_dict()}, {})
+    def _export(self) -> SavedState:
+        model, record = self._model, SavedState({"settings": self._settings.as_dict()}, {})
         if (bins := self._fixed_bins if model is None else model.bins) is not None:
-            embed(record, "bins", bins)
+            record.embed("bins", bins._export())
         if model is not None:
             model.export(record)
         return record
 
     @classmethod
-    def _restore(cls, record: Record) -> Self:
+    def _restore(cls, record: SavedState) -> Self:
         settings = Settings(**record.fields["settings"])
-        bins = extract(record, "bins", Bins)
+        bins = None if (part := record.part("bins")) is None else Bins._restore(part)
         booster = cls(**settings.as_dict(), bins=None if "sketch" in record.fields else bins)
         if not all(str(name).startswith("bins.") for name in record.arrays):
             if bins is None:

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, schema_of
 from ogive._boosting.forest import Forest, Tree
 from ogive._boosting.settings import Settings
-from ogive._format.persistent import Persistent, Record
+from ogive._format.record import SavedState
 from ogive._input import Schema, Table
 from ogive._sketch.sketch import Sketch
 
@@ -27,7 +26,7 @@ class Model:
 
     @property
     def schema(self) -> Schema:
-        return self.bins._schema
+        return schema_of(self.bins)
 
     @property
     def n_outputs(self) -> int:
@@ -48,7 +47,7 @@ class Model:
         trees = self.trees[: count * self.n_outputs]
         return replace(self, trees=trees, losses=self.losses[:count])
 
-    def export(self, record: Record) -> None:
+    def export(self, record: SavedState) -> None:
         record.arrays.update(
             Tree.join(self.trees)._asdict(),
             tree_sizes=np.array([len(tree.left) for tree in self.trees], np.int64),
@@ -56,10 +55,10 @@ class Model:
             losses=np.array(self.losses, np.float64).reshape(-1, 2),
         )
         if self.sketch is not None:
-            embed(record, "sketch", self.sketch)
+            record.embed("sketch", self.sketch._export())
 
     @classmethod
-    def restore(cls, record: Record, bins: Bins, settings: Settings) -> "Model":
+    def restore(cls, record: SavedState, bins: Bins, settings: Settings) -> "Model":
         intercept = record.array("intercept", np.float64, None)
         loss, outputs = settings.loss, range(1, 2)
         if loss.output_per_class:
@@ -77,7 +76,7 @@ class Model:
             Tree(*(field[stop - size : stop] for field in nodes))
             for size, stop in zip(sizes, stops, strict=True)
         )
-        sketch = extract(record, "sketch", Sketch)
+        sketch = None if (part := record.part("sketch")) is None else Sketch._restore(part)
         if sketch is not None and (
             np.size(sketch.count) != len(bins.edges) or sketch.columns not in (None, bins.columns)
         ):
@@ -85,16 +84,3 @@ class Model:
         model = cls(sketch, bins, intercept, trees, tuple(map(tuple, losses.tolist())))
         _ = model.forest  # laying the trees out checks them
         return model
-
-
-def embed(record: Record, name: str, thing: Persistent) -> None:
-    """Store another object's fields under `name`, and its arrays as `name.array`."""
-    record.fields[name], arrays = thing._export()
-    record.arrays.update({f"{name}.{key}": array for key, array in arrays.items()})
-
-
-def extract(record: Record, name: str, kind: type[Persistent]) -> Any:
-    if name not in record.fields:
-        return None
-    arrays = {str(key).removeprefix(f"{name}."): array for key, array in record.arrays.items()}
-    return kind._restore(Record(dict(record.fields[name]), arrays))

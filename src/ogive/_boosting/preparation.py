@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive._base.files import StrPath
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, schema_of
 from ogive._boosting.batches import Batches, BatchReader, LabelledRows
 from ogive._boosting.coded import Cache, CodedRows, Codes, encode
 from ogive._boosting.losses import Vector, total_weight
@@ -34,7 +34,7 @@ class Preparation:
         base, loss = self.base, self.settings.loss
         known = self.bins if base is None else base.bins
         n_classes = loss.count_classes(self.settings.n_classes if base is None else base.n_outputs)
-        self.reader = BatchReader(loss, n_classes, None if known is None else known._schema)
+        self.reader = BatchReader(loss, n_classes, None if known is None else schema_of(known))
         self.sketch = None if base is None else base.sketch
         self.digest = ""  # of the stream's batches
 

@@ -16,7 +16,7 @@ import ogive
 from ogive._cli.reading.dataset import open_source
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.paths import PARQUET, codec_of
-from ogive._format.persistent import MAGIC
+from ogive._format.container import MAGIC
 
 SKETCH, MODEL, BINS, TABLE = "a sketch", "a model", "a file of bins", "a table"
 PICTURE, XGBOOST = "a picture", "a model for XGBoost"

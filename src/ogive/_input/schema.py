@@ -3,12 +3,16 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from ogive._base.limits import MAX_COLUMNS
 
 
-class Schema(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Schema:
+    """All that is known of each column. Compare and build it by field name, so it can grow."""
+
     n_columns: int
     names: tuple[str, ...] | None = None
     is_vector: bool = False  # the input was 1-D
@@ -24,7 +28,7 @@ class Schema(NamedTuple):
 
     def named_after(self, other: "Schema") -> "Schema":
         """These columns, with the names of a schema that fits if they have none."""
-        return self if self.names or not other.names else self._replace(names=other.names)
+        return self if self.names or not other.names else replace(self, names=other.names)
 
     def positions_in(self, other: "Schema", *, allow_extra: bool = False) -> list[int] | None:
         """Where `other` has each of these columns, or None if in the same places.

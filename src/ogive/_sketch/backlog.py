@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._format.persistent import Record
+from ogive._format.record import SavedState
 from ogive._input import (
     DenseTable,
     DeviceTable,
@@ -108,13 +108,13 @@ class Backlog(NamedTuple):
                 break
         return _join(parts[::-1])
 
-    def export(self) -> Record:
+    def export(self) -> SavedState:
         piece = self._joined(0, self.n_rows) if self.n_rows else {}
         arrays = {f"backlog_{name}": array for name, array in piece.items()}
-        return Record({"backlog": self.layout if arrays else None}, arrays)
+        return SavedState({"backlog": self.layout if arrays else None}, arrays)
 
     @classmethod
-    def restore(cls, record: Record, n_columns: int) -> "Backlog":
+    def restore(cls, record: SavedState, n_columns: int) -> "Backlog":
         layout = record.fields["backlog"]
         if layout is None:
             return EMPTY

@@ -10,7 +10,8 @@ from ogive._base.errors import warn
 from ogive._base.limits import MAX_BINS, check_integer
 from ogive._binning.bins import Bins
 from ogive._compute import dispatch
-from ogive._format.persistent import Persistent, Record
+from ogive._format.persistent import Persistent
+from ogive._format.record import SavedState
 from ogive._input import Absent, DenseTable, Schema, Table, as_numbers, as_table, is_frame
 from ogive._input.schema import in_column_order
 from ogive._kernels.sketch.edges import choose_edges
@@ -192,11 +193,11 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         snapshot = self._current()
         return _shaped(snapshot.per_column(name, self._n_threads), (), snapshot.state.schema)
 
-    def _export(self) -> Record:
+    def _export(self) -> SavedState:
         return self._state.export()
 
     @classmethod
-    def _restore(cls, record: Record) -> Self:
+    def _restore(cls, record: SavedState) -> Self:
         sketch = cls()
         sketch._state = State.restore(record)
         return sketch

@@ -2,6 +2,7 @@
 
 import itertools
 import numbers
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from ogive._base import threads
 from ogive._base.limits import MAX_COLUMNS, MAX_COUNT, MAX_WEIGHT, check_integer
 from ogive._compute import dispatch
-from ogive._format.persistent import Record
+from ogive._format.record import SavedState
 from ogive._input import Schema, Weights
 from ogive._input.schema import make_schema
 from ogive._kernels.sketch.summary import Summary
@@ -103,7 +104,7 @@ class State(NamedTuple):
             named = self.schema.named_after(schema)
             return self if named is self.schema else self._replace(schema=named)
         if self.schema.names and self.schema.fits(schema):
-            schema = schema._replace(names=self.schema.names)
+            schema = replace(schema, names=self.schema.names)
         return State(self.epsilon, schema, (NO_DATA,) * schema.n_columns)
 
     def _with(self, summaries: tuple[Summary, ...], backlog: Backlog = EMPTY) -> "State":
@@ -124,7 +125,7 @@ class State(NamedTuple):
             self.epsilon, self.schema, self.summaries, self.backlog, n_rows, weight, self.n_pivots
         )
 
-    def export(self) -> Record:
+    def export(self) -> SavedState:
         fields, arrays = self.backlog.export()
         fields.update(
             epsilon=self.epsilon,
@@ -136,10 +137,10 @@ class State(NamedTuple):
         counts = [(summary.size, summary.count, summary.missing) for summary in self.summaries]
         arrays["counts"] = np.array(counts, np.int64)
         arrays["pivots"] = np.concatenate([summary.to_array() for summary in self.summaries])
-        return Record(fields, arrays)
+        return SavedState(fields, arrays)
 
     @classmethod
-    def restore(cls, record: Record) -> "State":
+    def restore(cls, record: SavedState) -> "State":
         fields = record.fields
         counts = record.array("counts", np.int64, None, 3).tolist()
         is_vector = fields["is_vector"] is True and len(counts) == 1

@@ -7,7 +7,8 @@ import numpy as np
 from ogive._base.errors import InvalidArgumentError
 from ogive._base.files import StrPath
 from ogive._base.limits import MAX_COUNT, check_integer
-from ogive._format.persistent import Persistent, Record, load
+from ogive._format.persistent import Persistent, load
+from ogive._format.record import SavedState
 from ogive._kernels.sketch.summary import Summary
 from ogive._kernels.tensorflow.stream import Stream, add_summaries
 from ogive._tensorflow import registry, stamps
@@ -143,7 +144,7 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
     def _stream(self) -> Stream:
         return registry.look_up(self._handle)
 
-    def _export(self) -> Record:
+    def _export(self) -> SavedState:
         stream = self._stream
         stamp, summary, ready, buckets, stale_updates = stream.serialize()
         fields = {setting: getattr(stream, setting) for setting in _SETTINGS}
@@ -155,10 +156,10 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
             count=summary.count,
             missing=summary.missing,
         )
-        return Record(fields, {"pivots": summary.to_array(), "buckets": buckets})
+        return SavedState(fields, {"pivots": summary.to_array(), "buckets": buckets})
 
     @classmethod
-    def _restore(cls, record: Record) -> Self:
+    def _restore(cls, record: SavedState) -> Self:
         fields = record.fields
         settings = {setting: fields[setting] for setting in _SETTINGS}
         accumulator = cls(fields["stamp_token"], name=fields["name"], **settings)
