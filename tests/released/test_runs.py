@@ -159,4 +159,5 @@ def test_train_ends_like_an_unbroken_run(folder, monkeypatch):
 def test_a_trained_model_predicts_as_it_did(folder):
     assert command("predict sales.csv --model trained.ogive -o today.csv")[0] == 0
     today, released = pd.read_csv("today.csv"), pd.read_csv("predicted.csv")
-    pd.testing.assert_frame_equal(today, released, check_exact=True)
+    # The last digit of an exponential differs between builds of NumPy.
+    pd.testing.assert_frame_equal(today, released, rtol=1e-14, atol=0)

@@ -235,7 +235,9 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         """Each column's share of the gain of all splits, by name or else by position, in order."""
         model = self._trained()
         nodes, schema = Tree.join(model.trees), model.schema
-        gains = np.bincount(nodes.column, nodes.gain / (nodes.gain.max() or 1), schema.n_columns)
+        with np.errstate(over="ignore"):  # NumPy 1.26 reports one for a subnormal divisor
+            scaled = nodes.gain / (nodes.gain.max() or 1)
+        gains = np.bincount(nodes.column, scaled, schema.n_columns)
         shares = gains / (gains.sum() or 1)
         return dict(zip(schema.names or range(schema.n_columns), shares.tolist(), strict=True))
 

@@ -97,7 +97,7 @@ class TextGuard:
         chosen = _matches(cells, f"[{UNSEEN}]" if kept else rf"[{UNSEEN}\t\r\n]")
         if not chosen.any():
             return cells
-        texts = cells.filter(chosen)
+        texts = cells.filter(pa.array(chosen))
         if not (self._escape or self._on_terminal):
             self._note("control", where, texts[0].as_py(), "a terminal may obey")
             return cells

@@ -39,6 +39,9 @@ def note(message: str) -> None:
 def progress_bar(title: str, unit: str = "row") -> Iterator[Callable[[float, int], None]]:
     """Yield a function of the share done and the units done. Only a terminal is drawn on."""
     console = Console(stderr=True)
+    if not console.is_terminal:  # an old Rich ends even a disabled bar with a blank line
+        yield lambda share, count: None
+        return
     with Progress(
         TextColumn(title, markup=False),
         BarColumn(),
@@ -48,7 +51,6 @@ def progress_bar(title: str, unit: str = "row") -> Iterator[Callable[[float, int
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
     ) as progress:
         task = progress.add_task(title, total=1, count="")
         yield lambda share, count: progress.update(task, completed=share, count=plural(count, unit))
