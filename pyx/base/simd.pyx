@@ -15,7 +15,20 @@ def available_tiers():
 
 
 def kernel_tier():
-    """Name the CPU kernels in use: "portable", "avx2" or "avx512"."""
+    """Name the CPU kernels in use. All tiers give the same results.
+
+    Set the environment variable `OGIVE_SIMD` to a tier before importing ogive, to go no higher.
+
+    Returns
+    -------
+    {"portable", "avx2", "avx512"}
+        By default, the best that the processor has.
+
+    Examples
+    --------
+    >>> ogive.kernel_tier() in ("portable", "avx2", "avx512")
+    True
+    """
     return TIERS[tier]
 
 

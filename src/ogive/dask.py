@@ -24,9 +24,34 @@ _FAN_IN = 8
 
 
 def sketch(data: Any, *, weights: Any = None, epsilon: float = 1e-3) -> Sketch:
-    """Compute the `Sketch` of a Dask array (1-D or 2-D), frame or series.
+    """Compute the `Sketch` of a Dask collection.
 
-    `weights` holds one weight per row, or names a column of the frame, which is then not sketched.
+    Parameters
+    ----------
+    data : Dask array, frame or series, [rows] or [rows, columns]
+        Each partition is read as by `Sketch.update`.
+    weights : str, Dask array or series, or ndarray, optional
+        The name of a column of the frame, which is then not sketched; or [rows], matched by
+        position. An ndarray needs `data` to be an array of known chunk sizes.
+    epsilon : float
+        The most error in rank.
+
+    Returns
+    -------
+    Sketch
+        The same bytes for the same partitions, on any cluster.
+
+    Raises
+    ------
+    ValueError
+        If `weights` names no column, or its rows cannot be matched to those of `data`.
+
+    Examples
+    --------
+    >>> import dask.dataframe as dd, ogive.dask
+    >>> frame = dd.from_dict({"price": [1, 2, 9], "volume": [1, 1, 5]}, npartitions=2)
+    >>> ogive.dask.sketch(frame, weights="volume").quantile(0.5).tolist()
+    [9.0]
     """
     epsilon = check_epsilon(epsilon)
     if isinstance(weights, str):
@@ -37,9 +62,32 @@ def sketch(data: Any, *, weights: Any = None, epsilon: float = 1e-3) -> Sketch:
 
 
 def transform(bins: Bins, data: Any, *, missing: _Missing = "code") -> Any:
-    """Return `bins.transform(data)` lazily, partitioned by row as `data` is.
+    """Turn a Dask collection into codes, lazily.
 
-    An array gives an array. A frame or series gives one with the same index.
+    Parameters
+    ----------
+    bins : Bins
+        The edges.
+    data : Dask array, frame or series, [rows] or [rows, columns]
+        Each partition is read as by `Bins.transform`.
+    missing : {"code", "nan"}
+        Whether a missing value becomes `bins.missing_code`, or NaN among float32 codes.
+
+    Returns
+    -------
+    Dask array, frame or series
+        Of the same kind as `data`, with its partitions of rows and any index.
+
+    Raises
+    ------
+    ValueError
+        If the columns do not fit the bins. Where they are known, no work has started.
+
+    Examples
+    --------
+    >>> import dask.array as da, ogive.dask
+    >>> ogive.dask.transform(ogive.Bins([1.5]), da.arange(4, chunks=2)).compute().tolist()
+    [0, 0, 1, 1]
     """
     if not isinstance(bins, Bins):
         raise TypeError(f"bins must be a Bins, not {type(bins).__name__}")
@@ -63,7 +111,39 @@ def histogram(
     *,
     n_nodes: int = 1,
 ) -> Histogram:
-    """Compute the `Histogram` of Dask `codes`, with one gradient, hessian and node per row."""
+    """Compute the `Histogram` of Dask codes.
+
+    Parameters
+    ----------
+    bins : Bins
+        Those that gave the codes.
+    codes : Dask array, frame or series, [rows, columns]
+        From `transform`. For one column, also [rows].
+    gradients, hessians : Dask array or series, or ndarray, [rows]
+        Matched by position. An ndarray needs `codes` to be an array of known chunk sizes.
+    node_ids : like `gradients`, optional
+        From 0 to n_nodes - 1, or -1 to skip a row. By default every row is in node 0.
+    n_nodes : int
+        The number of nodes.
+
+    Returns
+    -------
+    Histogram
+        The same bytes for the same partitions, on any cluster.
+
+    Raises
+    ------
+    ValueError
+        If the inputs' rows cannot be matched, or `Histogram.update` refuses a partition.
+
+    Examples
+    --------
+    >>> import dask.array as da, ogive.dask
+    >>> bins, x = ogive.Bins([1.5]), da.arange(4, chunks=2)
+    >>> codes = ogive.dask.transform(bins, x)
+    >>> ogive.dask.histogram(bins, codes, x, np.ones(4)).gradient.tolist()
+    [[[1.0, 5.0, 0.0]]]
+    """
     empty = Histogram(bins, n_nodes)
     for name, values in {"gradients": gradients, "hessians": hessians}.items():
         if values is None:

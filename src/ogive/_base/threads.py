@@ -131,7 +131,10 @@ class Threaded:
 
     @property
     def n_threads(self) -> int | None:
-        """The most threads that a call uses. It changes no result."""
+        """The most threads that a call uses. It can be assigned, and changes no result.
+
+        None or -1 is every core allowed, and -2 all but one. A checkpoint does not hold it.
+        """
         return self._n_threads
 
     @n_threads.setter

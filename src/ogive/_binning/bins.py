@@ -25,11 +25,29 @@ _JSON_INFINITIES = {"-Infinity": -math.inf, "Infinity": math.inf}  # JSON has no
 
 
 class Bins(Persistent, kind="bins"):
-    """Strictly increasing edges for each column. A value's code is the number of edges below it:
+    """Each column's edges, which turn values into codes. `Sketch.bins` chooses them from data.
 
-        edges[code - 1] < value <= edges[code]
+    A value's code is the number of edges below it: `edges[code - 1] < value <= edges[code]`.
 
-    `max_bins` defaults to the most edges in a column plus one, and is the code of a missing value.
+    Parameters
+    ----------
+    edges : list of array_like
+        Strictly increasing edges for each column. A flat list of numbers is one column.
+    max_bins : int, optional
+        The code of a missing value, up to 65,535. By default, the most edges in a column plus one.
+    columns : list of str, optional
+        The names by which a frame's columns are matched.
+
+    Raises
+    ------
+    ValueError
+        If edges do not increase, hold NaN or are too many for `max_bins`, or the names do not fit.
+
+    Examples
+    --------
+    >>> bins = ogive.Bins([[0.5, 2.0], [10.0]], columns=["age", "score"])
+    >>> bins.columns, bins.max_bins, bins.missing_code, bins.edges[0].tolist()
+    (['age', 'score'], 3, 3, [0.5, 2.0])
     """
 
     def __init__(
@@ -60,19 +78,22 @@ class Bins(Persistent, kind="bins"):
 
     @property
     def edges(self) -> list[NDArray[np.float64]]:
-        """One read-only array for each column."""
+        """One read-only, strictly increasing float64 array for each column."""
         return list(self._edges.columns)
 
     @property
     def max_bins(self) -> int:
+        """The most bins that a column may have."""
         return self._max_bins
 
     @property
     def missing_code(self) -> int:
+        """The code of a missing value, which equals `max_bins`."""
         return self._max_bins
 
     @property
     def columns(self) -> list[str] | None:
+        """The names of the columns, or None."""
         return None if self._schema.names is None else list(self._schema.names)
 
     def transform(
@@ -83,11 +104,40 @@ class Bins(Persistent, kind="bins"):
         absent: Absent = "zero",
         n_threads: int | None = None,
     ) -> Any:
-        """Return column-major codes of X's shape: uint8 up to 255 bins, then uint16.
+        """Turn values into codes.
 
-        With missing="nan" they are float32, and NaN where missing. A frame's columns are matched
-        by name and returned in the order of `columns`; its other columns are ignored.
-        Codes of an array on a GPU are a CuPy array there, row-major if X is.
+        Parameters
+        ----------
+        X : array_like, frame, series or sparse matrix, [rows] or [rows, columns]
+            A frame's columns are matched by name and returned in the order of `columns`; its
+            other columns are ignored.
+        missing : {"code", "nan"}
+            Whether a missing value becomes `missing_code`, or NaN among float32 codes.
+        absent : {"zero", "missing"}
+            What the absent cells of a sparse matrix are.
+        n_threads : int, optional
+            The most threads to use. None or -1 is every core allowed, and -2 all but one.
+
+        Returns
+        -------
+        ndarray, [rows] or [rows, columns]
+            Dense, column-major codes: uint8 up to 255 bins, then uint16. Those of an array on a
+            GPU are a CuPy array there, row-major if X is.
+
+        Raises
+        ------
+        TypeError
+            If a column does not hold real numbers.
+        ValueError
+            If X lacks a column, or is matched by position and has too many.
+
+        Examples
+        --------
+        >>> bins = ogive.Bins([0.5, 2.0])
+        >>> bins.transform([0.5, 1, 7, np.nan]).tolist()
+        [0, 1, 2, 3]
+        >>> bins.transform([7, np.nan], missing="nan").tolist()
+        [2.0, nan]
         """
         if missing not in ("code", "nan"):
             raise ValueError(f"missing must be 'code' or 'nan', not {missing!r}")
@@ -98,7 +148,18 @@ class Bins(Persistent, kind="bins"):
         return codes[:, 0] if table.schema.is_vector else codes
 
     def to_json(self) -> str:
-        """Return strict JSON, in which an infinite edge is the string "Infinity" or "-Infinity"."""
+        """Write the bins for a reader in any language, without `metadata`.
+
+        Returns
+        -------
+        str
+            Strict JSON, in which an infinite edge is the string "Infinity" or "-Infinity".
+
+        Examples
+        --------
+        >>> print(ogive.Bins([[0.5, np.inf]], columns=["age"]).to_json())
+        {"format": 1, "max_bins": 3, "columns": ["age"], "edges": [[0.5, "Infinity"]]}
+        """
         edges = [
             [edge if math.isfinite(edge) else json.dumps(edge) for edge in column.tolist()]
             for column in self._edges.columns
@@ -108,6 +169,29 @@ class Bins(Persistent, kind="bins"):
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
+        """Read bins from JSON.
+
+        Parameters
+        ----------
+        text : str or bytes
+            What `to_json` returned.
+
+        Returns
+        -------
+        Bins
+            Equal to those that were written.
+
+        Raises
+        ------
+        ValueError
+            If the text is anything else, or has a newer format.
+
+        Examples
+        --------
+        >>> bins = ogive.Bins([0.5, 2.0])
+        >>> ogive.Bins.from_json(bins.to_json()) == bins
+        True
+        """
         try:
             fields = json.loads(text)
             if fields["format"] != _JSON_FORMAT:

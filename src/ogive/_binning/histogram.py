@@ -17,9 +17,34 @@ from ogive._input import as_numbers, as_vector, frame_columns, is_frame
 
 
 class Histogram(Persistent, threads.Threaded, kind="histogram"):
-    """Read-only arrays of [n_nodes, n_columns, max_bins + 1], whose last bin is for missing values.
+    """Sums of gradients and hessians by node, column and bin.
 
-    A bin with a count of 0 has sums of exactly 0.
+    The last bin is for missing values, and a bin with a count of 0 has sums of exactly 0.
+    `a + b` gives a new histogram, and `parent - child` that of the child's sibling.
+
+    Parameters
+    ----------
+    bins : Bins
+        Those that give the codes.
+    n_nodes : int
+        The number of nodes.
+    n_threads : int, optional
+        The most threads to use. None or -1 is every core allowed, and -2 all but one.
+
+    Raises
+    ------
+    ValueError
+        If n_nodes * columns * (max_bins + 1) is above 2**28.
+
+    Examples
+    --------
+    >>> bins = ogive.Bins([0.5])
+    >>> parent = ogive.Histogram(bins).update([0, 1, 1], [1.0, 2.0, 4.0], [1.0, 1.0, 1.0])
+    >>> sibling = parent - ogive.Histogram(bins).update([1], [4.0], [1.0])
+    >>> print(sibling.gradient, sibling.hessian, sibling.count)
+    [[[1. 2. 0.]]] [[[1. 1. 0.]]] [[[1 1 0]]]
+    >>> sibling.bins == bins, sibling.n_nodes, sibling.n_threads
+    (True, 1, None)
     """
 
     def __init__(self, bins: Bins, n_nodes: int = 1, *, n_threads: int | None = None) -> None:
@@ -38,9 +63,32 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
         self._sums: Sums | None = None
 
     def update(self, codes: Any, gradients: Any, hessians: Any, node_ids: Any = None) -> Self:
-        """Add rows: `codes` from `Bins.transform`, and a gradient, hessian and node for each.
+        """Add a batch of rows. A call that raises leaves the histogram as it was.
 
-        Node -1 skips a row. Without `node_ids`, every row is in node 0.
+        Parameters
+        ----------
+        codes : array_like or frame, [rows, columns]
+            From `Bins.transform`. For one column, also [rows].
+        gradients, hessians : array_like of [rows]
+            Finite numbers.
+        node_ids : array_like of [rows], optional
+            From 0 to n_nodes - 1, or -1 to skip a row. By default every row is in node 0.
+
+        Returns
+        -------
+        Histogram
+            This histogram.
+
+        Raises
+        ------
+        ValueError
+            For a wrong shape, a code or node out of range, or a term or sum that is not finite.
+
+        Examples
+        --------
+        >>> histogram = ogive.Histogram(ogive.Bins([0.5]), n_nodes=2)
+        >>> histogram.update([0, 1, 1], [1, 2, 4], [1, 1, 1], [0, 1, -1]).gradient.tolist()
+        [[[1.0, 0.0, 0.0]], [[0.0, 2.0, 0.0]]]
         """
         n_nodes, n_columns, n_slots = self._shape
         if is_frame(codes):
@@ -60,7 +108,29 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
         return self._add(batch)
 
     def merge(self, other: "Histogram") -> Self:
-        """Add another histogram of the same bins and nodes."""
+        """Add the rows of another histogram.
+
+        Parameters
+        ----------
+        other : Histogram
+            Of equal bins and nodes. It is not changed.
+
+        Returns
+        -------
+        Histogram
+            This histogram.
+
+        Raises
+        ------
+        ValueError
+            If the bins or nodes differ, or a sum would overflow.
+
+        Examples
+        --------
+        >>> a, b = (ogive.Histogram(ogive.Bins([0.5])).update([c], [1], [1]) for c in (0, 1))
+        >>> a.merge(b).count.tolist()
+        [[[1, 1, 0]]]
+        """
         return self._add(self._sums_of(other))
 
     def __add__(self, other: "Histogram") -> Self:
@@ -83,22 +153,27 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
 
     @property
     def bins(self) -> Bins:
+        """The bins that give the codes."""
         return self._bins
 
     @property
     def n_nodes(self) -> int:
+        """The number of nodes."""
         return self._shape[0]
 
     @property
     def gradient(self) -> NDArray[np.float64]:
+        """The sums of gradients: read-only float64 of [n_nodes, columns, max_bins + 1]."""
         return self._current().gradient
 
     @property
     def hessian(self) -> NDArray[np.float64]:
+        """The sums of hessians: read-only float64 of [n_nodes, columns, max_bins + 1]."""
         return self._current().hessian
 
     @property
     def count(self) -> NDArray[np.int64]:
+        """The numbers of rows: read-only int64 of [n_nodes, columns, max_bins + 1]."""
         return self._current().counts
 
     def __repr__(self) -> str:

@@ -32,6 +32,7 @@ class Persistent(Guarded):
     def __init__(self) -> None:
         super().__init__()
         self.metadata: dict[str, Any] = {}
+        """A dict of your own JSON values, saved with the object: see `save` for an example."""
 
     def _export(self) -> SavedState:
         raise NotImplementedError
@@ -42,13 +43,51 @@ class Persistent(Guarded):
         raise NotImplementedError
 
     def to_bytes(self) -> bytes:
-        """Return the whole state and `metadata`, for `ogive.from_bytes`."""
+        """Return the whole state and `metadata`, for `ogive.from_bytes`.
+
+        Returns
+        -------
+        bytes
+            What `save` would write.
+
+        Raises
+        ------
+        TypeError
+            If `metadata` is not a dict of JSON values.
+
+        Examples
+        --------
+        >>> data = ogive.Sketch().update([3, 1, 2]).to_bytes()
+        >>> print(ogive.from_bytes(data).max)
+        3.0
+        """
         if not isinstance(self.metadata, dict):
             raise TypeError(f"metadata must be a dict, not {type(self.metadata).__name__}")
         return encode(self, self.metadata)
 
     def save(self, path: StrPath) -> None:
-        """Write a checkpoint for `ogive.load`. A crash leaves the old file or the new one."""
+        """Write a checkpoint for `ogive.load`. A crash leaves the old file or the new one.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write or replace.
+
+        Raises
+        ------
+        OSError
+            If it cannot be written.
+        TypeError
+            If `metadata` is not a dict of JSON values.
+
+        Examples
+        --------
+        >>> sketch = ogive.Sketch().update([3, 1, 2])
+        >>> sketch.metadata["month"] = "May"
+        >>> sketch.save("state.ogive")
+        >>> ogive.load("state.ogive").metadata
+        {'month': 'May'}
+        """
         data = self.to_bytes()
         with replacing(path) as draft:
             draft.write_bytes(data)
@@ -116,12 +155,58 @@ def _unpickle(
 
 
 def load(path: StrPath) -> Any:
-    """Open the object that `save` wrote. Raises CheckpointError for a damaged or newer file."""
+    """Open a checkpoint of any kind, from this release or an earlier one. No pickle is run.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file that `save` wrote.
+
+    Returns
+    -------
+    Sketch, Bins, Histogram, QuantileAccumulator or Booster
+        The object, with its `metadata`.
+
+    Raises
+    ------
+    CheckpointError
+        If the file is truncated, altered, newer than this version, or not a checkpoint.
+    OSError
+        If it cannot be read.
+
+    Examples
+    --------
+    >>> ogive.Sketch().update([3, 1, 2]).save("state.ogive")
+    >>> ogive.load("state.ogive")
+    <Sketch epsilon=0.001 columns=1 rows=3>
+    """
     return from_bytes(container.read_file(path))
 
 
 def from_bytes(data: bytes | bytearray | memoryview) -> Any:
-    """Rebuild the object that gave `to_bytes`. Raises CheckpointError for damaged or newer data."""
+    """Rebuild an object from a checkpoint in memory.
+
+    Parameters
+    ----------
+    data : bytes, bytearray or memoryview
+        What `to_bytes` returned.
+
+    Returns
+    -------
+    Sketch, Bins, Histogram, QuantileAccumulator or Booster
+        The object, with its `metadata`.
+
+    Raises
+    ------
+    CheckpointError
+        If the data is truncated, altered, newer than this version, or not a checkpoint.
+
+    Examples
+    --------
+    >>> bins = ogive.Bins([[0.5, 2.0]])
+    >>> ogive.from_bytes(bins.to_bytes()) == bins
+    True
+    """
     version, kind, metadata, state = container.decode(data)
     with container.refusing_content():
         thing = Persistent._classes[kind]._restore(upgrades.upgrade(kind, state, version))

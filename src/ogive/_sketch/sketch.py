@@ -22,10 +22,31 @@ from ogive._sketch.state import State, check_epsilon
 
 
 class Sketch(Persistent, threads.Threaded, kind="sketch"):
-    """One summary for each column, whose error in rank is certified to be at most `epsilon`.
+    """Weighted quantiles of each column of a table that arrives in batches.
 
-    Per-column results are arrays, or scalars if the input was 1-D. `epsilon=0` is exact.
-    `n_threads` defaults to every core that the process may use, and is not saved.
+    Per-column results are arrays of [columns], or scalars if the input was 1-D.
+
+    Parameters
+    ----------
+    epsilon : float
+        The most error in rank, at least 0 and below 1. With 0, every distinct value is kept.
+    n_threads : int, optional
+        The most threads to use. None or -1 is every core allowed, and -2 all but one.
+
+    Raises
+    ------
+    ValueError
+        If `epsilon` or `n_threads` is out of range.
+
+    Examples
+    --------
+    >>> sketch = ogive.Sketch().update([[1, 10], [2, np.nan], [3, 30]], weights=[1, 1, 4])
+    >>> print(sketch.count, sketch.missing, sketch.total_weight)
+    [3 2] [0 1] [6. 5.]
+    >>> print(sketch.min, sketch.max, sketch.error_bound)
+    [ 1. 10.] [ 3. 30.] [0. 0.]
+    >>> sketch.epsilon, sketch.columns, sketch.n_threads
+    (0.001, None, None)
     """
 
     def __init__(self, epsilon: float = 1e-3, *, n_threads: int | None = None) -> None:
@@ -35,10 +56,40 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         self._snapshot: Snapshot | None = None  # of the state that was last queried
 
     def update(self, X: Any, weights: Any = None, *, absent: Absent = "zero") -> Self:
-        """Add the rows of X, [rows] or [rows, columns], with one weight of at least 0 for each.
+        """Add a batch of rows. A call that raises leaves the sketch as it was.
 
-        NaN, nulls and masked cells are missing. `absent` says what a sparse matrix's absent
-        cells are. A call that raises leaves the sketch as it was.
+        Parameters
+        ----------
+        X : array_like, frame, series or sparse matrix, [rows] or [rows, columns]
+            NaN, nulls and masked cells are missing. The first rows fix the columns, and a frame's
+            are matched by name. An array on a GPU is read there.
+        weights : array_like of [rows], optional
+            Finite and at least 0; by default 1. A row of weight 0 counts for nothing.
+        absent : {"zero", "missing"}
+            What the absent cells of a sparse matrix are.
+
+        Returns
+        -------
+        Sketch
+            This sketch.
+
+        Raises
+        ------
+        TypeError
+            If a column does not hold real numbers.
+        ValueError
+            If the columns are not the sketch's, or a weight is negative or not finite.
+
+        Warns
+        -----
+        UserWarning
+            If float64 cannot hold a column's values exactly.
+
+        Examples
+        --------
+        >>> sketch = ogive.Sketch().update([1, 2, 3]).update([9], weights=[5])
+        >>> print(sketch.quantile(0.5))
+        9.0
         """
         with self._lock:
             state = self._state
@@ -52,7 +103,29 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         return self
 
     def merge(self, other: "Sketch") -> Self:
-        """Add the rows that `other` has seen, keeping the larger epsilon."""
+        """Add the rows that another sketch has seen. `a + b` gives a new sketch instead.
+
+        Parameters
+        ----------
+        other : Sketch
+            Of the same columns, or empty. It is not changed.
+
+        Returns
+        -------
+        Sketch
+            This sketch, with the larger epsilon of the two.
+
+        Raises
+        ------
+        ValueError
+            If the columns differ.
+
+        Examples
+        --------
+        >>> a, b = ogive.Sketch().update([1, 2]), ogive.Sketch().update([3])
+        >>> print((a + b).count, a.count, a.merge(b).count)
+        3 2 3
+        """
         if not isinstance(other, Sketch):
             raise TypeError(f"other must be a Sketch, not {type(other).__name__}")
         with self._lock:
@@ -67,10 +140,31 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         return self._like_self(total).merge(other)
 
     def quantile(self, q: ArrayLike) -> Any:
-        """Return values from the data, shaped like `np.quantile(X, q, axis=0)`.
+        """Return the values from the data that lie at these shares of the weight.
 
         Each q is within `error_bound` of the range from the share of weight below its value to
-        the share at or below it. A column with no data answers NaN.
+        the share at or below it.
+
+        Parameters
+        ----------
+        q : float or array_like
+            Shares from 0 to 1, which give the exact minimum and maximum.
+
+        Returns
+        -------
+        ndarray of float64, [*q.shape, columns]
+            As from `np.quantile(X, q, axis=0)`. A column with no data answers NaN.
+
+        Raises
+        ------
+        ValueError
+            If a share is not from 0 to 1.
+
+        Examples
+        --------
+        >>> sketch = ogive.Sketch().update([[1, 10], [2, 20], [3, 30]])
+        >>> sketch.quantile([0.5, 1]).tolist()
+        [[2.0, 20.0], [3.0, 30.0]]
         """
         shares, snapshot = as_numbers(q, "q"), self._current()
         found = snapshot.quantiles(_as_questions(shares, 1), self._n_threads)
@@ -79,8 +173,27 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
     def rank(self, x: ArrayLike) -> Any:
         """Return the share of weight <= x, to within `error_bound`.
 
-        The last axis of x broadcasts against the columns, unless the input was 1-D. A frame's
-        columns are matched by name, as in `Bins.transform`, and so are a pandas Series' labels.
+        Parameters
+        ----------
+        x : float, array_like or frame
+            Its last axis broadcasts against the columns, unless there is only one. A frame's
+            columns are matched by name, and so are a pandas Series' labels.
+
+        Returns
+        -------
+        ndarray of float64, [..., columns]
+            After 1-D input, in the shape of x. NaN, or a column with no data, answers NaN.
+
+        Raises
+        ------
+        ValueError
+            If x does not fit the columns.
+
+        Examples
+        --------
+        >>> sketch = ogive.Sketch().update([[1, 10], [2, 20], [3, 30], [4, 40]])
+        >>> sketch.rank(3).tolist(), sketch.rank([1, 20]).tolist()
+        ([0.75, 0.0], [0.25, 0.5])
         """
         snapshot = self._current()
         schema = snapshot.state.schema
@@ -97,9 +210,34 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         return _shaped(snapshot.ranks(_as_questions(values, width), self._n_threads), shape, schema)
 
     def bins(self, max_bins: int = 255) -> Bins:
-        """Cut each column into at most `max_bins` bins of even weight.
+        """Cut each column into bins of even weight.
 
         A dominant value takes one bin, and the others share the rest.
+
+        Parameters
+        ----------
+        max_bins : int
+            The most bins in a column, from 1 to 65,535.
+
+        Returns
+        -------
+        Bins
+            With this sketch's columns.
+
+        Raises
+        ------
+        ValueError
+            If `max_bins` is out of range.
+
+        Warns
+        -----
+        UserWarning
+            If a column is not exact, and `max_bins` is above 1 / (2 * epsilon).
+
+        Examples
+        --------
+        >>> ogive.Sketch().update(np.arange(1, 101)).bins(4).edges[0].tolist()
+        [25.0, 50.0, 75.0]
         """
         max_bins = check_integer("max_bins", max_bins, 1, MAX_BINS)
         state = self._current().folded(self._n_threads)
@@ -113,40 +251,43 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
 
     @property
     def epsilon(self) -> float:
+        """The most that `error_bound` can be."""
         return self._state.epsilon
 
     @property
     def columns(self) -> list[str] | None:
-        """The names of the columns, which the first frame gives."""
+        """The names of the columns, which the first frame gives, or None."""
         names = self._state.schema.names
         return None if names is None else list(names)
 
     @property
     def error_bound(self) -> Any:
-        """The certified error in rank, at most `epsilon`, and 0 while a column is exact."""
+        """Each column's certified error in rank: at most `epsilon`, and 0 while it is exact."""
         return self._per_column("error_bound")
 
     @property
     def count(self) -> Any:
-        """The rows of positive weight that are not missing."""
+        """Each column's number of rows of positive weight that are not missing."""
         return self._per_column("count")
 
     @property
     def missing(self) -> Any:
-        """The rows of positive weight that are missing."""
+        """Each column's number of rows of positive weight that are missing."""
         return self._per_column("missing")
 
     @property
     def total_weight(self) -> Any:
-        """The weight of the rows that are not missing."""
+        """Each column's weight of the rows that are not missing."""
         return self._per_column("total_weight")
 
     @property
     def min(self) -> Any:
+        """Each column's exact minimum, or NaN if it has no data."""
         return self._per_column("min")
 
     @property
     def max(self) -> Any:
+        """Each column's exact maximum, or NaN if it has no data."""
         return self._per_column("max")
 
     def __repr__(self) -> str:

@@ -24,10 +24,48 @@ _SETTINGS = ("epsilon", "num_quantiles", "generate_quantiles")
 class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
     """Gathers a feature's weighted values in rounds, and turns each round into buckets.
 
-    Every update carries a stamp, and one that is not the current round's is dropped. `epsilon` is
-    TensorFlow's: no gap is wider than `epsilon` times the total weight, as in
-    `Sketch(epsilon / 2)`. `name` is a label and `max_elements` a hint. Accumulators with the same
-    `container` and `shared_name` share one state, which the first of them creates.
+    Every update carries a stamp, and one that is not the current round's is dropped. A call that
+    is refused changes nothing. Once the state is destroyed, using it raises `NotFoundError`.
+
+    Parameters
+    ----------
+    init_stamp_token : int
+        The first round's stamp, an int64.
+    epsilon : float
+        TensorFlow's: no gap holds more than this share of the weight, as in `Sketch(epsilon / 2)`.
+        At least 0 and below 1.
+    num_quantiles : int
+        About how many intervals the buckets mark. Below 2, it is taken as 2.
+    max_elements : int, optional
+        Only a hint.
+    name : str, optional
+        A label, which shares nothing.
+    container : str, optional
+        The group that `shared_name` is in.
+    generate_quantiles : bool
+        Whether a flush gives exactly `num_quantiles` + 1 values, repeats kept, or distinct ones.
+    shared_name : str, optional
+        Accumulators with the same one and `container` share a state, which the first creates.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If an argument is out of range, or the shared state has other settings.
+
+    Examples
+    --------
+    >>> accumulator = ogive.QuantileAccumulator(0, 0.01, 2, name="fare", generate_quantiles=True)
+    >>> accumulator.add_summary(0, np.arange(101))
+    True
+    >>> accumulator.flush(0, 1)
+    >>> accumulator.get_buckets(1)[1].tolist()
+    [0.0, 50.0, 100.0]
+    >>> accumulator.add_summary(0, [7.0])  # too late
+    False
+    >>> accumulator.name, accumulator.stamp_token, accumulator.stale_updates
+    ('fare', 1, 1)
+    >>> accumulator.resource_handle
+    ResourceHandle(container='', shared_name='')
     """
 
     def __init__(
@@ -68,6 +106,7 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
 
     @property
     def name(self) -> str | None:
+        """The label that was given, or None."""
         return self._name
 
     @property
@@ -86,14 +125,48 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         return self._stream.stale_updates
 
     def is_initialized(self) -> bool:
-        """Whether the state exists: true until it is destroyed, or its container reset."""
+        """Say whether the state exists.
+
+        Returns
+        -------
+        bool
+            True until it is destroyed, or its container reset.
+
+        Examples
+        --------
+        >>> ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4).is_initialized()
+        True
+        """
         return registry.exists(self._handle)
 
     def add_summary(self, stamp_token: int, column: Any, example_weights: Any = None) -> bool:
-        """Add a column's values, rounded to float32. Return whether the stamp was current.
+        """Add a column's values to the round. They are rounded to float32, and NaN is skipped.
 
-        A dense column is [n] or [n, 1]. A sparse one is (indices, values, dense_shape), an object
-        with those attributes, or a SciPy matrix; only its stored values count. NaN is skipped.
+        Parameters
+        ----------
+        stamp_token : int
+            The round that the values belong to.
+        column : array_like of [n] or [n, 1], or sparse
+            A sparse one is (indices, values, dense_shape), an object with those attributes, or a
+            SciPy matrix. Only its stored values count, each with its row's weight.
+        example_weights : array_like of [n], optional
+            Finite and at least 0; by default 1.
+
+        Returns
+        -------
+        bool
+            Whether the stamp was current, and so the values were added.
+
+        Raises
+        ------
+        InvalidArgumentError
+            For a bad shape, index or weight, or if the round's weight would overflow float32.
+
+        Examples
+        --------
+        >>> accumulator = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4)
+        >>> accumulator.add_summary(0, [3, 1, 2], [1, 1, 5]), accumulator.add_summary(9, [4])
+        (True, False)
         """
         stream, feature = self._stream, as_feature(column, example_weights)
         return stream.extend(
@@ -101,34 +174,189 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         )
 
     def add_prebuilt_summary(self, stamp_token: int, summary: bytes) -> bool:
-        """Add a serialized summary. Return whether the stamp was current."""
+        """Add a serialized summary to the round.
+
+        Parameters
+        ----------
+        stamp_token : int
+            The round that the summary belongs to.
+        summary : bytes
+            From `ops.make_quantile_summaries`, `flush_summary` or TensorFlow 1.15.
+
+        Returns
+        -------
+        bool
+            Whether the stamp was current, and so the summary was added.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the summary is malformed.
+
+        Examples
+        --------
+        >>> from ogive import ops
+        >>> [summary], _ = ops.make_quantile_summaries([[3, 1, 2]], [], [], [], None, 0.01)
+        >>> ogive.QuantileAccumulator(0, 0.01, 4).add_prebuilt_summary(0, summary)
+        True
+        """
         decoded = decode_summary(summary, "summary")
         return add_summaries([self._stream], as_stamp(stamp_token), [decoded])[0]
 
     def flush(self, stamp_token: int, next_stamp_token: int) -> None:
-        """Turn the round into buckets, and start the next. A stale stamp raises StaleStampError."""
+        """Turn the round into buckets (none if it is empty), and start the next.
+
+        Parameters
+        ----------
+        stamp_token, next_stamp_token : int
+            The stamps of the current round and of the next.
+
+        Raises
+        ------
+        StaleStampError
+            If `stamp_token` is not current. Nothing changes.
+
+        Examples
+        --------
+        >>> accumulator = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4)
+        >>> accumulator.flush(0, 1)
+        >>> accumulator.stamp_token
+        1
+        """
         stamps.flush(self._stream, stamp_token, next_stamp_token)
 
     def flush_summary(self, stamp_token: int, next_stamp_token: int) -> bytes:
-        """Like `flush`, but return the round as a serialized summary, and leave the buckets."""
+        """Hand the round over as a summary, and start the next. The buckets stay.
+
+        Parameters
+        ----------
+        stamp_token, next_stamp_token : int
+            The stamps of the current round and of the next.
+
+        Returns
+        -------
+        bytes
+            A serialized summary, for `add_prebuilt_summary`.
+
+        Raises
+        ------
+        StaleStampError
+            If `stamp_token` is not current. Nothing changes.
+
+        Examples
+        --------
+        >>> worker, chief = (ogive.QuantileAccumulator(0, 0.01, 4) for _ in range(2))
+        >>> worker.add_summary(0, [3, 1, 2])
+        True
+        >>> chief.add_prebuilt_summary(0, worker.flush_summary(0, 1))
+        True
+        """
         return stamps.flush_summary(self._stream, stamp_token, next_stamp_token)
 
     def get_buckets(self, stamp_token: int) -> tuple[bool, Values]:
-        """Return True and the last flush's buckets; False and none before one, or if stale."""
+        """Return the buckets of the last flush.
+
+        Parameters
+        ----------
+        stamp_token : int
+            The current round's stamp.
+
+        Returns
+        -------
+        ready : bool
+            False before the first flush, or under another stamp.
+        buckets : ndarray of float32, [buckets]
+            In rising order, and empty unless ready.
+
+        Examples
+        --------
+        >>> accumulator = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4)
+        >>> accumulator.add_summary(0, [3, 1, 2])
+        True
+        >>> accumulator.flush(0, 1)
+        >>> print(*accumulator.get_buckets(1), *accumulator.get_buckets(0))
+        True [1. 2. 3.] False []
+        """
         return self._stream.get_buckets(as_stamp(stamp_token))
 
     def serialize(self) -> QuantileAccumulatorSerialize:
-        """Return the four values that TensorFlow 1.15 checkpoints, and can read."""
+        """Return the named tuple of four values that TensorFlow 1.15 checkpoints, and can read.
+
+        Returns
+        -------
+        stamp_token : int
+            The current round's stamp.
+        stream_state : bytes
+            A serialized `QuantileStreamState`.
+        are_buckets_ready : bool
+            Whether a flush has made buckets.
+        buckets : ndarray of float32, [buckets]
+            Those buckets, in rising order.
+
+        Examples
+        --------
+        >>> state = ogive.QuantileAccumulator(7, epsilon=0.01, num_quantiles=4).serialize()
+        >>> state.stamp_token, state.are_buckets_ready
+        (7, False)
+        """
         return stamps.serialize(self._stream)
 
     def deserialize(
         self, stamp_token: int, stream_state: bytes, are_buckets_ready: bool, buckets: Any
     ) -> None:
-        """Replace the state with what `serialize` returned, here or in TensorFlow."""
+        """Replace the state with what `serialize` returned, here or in TensorFlow.
+
+        Parameters
+        ----------
+        stamp_token : int
+            The current round's stamp.
+        stream_state : bytes
+            A serialized `QuantileStreamState`.
+        are_buckets_ready : bool
+            Whether a flush has made buckets.
+        buckets : ndarray of float32, [buckets]
+            Those buckets, in rising order.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the stream is malformed, or the buckets are not sorted.
+
+        Examples
+        --------
+        >>> accumulator = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4)
+        >>> accumulator.deserialize(*ogive.QuantileAccumulator(7, 0.01, 4).serialize())
+        >>> accumulator.stamp_token
+        7
+        """
         stamps.deserialize(self._stream, stamp_token, stream_state, are_buckets_ready, buckets)
 
     def restore(self, path: StrPath) -> Self:
-        """Replace the state and `metadata` with those that `save` wrote, under equal settings."""
+        """Replace the state, which may be shared, and `metadata` with those of a checkpoint.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that `save` wrote.
+
+        Returns
+        -------
+        QuantileAccumulator
+            This accumulator.
+
+        Raises
+        ------
+        InvalidArgumentError
+            If the file holds another kind of object, or other settings.
+        CheckpointError
+            If it is damaged or newer than this version.
+
+        Examples
+        --------
+        >>> ogive.QuantileAccumulator(7, 0.01, 4).save("fare.ogive")
+        >>> ogive.QuantileAccumulator(0, 0.01, 4).restore("fare.ogive").stamp_token
+        7
+        """
         saved, stream = load(path), self._stream
         if not isinstance(saved, QuantileAccumulator):
             raise InvalidArgumentError(f"{path} holds a {type(saved).__name__}, not an accumulator")

@@ -11,7 +11,20 @@ _named: dict[tuple[str, str], Stream] = {}
 class ResourceHandle:
     """Reaches the accumulator under `(container, shared_name)`, whether or not it exists yet.
 
-    With an empty `shared_name`, the accumulator is private to this handle, and freed with it.
+    Get one from `ops.quantile_stream_resource_handle_op` or `QuantileAccumulator.resource_handle`.
+
+    Parameters
+    ----------
+    container, shared_name : str or None
+        The key. With an empty `shared_name`, the accumulator is private to this handle and freed
+        with it, and the handle cannot be pickled.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> handle = ops.quantile_stream_resource_handle_op("trainer", "fare")
+    >>> handle.container, handle.shared_name
+    ('trainer', 'fare')
     """
 
     def __init__(self, container: str | None, shared_name: str | None) -> None:
@@ -20,14 +33,25 @@ class ResourceHandle:
 
     @property
     def container(self) -> str:
+        """The group of named accumulators that `ogive.reset` destroys together."""
         return self._key[0]
 
     @property
     def shared_name(self) -> str:
+        """The accumulator's name within its container, or "" if it is private."""
         return self._key[1]
 
     def destroy(self) -> None:
-        """Remove the accumulator, if there is one, for every handle with this key."""
+        """Remove the accumulator, if there is one, for every handle with this key.
+
+        Examples
+        --------
+        >>> from ogive import ops
+        >>> handle = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4).resource_handle
+        >>> handle.destroy()
+        >>> ops.quantile_accumulator_is_initialized(handle)
+        False
+        """
         self._streams().pop(self._key, None)
 
     def __repr__(self) -> str:
@@ -75,7 +99,20 @@ def look_up(handle: ResourceHandle) -> Stream:
 
 
 def reset(container: str = "") -> None:
-    """Destroy every named accumulator in `container`."""
+    """Destroy every named accumulator in a container of this process.
+
+    Parameters
+    ----------
+    container : str
+        By default, that of the accumulators that were given none.
+
+    Examples
+    --------
+    >>> accumulator = ogive.QuantileAccumulator(0, 0.01, 4, container="job", shared_name="fare")
+    >>> ogive.reset("job")
+    >>> accumulator.is_initialized()
+    False
+    """
     container = _text(container, "container")
     for key in _named.copy():
         if key[0] == container:

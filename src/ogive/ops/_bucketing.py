@@ -38,9 +38,35 @@ def quantiles(
     sparse_indices: Iterable[Any],
     name: str | None = None,
 ) -> Quantiles:
-    """Return int32 [n, 2] for each feature: each value's bucket, and its dimension (0 if dense).
+    """Find each value's bucket: the first that is >= it, the last if none is, and 0 for NaN.
 
-    The bucket is the first that is >= the value, the last if none is, and 0 for NaN.
+    Parameters
+    ----------
+    dense_values, sparse_values : list of array_like, each [n] or [n, 1]
+        Each feature's values, which are rounded to float32.
+    dense_buckets, sparse_buckets : list of array_like, each [buckets]
+        Each feature's sorted buckets, rounded likewise.
+    sparse_indices : list of array_like, each [n, 2]
+        The row and the dimension of each sparse value.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    dense_quantiles, sparse_quantiles : list of ndarray of int32, each [n, 2]
+        A named tuple, with each value's bucket and its dimension (0 if dense).
+
+    Raises
+    ------
+    InvalidArgumentError
+        If there is no feature, the lists or shapes disagree, or buckets are empty or unsorted.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> [pairs], _ = ops.quantiles([[3, 7.5, 99]], [], [[3, 9, 40]], [], [])
+    >>> pairs.tolist()
+    [[0, 0], [1, 0], [2, 0]]
     """
     dense = as_lists(dense_values=dense_values, dense_buckets=dense_buckets)
     sparse = as_lists(
@@ -91,9 +117,32 @@ def _quantize(feature: _Feature, n_threads: int) -> NDArray[np.int32]:
 def bucketize_with_input_boundaries(
     input: Any, boundaries: Any, name: str | None = None
 ) -> NDArray[np.int32]:
-    """Return, in the input's shape, how many boundaries are <= each value; all of them for NaN.
+    """Count the boundaries that are <= each value, so a value on one goes right.
 
-    The boundaries are rounded to float32. The input keeps its dtype, and is compared exactly.
+    Parameters
+    ----------
+    input : array_like
+        Of any shape. It keeps its dtype, and is compared exactly.
+    boundaries : array_like of [boundaries]
+        Sorted, and rounded to float32.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    ndarray of int32, in the input's shape
+        NaN counts all the boundaries.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If the input is not numbers, or the boundaries are not sorted.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> ops.bucketize_with_input_boundaries([[-5, 0], [10, np.nan]], [0, 10, 100]).tolist()
+    [[0, 1], [2, 3]]
     """
     limits = as_sorted(boundaries, "boundaries").astype(np.float64)
     with refusing(), using_gpu_of(input):

@@ -45,11 +45,44 @@ def debug_numeric_summary(
     gated_grpc: bool = False,
     name: str | None = None,
 ) -> NDArray[np.float64]:
-    """Return float64 [14 + ndim], and send it to each file:// or grpc:// URL.
+    """Report a tensor's numerical health, to the caller and to debuggers.
 
-    Its entries are: initialized; elements; NaNs; elements <= `lower_bound`, negative, zero,
-    positive, and >= `upper_bound`; the finite elements' min, max, mean and variance; TensorFlow's
-    number for the dtype; ndim; the shape. It is empty if `gated_grpc` and no target wants it.
+    Parameters
+    ----------
+    input : array_like or None
+        Of any shape. None is a tensor that is not initialized.
+    device_name, tensor_name : str
+        Labels for the targets, which need `tensor_name` as "node" or "node:slot".
+    debug_urls : list of str
+        Targets, each `file://folder` or `grpc://host:port`.
+    lower_bound, upper_bound : float
+        Elements at or beyond them count with the infinities. They are rounded to float32.
+    mute_if_healthy : bool
+        Send only if some element is NaN, or at or beyond a bound.
+    gated_grpc : bool
+        Send a listener only the tensors that it has switched on.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    ndarray of float64, [14 + ndim]
+        Initialized; elements; NaNs; elements <= `lower_bound`, negative, zero, positive, and
+        >= `upper_bound`; the finite elements' min, max, mean and variance; TensorFlow's number
+        for the dtype; ndim; the shape. It is empty if `gated_grpc` and no target wants it.
+
+    Raises
+    ------
+    InvalidArgumentError
+        For a dtype that TensorFlow lacks, or a bad bound, name or URL.
+    ConnectionError
+        If a listener cannot be reached, fails, or keeps a wait going for 5 seconds.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> ops.debug_numeric_summary([-1.0, 3.0, np.nan]).tolist()
+    [1.0, 3.0, 1.0, 0.0, 1.0, 0.0, 1.0, 0.0, -1.0, 3.0, 1.0, 4.0, 2.0, 1.0, 3.0]
     """
     array = None if input is None else as_reals(input, "input", gpu=True)
     if array is not None and array.dtype.name not in _DATA_TYPES:

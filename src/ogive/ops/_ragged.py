@@ -27,10 +27,45 @@ def ragged_count_sparse_output(
     maxlength: int = -1,
     name: str | None = None,
 ) -> RaggedCountSparseOutput:
-    """For each row values[splits[r]:splits[r + 1]], list each distinct value in rising order.
+    """Count the distinct values in each row of a ragged array, into a named tuple.
 
-    Beside it goes its count, its summed weight, or 1 if `binary_output`, in the dtype of `weights`.
-    Empty or None weights mean unweighted. Values at or above a `maxlength` >= 0 are dropped.
+    Parameters
+    ----------
+    splits : array_like of int, [rows + 1]
+        Row r is `values[splits[r]:splits[r + 1]]`. They run from 0 to n without falling.
+    values : array_like of int, [n]
+        At least 0.
+    weights : array_like of [n], or None
+        Summed in place of the counts, unless empty or None.
+    binary_output : bool
+        Whether every output value is 1.
+    minlength : int
+        The least width, if there is no `maxlength`.
+    maxlength : int
+        If 0 or more, the width. Values at or above it are dropped.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    output_indices : ndarray of int64, [k, 2]
+        Each row and distinct value, in rising order.
+    output_values : ndarray, [k]
+        Its count or weight, in the dtype of `weights`, or int64 for None and [].
+    output_dense_shape : ndarray of int64, [2]
+        The rows and the width.
+
+    Raises
+    ------
+    InvalidArgumentError
+        For bad splits or shapes, a negative value, or an integer sum that overflows.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> counts = ops.ragged_count_sparse_output([0, 3, 4], [7, 2, 7, 5], None, False)
+    >>> [each.tolist() for each in counts]
+    [[[0, 2], [0, 7], [1, 5]], [1, 2, 1], [2, 8]]
     """
     splits = as_integers(splits, "splits", gpu=True)
     values = as_integers(values, "values", gpu=True)

@@ -19,7 +19,26 @@ class QuantileAccumulatorGetBuckets(NamedTuple):
 def quantile_stream_resource_handle_op(
     container: str = "", shared_name: str = "", name: str | None = None
 ) -> ResourceHandle:
-    """Return a handle, and create nothing. Without a `shared_name` it is private."""
+    """Return a handle, and create nothing.
+
+    Parameters
+    ----------
+    container, shared_name : str
+        The accumulator's key in this process. Without a `shared_name` it is private.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    ResourceHandle
+        For `create_quantile_accumulator` and the other accumulator ops.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> ops.quantile_stream_resource_handle_op(shared_name="fare")
+    ResourceHandle(container='', shared_name='fare')
+    """
     return ResourceHandle(container, shared_name)
 
 
@@ -36,7 +55,29 @@ def create_quantile_accumulator(
 ) -> None:
     """Create an accumulator under the handle's key, unless one exists.
 
-    As in TensorFlow, `container` and `shared_name` have no effect here.
+    Parameters
+    ----------
+    quantile_accumulator_handle : ResourceHandle
+        From `quantile_stream_resource_handle_op`.
+    stamp_token : int
+        The first round's stamp.
+    epsilon, num_quantiles, max_elements, generate_quantiles
+        As in `QuantileAccumulator`.
+    container, shared_name, name : str, optional
+        Ignored: as in TensorFlow, the handle gives the key.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If an argument is out of range.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> handle = ops.quantile_stream_resource_handle_op()
+    >>> ops.create_quantile_accumulator(handle, 0, epsilon=0.01, num_quantiles=4)
+    >>> ops.quantile_accumulator_is_initialized(handle)
+    True
     """
     stream = stamps.new_stream(
         stamp_token, epsilon, num_quantiles, max_elements, generate_quantiles
@@ -47,7 +88,27 @@ def create_quantile_accumulator(
 def quantile_accumulator_is_initialized(
     quantile_accumulator_handle: ResourceHandle, name: str | None = None
 ) -> bool:
-    """Return whether the accumulator exists."""
+    """Say whether the accumulator exists.
+
+    Parameters
+    ----------
+    quantile_accumulator_handle : ResourceHandle
+        From `quantile_stream_resource_handle_op`.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    bool
+        True from its creation until it is destroyed.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> handle = ops.quantile_stream_resource_handle_op()
+    >>> ops.quantile_accumulator_is_initialized(handle)
+    False
+    """
     return registry.exists(quantile_accumulator_handle)
 
 
@@ -57,7 +118,36 @@ def quantile_accumulator_add_summaries(
     summaries: Iterable[bytes],
     name: str | None = None,
 ) -> None:
-    """Add summary i to accumulator i. One with another stamp drops its own; an error drops all."""
+    """Add summary i to accumulator i. One with another stamp drops its own; an error drops all.
+
+    Parameters
+    ----------
+    quantile_accumulator_handles : list of ResourceHandle
+        The accumulators.
+    stamp_token : int
+        The round that the summaries belong to.
+    summaries : list of bytes
+        One for each handle, as from `make_quantile_summaries`.
+    name : str, optional
+        Ignored.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If the lists differ in length, or a summary is malformed.
+    NotFoundError
+        If an accumulator does not exist.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> handle = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4).resource_handle
+    >>> summaries, _ = ops.make_quantile_summaries([[3, 1, 2]], [], [], [], None, 0.01)
+    >>> ops.quantile_accumulator_add_summaries([handle], 0, summaries)
+    >>> ops.quantile_accumulator_flush(handle, 0, 1)
+    >>> ops.quantile_accumulator_get_buckets([handle], 1).buckets[0].tolist()
+    [1.0, 2.0, 3.0]
+    """
     handles, messages = as_lists(
         quantile_accumulator_handles=quantile_accumulator_handles, summaries=summaries
     )
@@ -72,7 +162,32 @@ def quantile_accumulator_flush(
     next_stamp_token: int,
     name: str | None = None,
 ) -> None:
-    """Turn the stream into buckets, empty it, and take the next stamp."""
+    """Turn the stream into buckets, empty it, and take the next stamp.
+
+    Parameters
+    ----------
+    quantile_accumulator_handle : ResourceHandle
+        From `quantile_stream_resource_handle_op`.
+    stamp_token, next_stamp_token : int
+        The stamps of the current round and of the next.
+    name : str, optional
+        Ignored.
+
+    Raises
+    ------
+    StaleStampError
+        If `stamp_token` is not current. Nothing changes.
+    NotFoundError
+        If the accumulator does not exist.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> handle = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4).resource_handle
+    >>> ops.quantile_accumulator_flush(handle, 0, 1)
+    >>> ops.quantile_accumulator_get_buckets([handle], 1).are_buckets_ready
+    [True]
+    """
     stamps.flush(look_up(quantile_accumulator_handle), stamp_token, next_stamp_token)
 
 
@@ -82,7 +197,37 @@ def quantile_accumulator_flush_summary(
     next_stamp_token: int,
     name: str | None = None,
 ) -> bytes:
-    """Return the stream as one summary, empty it, and take the next stamp. The buckets stay."""
+    """Return the stream as one summary, empty it, and take the next stamp. The buckets stay.
+
+    Parameters
+    ----------
+    quantile_accumulator_handle : ResourceHandle
+        From `quantile_stream_resource_handle_op`.
+    stamp_token, next_stamp_token : int
+        The stamps of the current round and of the next.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    bytes
+        A serialized summary.
+
+    Raises
+    ------
+    StaleStampError
+        If `stamp_token` is not current. Nothing changes.
+    NotFoundError
+        If the accumulator does not exist.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> handle = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4).resource_handle
+    >>> summary = ops.quantile_accumulator_flush_summary(handle, 0, 1)
+    >>> ogive.QuantileAccumulator(0, 0.01, 4).add_prebuilt_summary(0, summary)
+    True
+    """
     stream = look_up(quantile_accumulator_handle)
     return stamps.flush_summary(stream, stamp_token, next_stamp_token)
 
@@ -92,7 +237,37 @@ def quantile_accumulator_get_buckets(
     stamp_token: int,
     name: str | None = None,
 ) -> QuantileAccumulatorGetBuckets:
-    """Return each accumulator's buckets: False and none before a flush, or under another stamp."""
+    """Return each accumulator's buckets, in a named tuple.
+
+    Parameters
+    ----------
+    quantile_accumulator_handles : list of ResourceHandle
+        The accumulators.
+    stamp_token : int
+        The current round's stamp.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    are_buckets_ready : list of bool
+        False before a flush, or under another stamp.
+    buckets : list of ndarray of float32, each [buckets]
+        In rising order, and empty unless ready.
+
+    Raises
+    ------
+    NotFoundError
+        If an accumulator does not exist.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> handle = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4).resource_handle
+    >>> [ready], [buckets] = ops.quantile_accumulator_get_buckets([handle], 0)
+    >>> ready, buckets.tolist()
+    (False, [])
+    """
     [handles] = as_lists(quantile_accumulator_handles=quantile_accumulator_handles)
     stamp = as_stamp(stamp_token)
     found = [look_up(handle).get_buckets(stamp) for handle in handles]
@@ -104,7 +279,38 @@ def quantile_accumulator_get_buckets(
 def quantile_accumulator_serialize(
     quantile_accumulator_handle: ResourceHandle, name: str | None = None
 ) -> QuantileAccumulatorSerialize:
-    """Return the four values that TensorFlow 1.15 checkpoints, and can read."""
+    """Return the named tuple of four values that TensorFlow 1.15 checkpoints, and can read.
+
+    Parameters
+    ----------
+    quantile_accumulator_handle : ResourceHandle
+        From `quantile_stream_resource_handle_op`.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    stamp_token : int
+        The current round's stamp.
+    stream_state : bytes
+        A serialized `QuantileStreamState`.
+    are_buckets_ready : bool
+        Whether a flush has made buckets.
+    buckets : ndarray of float32, [buckets]
+        Those buckets, in rising order.
+
+    Raises
+    ------
+    NotFoundError
+        If the accumulator does not exist.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> handle = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4).resource_handle
+    >>> ops.quantile_accumulator_serialize(handle).stamp_token
+    0
+    """
     return stamps.serialize(look_up(quantile_accumulator_handle))
 
 
@@ -116,6 +322,38 @@ def quantile_accumulator_deserialize(
     buckets: Any,
     name: str | None = None,
 ) -> None:
-    """Replace those four values in an existing accumulator."""
+    """Replace an existing accumulator's state with one serialized here or in TensorFlow.
+
+    Parameters
+    ----------
+    quantile_accumulator_handle : ResourceHandle
+        From `quantile_stream_resource_handle_op`.
+    stamp_token : int
+        The current round's stamp.
+    stream_state : bytes
+        A serialized `QuantileStreamState`.
+    are_buckets_ready : bool
+        Whether a flush has made buckets.
+    buckets : ndarray of float32, [buckets]
+        Those buckets, in rising order.
+    name : str, optional
+        Ignored.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If the stream is malformed, or the buckets are not sorted.
+    NotFoundError
+        If the accumulator does not exist.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> handle = ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4).resource_handle
+    >>> state = ogive.QuantileAccumulator(7, 0.01, 4).serialize()
+    >>> ops.quantile_accumulator_deserialize(handle, *state)
+    >>> ops.quantile_accumulator_serialize(handle).stamp_token
+    7
+    """
     stream = look_up(quantile_accumulator_handle)
     stamps.deserialize(stream, stamp_token, stream_state, are_buckets_ready, buckets)

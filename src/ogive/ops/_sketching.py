@@ -46,10 +46,42 @@ def make_quantile_summaries(
     epsilon: float,
     name: str | None = None,
 ) -> MakeQuantileSummaries:
-    """Return a serialized summary of each feature, with no gap above `epsilon` of its weight.
+    """Summarize each feature of a batch, for an accumulator.
 
-    A dense feature is [n] or [n, 1]. A sparse one is indices [k, 2], values [k] and a shape [2];
-    only its stored values count, each with its row's weight. NaN is skipped.
+    Parameters
+    ----------
+    dense_float_features : list of array_like, each [n] or [n, 1]
+        Rounded to float32. NaN is skipped.
+    sparse_float_feature_indices : list of array_like, each [k, 2]
+        The row and the dimension of each stored value.
+    sparse_float_feature_values : list of array_like, each [k]
+        Only these count, each with its row's weight.
+    sparse_float_feature_shapes : list of array_like, each [2]
+        The rows, n, and the dimensions.
+    example_weights : array_like of [n], or None
+        Finite and at least 0. None weighs every row 1.
+    epsilon : float
+        No gap holds more than this share of a feature's weight. At least 0 and below 1.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    dense_summaries, sparse_summaries : list of bytes
+        A named tuple, with one serialized summary for each feature.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If there is no feature, their rows differ, or a shape, index, weight or `epsilon` is bad.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> sparse = [[[0, 0], [2, 0]]], [[5.0, 7.0]], [[3, 1]]
+    >>> made = ops.make_quantile_summaries([[3, 1, 2]], *sparse, None, epsilon=0.01)
+    >>> len(made.dense_summaries), len(made.sparse_summaries)
+    (1, 1)
     """
     epsilon = as_epsilon(epsilon)
     dense, sparse = _read_batch(
@@ -77,10 +109,42 @@ def quantile_buckets(
     sparse_config: Iterable[bytes | tuple[float, int]],
     name: str | None = None,
 ) -> QuantileBuckets:
-    """Return each feature's distinct float32 boundaries, its extremes among them.
+    """Choose boundaries for each feature of a batch.
 
-    The features are those of `make_quantile_summaries`. Each has a config: a serialized
-    QuantileConfig, or (eps, num_quantiles).
+    Parameters
+    ----------
+    dense_float_features : list of array_like, each [n] or [n, 1]
+        Rounded to float32. NaN is skipped.
+    sparse_float_feature_indices : list of array_like, each [k, 2]
+        The row and the dimension of each stored value.
+    sparse_float_feature_values : list of array_like, each [k]
+        Only these count, each with its row's weight.
+    sparse_float_feature_shapes : list of array_like, each [2]
+        The rows, n, and the dimensions.
+    example_weights : array_like of [n], or None
+        Finite and at least 0. None weighs every row 1.
+    dense_config, sparse_config : list
+        For each feature, a serialized `QuantileConfig` or (eps, num_quantiles).
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    dense_buckets, sparse_buckets : list of ndarray of float32, each [buckets]
+        A named tuple, with each feature's distinct boundaries, its extremes among them.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If there is no feature, their rows differ, or a shape, index, weight or config is bad.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> fares = [7.5, 3.0, 12.0, 3.0, 40.0, 9.0]
+    >>> [buckets], _ = ops.quantile_buckets([fares], [], [], [], None, [(0.01, 3)], [])
+    >>> buckets.tolist()
+    [3.0, 9.0, 40.0]
     """
     dense, sparse = _read_batch(
         dense_float_features,

@@ -25,9 +25,38 @@ def boosted_trees_make_stats_summary(
     num_buckets: int,
     name: str | None = None,
 ) -> NDArray[np.float32]:
-    """Return [features, max_splits, num_buckets, 2]: the sums of gradients, and of hessians.
+    """Sum gradients and hessians by feature, node and bucket.
 
-    Every input has one entry per row. Sums are taken in float64. Node -1 skips a row.
+    Parameters
+    ----------
+    node_ids : array_like of int, [n] or [n, 1]
+        From 0 to max_splits - 1, or -1 to skip a row.
+    gradients, hessians : array_like, [n] or [n, 1]
+        Summed in float64. NaN or infinity shows in the cells of its own row.
+    bucketized_features_list : list of array_like of int, each [n] or [n, 1]
+        From 0 to num_buckets - 1.
+    max_splits, num_buckets : int
+        The numbers of nodes and of buckets.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    ndarray of float32, [features, max_splits, num_buckets, 2]
+        The sums of gradients, and of hessians.
+
+    Raises
+    ------
+    InvalidArgumentError
+        For no feature, a wrong shape, a node or bucket out of range, or more than 2**28 cells.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> ops.boosted_trees_make_stats_summary(
+    ...     [0, 0, -1], [0.5, 0.25, 9], [1, 1, 9], [[1, 1, 0]], max_splits=1, num_buckets=2
+    ... ).tolist()
+    [[[[0.0, 0.0], [0.75, 2.0]]]]
     """
     n_nodes = as_integer(max_splits, "max_splits", 1, 2**31 - 1)
     n_buckets = as_integer(num_buckets, "num_buckets", 1, 2**31 - 1)

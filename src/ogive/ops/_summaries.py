@@ -18,7 +18,35 @@ from ogive.ops._event_messages import messages
 
 
 def scalar_summary(tags: Any, values: Any, name: str | None = None) -> bytes:
-    """Return a Summary with one float32 for each tag. `tags` and `values` have one shape."""
+    """Make a TensorBoard summary with one number for each tag.
+
+    Parameters
+    ----------
+    tags : str or array_like of str
+        Of any shape.
+    values : float or array_like
+        Of the same shape, and rounded to float32.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    bytes
+        A serialized `Summary`.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If the shapes differ, or a tag is not text.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> from tensorboard.compat.proto.summary_pb2 import Summary
+    >>> [value] = Summary.FromString(ops.scalar_summary("loss", 0.25)).value
+    >>> value.tag, value.simple_value
+    ('loss', 0.25)
+    """
     tags, values = np.array(tags, object), as_reals(to_host(values, "values"), "values")
     if tags.shape != values.shape:
         raise InvalidArgumentError(f"tags has shape {tags.shape}, but values has {values.shape}")
@@ -31,7 +59,35 @@ def scalar_summary(tags: Any, values: Any, name: str | None = None) -> bytes:
 
 
 def histogram_summary(tag: str | bytes, values: Any, name: str | None = None) -> bytes:
-    """Return a Summary with the histogram of finite `values`, in TensorFlow's buckets."""
+    """Make a TensorBoard summary with one histogram, in TensorFlow's buckets.
+
+    Parameters
+    ----------
+    tag : str or bytes
+        The histogram's name.
+    values : array_like
+        Finite numbers, of any shape.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    bytes
+        A serialized `Summary`.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If a value is NaN or infinite, or the tag is not text.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> from tensorboard.compat.proto.summary_pb2 import Summary
+    >>> [value] = Summary.FromString(ops.histogram_summary("w", [1, 2, 4])).value
+    >>> value.histo.num, value.histo.sum
+    (3.0, 7.0)
+    """
     tag, values = as_text(tag, "tag"), as_reals(values, "values", gpu=True)
     limits, edges = _buckets()
     with using_gpu_of(values):
@@ -65,7 +121,32 @@ def _buckets() -> tuple[list[float], Edges]:
 
 
 def merge_summary(inputs: Any, name: str | None = None) -> bytes:
-    """Return one Summary with the values of all `inputs`, in order. Only empty tags may repeat."""
+    """Join TensorBoard summaries, whatever kinds of values they hold.
+
+    Parameters
+    ----------
+    inputs : bytes, or lists or arrays of bytes
+        Serialized `Summary` messages.
+    name : str, optional
+        Ignored.
+
+    Returns
+    -------
+    bytes
+        One `Summary` with all their values, in order.
+
+    Raises
+    ------
+    InvalidArgumentError
+        If a message is malformed, or a tag that is not empty repeats.
+
+    Examples
+    --------
+    >>> from ogive import ops
+    >>> parts = [ops.scalar_summary("a", 1), ops.scalar_summary("b", 2)]
+    >>> ops.merge_summary(parts) == ops.scalar_summary(["a", "b"], [1, 2])
+    True
+    """
     merged, tags = messages().RawSummary(), set()
     parts = list(_flatten(inputs))
     check_size(sum(len(part) for part in parts if isinstance(part, Sized)), "the sum of inputs")
