@@ -7,7 +7,7 @@ INSTALL = $(BIN)/python -m pip install --quiet
 INSTALL_OLDEST = $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python \
 	--resolution lowest-direct --requirements pyproject.toml
 
-.PHONY: demo test test-oldest test-arm test-gpu test-tensorflow lint bench \
+.PHONY: demo docs test test-oldest test-arm test-gpu test-tensorflow lint bench \
 	sanitize fuzz leaks packaging clean
 
 demo: $(VENV)/.built $(VENV)/.demo
@@ -15,6 +15,10 @@ demo: $(VENV)/.built $(VENV)/.demo
 
 test: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python -m pytest -q
+
+# Any warning fails the build, and a broken link or anchor is one.
+docs: $(VENV)/.built $(VENV)/.docs
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --fresh-env --write-all docs build/docs
 
 # CuPy 13 finds NVRTC only on the library path.
 test-oldest: OLD = $(abspath $(OLDEST))
@@ -78,7 +82,7 @@ $(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(wildcard pyx/*/*)
 	touch $@
 
 # One stamp for each dependency group in pyproject.toml.
-$(addprefix $(VENV)/.,demo test lint bench build): $(VENV)/.%: $(VENV)/.created pyproject.toml
+$(addprefix $(VENV)/.,demo docs test lint bench build): $(VENV)/.%: $(VENV)/.created pyproject.toml
 	$(INSTALL) --group $*
 	touch $@
 

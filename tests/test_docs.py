@@ -1,5 +1,6 @@
 """Runs the examples in the manual."""
 
+import doctest
 import re
 import subprocess
 import sys
@@ -11,8 +12,8 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def code_of(page):
-    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.M | re.S))
+def code_of(page, language="python"):
+    return "\n".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.M | re.S))
 
 
 def run(script, folder):
@@ -31,6 +32,23 @@ def test_page(page, tmp_path):
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_paths_on_the_contributors_page_exist():
+    names = re.findall(
+        r"`([\w./-]+(?:/|\.py\w?|\.pxd))`", (ROOT / "docs/contributing.md").read_text()
+    )
+    folders = ROOT, ROOT / "pyx", ROOT / "src/ogive", ROOT / "src/ogive/_compute"
+    absent = [name for name in names if not any((each / name).exists() for each in folders)]
+    assert names and [name for name in absent if "FOLDER" not in name] == []
+
+
+def test_the_tutorial_shows_its_real_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    session = code_of(ROOT / "docs/tutorial.md", "pycon")
+    examples = doctest.DocTestParser().get_doctest(session, {}, "tutorial", None, 0)
+    failed, attempted = doctest.DocTestRunner(verbose=False).run(examples)
+    assert attempted and not failed
 
 
 def test_the_flights_demo(tmp_path):

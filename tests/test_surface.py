@@ -1,5 +1,6 @@
 """What is public is documented and stays as released, and importing it costs no extra."""
 
+import importlib
 import json
 import pkgutil
 import re
@@ -29,11 +30,16 @@ def test_the_public_modules():
     assert public(dir(ops)) == set(ops.__all__)
 
 
-def test_every_public_name_is_documented():
-    classes = [ogive.Sketch, ogive.Bins, ogive.Histogram, ogive.QuantileAccumulator, ogive.Booster]
-    names = {*ogive.__all__}.union(*(public(dir(each)) for each in classes))
-    assert names - set(re.findall(r"[`.](\w+)", (DOCS / "api.md").read_text())) == set()
-    assert set(ops.__all__) - set(re.findall(r"\w+", (DOCS / "tensorflow.md").read_text())) == set()
+def test_every_public_name_is_in_the_reference():
+    """Sphinx takes each module's `__all__`, and test_docstrings.py checks what it then finds."""
+    pages = "".join(page.read_text() for page in DOCS.glob("reference/*.rst"))
+    modules = public(module.name for module in pkgutil.iter_modules(ogive.__path__))
+    names = {"ogive", *(f"ogive.{module}" for module in modules)}
+    assert set(re.findall(r"automodule:: (\S+)", pages)) == names
+    for name in names:
+        index = DOCS / ("tensorflow.md" if name == "ogive.ops" else "api.md")
+        listed = set(re.findall(r"`(\w+)`", index.read_text()))
+        assert set(importlib.import_module(name).__all__) - listed == set()
 
 
 def test_importing_loads_no_extra():

@@ -152,8 +152,8 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
 
         Returns
         -------
-        ndarray of float64, [*q.shape, columns]
-            As from `np.quantile(X, q, axis=0)`. A column with no data answers NaN.
+        ndarray of float64, [..., columns]
+            Shaped like `np.quantile(X, q, axis=0)`. A column with no data answers NaN.
 
         Raises
         ------
