@@ -3,6 +3,8 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xgboost
 
@@ -124,3 +126,77 @@ def test_a_pandas_index_is_not_a_feature(shell, frame):
     result = shell("train", "in.parquet", "--target", "y", "-o", "m", *QUICK)
     assert "Skipped column '__index_level_0__': a pandas index" in result.stderr
     assert ogive.load("m").columns == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("header", "name"),
+    [
+        ("", "column1"),
+        ('""', "column1"),
+        ("Unnamed: 0", "Unnamed: 0"),
+        ("Unnamed: 0.1", "Unnamed: 0.1"),
+        ("...1", "...1"),
+    ],
+)
+def test_an_unnamed_index_is_not_a_feature(shell, frame, header, name):
+    Path("in.csv").write_text(header + frame[["a", "b", "y"]].to_csv())
+    arguments = "train", "in.csv", "--target", "y", "-o", "m", *QUICK
+    assert f"Skipped column {name!r}: a" in shell(*arguments).stderr
+    assert ogive.load("m").columns == ["a", "b"]
+    shell(*arguments, "--columns", f"{name},a")
+    assert ogive.load("m").columns == [name, "a"]
+
+
+def test_a_resumed_run_keeps_the_columns_it_began_with(shell, frame, monkeypatch):
+    Path("in.csv").write_text(frame[["a", "y"]].to_csv().replace("\n", ",\n"))
+    arguments = "train", "in.csv", "--target", "y", "-o", "m", *QUICK
+    grow, calls = Grower.grow, []
+
+    def interrupted(*arguments):
+        calls.append(arguments)
+        if len(calls) == 6:
+            raise KeyboardInterrupt
+        return grow(*arguments)
+
+    monkeypatch.setattr(Grower, "grow", interrupted)
+    assert shell.run(*arguments, "--columns", "column1,a,column4").exit_code == 130
+    shell(*arguments, "--resume")
+    assert len(calls) == 12 + 1
+    assert ogive.load("m").columns == ["column1", "a", "column4"]
+    assert len(predict(shell)) == 600
+
+
+@pytest.mark.parametrize(
+    ("classes", "objective"),
+    [
+        (["None", "Mild", "Severe"], "softmax"),
+        (["None", "Mild"], "logistic"),
+        (["NA", "EU", "AS"], "logistic"),
+        (["None", "1", "2"], "softmax"),
+    ],
+)
+def test_a_class_that_reads_as_missing_is_named_and_can_be_kept(shell, classes, objective):
+    rows = [f"{row % len(classes)},NA,{classes[row % len(classes)]}\n" for row in range(60)]
+    Path("in.csv").write_text("a,b,y\n" + "".join(rows))
+    for more in ([], ["--drop-missing-target"]):
+        said = train(shell, "y", "--objective", objective, *more).stderr
+        advice = said.partition(f"{classes[0]!r} is read as missing, but ")[2]
+        options = advice.partition(" keeps it")[0].split()
+        assert options[:2] == ["--not-na", classes[0]]
+        assert "on 60 rows" in train(shell, "y", "--objective", objective, *more, *options).stdout
+        lines = shell("predict", "in.csv", "--model", "m").stdout.splitlines()
+        assert [line.split(",")[0] for line in lines[1 : 1 + len(classes)]] == classes
+
+
+@pytest.mark.parametrize("kind", ["string_view", "float16", "decimal32", "decimal256"])
+def test_rows_of_any_type_can_be_left_out(shell, kind):
+    if not hasattr(pa, kind):
+        pytest.skip("this PyArrow lacks the type")
+    cells = pa.array(["1", "2", "3", None]).cast(pa.float32() if kind == "float16" else pa.string())
+    try:
+        cells = cells.cast(getattr(pa, kind)(*([5, 2] if "decimal" in kind else [])))
+        pq.write_table(pa.table({"a": cells, "y": cells, "w": cells}), "in.parquet")
+    except pa.ArrowNotImplementedError:
+        pytest.skip("this PyArrow cannot write the type")
+    options = "--target", "y", "--weight", "w", "--drop-missing-target"
+    assert "on 3 rows" in shell("train", "in.parquet", "-o", "m", *options).stdout

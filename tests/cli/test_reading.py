@@ -50,6 +50,17 @@ SAME = {
     "padded title": ("Prices,,\n,,\n" + CLEAN,),
     "title and semicolons": ("Prices, in euros\n" + CLEAN.replace(",", ";"),),
     "skip": ("Made on,2024\n" + CLEAN, "--skip", "1"),
+    "separator ends each line": (CLEAN.replace("\n", ",\n"),),
+    "two end each line": (CLEAN.replace("\n", ",,\n"),),
+    "separator ends the header": (CLEAN.replace("\n", ",\n", 1),),
+    "separator ends the rows": (CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1),),
+    "bars around each line": ("".join(f"|{row}|\n" for row in CLEAN.split()).replace(",", "|"),),
+    "comments": ("# Prices\n# by shop, in euros\n# 2024\n" + CLEAN,),
+    "comments with numbers and a quote": ('#version,2\n\n# a, "b\n' + CLEAN,),
+    "many comments": ("# a, b\n" * 120 + CLEAN,),
+    "spaces before quotes": (CLEAN.replace(",", ", ").replace("Oslo", ' "Oslo, NO"'),),
+    "footer": (CLEAN + "\nTotal,5,5\nSource: shops\n\n", "--skip-footer", "2"),
+    "index": ("".join(f"{n or ''},{row}\n" for n, row in enumerate(CLEAN.split())),),
     "minus sign": (CLEAN.replace("-", "\u2212"),),
     "european": (EUROPEAN, "--decimal", ",", "--thousands", "."),
     "thousands": (CLEAN.replace("1234.5", '"1,234.5"'), "--thousands", ","),
@@ -81,6 +92,10 @@ REFUSED = {
     "short row": ("a,b,c\n1,2,3\n4,5\n", "row 3: '4,5' has 2 cells, not 3"),
     "long rows": ("a,b\n1,2\n4,5,6\n6,7,8\n1,1,1\n", "row 3: '4,5,6' has 3 cells"),
     "same name twice": ("a,a\n1,2\n", "2 columns are named 'a'"),
+    "beyond the header": ("a,b\n" + "1,2,\n" * 60 + "3,4,5\n", "row 62: '5' stands beyond"),
+    "one long row": ("a,b\nx,1\nSmith, J,\ny,2\n", "row 3", "has 3 cells"),
+    "spaced and short": ('a, b, c\n1, "x, y", 2\n3, 4\n5, z, 6\n', "row 3", "has 2 cells"),
+    "open quote": ('a,b\n1,"' + "x\n" * 5_000_000, "longer than 4 MiB"),
     "only text": ("a,b\nx,y\n", "no numeric columns"),
     "empty": ("", "empty"),
     "utf-16": (CLEAN.encode("utf-16"), "--encoding"),
@@ -113,6 +128,11 @@ def test_an_option_never_bends_a_cell_that_contradicts_it(shell, cell, option):
         ("a,b\n1e999,1\n", "column 'a': float64 rounds"),
         ("a,b\n?,1\n?,2\n3,4\n", "if that means missing, pass --na '?'"),
         ("a,b\n1,2\n,\n", "1 blank row"),
+        ("a,b\n(1),2\n", "brackets are not read as a minus sign"),
+        ("a,b,\n" + "1,2,\n" * 60 + "3,4,5\n", "row 62: '5' is left out"),
+        ("a,b\n1,2,\n", "passed over the separator that ends each row"),
+        ("k,a\nx,1\nSource: us,2024\n", "'Source: us' is counted as data"),
+        ("zip,b\n10001,1\n02134,2\n", "Column 'zip' holds text such as '02134'"),
         ("a,b\n$1,2\n", "Skipped column 'a': text, such as '$1'"),
     ],
 )
@@ -228,3 +248,75 @@ def test_a_numeric_na_matches_by_value(shell, kind):
     pq.write_table(pa.table({"a": cells}), "in.parquet")
     shell("sketch", "in.parquet", "-o", "out", "--na", "?", "--na", sentinel)
     assert contents() == {"a": ([1, 3], 2)}
+
+
+def test_a_header_may_begin_like_a_comment_or_like_parquet(shell):
+    for name in ("#id", "PAR1", "PARENT"):
+        shell("sketch", write(f"{name},city\n,Rom\n1,Oslo\n"), "-o", "out")
+        assert contents() == {name: ([1], 1)}
+
+
+@pytest.mark.parametrize("first", [0, 1500])
+def test_spaced_quotes_anywhere_leave_each_row_once(shell, small_batches, first):
+    names = ["x"] * first + ['"a, b"', '"c\nd"'] * 700
+    rows = [f"{row}, {name}, 2\n" for row, name in enumerate(names)]
+    shell("sketch", write("n, name, m\n" + "\n".join(rows)), "-o", "out", "--epsilon", 0)
+    assert contents() == {"n": (list(range(len(rows))), 0), "m": ([2] * len(rows), 0)}
+    write("n, name, m\n" + "".join(rows) + "oops, x, 2\n")
+    assert f"row {len(rows) + 2}, column 'n'" in shell.refuses("sketch", "in.csv", "-o", "out")
+
+
+@pytest.mark.parametrize("n_rows", range(680, 690))
+def test_a_footer_across_blocks_and_a_ragged_row_above_it(shell, small_batches, n_rows):
+    rows = [f"{row},1\n" for row in range(100, 100 + n_rows)]
+    footer = "Total,9\n\nSource: shops\nRounded, up, or down\n"
+    arguments = "sketch", write("a,b\n" + "".join(rows) + footer), "-o", "out", "--skip-footer", 3
+    assert "3 rows at the end, from 'Total'" in shell(*arguments).stderr
+    assert contents()["a"] == (list(range(100, 100 + n_rows)), 0)
+    for place in (5, n_rows):
+        write("".join(["a,b\n", *rows[:place], "cut\n", *rows[place:], footer]))
+        assert f"row {place + 2}: 'cut' has 1 cell" in shell.refuses(*arguments)
+
+
+def test_a_column_after_the_last_separator_is_there_when_asked_for(shell):
+    shell("sketch", write("a,b,\n1,2,\n"), "-o", "out")
+    assert shell("bucketize", "in.csv", "--bins", "out").stdout == '"a","b"\n0,0\n'
+    shell("sketch", "in.csv", "-o", "out", "--exclude", "column3")
+    shell("sketch", "in.csv", "-o", "out", "--columns", "a,b,column3")
+    shell("sketch", "in.csv", write("a,b,\n3,4,\n", "more.csv"), "-o", "out", "--resume")
+    assert contents() == {"a": ([1, 3], 0), "b": ([2, 4], 0), "column3": ([], 2)}
+    assert shell("bucketize", "in.csv", "--bins", "out").stdout.endswith("\n0,0,255\n")
+
+
+def test_a_parquet_footer_that_counts_no_rows(shell):
+    pq.write_table(pa.table({"a": np.arange(6.0)}), "in.parquet", row_group_size=3)
+    data = Path("in.parquet").read_bytes()
+    count = b"\x16\x0c\x19"  # Thrift for 6 rows, then the list of row groups
+    assert data.count(count) == 1
+    write(data.replace(count, b"\x16\x00\x19"), "in.parquet")
+    assert pq.read_metadata("in.parquet").num_rows == 0
+    shell("sketch", "in.parquet", "-o", "out")
+    assert contents() == {"a": ([0, 1, 2, 3, 4, 5], 0)}
+
+
+@pytest.mark.parametrize("bits", [32, 64, 128, 256])
+def test_decimals_of_every_width_become_the_nearest_float(shell, bits):
+    if not hasattr(pa, f"decimal{bits}"):
+        pytest.skip("this PyArrow lacks the type")
+    digits = {32: 9, 64: 18, 128: 38, 256: 76}[bits]
+    random = np.random.default_rng(bits)
+    texts = [f"0.{''.join(map(str, random.integers(0, 10, digits)))}" for _ in range(200)]
+    values = [Decimal(text) for text in [*texts, "0.3", "-0.1", "0", f"1e-{digits}"]]
+    kind = getattr(pa, f"decimal{bits}")(digits, digits)
+    pq.write_table(pa.table({"a": pa.array([*values, None], kind)}), "in.parquet")
+    assert shell("sketch", "in.parquet", "-o", "out").stderr == ""
+    assert contents() == {"a": (sorted(map(float, values)), 1)}
+
+
+def test_every_float16_is_read_without_a_warning(shell):
+    values = np.arange(1 << 16).astype(np.uint16).view(np.float16)
+    values = values[np.isnan(values) | (np.isfinite(values) & (np.arange(1 << 16) % 61 == 0))]
+    pq.write_table(pa.table({"a": values}), "in.parquet")
+    assert shell("sketch", "in.parquet", "-o", "out", "--epsilon", 0).stderr == ""
+    numbers = values[~np.isnan(values)]
+    assert contents() == {"a": (sorted(numbers.tolist()), len(values) - len(numbers))}

@@ -16,7 +16,7 @@ from ogive._boosting.booster import Booster
 from ogive._cli import claiming, options, report
 from ogive._cli.admission import Rulings
 from ogive._cli.claiming import claim, spare_data
-from ogive._cli.learning import Examples, predict_files, train_model
+from ogive._cli.learning import Examples, begun_with, predict_files, train_model
 from ogive._cli.reading.dataset import Dataset
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.paths import find_files, find_places
@@ -283,7 +283,7 @@ def train(
     partial = partial_path(output, resume)
     dataset = Dataset(paths, Dialect(**reading))
     dataset.require(reserved := [target] if weight is None else [target, weight])
-    features = dataset.choose_columns(columns, exclude, reserved)
+    features = dataset.choose_columns(columns, exclude, reserved, begun_with(partial))
     if target in features:
         raise ValueError(f"--columns includes the target {target!r}")
     examples = Examples(dataset, features, target, weight, drop_missing_target)

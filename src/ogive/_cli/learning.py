@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +14,13 @@ from numpy.typing import NDArray
 
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import MAX_CLASSES
+from ogive._cli.reading.advice import Role, option
 from ogive._cli.reading.dataset import Dataset, no_rows, split_names
-from ogive._cli.reading.numbers import tidy, to_numbers
+from ogive._cli.reading.dialect import MISSING_WORDS
+from ogive._cli.reading.numbers import is_among, is_text, to_names, to_numbers, trim
 from ogive._cli.reading.source import Batch
 from ogive._cli.rewriting import rewrite
+from ogive._cli.saved import load
 from ogive._cli.terminal import note, plural, progress_bar, shorten
 from ogive._cli.writing import write_tables
 
@@ -37,35 +40,67 @@ class Examples:
     has_names: bool = False
     n_rows: int = 0
     n_dropped: int = 0
+    lost_words: set[str] = field(default_factory=set)  # targets, such as None, read as missing
+    how_to_keep: str = ""
 
     def find_classes(self, objective: str) -> list[Any]:
         """Read the target once. Its distinct values, sorted, are the classes."""
-        self.has_names = bool(self.dataset.text_columns([self.target]))
+        self.has_names = bool(self.dataset.text_columns([self.target])) or self._has_kept_word()
         most = 2 if objective == "logistic" else MAX_CLASSES
         found: set[Any] = set()
         with progress_bar("Finding classes") as show:
             rows = 0
             for batch, share in self.dataset.batches([self.target]):
-                found.update(self._targets(batch).drop_null().unique().to_pylist())
+                targets = self._targets(batch)
+                found.update(targets.drop_null().unique().to_pylist())
+                if targets.null_count:
+                    words = self._text(batch).filter(targets.is_null()).unique()
+                    words = words.filter(is_among(words, list(filter(None, MISSING_WORDS))))
+                    words = words.filter(pc.invert(is_among(words, self.dataset.dialect.na)))
+                    self.lost_words.update(words.to_pylist())
                 show(share, rows := rows + batch.cells.num_rows)
                 if len(found) > most:
                     break
         classes = sorted(found)
+        if words := sorted(self.lost_words):
+            wider = " --objective softmax" if len(classes) + len(words) > most else ""
+            self.how_to_keep = (
+                f"; {' or '.join(map(repr, words))} is read as missing, "
+                f"but {option('--not-na', *words)}{wider} keeps it as a class"
+            )
         if not 2 <= len(classes) <= most:
             count = f"more than {most}" if len(classes) > most else len(classes)
             raise ValueError(
                 f"--objective {objective} does not fit column {self.target!r}, "
                 f"whose distinct values number {count}: {shorten(str(classes), 60)}"
+                + (self.how_to_keep if len(classes) < 2 else "")
             )
+        if self.how_to_keep and self.drop_missing_target:
+            note(f"Warning: rows of column {self.target!r} are left out{self.how_to_keep}")
         self.classes = pa.array(classes)
         whole = not self.has_names and all(each % 1 == 0 and abs(each) < 2**53 for each in classes)
         return [int(each) for each in classes] if whole else classes
 
+    def _text(self, batch: Batch) -> pa.Array:
+        """The targets as they are written, or nulls if the file holds them as numbers."""
+        cells = batch.cells.column(self.target)
+        return trim(cells) if is_text(cells.type) else pa.nulls(len(cells), pa.string())
+
+    def _has_kept_word(self) -> bool:
+        """Among classes such as None, 1 and 2, a word that --not-na keeps makes all names."""
+        words = self.dataset.dialect.not_na
+        return bool(words) and any(
+            is_among(self._text(batch), words).true_count
+            for batch, _ in self.dataset.batches([self.target])
+        )
+
     def _targets(self, batch: Batch) -> pa.Array:
         """Names or numbers, and null where missing."""
         if self.has_names:
-            return tidy(batch.cells.column(self.target), self.dataset.dialect)
-        values = to_numbers(batch, self.target, self.dataset.dialect).cast(pa.float64(), safe=False)
+            return to_names(batch.cells.column(self.target), self.dataset.dialect)
+        role = Role(if_missing="" if self.drop_missing_target else " --drop-missing-target")
+        numbers = to_numbers(batch, self.target, self.dataset.dialect, role)
+        values = numbers.cast(pa.float64(), safe=False)
         return pc.if_else(pc.is_finite(values), pc.add(values, 0.0), None)  # -0.0 + 0.0 is 0.0
 
     def __call__(self) -> Iterator[tuple[pa.Table, NDArray[Any], NDArray[np.float64] | None]]:
@@ -80,6 +115,7 @@ class Examples:
                         raise ValueError(
                             f"{batch.place(self.target, int(known.argmin()))}: the target is "
                             "missing or infinite; --drop-missing-target leaves such rows out"
+                            + self.how_to_keep
                         )
                     self.n_dropped += targets.null_count
                     batch, targets = batch.filter(known), targets.drop_null()
@@ -91,6 +127,11 @@ class Examples:
                 show(share, self.n_rows)
 
 
+def begun_with(partial: Path) -> list[str]:
+    """The features of the stopped run that left this file, if there is one."""
+    return (load(partial, Booster).columns or []) if partial.exists() else []
+
+
 def train_model(
     model: Booster, examples: Examples, output: Path, partial: Path, cache_dir: Path | None
 ) -> str:
@@ -99,7 +140,7 @@ def train_model(
     elif text := examples.dataset.text_columns([examples.target]):
         raise ValueError(
             f"the target {examples.target!r} is not numeric ({text[examples.target]}); "
-            "for classes, pass --objective logistic or --objective softmax"
+            "for classes, pass --objective softmax, or for just two --objective logistic"
         )
     with ExitStack() as stack:
         start_bar = cache(lambda: stack.enter_context(progress_bar("Training", "round")))

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.numbers import THOUSANDS
+from ogive._cli.reading.notation import THOUSANDS
 
 Command = Callable[..., None]
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -55,11 +55,17 @@ READING = (
         "--skip", type=click.IntRange(0), metavar="N", help="CSV: lines above the header."
     ),
     click.option(
+        "--skip-footer", type=click.IntRange(0), metavar="N", help="CSV: rows below the data."
+    ),
+    click.option(
         "--header/--no-header", default=None, help="CSV: whether a row names the columns."
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--thousands", type=click.Choice(list(THOUSANDS)), help="The thousands mark."),
     click.option("--na", multiple=True, metavar="WORD", help="One more way to write 'missing'."),
+    click.option(
+        "--not-na", multiple=True, metavar="WORD", help="A name, such as None, that is not missing."
+    ),
     click.option("--encoding", callback=_encoding, help="CSV: the encoding.  [default: utf-8]"),
     click.option(
         "--keep-blank-rows", is_flag=True, default=None, help="CSV: read them as missing values."

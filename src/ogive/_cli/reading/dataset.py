@@ -9,31 +9,33 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ogive._cli.reading.advice import Role, option
 from ogive._cli.reading.delimited import CsvSource
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.numbers import is_number, is_text, tidy, to_numbers, why_not_numeric
-from ogive._cli.reading.parquet import ParquetSource
-from ogive._cli.reading.paths import PARQUET
+from ogive._cli.reading.parquet import ParquetSource, is_parquet
 from ogive._cli.reading.source import Batch, Source
 from ogive._cli.terminal import note, shorten
 
 ARCHIVES = {".zip", ".xz", ".7z", ".tar", ".tgz"}
 SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
 SURVEY_CELLS = 2000
-PANDAS_INDEX = re.compile(r"__index_level_\d+__")  # row labels, which a model must not learn from
+# Row labels, which a model must not learn from: in Parquet, and once read back from a CSV file.
+PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")
+R_INDEX = "...1"
 
 
 def open_source(path: Path, dialect: Dialect) -> Source:
     if path.suffix.lower() in ARCHIVES:
         raise ValueError(f"{path}: unpack it first; only .gz, .bz2, .zst and .lz4 are read packed")
-    with path.open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1" or path.suffix.lower() in PARQUET
-    return ParquetSource(path) if is_parquet else CsvSource(path, dialect)
+    return ParquetSource(path) if is_parquet(path) else CsvSource(path, dialect)
 
 
 def require_columns(source: Source, names: Collection[str]) -> None:
+    source.reveal(names)
     present = dict.fromkeys(source.schema.names)
     for name in names:
         if name not in present:
@@ -50,34 +52,52 @@ class Dataset:
         self.dialect = dialect
         self.sources = [open_source(path, dialect) for path in paths]
         self._sizes = [path.stat().st_size for path in paths]
+        self._optional: set[str] = set()  # the columns that --exclude could leave out
+        self._examined: set[str] = set()
 
     def require(self, names: Collection[str]) -> None:
         for source in self.sources:
             require_columns(source, names)
 
     def choose_columns(
-        self, wanted: Sequence[str], excluded: Sequence[str], reserved: Collection[str]
+        self,
+        wanted: Sequence[str],
+        excluded: Sequence[str],
+        reserved: Collection[str],
+        begun_with: Collection[str] = (),
     ) -> list[str]:
-        """The columns wanted, or else the first file's numeric ones, listing the others."""
+        """The columns wanted, or else the first file's numeric ones, listing the others.
+
+        A resumed run keeps the columns that it was `begun_with`, even an index.
+        """
         first = self.sources[0]
+        first.reveal(begun_with)
         present = dict.fromkeys(first.schema.names)
         excluded = split_names(excluded, present)
         require_columns(first, [*excluded, *reserved])
-        if wanted:
-            chosen = [name for name in split_names(wanted, present) if name not in excluded]
-        else:
-            names = [name for name in present if name not in (*excluded, *reserved)]
+        named = split_names(wanted, present) or [name for name in present if name not in reserved]
+        chosen = names = [name for name in named if name not in excluded]
+        if named and not names:
+            raise ValueError("--exclude leaves no columns")
+        if not wanted:
             skipped = self.text_columns(names)
-            skipped |= dict.fromkeys(filter(PANDAS_INDEX.fullmatch, names), "a pandas index")
+            for name in set(names).difference(begun_with):
+                if PANDAS_INDEX.fullmatch(name):
+                    skipped[name] = "a pandas index"
+                elif name in first.indexes or name == R_INDEX:
+                    skipped[name] = "an unnamed index, as pandas and R write"
             for name in filter(skipped.__contains__, names):
                 note(f"Skipped column {name!r}: {skipped[name]}")
-            self.list_other_columns(present, "the first file")
+            self.list_other_columns({*present, *excluded}, "the first file")
             chosen = [name for name in names if name not in skipped]
         if not chosen:
+            besides = f" besides {' and '.join(map(repr, reserved))}" if reserved else ""
+            remedy = first.about_row(None)
             raise ValueError(
-                f"{first.path}: no numeric columns; check --delimiter and --skip, "
-                "or name the columns with --columns"
+                f"{first.path}: no numeric columns{besides}" + (f"; {remedy}" if remedy else "")
             )
+        if len(chosen) > 1 and not begun_with:
+            self._optional = set(chosen).difference(reserved)
         return chosen
 
     def list_other_columns(self, known: Collection[str | None], owner: str) -> None:
@@ -133,14 +153,36 @@ class Dataset:
             done += size
 
     def numbers(self, batch: Batch, columns: Sequence[str]) -> pa.Table:
-        return pa.Table.from_arrays(
-            [to_numbers(batch, name, self.dialect) for name in columns], names=columns
-        )
+        arrays = []
+        for name in columns:
+            role = Role(can_exclude=name in self._optional)
+            arrays.append(numbers := to_numbers(batch, name, self.dialect, role))
+            if name not in self._examined and numbers.null_count < len(numbers):
+                self._note_codes(batch, name, numbers)
+        return pa.Table.from_arrays(arrays, names=columns)
+
+    def _note_codes(self, batch: Batch, name: str, numbers: pa.Array) -> None:
+        """Digits stored as text, or with leading zeros, may be postcodes and not amounts."""
+        self._examined.add(name)
+        cells = batch.cells.column(name)
+        if not is_text(cells.type):
+            return
+        if batch.source.has_types:
+            index = pc.index(numbers.is_valid(), True).as_py()
+        else:
+            padded = pc.match_substring_regex(cells[:SURVEY_CELLS], "^ *0[0-9]{2,} *$")
+            index = pc.index(padded, True).as_py() if padded.true_count else -1
+        if index >= 0:
+            cell = shorten(cells[index].as_py())
+            message = f"Column {name!r} holds text such as {cell!r}, read as numbers"
+            remedy = f"; {option('--exclude', name)} leaves it out"
+            note(message + (remedy if name in self._optional else ""))
 
     def weights(self, batch: Batch, name: str | None) -> NDArray[np.float64] | None:
         if name is None:
             return None
-        weights = np.asarray(to_numbers(batch, name, self.dialect).cast(pa.float64(), safe=False))
+        numbers = to_numbers(batch, name, self.dialect, Role(if_missing=None))
+        weights = np.asarray(numbers.cast(pa.float64(), safe=False))
         for index in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
             value = "missing" if np.isnan(weights[index]) else weights[index]
             raise ValueError(

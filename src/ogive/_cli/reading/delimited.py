@@ -1,59 +1,84 @@
 """CSV files, a block at a time. Every cell is read as text, so no type is guessed from a sample."""
 
-import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyarrow import csv
 
+from ogive._cli.reading.blocks import Block, Parser, Ragged
 from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.layout import MAX_LINE, find_layout, not_text
-from ogive._cli.reading.paths import codec_of
+from ogive._cli.reading.footer import MOST_NOTES, Ending, footnotes, last_rows
+from ogive._cli.reading.layout import find_layout
 from ogive._cli.reading.source import Batch, Source, naming
+from ogive._cli.reading.text import MAX_LINE, text_size
 from ogive._cli.terminal import plural, shorten
 
-BLOCK_BYTES = MAX_LINE
-TOTALS = re.compile(r"(grand |sub)?(totals?|sum|average|mean):?", re.IGNORECASE)
+BLOCK_BYTES = MAX_LINE  # a stopped `ogive train` knows its data by these cuts
 
 
 class CsvSource(Source):
+    has_types = False
+
     def __init__(self, path: Path, dialect: Dialect) -> None:
         self.dialect = dialect
         self.layout = find_layout(path, dialect)
         super().__init__(path, pa.schema([(name, pa.string()) for name in self.layout.names]))
+        self.indexes = self.layout.indexes
+        self._hidden = set(self.layout.spare)
+        self._footnotes: list[Ending] = []  # known once the end is near
+        self.reveal(())
+
+    def reveal(self, names: Collection[str]) -> None:
+        self._hidden.difference_update(names)
+        shown = [name for name in self.layout.names if name not in self._hidden]
+        if shown != self.schema.names:
+            self.schema = pa.schema([(name, pa.string()) for name in shown])
+
+    def about_row(self, row: int | None) -> str | None:
+        if self._footnotes and (row is None or row >= self._footnotes[-1].row):
+            return (
+                f"if the data end above row {self._footnotes[-1].row}, "
+                f"pass --skip-footer {len(self._footnotes)}"
+            )
+        return self.layout.other_start(row)
 
     def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[Batch]:
         if self.layout.title is not None:
             title = shorten(self.layout.title)
             self.note_once("title", f"{self.path}: passed over the title {title!r}")
-        n_blank = 0
-        last = None
-        for block, (cells, rows, share) in enumerate(self._blocks()):
-            if block == 0 and self.layout.delimiter == ";" and not self.dialect.decimal:
+        if len(self.layout.names) > self.layout.header_width:
+            self.note_once("end", f"{self.path}: passed over the separator that ends each row")
+        with naming(self.path):
+            size = text_size(self.path)
+        n_blank = length = 0
+        for index, block in enumerate(self._body()):
+            cells, rows = block.cells, block.rows
+            # Arrow reads far ahead, so go by the cells: a 4-byte offset stands for each delimiter.
+            length += cells.nbytes - 3 * cells.num_rows * cells.num_columns
+            if index == 0 and self.layout.delimiter == ";" and not self.dialect.decimal:
                 self._check_dots(cells)
             position = int(rows[-1])
             if position <= after:
                 continue
             self._check_quotes(cells, rows)
+            self._check_hidden(cells, rows)
             keep = rows > after
             if not self.dialect.keep_blank_rows:
-                blank = _blank_rows(cells) & keep
-                n_blank += int(blank.sum())
-                keep &= ~blank
+                n_blank += int((block.blank & keep).sum())
+                keep &= ~block.blank
             if not keep.all():
                 cells, rows = cells.filter(keep), rows[keep]
-            yield Batch(self, cells.select(columns), rows, position, share)
-            if len(rows):
-                last = rows[-1], cells.column(0)[-1].as_py()
-        if last and TOTALS.fullmatch(last[1].strip()):
-            self.note_once(
-                "total", f"Warning: {self.path}, row {last[0]}: {last[1]!r} is counted as data"
-            )
+            yield Batch(self, cells.select(columns), rows, position, min(length / size, 1))
+        for ending in self._footnotes[self.dialect.skip_footer :]:
+            if ending.is_labelled:
+                self.note_once(
+                    "total",
+                    f"Warning: {self.path}, row {ending.row}: {shorten(ending.text)!r} is counted "
+                    f"as data; {self.about_row(ending.row)}",
+                )
         if n_blank:
             self.note_once(
                 "blank",
@@ -61,71 +86,63 @@ class CsvSource(Source):
                 "--keep-blank-rows reads them as missing values",
             )
 
-    def _blocks(self) -> Iterator[tuple[pa.RecordBatch, NDArray[np.int64], float]]:
-        """Each block's cells, its row numbers, and the share of the file read."""
+    def _body(self) -> Iterator[Block]:
+        """The blocks above the footer. Each is held until it is known to lie above it."""
         if not self.layout.has_rows:
             return
-        dropped: list[int] = []
-        ragged: list[csv.InvalidRow] = []
+        n_footer = self.dialect.skip_footer
+        n_last = n_footer + MOST_NOTES + 1
+        parser = Parser(self.layout, BLOCK_BYTES, most_ragged=n_last)
+        held: list[Block] = []
+        for block in parser.blocks():
+            held.append(block)
+            while len(held) > 1:
+                n_below = sum(len(each.rows) - int(each.blank.sum()) for each in held[1:])
+                if n_below < (n_last if len(held) < 4 else n_footer):
+                    break
+                if parser.ragged and parser.ragged[0].row < held[0].rows[-1]:
+                    raise self._ragged(parser.ragged[0])
+                yield held.pop(0)
+        if len(parser.ragged) >= n_last:
+            raise self._ragged(parser.ragged[0])
+        last = last_rows(held, parser.ragged, self.layout.delimiter, n_last)
+        self._footnotes = footnotes(last, self.layout)
+        footer = last[:n_footer]
+        end = footer[-1].row if footer else np.inf
+        if parser.ragged and parser.ragged[0].row < end:
+            raise self._ragged(parser.ragged[0])
+        if footer:
+            self.note_once(
+                "footer",
+                f"{self.path}: passed over {plural(len(footer), 'row')} at the end, "
+                f"from {shorten(footer[-1].text)!r}",
+            )
+        for block in held:
+            if count := int((block.rows < end).sum()):
+                is_whole = count == len(block.rows)
+                yield block if is_whole else Block(block.cells[:count], block.rows[:count])
 
-        def on_ragged_row(row: csv.InvalidRow) -> str:
-            if row.text.replace(self.layout.delimiter, "").strip():
-                ragged.append(row)
-                return "error"
-            dropped.append(row.number)
-            return "skip"
-
-        last, length = self.layout.lines_before_data, 0
-        with naming(self.path):
-            # Not closed here: Arrow reads ahead in the background, and closes it when done.
-            file = pa.OSFile(os.fspath(self.path))
-            size = file.size()
-            try:
-                for cells in csv.open_csv(
-                    pa.input_stream(file, codec_of(self.path)),
-                    csv.ReadOptions(
-                        column_names=self.layout.names,
-                        skip_rows=self.layout.lines_before_data,
-                        block_size=BLOCK_BYTES,
-                        encoding=self.dialect.encoding,
-                        use_threads=False,  # or ragged rows come without their numbers
-                    ),
-                    csv.ParseOptions(
-                        delimiter=self.layout.delimiter,
-                        newlines_in_values=True,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=on_ragged_row,
-                    ),
-                    csv.ConvertOptions(column_types=self.schema),
-                ):
-                    if cells.num_rows:
-                        rows = np.arange(last + 1, last + 1 + cells.num_rows + len(dropped))
-                        rows = rows[~np.isin(rows, dropped)][: cells.num_rows]
-                        last = int(rows[-1])
-                        dropped[:] = [number for number in dropped if number > last]
-                        # Arrow reads far ahead, so prefer the cells' own length, where a
-                        # 4-byte offset stands for each delimiter.
-                        length += cells.nbytes - 3 * cells.num_rows * cells.num_columns
-                        fetched = os.lseek(file.fileno(), 0, os.SEEK_CUR)
-                        yield cells, rows, min(length, fetched) / size
-            except (pa.ArrowInvalid, UnicodeError) as error:
-                if ragged:
-                    raise self._ragged(ragged[0]) from None
-                if isinstance(error, UnicodeError) or re.search("invalid UTF8|\ufffd", str(error)):
-                    raise not_text(self.path, self.dialect) from None
-                if "straddl" in str(error):
-                    raise ValueError(
-                        f"{self.path}: a row after row {last} is longer than 4 MiB; "
-                        "is a quote left open?"
-                    ) from None
-                raise
-
-    def _ragged(self, row: csv.InvalidRow) -> ValueError:
+    def _ragged(self, ragged: Ragged) -> ValueError:
         return ValueError(
-            f"{self.path}, row {row.number}: {shorten(row.text)!r} has "
-            f"{plural(row.actual_columns, 'cell')}, not {row.expected_columns}; correct the row, "
-            f"or pass --skip N below a title, or --delimiter if it is not {self.layout.delimiter!r}"
+            f"{self.path}, row {ragged.row}: {shorten(ragged.text)!r} has "
+            f"{plural(ragged.width, 'cell')}, not {len(self.layout.names)}; "
+            + (self.about_row(ragged.row) or "correct the row")
         )
+
+    def _check_hidden(self, cells: pa.RecordBatch, rows: NDArray[np.int64]) -> None:
+        for name in sorted(self._hidden):
+            text = pc.utf8_trim_whitespace(cells.column(name))
+            index = pc.index(pc.equal(text, ""), False).as_py()
+            if index < 0:
+                continue
+            cell = f"{self.path}, row {rows[index]}: {shorten(text[index].as_py())!r}"
+            if self.layout.names.index(name) >= self.layout.header_width:
+                raise ValueError(f"{cell} stands beyond the header's last cell; correct the row")
+            self.note_once(
+                f"hidden {name}",
+                f"Warning: {cell} is left out, as {name!r} has no name and begins empty; "
+                "to keep that column, name it in a header",
+            )
 
     def _check_dots(self, cells: pa.RecordBatch) -> None:
         """Where semicolons separate cells, 1.234 is as likely to be a thousand as one."""
@@ -152,12 +169,3 @@ class CsvSource(Source):
                 f"Warning: {self.path}, row {rows[index]}: the last cell holds lines that look "
                 "like rows; if a quote was left open there, they were not counted",
             )
-
-
-def _blank_rows(cells: pa.RecordBatch) -> NDArray[np.bool_]:
-    blank = np.ones(cells.num_rows, bool)
-    for column in cells.columns:
-        blank &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
-        if not blank.any():
-            break
-    return blank

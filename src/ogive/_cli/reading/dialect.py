@@ -18,6 +18,8 @@ class Dialect:
     na: Sequence[str] = ()
     encoding: str = "utf-8"
     keep_blank_rows: bool = False
+    skip_footer: int = 0
+    not_na: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.thousands == (self.decimal or "."):

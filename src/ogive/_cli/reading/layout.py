@@ -1,100 +1,133 @@
 """The delimiter and the header of a CSV file, from its first lines.
 
-Only lines without numbers are ever passed over unasked, so a wrong guess cannot cost a value.
+Unasked, only titles without numbers and `#` lines are passed over, only above a row of names, and
+with a note. Any other doubt is settled by an option, which `Layout.other_start` spells out.
 """
 
 import csv
-import io
-import os
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, islice, takewhile
 from pathlib import Path
 
-import pyarrow as pa
-
+from ogive._cli.reading.advice import option
 from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.numbers import looks_numeric
-from ogive._cli.reading.paths import codec_of
-from ogive._cli.reading.source import naming
+from ogive._cli.reading.notation import looks_numeric
+from ogive._cli.reading.text import MAX_LINE, open_text, read_lines
 
 DELIMITERS = "\t;,|"  # a tie goes to the earlier, as commas also occur inside names and numbers
+RARE_DELIMITERS = " :^~"  # suggested, but never assumed
 SAMPLE_LINES = 50
-MAX_LINE = 1 << 22
-
-
-@dataclass(frozen=True)
-class Layout:
-    delimiter: str
-    names: list[str]
-    lines_before_data: int
-    title: str | None  # the first text passed over unasked
-    has_rows: bool
+MOST_COMMENTS = 1000
 
 
 @dataclass(frozen=True)
 class Record:
     cells: list[str]
+    first_line: int
     last_line: int
 
     @property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
 
+    @cached_property
+    def has_number(self) -> bool:
+        return any(map(looks_numeric, self.cells))
+
+    def could_be_names(self, dialect: Dialect) -> bool:
+        missing = dialect.missing_words
+        return not self.has_number and not any(cell.lower() in missing for cell in self.filled)
+
+
+@dataclass(frozen=True)
+class Layout:
+    path: Path
+    dialect: Dialect
+    delimiter: str
+    names: list[str]  # one for each cell of a row
+    lines_before_data: int
+    title: str | None  # the first text passed over unasked
+    has_rows: bool
+    header_width: int
+    indexes: list[str]  # the unnamed columns that come first
+    spare: list[str]  # the unnamed columns that begin empty, as after a separator that ends a line
+
+    def other_start(self, row: int | None) -> str | None:
+        """The options for a table that seems to begin elsewhere, if that would explain `row`."""
+        return _other_start(self.path, self.dialect, self.delimiter, self.lines_before_data, row)
+
 
 def find_layout(path: Path, dialect: Dialect) -> Layout:
     lines = _first_lines(path, dialect)
     skip = dialect.skip or 0
-    readings = {each: _records(lines, skip, each) for each in dialect.delimiter or DELIMITERS}
-    delimiter = max(readings, key=lambda each: _fit(readings[each]))
-    records = readings[delimiter]
+    n_comments = _count_comments(lines, dialect)
+    delimiter, records = _split(lines, skip or n_comments, dialect)
     if not records:
         raise ValueError(f"{path}: the file is empty" + (f" after --skip {skip}" if skip else ""))
+    title = next(filter(None, map(str.strip, lines[:n_comments])), None)
     if dialect.header is False:
-        names = [f"column{number}" for number in range(1, len(records[0].cells) + 1)]
-        return Layout(delimiter, names, skip, None, has_rows=True)
-
-    n_titles = _count_titles(records, dialect) if dialect.skip is None else 0
-    header = records[n_titles]
-    number = next(filter(looks_numeric, header.cells), None)
-    if number is not None and dialect.header is None:
-        raise ValueError(
-            f"{path}, row {header.last_line}: the header holds the number {number!r}; pass "
-            "--header if it is a name, --no-header if this row is data, or --skip N below a title"
-        )
-    names = [name or f"column{number}" for number, name in enumerate(header.cells, 1)]
-    title = records[0].filled[0] if n_titles else None
-    return Layout(delimiter, names, header.last_line, title, len(lines) > header.last_line)
+        labels, start = [""] * len(records[0].cells), skip
+    else:
+        n_titles = _count_titles(records, dialect) if dialect.skip is None else 0
+        title = title or (records[0].filled[0] if n_titles else None)
+        header, *records = records[n_titles:]
+        labels, start = header.cells, header.last_line
+        if header.has_number and dialect.header is None:
+            number = next(filter(looks_numeric, labels))
+            remedy = _other_start(path, dialect, delimiter, start, start) or (
+                "pass --header if it is a name, or --no-header if this row is data"
+            )
+            raise ValueError(
+                f"{path}, row {start}: the header holds the number {number!r}; {remedy}"
+            )
+    header_width, labels = len(labels), _as_wide_as(records, labels)
+    names = [label or f"column{number}" for number, label in enumerate(labels, 1)]
+    unnamed = [index for index, label in enumerate(labels) if not label]
+    rows = [record.cells for record in records if len(record.cells) == len(labels)]
+    empty = [index for index in unnamed if not any(cells[index] for cells in rows)]
+    if dialect.header is False:  # then only the last can be put down to a separator
+        indexes, spare = [], [names[index] for index in empty if index == len(names) - 1]
+    else:
+        indexes = [names[index] for place, index in enumerate(unnamed) if index == place]
+        spare = [names[index] for index in empty]
+    has_rows = len(lines) > start
+    return Layout(
+        path, dialect, delimiter, names, start, title, has_rows, header_width, indexes, spare
+    )
 
 
 def _first_lines(path: Path, dialect: Dialect) -> list[str]:
-    lines: list[str] = []
-    with naming(path), pa.input_stream(pa.OSFile(os.fspath(path)), codec_of(path)) as stream:
-        text = io.TextIOWrapper(stream, dialect.encoding, newline="")
-        try:
-            while len(lines) < (dialect.skip or 0) + SAMPLE_LINES:
-                if not (line := text.readline(MAX_LINE)):
+    with open_text(path, dialect.encoding) as text:
+        lines = read_lines(text, path)
+        first = list(islice(lines, (dialect.skip or 0) + SAMPLE_LINES))
+        n_comments = len(list(takewhile(_is_comment, first)))
+        if n_comments == len(first):
+            for line in islice(lines, MOST_COMMENTS):
+                first.append(line)
+                if not _is_comment(line):
                     break
-                if len(line) == MAX_LINE:
-                    raise ValueError(f"{path}: row {len(lines) + 1} is longer than 4 MiB")
-                if "\0" in line and not lines:
-                    raise UnicodeError
-                lines.append(line if lines else line.removeprefix("\ufeff"))
-        except UnicodeError:
-            raise not_text(path, dialect) from None
-    return lines
+        return [*first, *islice(lines, min(n_comments, SAMPLE_LINES))]
 
 
-def not_text(path: Path, dialect: Dialect) -> ValueError:
-    return ValueError(
-        f"{path}: neither Parquet nor {dialect.encoding} text; if it is CSV, name its encoding, "
-        "such as --encoding cp1252 or --encoding utf-16"
-    )
+def _is_comment(line: str) -> bool:
+    return line.startswith("#") or line.isspace()
+
+
+def _split(lines: list[str], skip: int, dialect: Dialect) -> tuple[str, list[Record]]:
+    sample = lines[: skip + SAMPLE_LINES]
+    readings = {each: _records(sample, skip, each) for each in dialect.delimiter or DELIMITERS}
+    return max(readings.items(), key=lambda reading: _fit(reading[1]))
 
 
 def _records(lines: list[str], skip: int, delimiter: str) -> list[Record]:
     """The rows that are not blank."""
     csv.field_size_limit(MAX_LINE * SAMPLE_LINES)
     reader = csv.reader(lines[skip:], delimiter=delimiter, skipinitialspace=True)
-    records = [Record([cell.strip() for cell in row], skip + reader.line_num) for row in reader]
+    records: list[Record] = []
+    for row in reader:
+        first_line = (records[-1].last_line if records else skip) + 1
+        records.append(Record([cell.strip() for cell in row], first_line, skip + reader.line_num))
     return [record for record in records if record.filled]
 
 
@@ -106,12 +139,81 @@ def _fit(records: list[Record]) -> tuple[int, int]:
     return len(split), sum(len(record.cells) == len(split[0].cells) for record in split)
 
 
+def _count_comments(lines: list[str], dialect: Dialect) -> int:
+    """How many lines of `#` comments stand above a row of names."""
+    comments = list(takewhile(_is_comment, lines))
+    if dialect.skip is not None or dialect.header is False or not "".join(comments).strip():
+        return 0
+    _, records = _split(lines, 0, dialect)
+    if len({len(each.cells) for each in records}) == 1 and records[-1].first_line > len(comments):
+        return 0  # they split as the rows do
+    delimiter, records = _split(lines, len(comments), dialect)
+    if not records or not records[0].could_be_names(dialect):
+        return 0
+    width = len(records[0].cells)
+    last = next(line for line in reversed(comments) if line.strip())
+    if len(_records([last], 0, delimiter)[0].cells) == width:
+        return 0  # it may be the header, as in "#id,size"
+    is_table = all(len(record.cells) == width for record in records[1:2])
+    return len(comments) if is_table else 0
+
+
 def _count_titles(records: list[Record], dialect: Dialect) -> int:
     """How many lone cells of text stand above a row of names."""
     for index, record in enumerate(records):
-        if any(map(looks_numeric, record.filled)):
+        if record.has_number:
             break
         if len(record.filled) > 1:
-            is_data = any(cell.lower() in dialect.missing_words for cell in record.filled)
-            return 0 if is_data else index
+            return index if record.could_be_names(dialect) else 0
     return 0
+
+
+def _as_wide_as(records: list[Record], labels: list[str]) -> list[str]:
+    """The header's cells, when a separator ends it but none of the rows, or the reverse."""
+    rows = [record.cells for record in records if len(record.filled) > 1 or record.has_number]
+    widths = set(map(len, rows))
+    if widths == {len(labels) + 1} and not any(cells[-1] for cells in rows):
+        return [*labels, ""]
+    return labels[:-1] if widths == {len(labels) - 1} and not labels[-1] else labels
+
+
+def _other_start(
+    path: Path, dialect: Dialect, delimiter: str, start: int, row: int | None
+) -> str | None:
+    """Find the longest run of like rows with numbers, and say how to read from there."""
+    lines = _first_lines(path, dialect)
+    tables = []
+    for each in dict.fromkeys(delimiter + DELIMITERS + RARE_DELIMITERS):
+        records, index = _records(lines, 0, each), 0
+        for (width, has_number), group in groupby(records, lambda r: (len(r.cells), r.has_number)):
+            run, above = list(group), records[:index]
+            index += len(run)
+            header = above[-1] if above and len(above[-1].cells) == width else None
+            if has_number and (each == delimiter or (header and width > 1)):
+                tables.append((len(run), width > 1, each, header, run[0], above))
+    if not tables:
+        return None
+    *_, each, header, first, above = max(tables, key=lambda table: table[:2])
+    top = header or first
+    options = [] if each == delimiter else [option("--delimiter", each.replace("\t", "tab"))]
+    if not options and (top.first_line <= start or (row is not None and row > first.last_line)):
+        return None
+    if any(record.cells == top.cells for record in above if record is not top):
+        return None  # a header that is repeated has data above it
+    if top.first_line > 1 or dialect.skip:
+        options.append(f"--skip {top.first_line - 1}")
+    text = " ".join(options)
+    if header:
+        flag = " --header" if dialect.header is False else ""
+        remedies = [f"if row {top.first_line} names the columns, pass {text}{flag}"]
+        if len(set(header.filled)) < len(header.filled):
+            remedies.clear()
+        if top.first_line == start + 1 == row:
+            remedies.append("if it is a row of units, delete it")
+        return "; ".join(remedies) or None
+    if not text or any(record.has_number and record.cells[0][:1] != "#" for record in above[1:]):
+        return None  # more likely a table with a bad row in it
+    return (
+        f"if the table begins at row {top.first_line}, pass {text} --no-header, "
+        f"or {text} --header if that row names the columns"
+    )

@@ -1,45 +1,26 @@
 """From cells to numbers: exactly, or with an error that names the cell."""
 
 import re
-import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ogive._cli.reading import advice
+from ogive._cli.reading.advice import Role
 from ogive._cli.reading.dialect import Dialect
+from ogive._cli.reading.notation import (
+    ANY_NOTATION,
+    MINUS,
+    NOTATIONS,
+    SPACES,
+    THOUSANDS,
+    TRUTH_WORDS,
+    value_of,
+)
 from ogive._cli.reading.source import Batch
 from ogive._cli.terminal import shorten
-
-SPACES = " \u00a0\u202f\u2009"
-THOUSANDS = {",": ",", ".": r"\.", " ": f"[{SPACES}]", "'": "['\u2019]", "_": "_"}
-TRUTH_WORDS = ["false", "true"]
-MINUS = "\u2212"
-TITLE_ROWS = 20
-
-
-def number_pattern(decimal: str, thousands: str | None) -> str:
-    """A regular expression for one way of writing numbers, in lower case."""
-    whole = "[0-9]+"
-    if thousands:  # groups of three, or of two before the last as in India
-        mark = THOUSANDS[thousands]
-        whole = f"({whole}|[1-9][0-9]{{0,2}}({mark}[0-9]{{2,3}})*{mark}[0-9]{{3}})"
-    digits = f"({whole}([{decimal}][0-9]*)?|[{decimal}][0-9]+)"
-    return f"^[-+{MINUS}]?({digits}(e[-+]?[0-9]+)?|inf|infinity|nan)$"
-
-
-NOTATIONS = {
-    (decimal, thousands): number_pattern(decimal, thousands)
-    for thousands in (None, *THOUSANDS)
-    for decimal in ".,"
-    if decimal != thousands
-}
-ANY_NOTATION = "|".join(NOTATIONS.values())
-
-
-def looks_numeric(cell: str) -> bool:
-    """Whether the cell holds the digits of a number, in any notation."""
-    return re.match(ANY_NOTATION, cell.lower()) is not None and any(map(str.isdigit, cell))
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:
@@ -56,11 +37,30 @@ def is_number(kind: pa.DataType) -> bool:
     return any(test(value_type(kind)) for test in tests)
 
 
+def trim(cells: pa.Array) -> pa.Array:
+    """Text without the space and quotes around it."""
+    return pc.utf8_trim(cells.cast(pa.string()), f'{SPACES}\t"')
+
+
+def is_among(text: pa.Array, words: Sequence[str]) -> pa.Array:
+    """Which cells are one of the words, in any case."""
+    lower = pc.utf8_lower(pa.array([word.strip() for word in words], pa.string()))
+    return pc.is_in(pc.utf8_lower(text), lower)
+
+
 def tidy(cells: pa.Array, dialect: Dialect) -> pa.Array:
-    """Text without the space and quotes around it, and null where it means missing."""
-    text = pc.utf8_trim(cells.cast(pa.string()), f'{SPACES}\t"')
-    missing = pc.is_in(pc.utf8_lower(text), pa.array(dialect.missing_words))
-    return pc.if_else(missing, None, text)
+    """Trimmed text, and null where it means a missing number."""
+    text = trim(cells)
+    return pc.if_else(is_among(text, [*dialect.missing_words, *dialect.na]), None, text)
+
+
+def to_names(cells: pa.Array, dialect: Dialect) -> pa.Array:
+    """As `tidy`, for a column of names, in which --not-na keeps a word."""
+    names = tidy(cells, dialect)
+    if not dialect.not_na:
+        return names
+    text = trim(cells)
+    return pc.if_else(is_among(text, dialect.not_na), text, names)
 
 
 def why_not_numeric(text: pa.Array) -> str | None:
@@ -68,23 +68,26 @@ def why_not_numeric(text: pa.Array) -> str | None:
     with suppress(pa.ArrowInvalid):
         text.cast(pa.float64())
         return None
-    lower = pc.utf8_lower(text)
-    words = text.filter(pc.invert(pc.match_substring_regex(lower, ANY_NOTATION)))
-    if 2 * len(words) <= len(text) or _is_truth(lower):
+    words = advice.words_in(text)
+    if 2 * len(words) <= len(text) or _is_truth(pc.utf8_lower(text)):
         return None
-    word = shorten(words[0].as_py())
-    remedy = f"; if that means missing, pass --na {shlex.quote(word)}"
-    return f"text, such as {word!r}{remedy if len(words) < len(text) else ''}"
+    word = words[0].as_py()
+    reason = f"text, such as {shorten(word)!r}"
+    if cause := advice.decoration(word):
+        return f"{reason}; {cause}"
+    if len(words) < len(text) and (options := advice.as_missing(words)):
+        return f"{reason}; if that means missing, pass {options}"
+    return reason
 
 
-def to_numbers(batch: Batch, name: str, dialect: Dialect) -> pa.Array:
+def to_numbers(batch: Batch, name: str, dialect: Dialect, role: Role) -> pa.Array:
     """One column in a type that the library reads, with nulls for missing cells."""
-    numbers = _decode(batch, name, dialect)
+    numbers = _decode(batch, name, dialect, role)
     notation = NOTATIONS[dialect.decimal or ".", dialect.thousands]
     for word in (word.strip().lower() for word in dialect.na):
         # --na -999 also means -999.0, and the number itself in Parquet.
         if re.match(notation, word) and not pa.types.is_boolean(numbers.type):
-            sentinel = pa.scalar(_value(word, dialect.thousands))
+            sentinel = pa.scalar(value_of(word, dialect.thousands))
             if pa.types.is_floating(numbers.type):  # as this column's precision holds it
                 sentinel = sentinel.cast(numbers.type).cast(pa.float64())
             found = pc.equal(numbers.cast(pa.float64(), safe=False), sentinel)
@@ -92,31 +95,26 @@ def to_numbers(batch: Batch, name: str, dialect: Dialect) -> pa.Array:
     return numbers
 
 
-def _value(text: str, thousands: str | None) -> float:
-    plain = re.sub(THOUSANDS[thousands], "", text) if thousands else text
-    return float(plain.replace(",", ".").replace(MINUS, "-"))
-
-
-def _decode(batch: Batch, name: str, dialect: Dialect) -> pa.Array:
+def _decode(batch: Batch, name: str, dialect: Dialect, role: Role) -> pa.Array:
     cells = batch.cells.column(name)
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_decimal(cells.type):  # by way of text, which rounds correctly
         cells, dialect = cells.cast(pa.string()), Dialect(decimal=".")
     if is_text(cells.type):
-        return _parse(cells.cast(pa.string()), batch, name, dialect)
+        return _parse(cells.cast(pa.string()), batch, name, dialect, role)
     if not is_number(cells.type):
         raise ValueError(f"{batch.source.path}: column {name!r} holds {cells.type}, not numbers")
     return cells.cast(pa.float32()) if pa.types.is_null(cells.type) else cells
 
 
-def _parse(cells: pa.Array, batch: Batch, name: str, dialect: Dialect) -> pa.Array:
+def _parse(cells: pa.Array, batch: Batch, name: str, dialect: Dialect, role: Role) -> pa.Array:
     numbers = None
     if dialect.decimal != "," and not dialect.na:
         with suppress(pa.ArrowInvalid):  # most columns need no tidying
             numbers = _without_gaps(cells).cast(pa.float64())
     if numbers is None:
-        numbers = _plain_notation(cells, batch, name, dialect).cast(pa.float64())
+        numbers = _plain_notation(cells, batch, name, dialect, role).cast(pa.float64())
     _check_rounding(cells, numbers, batch, name)
     return numbers
 
@@ -126,18 +124,16 @@ def _without_gaps(cells: pa.Array) -> pa.Array:
     return pc.if_else(gaps, None, cells) if gaps.true_count else cells
 
 
-def _plain_notation(cells: pa.Array, batch: Batch, name: str, dialect: Dialect) -> pa.Array:
+def _plain_notation(
+    cells: pa.Array, batch: Batch, name: str, dialect: Dialect, role: Role
+) -> pa.Array:
     text = pc.utf8_lower(tidy(cells, dialect))
     if _is_truth(text):
         return pc.equal(text, "true")
     valid = pc.match_substring_regex(text, NOTATIONS[dialect.decimal or ".", dialect.thousands])
     index = pc.index(valid, False).as_py()
     if index >= 0:
-        cell = cells[index].as_py()
-        remedy = _remedy(cell, text[index].as_py(), name)
-        if batch.row_numbers[index] <= TITLE_ROWS and index == 0 and not looks_numeric(cell):
-            remedy += f"; --skip {batch.row_numbers[0] - 1} makes this row the header"
-        raise ValueError(f"{batch.place(name, index)}: {shorten(cell)!r} is not a number; {remedy}")
+        raise _not_a_number(batch, name, index, dialect, role)
     if dialect.thousands:
         text = pc.replace_substring_regex(text, THOUSANDS[dialect.thousands], "")
     return pc.replace_substring(pc.replace_substring(text, ",", "."), MINUS, "-")
@@ -147,20 +143,29 @@ def _is_truth(text: pa.Array) -> bool:
     return bool(pc.all(pc.is_in(text.drop_null(), pa.array(TRUTH_WORDS))).as_py())
 
 
-def _remedy(cell: str, tidied: str, name: str) -> str:
-    """The options under which the cell can be read."""
-    readings: dict[float, str] = {}
-    for (decimal, thousands), pattern in NOTATIONS.items():
-        if re.match(pattern, tidied):
-            options = [f"--decimal {decimal}"] if decimal == "," or not thousands else []
-            options += [f"--thousands {shlex.quote(thousands)}"] if thousands else []
-            readings.setdefault(_value(tidied, thousands), " ".join(options))
-    if readings:
-        return "; ".join(f"{option} reads it as {value:.15g}" for value, option in readings.items())
-    return (
-        f"--na {shlex.quote(shorten(cell.strip()))} reads it as missing; "
-        f"--exclude {shlex.quote(name)} leaves the column out"
-    )
+def _not_a_number(batch: Batch, name: str, index: int, dialect: Dialect, role: Role) -> ValueError:
+    text = tidy(batch.cells.column(name), dialect)
+    cell = text[index].as_py()
+    texts = [each for each in batch.cells.columns if is_text(each.type)]
+    remedies: list[str | None]
+
+    def has_words(cells: pa.Array) -> bool:
+        return len(advice.words_in(tidy(cells, dialect))) > 0
+
+    if re.match(ANY_NOTATION, cell.lower()):
+        everything = pc.utf8_lower(pa.chunked_array([tidy(each, dialect) for each in texts]))
+        remedies = [advice.about_notation(cell.lower(), everything, dialect)]
+    elif cell == name:
+        remedies = ["the row repeats the header, so delete it"]
+    else:
+        remedies = [batch.source.about_row(batch.row_numbers[index])]
+        # No option for one column mends rows that put words in several.
+        if not remedies[0] or sum(map(has_words, texts)) < 2:
+            remedies.append(advice.about_word(cell, text, role))
+            if role.can_exclude:
+                remedies.append(f"{advice.option('--exclude', name)} leaves the column out")
+    problem = f"{batch.place(name, index)}: {shorten(cell)!r} is not a number"
+    return ValueError("; ".join([problem, *filter(None, remedies)]))
 
 
 def _check_rounding(cells: pa.Array, numbers: pa.Array, batch: Batch, name: str) -> None:

@@ -7,10 +7,23 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ogive._cli.reading.paths import PARQUET
 from ogive._cli.reading.source import Batch, Source, naming
 
 BATCH_CELLS = 1 << 22
 READ_BYTES = 1 << 16  # per column; without a buffer, a whole row group is read at once
+
+
+def is_parquet(path: Path) -> bool:
+    """By the name, or by the mark at both ends. A CSV header may begin with the same letters."""
+    with path.open("rb") as file:
+        start = file.read(256)
+        file.seek(max(path.stat().st_size - 4, 0))
+        end = file.read()
+    if start.startswith(b"PARE") and end == b"PARE":
+        raise ValueError(f"{path}: it is encrypted Parquet; decrypt it first")
+    is_marked = start.startswith(b"PAR1") and (end == b"PAR1" or b"\0" in start)
+    return is_marked or path.suffix.lower() in PARQUET
 
 
 class ParquetSource(Source):
@@ -24,14 +37,16 @@ class ParquetSource(Source):
             reader = pq.ParquetFile(
                 file, pre_buffer=False, buffer_size=READ_BYTES, page_checksum_verification=True
             )
-            for groups, start, stop in _runs(reader.metadata, batch_rows):
+            runs = list(_runs(reader.metadata, batch_rows))
+            n_rows = runs[-1][2] if runs else 0  # some writers leave the footer's own count at 0
+            for groups, start, stop in runs:
                 if stop <= after:
                     continue
                 for cells in reader.iter_batches(batch_rows, groups, columns, use_threads=False):
                     rows = range(start + 1, start + cells.num_rows + 1)
                     start += cells.num_rows
                     if start > after:
-                        yield Batch(self, cells, rows, start, start / reader.metadata.num_rows)
+                        yield Batch(self, cells, rows, start, start / n_rows)
 
 
 def _runs(metadata: pq.FileMetaData, batch_rows: int) -> Iterator[tuple[list[int], int, int]]:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -26,9 +26,12 @@ class Batch:
     share: float  # of the file, read so far
 
     def filter(self, keep: NDArray[np.bool_]) -> Self:
-        return replace(
-            self, cells=self.cells.filter(keep), row_numbers=np.asarray(self.row_numbers)[keep]
-        )
+        columns = [  # Arrow cannot filter views
+            (each.cast(pa.string()) if each.type == pa.string_view() else each).filter(keep)
+            for each in self.cells.columns
+        ]
+        cells = pa.record_batch(columns, names=self.cells.schema.names)
+        return replace(self, cells=cells, row_numbers=np.asarray(self.row_numbers)[keep])
 
     def place(self, column: str, index: int) -> str:
         return f"{self.source.path}, row {self.row_numbers[index]}, column {column!r}"
@@ -37,9 +40,12 @@ class Batch:
 class Source(ABC):
     """A file of named columns."""
 
+    has_types = True  # whether the file says which columns are text
+
     def __init__(self, path: Path, schema: pa.Schema) -> None:
         self.path = path
         self.schema = schema
+        self.indexes: Collection[str] = ()  # the columns whose place shows them to be row labels
         self._noted: set[str] = set()
         for name, count in Counter(schema.names).items():
             if count > 1:
@@ -48,6 +54,14 @@ class Source(ABC):
     @abstractmethod
     def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[Batch]:
         """The rows beyond position `after`, cut at the same places wherever reading starts."""
+
+    def reveal(self, names: Collection[str]) -> None:
+        """Put in the schema any of these columns that it omits until they are asked for."""
+        return
+
+    def about_row(self, row: int | None) -> str | None:
+        """Advice, if the row (or with None, the file's start) seems to lie outside the table."""
+        return None
 
     def note_once(self, topic: str, message: str) -> None:
         if topic not in self._noted:

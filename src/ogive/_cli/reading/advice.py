@@ -1,0 +1,93 @@
+"""Why a cell is not a number. An option is suggested only where it would settle the matter."""
+
+import re
+import shlex
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive._cli.reading.dialect import Dialect
+from ogive._cli.reading.notation import ANY_NOTATION, NOTATIONS, TRUTH_WORDS, value_of
+from ogive._cli.terminal import printable, shorten
+
+MOST_WORDS = 3  # more kinds of word than this are not ways to write "missing"
+DECORATIONS = {
+    r"\(\W?[0-9][0-9., ]*\W?\)": "brackets are not read as a minus sign",
+    r"[0-9][0-9., ]*[-+]": "a sign is read only before the digits",
+    r"[-+]?[0-9][0-9., ]*%": "a percent sign is not read",
+    r"[-+]?([$€£¥₹] ?-?[0-9][0-9., ]*|[0-9][0-9., ]*[$€£¥₹])": "a currency sign is not read",
+}
+
+
+@dataclass(frozen=True)
+class Role:
+    """What the command can do about a column's bad cells."""
+
+    if_missing: str | None = ""  # the options that a missing value needs; None if it is refused
+    can_exclude: bool = False
+
+
+def option(name: str, *values: str) -> str:
+    """The option once for each value, as a shell takes it."""
+    return " ".join(f"{name} {shlex.quote(value)}" for value in values)
+
+
+def words_in(text: pa.Array) -> pa.Array:
+    """The tidied cells that are a number in no notation."""
+    return text.filter(pc.invert(pc.match_substring_regex(pc.utf8_lower(text), ANY_NOTATION)))
+
+
+def decoration(cell: str) -> str | None:
+    """What keeps a cell that means a number from being read as one."""
+    return next((why for form, why in DECORATIONS.items() if re.fullmatch(form, cell)), None)
+
+
+def as_missing(words: pa.Array) -> str | None:
+    """The options that make all these words missing, unless they look like values."""
+    distinct = words.unique()[: MOST_WORDS + 1].to_pylist()
+    if len(distinct) > MOST_WORDS or any(
+        re.match(r"(?!#).*\d", word)
+        or word.lower() in TRUTH_WORDS
+        or printable(shorten(word)) != word
+        for word in distinct
+    ):
+        return None
+    return option("--na", *distinct)
+
+
+def about_word(word: str, text: pa.Array, role: Role) -> str | None:
+    """For a word among a column's tidied cells."""
+    if cause := decoration(word):
+        return cause
+    words = words_in(text)
+    has_numbers = len(words) < len(text) - text.null_count
+    if not has_numbers and any(map(str.isalnum, word)):
+        return "the column holds text"
+    if role.if_missing is not None and (options := as_missing(words)):
+        return f"{options}{role.if_missing} reads it as missing"
+    return None
+
+
+def about_notation(cell: str, text: pa.ChunkedArray, dialect: Dialect) -> str:
+    """For a number in another notation. The options must suit all of `text`, in lower case."""
+    numbers = text.filter(pc.match_substring_regex(text, ANY_NOTATION))
+    readings: dict[float, str] = {}
+    clashes = []
+    for (decimal, thousands), pattern in NOTATIONS.items():
+        if not re.match(pattern, cell):
+            continue
+        index = pc.index(pc.match_substring_regex(numbers, pattern), False).as_py()
+        if index >= 0:
+            clashes.append(numbers[index].as_py())
+            continue
+        is_default = decimal == "." and thousands and dialect.decimal != ","
+        options = [] if is_default else [f"--decimal {decimal}"]
+        if thousands:
+            options.append(option("--thousands", thousands))
+        elif dialect.thousands:
+            options.append("without --thousands")
+        readings.setdefault(value_of(cell, thousands), " ".join(options))
+    if not readings:
+        return f"no one notation reads both it and {shorten(clashes[0])!r}"
+    return "; ".join(f"{options} reads it as {value:.15g}" for value, options in readings.items())
