@@ -186,8 +186,8 @@ def test_encrypted_parquet_is_named(shell, plaintext_footer):
 
 
 def test_digits_stored_as_text_get_one_note(shell):
-    for name in ("one.parquet", "two.parquet"):
-        Path(name).write_bytes(parquet(zip=[None, "02134", "10001"], b=[1, 2, 3]))
+    for last, name in enumerate(["one.parquet", "two.parquet"]):
+        Path(name).write_bytes(parquet(zip=[None, "02134", "10001"], b=[1, 2, last]))
     command = "sketch", "one.parquet", "two.parquet", "-o", "out"
     (line,) = shell(*command).stderr.splitlines()
     assert line.startswith("Column 'zip' holds text such as '02134', read as numbers")

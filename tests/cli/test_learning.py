@@ -150,7 +150,7 @@ def test_an_unnamed_index_is_not_a_feature(shell, frame, header, name):
 def test_a_resumed_run_keeps_the_columns_it_began_with(shell, frame, monkeypatch):
     Path("in.csv").write_text(frame[["a", "y"]].to_csv().replace("\n", ",\n"))
     arguments = "train", "in.csv", "--target", "y", "-o", "m", *QUICK
-    grow, calls = Grower.grow, []
+    grow, calls = LevelWise.grow, []
 
     def interrupted(*arguments):
         calls.append(arguments)
@@ -158,7 +158,7 @@ def test_a_resumed_run_keeps_the_columns_it_began_with(shell, frame, monkeypatch
             raise KeyboardInterrupt
         return grow(*arguments)
 
-    monkeypatch.setattr(Grower, "grow", interrupted)
+    monkeypatch.setattr(LevelWise, "grow", interrupted)
     assert shell.run(*arguments, "--columns", "column1,a,column4").exit_code == 130
     shell(*arguments, "--resume")
     assert len(calls) == 12 + 1

@@ -57,6 +57,7 @@ class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         with exit_on_signals(), warnings.catch_warnings(), quiet_callbacks():
             warnings.simplefilter("once", UserWarning)
+            warnings.simplefilter("ignore", DeprecationWarning)  # some libraries derive from both
             warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
             try:
                 return super().invoke(context)

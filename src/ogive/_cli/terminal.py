@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
@@ -10,6 +11,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 # Controls, surrogates and line separators; then the marks that reorder the text around them.
 UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
 UNSAFE_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 def printable(text: str) -> str:
@@ -32,7 +34,20 @@ def plural(count: int, noun: str) -> str:
 
 
 def note(message: str) -> None:
-    Console(stderr=True).out(printable(message), highlight=False)
+    if (held := _held.get()) is None:
+        Console(stderr=True).out(printable(message), highlight=False)
+    else:
+        held.append(message)
+
+
+@contextmanager
+def held_notes(notes: list[str]) -> Iterator[None]:
+    """Put this thread's notes in the list, and not on stderr."""
+    token = _held.set(notes)
+    try:
+        yield
+    finally:
+        _held.reset(token)
 
 
 @contextmanager

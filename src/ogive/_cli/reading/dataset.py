@@ -3,7 +3,6 @@
 import difflib
 import re
 from collections.abc import Collection, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ogive._cli.reading.advice import Role, option
+from ogive._cli.reading.ahead import one_ahead
 from ogive._cli.reading.delimited import CsvSource
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.numbers import is_number, is_text, tidy, to_numbers, why_not_numeric
@@ -143,7 +143,7 @@ class Dataset:
         """Each batch, and the share of all bytes read. The next is decoded meanwhile."""
         self.require(columns)
         starts = positions or [0] * len(self.sources)
-        return _one_ahead(self._read(list(dict.fromkeys(columns)), starts))
+        return one_ahead(self._read(list(dict.fromkeys(columns)), starts))
 
     def _read(self, columns: list[str], positions: Sequence[int]) -> Iterator[tuple[Batch, float]]:
         done, total = 0, sum(self._sizes)
@@ -189,14 +189,6 @@ class Dataset:
                 f"{batch.place(name, index)}: the weight is {value}, not a finite number >= 0"
             )
         return weights
-
-
-def _one_ahead(batches: Iterator[tuple[Batch, float]]) -> Iterator[tuple[Batch, float]]:
-    with ThreadPoolExecutor(1) as decoder:
-        ahead = decoder.submit(next, batches, None)
-        while (item := ahead.result()) is not None:
-            ahead = decoder.submit(next, batches, None)
-            yield item
 
 
 def no_rows(columns: Sequence[str]) -> pa.Table:

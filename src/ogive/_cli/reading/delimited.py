@@ -70,7 +70,7 @@ class CsvSource(Source):
                 n_blank += int((block.blank & keep).sum())
                 keep &= ~block.blank
             if not keep.all():
-                cells, rows = cells.filter(keep), rows[keep]
+                cells, rows = cells.filter(pa.array(keep)), rows[keep]
             yield Batch(self, cells.select(columns), rows, position, min(length / size, 1))
         for ending in self._footnotes[self.dialect.skip_footer :]:
             if ending.is_labelled:

@@ -117,7 +117,7 @@ def _is_comment(line: str) -> bool:
 def _split(lines: list[str], skip: int, dialect: Dialect) -> tuple[str, list[Record]]:
     sample = lines[: skip + SAMPLE_LINES]
     readings = {each: _records(sample, skip, each) for each in dialect.delimiter or DELIMITERS}
-    return max(readings.items(), key=lambda reading: _fit(reading[1]))
+    return max(readings.items(), key=lambda reading: _fit(*reading))
 
 
 def _records(lines: list[str], skip: int, delimiter: str) -> list[Record]:
@@ -131,10 +131,10 @@ def _records(lines: list[str], skip: int, delimiter: str) -> list[Record]:
     return [record for record in records if record.filled]
 
 
-def _fit(records: list[Record]) -> tuple[int, int]:
+def _fit(delimiter: str, records: list[Record]) -> tuple[int, int]:
     """Rank a delimiter by the rows it splits, then by how many are as wide as the first."""
     split = [record for record in records if len(record.cells) > 1]
-    if split and split[0] is not records[0] and all(map(looks_numeric, split[0].cells)):
+    if split and split[0] is not records[0] and looks_numeric(delimiter.join(split[0].cells)):
         return 0, 0  # it splits no header: these are the decimal commas of a single column
     return len(split), sum(len(record.cells) == len(split[0].cells) for record in split)
 

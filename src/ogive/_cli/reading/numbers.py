@@ -83,13 +83,15 @@ def why_not_numeric(text: pa.Array) -> str | None:
 def to_numbers(batch: Batch, name: str, dialect: Dialect, role: Role) -> pa.Array:
     """One column in a type that the library reads, with nulls for missing cells."""
     numbers = _decode(batch, name, dialect, role)
-    notation = NOTATIONS[dialect.decimal or ".", dialect.thousands]
+    kind, notation = numbers.type, NOTATIONS[dialect.decimal or ".", dialect.thousands]
     for word in (word.strip().lower() for word in dialect.na):
         # --na -999 also means -999.0, and the number itself in Parquet.
-        if re.match(notation, word) and not pa.types.is_boolean(numbers.type):
+        if re.match(notation, word) and not pa.types.is_boolean(kind):
             sentinel = pa.scalar(value_of(word, dialect.thousands))
-            if pa.types.is_floating(numbers.type):  # as this column's precision holds it
-                sentinel = sentinel.cast(numbers.type).cast(pa.float64())
+            if pa.types.is_floating(kind):  # as this column's precision holds it
+                sentinel = sentinel.cast(kind).cast(pa.float64())
+            if pa.types.is_float16(kind):  # an old Arrow has no `if_else` for it
+                numbers = numbers.cast(pa.float32())
             found = pc.equal(numbers.cast(pa.float64(), safe=False), sentinel)
             numbers = pc.if_else(found, None, numbers)
     return numbers

@@ -26,8 +26,9 @@ class Batch:
     share: float  # of the file, read so far
 
     def filter(self, keep: NDArray[np.bool_]) -> Self:
+        mask = pa.array(keep)
         columns = [  # Arrow cannot filter views
-            (each.cast(pa.string()) if each.type == pa.string_view() else each).filter(keep)
+            (each.cast(pa.string()) if each.type == pa.string_view() else each).filter(mask)
             for each in self.cells.columns
         ]
         cells = pa.record_batch(columns, names=self.cells.schema.names)

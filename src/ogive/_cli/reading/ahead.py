@@ -1,0 +1,33 @@
+"""Decoding the next batch while the command works on this one."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+from ogive._cli.terminal import held_notes, note
+
+Item = TypeVar("Item")
+
+
+def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The items, made on another thread. Their notes and errors come in their turn."""
+    notes: list[str] = []
+
+    def make() -> Item | None:
+        with held_notes(notes):
+            return next(items, None)
+
+    decoder = ThreadPoolExecutor(1)
+    try:
+        ahead = decoder.submit(make)
+        while True:
+            ahead.exception()  # waits
+            while notes:
+                note(notes.pop(0))
+            if (item := ahead.result()) is None:
+                return
+            ahead = decoder.submit(make)
+            yield item
+    finally:
+        # The garbage collector may run this on any thread, holding any lock, so it must not wait.
+        decoder.shutdown(wait=False)
