@@ -12,8 +12,6 @@ import ogive.dask
 import ogive.sklearn
 from ogive import ops
 
-NOT_YET_DOCUMENTED = {"ogive.Booster", "ogive.sklearn"}
-
 
 def is_ours(thing):
     return getattr(thing, "__module__", "").startswith("ogive")
@@ -30,11 +28,7 @@ def public_surface():
             is_public = not re.fullmatch(r"_.*|set_\w+_request", member)  # scikit-learn makes those
             if is_public and (isinstance(value, property) or is_ours(value)):
                 found[f"{name}.{member}"] = value
-    return {
-        name: thing
-        for name, thing in found.items()
-        if not name.startswith(tuple(NOT_YET_DOCUMENTED))
-    }
+    return found
 
 
 SURFACE = public_surface()

@@ -245,3 +245,33 @@ def test_inverse_transform_matches_columns_by_name():
     X = pd.DataFrame({"a": [1.0, 2, 3], "b": [30.0, 10, 20]})
     binner = QuantileBinner().set_output(transform="pandas").fit(X)
     np.testing.assert_array_equal(binner.inverse_transform(binner.transform(X)[["b", "a"]]), X)
+
+
+def test_partial_fit_is_update():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(3, 400, 2))
+    y, words = np.digitize(X[..., 0], [-1, 0]), np.array(["a", "b", "c"])
+    y[0] = y[0].clip(0, 1)  # the last class comes late
+    classifier, regressor = BoostedClassifier(n_trees=5), BoostedRegressor(n_trees=5)
+    softmax, squared = ogive.Booster("softmax", n_trees=5, n_classes=3), ogive.Booster(n_trees=5)
+    for rows, labels, rate in zip(X, y, [0.1, 0.1, 0.3], strict=True):
+        softmax.learning_rate = squared.learning_rate = rate
+        classifier.set_params(learning_rate=rate).partial_fit(rows, words[labels], words[::-1])
+        regressor.set_params(learning_rate=rate).partial_fit(rows, labels, sample_weight=labels + 1)
+        softmax.update(rows, labels)
+        squared.update(rows, labels, labels + 1)
+    np.testing.assert_array_equal(classifier.predict_proba(X[0]), softmax.predict(X[0]))
+    np.testing.assert_array_equal(regressor.predict(X[0]), squared.predict(X[0]))
+
+
+def test_partial_fit_holds_to_its_classes():
+    X, y = np.arange(40.0)[:, None], np.arange(40) // 20
+    with pytest.raises(ValueError, match="needs classes"):
+        BoostedClassifier().partial_fit(X, y)
+    model = BoostedClassifier(n_trees=2).fit(X, y).partial_fit(X, y)
+    before = model.booster_.to_bytes()
+    with pytest.raises(ValueError, match="the class 2"):
+        model.partial_fit(X, y + 1)
+    with pytest.raises(ValueError, match="begun with"):
+        model.partial_fit(X, y, classes=[0, 1, 2])
+    assert model.booster_.to_bytes() == before

@@ -1,5 +1,5 @@
 # Types by role, and memory that raises when it runs out.
-from libc.stdint cimport uint8_t, uint16_t
+from libc.stdint cimport uint8_t, uint16_t, uint32_t
 from libc.stdlib cimport free, malloc
 
 ctypedef fused real:
@@ -9,6 +9,12 @@ ctypedef fused real:
 ctypedef fused code:
     uint8_t
     uint16_t
+
+# A node's number within its tree.
+ctypedef fused place:
+    uint8_t
+    uint16_t
+    uint32_t
 
 # Memory that its owner reuses between calls, since fresh pages cost more than the kernels do.
 cdef struct Scratch:

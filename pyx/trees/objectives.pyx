@@ -153,6 +153,12 @@ def logarithm(double value):
     return value
 
 
+def exponential(double value):
+    """The exp of a number of at most 0, the same on every processor."""
+    exp_all(&value, 1)
+    return value
+
+
 cdef void exp_all(double* values, Py_ssize_t count) noexcept nogil:
     if current_tier() >= AVX2:
         ogive_exp_avx2(values, count)

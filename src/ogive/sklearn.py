@@ -1,7 +1,7 @@
 """scikit-learn estimators over `Sketch`, `Bins` and `Booster`."""
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -107,6 +107,12 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     ----------
     sketch_ : Sketch
     bins_ : Bins
+
+    Examples
+    --------
+    >>> from ogive.sklearn import QuantileBinner
+    >>> QuantileBinner(2).fit_transform([[1], [5], [7], [9]]).ravel().tolist()
+    [0.0, 0.0, 1.0, 1.0]
     """
 
     def __init__(
@@ -128,12 +134,59 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Choose the bins from `X` alone. `y` is ignored."""
+        """Choose the bins from `X` alone.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+        y : ignored
+        sample_weight : array of shape (rows,), optional
+            Finite, and at least 0.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If the shapes differ, or a value is invalid.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import QuantileBinner
+        >>> QuantileBinner(2).fit([[1], [5], [7], [9]]).bins_.edges[0].tolist()
+        [5.0]
+        """
         X = self._as_table(X)
         return self._start(X, _check_weights(sample_weight, X))
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Choose the bins from `X` and every batch before it. `y` is ignored."""
+        """Choose the bins from `X` and every batch before it.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+        y : ignored
+        sample_weight : array of shape (rows,), optional
+            Finite, and at least 0.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If the features are not those seen before, or a value is invalid.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import QuantileBinner
+        >>> binner = QuantileBinner(2).partial_fit([[1], [5]]).partial_fit([[7], [9]])
+        >>> binner.bins_.edges[0].tolist()
+        [5.0]
+        """
         fitted = hasattr(self, "sketch_")
         X = self._as_fitted_table(X) if fitted else self._as_table(X)
         weights = _check_weights(sample_weight, X, allow_all_zero=True)
@@ -157,12 +210,56 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         Bins([[]], max_bins=self.max_bins).transform([], missing=self.missing)
 
     def transform(self, X: Any) -> Any:
-        """Return the codes, a dense `[n_rows, n_features]` array."""
+        """Replace each value by its code.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+
+        Returns
+        -------
+        dense array of shape (rows, features)
+
+        Raises
+        ------
+        NotFittedError
+            Before any fit.
+        ValueError
+            If the features are not those of the fit.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import QuantileBinner
+        >>> QuantileBinner(2).fit([[1], [5], [7], [9]]).transform([[6]]).tolist()
+        [[1.0]]
+        """
         X = self._as_fitted_table(X)
         return self.bins_.transform(X, missing=self.missing, n_threads=self.n_threads)
 
     def inverse_transform(self, X: Any) -> NDArray[np.float64]:
-        """Return a value inside each code's bin, near its median; NaN for a missing code."""
+        """Replace each code by a value inside its bin, near the bin's median.
+
+        Parameters
+        ----------
+        X : array or frame of shape (rows, features)
+            Codes.
+
+        Returns
+        -------
+        float64 array of shape (rows, features)
+            NaN for a missing code.
+
+        Raises
+        ------
+        ValueError
+            If a number is not the code of a bin.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import QuantileBinner
+        >>> QuantileBinner().fit([[1], [5], [7]]).inverse_transform([[2]]).tolist()
+        [[7.0]]
+        """
         check_is_fitted(self)
         names = self.bins_.columns
         if is_frame(X) and names and sorted(map(str, wrap(X).columns)) == sorted(names):
@@ -206,22 +303,39 @@ class _Boosted(Tuning, _Estimator):
         check_is_fitted(self)
         return np.array(list(self.booster_.importances.values()))
 
-    def _check_training_data(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    def _check_training_data(
+        self, X: Any, y: Any, sample_weight: Any, *, goes_on: bool = False
+    ) -> tuple[Any, Any, Any]:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
-        X = self._as_table(X)
+        goes_on = goes_on and hasattr(self, "booster_")
+        X = self._as_fitted_table(X) if goes_on else self._as_table(X)
         y = column_or_1d(_check_vector(y, "y", None), warn=True)
         check_consistent_length(X, y)
-        return X, y, _check_weights(sample_weight, X)
+        return X, y, _check_weights(sample_weight, X, allow_all_zero=goes_on)
 
-    def _fit(self, objective: str, X: Any, y: Any, weights: Any, **options: Any) -> Self:
+    def _new_booster(self, objective: str, **options: Any) -> Booster:
         # A subclass may fix some of these parameters, and add others that are not the booster's.
         names = {*_Boosted._get_param_names(), *self.get_params(deep=False)}
         known = inspect.signature(Booster).parameters
         settings = {name: getattr(self, name) for name in names if name in known}
-        booster = Booster(objective, **settings, **options).fit(X, y, weights)
+        return Booster(objective, **settings, **options)
+
+    def _fit(self, objective: str, X: Any, y: Any, weights: Any, **options: Any) -> Self:
+        return self._adopt(self._new_booster(objective, **options).fit(X, y, weights), X)
+
+    def _update(self, objective: str, X: Any, y: Any, weights: Any, **options: Any) -> Self:
+        fresh = self._new_booster(objective, **options)  # which checks the parameters
+        if not hasattr(self, "booster_"):
+            return self._adopt(fresh.update(X, y, weights), X)
+        for setting in fields(Tuning):
+            setattr(self.booster_, setting.name, getattr(fresh, setting.name))
+        self.booster_.update(X, y, weights)
+        return self
+
+    def _adopt(self, booster: Booster, X: Any) -> Self:
         self._record_features(X)
         self.booster_ = booster
         return self
@@ -232,57 +346,318 @@ class _Boosted(Tuning, _Estimator):
 
 
 class BoostedRegressor(RegressorMixin, _Boosted):
-    """Gradient-boosted trees for squared error. The parameters are those of `Booster`.
+    """Gradient-boosted trees for squared error.
+
+    Parameters
+    ----------
+    n_trees, learning_rate, max_depth, max_bins, l1, l2, min_child_weight
+        As in `ogive.Booster`.
+    replay, half_life, seed
+        As in `ogive.Booster`, for `partial_fit`.
+    n_threads : int or None
+        None or -1 uses every available core, and -2 all but one.
 
     Attributes
     ----------
     booster_ : Booster
+
+    Examples
+    --------
+    >>> from ogive.sklearn import BoostedRegressor
+    >>> X = np.arange(100.0).reshape(-1, 1)
+    >>> BoostedRegressor().fit(X, X[:, 0] // 50).feature_importances_.tolist()
+    [1.0]
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train a new model."""
+        """Train a new model.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            Finite, and at least 0.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If the shapes differ, or a value is invalid.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedRegressor
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> BoostedRegressor(n_trees=5).fit(X, X[:, 0]).booster_.n_rounds
+        5
+        """
         X, y, weights = self._check_training_data(X, unwrap(y), sample_weight)
         return self._fit("squared_error", X, y.astype(np.float64, copy=False), weights)
 
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from one more batch, through `ogive.Booster.update`.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+        y : array of shape (rows,)
+        sample_weight : array of shape (rows,), optional
+            Finite, and at least 0.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If the features are not those seen before, or a value is invalid.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedRegressor
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> model = BoostedRegressor().partial_fit(X, X[:, 0]).partial_fit(X, X[:, 0] + 1)
+        >>> model.booster_.n_rounds
+        100
+        """
+        X, y, weights = self._check_training_data(X, unwrap(y), sample_weight, goes_on=True)
+        return self._update("squared_error", X, y.astype(np.float64, copy=False), weights)
+
     def predict(self, X: Any) -> NDArray[np.float64]:
-        """Return one value per row."""
+        """Predict a value for each row.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+
+        Returns
+        -------
+        float64 array of shape (rows,)
+
+        Raises
+        ------
+        NotFittedError
+            Before any fit.
+        ValueError
+            If the features are not those of the fit.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedRegressor
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> BoostedRegressor().fit(X, X[:, 0] // 50).predict([[90]]).round(2).tolist()
+        [1.0]
+        """
         return self._predict(X)
 
 
 class BoostedClassifier(ClassifierMixin, _Boosted):
-    """Gradient-boosted trees for two or more classes. The parameters are those of `Booster`.
+    """Gradient-boosted trees for two or more classes.
+
+    Parameters
+    ----------
+    n_trees, learning_rate, max_depth, max_bins, l1, l2, min_child_weight
+        As in `ogive.Booster`.
+    replay, half_life, seed
+        As in `ogive.Booster`, for `partial_fit`.
+    n_threads : int or None
+        None or -1 uses every available core, and -2 all but one.
 
     Attributes
     ----------
     booster_ : Booster
         Its labels are positions in `classes_`.
-    classes_ : array
+    classes_ : array of shape (classes,)
+
+    Examples
+    --------
+    >>> from ogive.sklearn import BoostedClassifier
+    >>> X = np.arange(100.0).reshape(-1, 1)
+    >>> y = np.where(X[:, 0] < 50, "low", "high")
+    >>> BoostedClassifier().fit(X, y).classes_.tolist()
+    ['high', 'low']
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train a new model. The labels may be numbers or text."""
+        """Train a new model.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+        y : array of shape (rows,)
+            Numbers or text.
+        sample_weight : array of shape (rows,), optional
+            Finite, and at least 0.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If the shapes differ, a value is invalid, or there is only one class.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedClassifier
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> y = np.where(X[:, 0] < 50, "low", "high")
+        >>> float(BoostedClassifier().fit(X, y).score(X, y))
+        1.0
+        """
         X, y, weights = self._check_training_data(X, y, sample_weight)
         check_classification_targets(y)
         classes, labels = np.unique(y, return_inverse=True)
         if len(classes) == 1:
             raise ValueError("y holds only one class; at least two are needed")
-        if len(classes) == 2:
-            self._fit("logistic", X, labels, weights)
-        else:
-            self._fit("softmax", X, labels, weights, n_classes=len(classes))
+        self._fit(_objective_for(classes), X, labels, weights, n_classes=len(classes))
         self.classes_ = classes
         return self
 
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from one more batch, through `ogive.Booster.update`.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+        y : array of shape (rows,)
+            Numbers or text. A batch may lack classes.
+        classes : array of shape (classes,), optional
+            Every class that the stream will hold. The first call needs it, unless it follows `fit`.
+        sample_weight : array of shape (rows,), optional
+            Finite, and at least 0.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        ValueError
+            If the features or classes are not those seen before, or a value is invalid.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedClassifier
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> y = np.where(X[:, 0] < 50, "low", "high")
+        >>> model = BoostedClassifier().partial_fit(X[:50], y[:50], classes=["high", "low"])
+        >>> model.partial_fit(X[50:], y[50:]).predict([[1], [99]]).tolist()
+        ['low', 'high']
+        """
+        X, y, weights = self._check_training_data(X, y, sample_weight, goes_on=True)
+        check_classification_targets(y)
+        known: Any = getattr(self, "classes_", None)
+        if classes is not None:
+            classes = np.unique(list(classes))
+            if known is not None and classes.tolist() != known.tolist():
+                raise ValueError(f"classes is {classes}, but the model was begun with {known}")
+            known = classes
+        if known is None or len(known) < 2:
+            raise ValueError(
+                "the first call of partial_fit needs classes: all of them, two or more"
+            )
+        found, labels = np.unique(y, return_inverse=True)
+        places = {each: place for place, each in enumerate(known.tolist())}
+        if unknown := [each for each in found.tolist() if each not in places]:
+            raise ValueError(f"y has the class {unknown[0]!r}, which is not in classes_: {known}")
+        labels = np.array([places[each] for each in found.tolist()])[labels]
+        self._update(_objective_for(known), X, labels, weights, n_classes=len(known))
+        self.classes_ = known
+        return self
+
     def decision_function(self, X: Any) -> NDArray[np.float64]:
-        """Return raw scores: `[n_rows]` log-odds for two classes, else `[n_rows, n_classes]`."""
+        """Give raw scores.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+
+        Returns
+        -------
+        float64 array of shape (rows, classes), or for two classes log-odds of shape (rows,)
+
+        Raises
+        ------
+        NotFittedError
+            Before any fit.
+        ValueError
+            If the features are not those of the fit.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedClassifier
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> y = np.where(X[:, 0] < 50, "low", "high")
+        >>> (BoostedClassifier().fit(X, y).decision_function([[1], [99]]) > 0).tolist()
+        [True, False]
+        """
         return self._predict(X, raw=True)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """Return `[n_rows, n_classes]` probabilities, in the order of `classes_`."""
+        """Give each class's probability, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+
+        Returns
+        -------
+        float64 array of shape (rows, classes)
+
+        Raises
+        ------
+        NotFittedError
+            Before any fit.
+        ValueError
+            If the features are not those of the fit.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedClassifier
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> y = np.where(X[:, 0] < 50, "low", "high")
+        >>> BoostedClassifier().fit(X, y).predict_proba([[1]]).round(1).tolist()
+        [[0.0, 1.0]]
+        """
         chances = self._predict(X)
         return np.column_stack([1 - chances, chances]) if chances.ndim == 1 else chances
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return each row's likeliest class."""
+        """Give each row's likeliest class.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+
+        Returns
+        -------
+        array of shape (rows,)
+
+        Raises
+        ------
+        NotFittedError
+            Before any fit.
+        ValueError
+            If the features are not those of the fit.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedClassifier
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> y = np.where(X[:, 0] < 50, "low", "high")
+        >>> BoostedClassifier().fit(X, y).predict([[1], [99]]).tolist()
+        ['low', 'high']
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
+
+
+def _objective_for(classes: NDArray[Any]) -> str:
+    return "logistic" if len(classes) == 2 else "softmax"

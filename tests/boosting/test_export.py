@@ -67,6 +67,20 @@ def test_float64_rows_reach_the_same_leaves(data, bins, tmp_path, monkeypatch):
     assert_allclose(served, model.predict(X), rtol=1e-5, atol=1e-5)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("train", ["fit", "update"])
+def test_given_edges_that_nearly_equal_the_values(dtype, train, tmp_path):
+    tenths = np.arange(1, 40) / 10
+    edges = [tenths, tenths - 1e-9, np.nextafter(tenths, 0), np.cumsum([0.1] * 39), []]
+    X = np.random.default_rng(0).choice(tenths, (3000, 5)).astype(dtype)
+    X[::50, 1] = np.nan
+    y, model = np.sin(9 * np.nan_to_num(X)).sum(axis=1), ogive.Booster(bins=ogive.Bins(edges))
+    getattr(model.fit(X[:3], y[:3]), train)(X, y)
+    model = ogive.from_bytes(model.for_serving().to_bytes())
+    served = exported(model, tmp_path).predict(xgboost.DMatrix(X, nthread=1))
+    assert_allclose(served, model.predict(X), atol=1e-5)
+
+
 LABELS = {
     "numbers": [3, 1],
     "range": pd.RangeIndex(2),

@@ -44,6 +44,21 @@ def test_what_defines_the_model_cannot_be_assigned(name):
         setattr(ogive.Booster(), name, None)
 
 
+def test_max_bins_cannot_change_given_bins():
+    with pytest.warns(UserWarning, match="no effect"):
+        ogive.Booster(bins=ogive.Bins([1])).max_bins = 7
+
+
+def test_a_subclass_may_use_a_settings_name_first():
+    class Slow(ogive.Booster):
+        def __init__(self):
+            assert not hasattr(self, "l1")
+            self.learning_rate = 0.02
+            super().__init__(learning_rate=self.learning_rate)
+
+    assert Slow().to_bytes() == ogive.Booster(learning_rate=0.02).to_bytes()
+
+
 def test_the_constructor_shows_and_checks_its_parameters():
     assert CHANGES.keys() < inspect.signature(ogive.Booster).parameters.keys()
     with pytest.raises(TypeError, match="unexpected keyword argument 'eta'"):
@@ -55,6 +70,8 @@ def test_light_weights_warn_and_the_advice_works(problem, objective, total):
     X, y, weights = problem(objective, 400)
     with pytest.warns(UserWarning, match=f"400 rows sum to only {total}, .* average 1"):
         ogive.Booster(objective, n_trees=1).fit(X, y, weights * total / weights.sum())
+    with pytest.warns(UserWarning, match="average 1"):
+        ogive.Booster(objective, n_trees=1).fit(X, y).partial_fit(X, y, weights / 400)
     with warnings.catch_warnings(action="error"):
         model = ogive.Booster(objective, n_trees=1).fit(X, y, weights / weights.mean())
         ogive.Booster(objective, n_trees=1, l2=0, min_child_weight=0).fit(X, y, weights / 400)

@@ -94,6 +94,21 @@ def test_frames_are_matched_to_the_first_names(problem, first, given_bins):
     assert ogive.from_bytes(turned.to_bytes()).columns == list("abcdefg")
 
 
+def test_given_bins_stay_without_names(problem, tmp_path):
+    X, y, _ = problem()
+    frame = pd.DataFrame(X.astype(np.float64).round(1), columns=list("abcdefg"))
+    bins, path = ogive.Bins([[np.nextafter(0.3, 0), 1]] * 7), tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        ogive.Booster(n_trees=3, bins=bins).fit_stream(
+            lambda: [(frame, y)], checkpoint=path, callback=interrupt
+        )
+    model = ogive.load(path).fit_stream(lambda: [(frame, y)], checkpoint=path)
+    model.metadata.clear()
+    assert model.to_bytes() == ogive.Booster(n_trees=3, bins=bins).fit(frame, y).to_bytes()
+    assert (model.bins, model.columns) == (bins, list("abcdefg"))
+    assert model.fit(frame.add_prefix("x"), y).columns[0] == "xa"
+
+
 def test_a_batch_is_parsed_once(problem):
     class Counted:
         def __array__(self, dtype=None, copy=None):

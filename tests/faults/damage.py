@@ -7,6 +7,8 @@ import zlib
 
 import numpy as np
 
+from ogive._format.upgrades import newest_version
+
 INTEGERS = [0, 1, -1, 2, 3, 255, 256, 65_535, 65_536, 2**24, 2**31 - 1, -(2**31), 2**32, 2**62]
 INTEGERS += [2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, -1.0, 0.5, 0.999, 5e-324, 1e-300, 1e-45, 1e-17, 1e17, 3.4e38, 1e300, 1.79e308]
@@ -101,6 +103,6 @@ def pack(header, arrays, alter=lambda contents: contents):
 
 
 def seal(body, header_length):
-    data = struct.pack("<8sIQQ", b"\x89OGIVE\r\n", 1, len(body) + 36, header_length)
+    data = struct.pack("<8sIQQ", b"\x89OGIVE\r\n", newest_version(), len(body) + 36, header_length)
     data += struct.pack("<I", zlib.crc32(data)) + body
     return data + struct.pack("<I", zlib.crc32(data))

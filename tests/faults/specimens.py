@@ -32,6 +32,9 @@ def make_specimens():
     accumulator.flush(0, 1)
     accumulator.add_summary(1, many[:, 2])
     small = {"n_trees": 2, "max_depth": 3, "max_bins": 8}
+    updated = ogive.Booster("softmax", replay=70, half_life=900, **small)
+    for rows in (slice(0, 100), slice(100, 190), slice(190, 191)):  # the last row waits
+        updated.update(frame[rows], labels[rows])
     folded.metadata = {"files": ["a.csv"]}
     return {
         "empty sketch": ogive.Sketch(),
@@ -50,6 +53,7 @@ def make_specimens():
         "regressor": ogive.Booster(**small).fit(frame[:30], labels[:30]),
         "logistic": ogive.Booster("logistic", bins=bins, **small).fit(frame, labels % 2),
         "softmax": ogive.Booster("softmax", **small).fit(many[:30], labels[:30]),
+        "updated": updated,
     }
 
 
@@ -121,6 +125,8 @@ def _exercise_booster(booster):
     if booster.n_rounds:
         assert len(booster.predict(rows)) == 40
         assert len(booster.importances) == rows.shape[1]
+    with _refusable():
+        booster.update(rows, np.arange(40) % 2)
     with _refusable():
         booster.partial_fit(rows, np.arange(40) % 2, n_trees=1)
 

@@ -49,7 +49,7 @@ def test_damage_is_named(thing):
 
 def test_newer_and_foreign_files(thing):
     prelude = bytearray(thing.to_bytes()[:28])
-    prelude[8] = 2
+    prelude[8] += 1
     with pytest.raises(CheckpointError, match="newer"):
         ogive.from_bytes(prelude + struct.pack("<I", zlib.crc32(prelude)))
     with pytest.raises(CheckpointError, match="not an ogive checkpoint"):

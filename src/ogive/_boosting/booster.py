@@ -1,18 +1,21 @@
 """Booster: the public face of boosting."""
 
+import collections
+import copy
 import dataclasses
-import inspect
 import os
 import time
 from collections.abc import Callable
-from typing import Any, Concatenate, ParamSpec, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
+from ogive._base.errors import warn
 from ogive._base.files import StrPath, replacing
 from ogive._base.limits import check_integer
+from ogive._base.signatures import taking
 from ogive._binning.bins import Bins
 from ogive._boosting import resuming
 from ogive._boosting.batches import Batches, LabelledRows
@@ -22,12 +25,12 @@ from ogive._boosting.model import Model
 from ogive._boosting.preparation import Preparation, Prepared
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
 from ogive._boosting.training import Callback, Plan
-from ogive._format.persistent import Persistent, encode, load
+from ogive._boosting.updating import Updater
+from ogive._format.persistent import Persistent, encode
 from ogive._format.record import SavedState
 from ogive._input import as_table
 
 _WORK_PER_SAVE = 20  # training runs this many times as long as the last save before the next
-_Parameters = ParamSpec("_Parameters")
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -38,33 +41,59 @@ class _Arguments(Settings):
     n_threads: int | None = None
 
 
-def _taking(
-    source: Callable[_Parameters, object],
-) -> Callable[[Callable[..., None]], Callable[Concatenate[Any, _Parameters], None]]:
-    """Show a method, to `help` and to type checkers, with the parameters of `source`."""
-
-    def decorate(method: Any) -> Any:
-        own = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-        method.__signature__ = inspect.Signature(
-            [own, *inspect.signature(source).parameters.values()]
-        )
-        return method
-
-    return decorate
-
-
 class Booster(Persistent, threads.Threaded, kind="booster"):
-    """Gradient-boosted trees for "squared_error", "logistic" or "softmax".
+    """Gradient-boosted trees: from memory, from a stream, or kept up to date a batch at a time.
 
-    `n_trees` counts rounds; softmax grows a tree for each class in a round. Classes are numbered
-    from 0. Given `bins` replace `max_bins` and are never refreshed. `n_threads` is not saved.
+    A call that fails leaves the booster as it was. Ctrl-C does so in `update`, and elsewhere keeps
+    the finished rounds. The settings from `n_trees` to `seed` can be assigned, for later calls.
 
-    The three ways to train take `validation=(X, y[, weights])`; `patience`, the rounds without a
-    better validation loss after which to stop and keep the best; and a `callback` for each round.
-    A call that fails leaves the booster as it was. Ctrl-C keeps the finished rounds.
+    Parameters
+    ----------
+    objective : {"squared_error", "logistic", "softmax"}
+        For numbers, for the classes 0 and 1, or for classes numbered from 0.
+    n_trees : int
+        Rounds of boosting. Softmax grows a tree for each class in a round.
+    learning_rate : float
+        Scales each leaf; above 0 and at most 1.
+    max_depth : int
+        The most splits from the root to a leaf.
+    max_bins : int
+        The most bins in a column.
+    l1, l2 : float
+        Penalties on leaf values and on their squares, in units of weight.
+    min_child_weight : float
+        The least sum of hessians in a child.
+    replay : int, optional
+        The most rows that the model keeps for `update`. By default `update` keeps 16,384, and `fit`
+        and `fit_stream` keep none. Kept rows are saved with the model.
+    half_life : float, optional
+        In `update`, the weight of new rows that halves the weight of all older ones. By default a
+        row's weight is in proportion to how late in the stream it came.
+    seed : int
+        Decides which rows are kept.
+    n_classes : int, optional
+        For softmax. By default it follows the largest label, and `update` may raise it.
+    bins : Bins, optional
+        Fixed bins, in place of `max_bins`. They are never refreshed.
+    n_threads : int, optional
+        By default every core allowed. It changes no result, and is not saved.
+
+    Raises
+    ------
+    ValueError, TypeError
+        If a setting is out of range, or of the wrong type.
+
+    Examples
+    --------
+    >>> X = np.arange(100.0).reshape(-1, 1)
+    >>> model = ogive.Booster("logistic", n_trees=20).fit(X, X[:, 0] >= 50)
+    >>> model.objective, model.n_classes, model.n_rounds, model.columns, model.importances
+    ('logistic', 2, 20, None, {0: 1.0})
+    >>> model.bins.max_bins, model.history["train"].shape
+    (255, (20,))
     """
 
-    @_taking(_Arguments)
+    @taking(_Arguments)
     def __init__(
         self,
         objective: str = Settings.objective,
@@ -94,10 +123,47 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         patience: int | None = None,
         callback: Callback | None = None,
     ) -> Self:
-        """Train afresh on X [rows, columns], with one label and one weight for each row."""
+        """Train afresh on rows in memory.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, columns)
+            Frames are matched by name. NaN and nulls are missing.
+        y : array of shape (rows,)
+            Finite numbers, or classes numbered from 0.
+        weights : array of shape (rows,), optional
+            Finite, and at least 0. A row of weight 2 counts as two rows.
+        validation : (X, y) or (X, y, weights), optional
+            Rows whose loss is recorded after each round.
+        patience : int, optional
+            Stop after this many rounds without a lower validation loss, and keep the best.
+        callback : function, optional
+            Called after each round with a named tuple of `round`, `n_rounds`, `train_loss` and
+            `validation_loss`.
+
+        Returns
+        -------
+        Booster
+            This booster.
+
+        Raises
+        ------
+        ValueError
+            If there are no rows, the shapes differ, or a label or a weight is invalid.
+        TypeError
+            If a column does not hold numbers.
+
+        Examples
+        --------
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> ogive.Booster().fit(X, X[:, 0] // 50).predict([[10], [90]]).round(2).tolist()
+        [0.0, 1.0]
+        """
         with self._lock:
             plan = self._plan(None, self._settings.n_trees, validation, patience, callback)
-            return self._fit_memory(None, plan, (X, y, weights), validation)
+            preparation = self._preparation(None, self._settings.replay is not None)
+            prepared = preparation.from_memory(preparation.reader.read((X, y, weights)))
+            return self._train(plan, prepared, preparation.reader.read_validation(validation))
 
     def partial_fit(
         self,
@@ -110,10 +176,102 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         patience: int | None = None,
         callback: Callback | None = None,
     ) -> Self:
-        """Add `n_trees` rounds fitted to these rows alone, with bins that cover all rows so far."""
+        """Add rounds that are fitted to these rows alone. For a stream of batches, use `update`.
+
+        The new trees learn the noise of a small batch, and the model grows with every call.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, columns)
+            Frames are matched by name. NaN and nulls are missing.
+        y : array of shape (rows,)
+            Finite numbers, or classes numbered from 0.
+        weights : array of shape (rows,), optional
+            Finite, and at least 0. A row of weight 2 counts as two rows.
+        n_trees : int
+            The rounds to add.
+        validation : (X, y) or (X, y, weights), optional
+            Rows whose loss is recorded after each round.
+        patience : int, optional
+            Stop after this many rounds without a lower validation loss, and keep the best.
+        callback : function, optional
+            Called after each round with a named tuple of `round`, `n_rounds`, `train_loss` and
+            `validation_loss`.
+
+        Returns
+        -------
+        Booster
+            This booster.
+
+        Raises
+        ------
+        ValueError
+            As in `fit`, or if the columns or classes are not the model's.
+        TypeError
+            If a column does not hold numbers.
+
+        Examples
+        --------
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> ogive.Booster().fit(X, X[:, 0]).partial_fit(X, X[:, 0] + 1, n_trees=5).n_rounds
+        105
+        """
         with self._lock:
             plan = self._plan(self._model, n_trees, validation, patience, callback)
-            return self._fit_memory(self._model, plan, (X, y, weights), validation)
+            preparation = self._preparation(self._model, keeps_rows=False)
+            prepared = preparation.from_memory(preparation.reader.read((X, y, weights)))
+            return self._train(plan, prepared, preparation.reader.read_validation(validation))
+
+    def update(self, X: Any, y: Any, weights: Any = None) -> Self:
+        """Learn from one more batch, about as well as by retraining on all rows so far.
+
+        The first call trains `n_trees` rounds, and later ones keep the number that the model has.
+        The model keeps a sample of raw rows, which is saved with it: see `for_serving`. A very
+        small batch waits for others, and one without weight changes nothing.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, columns)
+            Frames are matched by name. NaN and nulls are missing.
+        y : array of shape (rows,)
+            Finite numbers, or classes numbered from 0.
+        weights : array of shape (rows,), optional
+            Finite, and at least 0. A row of weight 2 counts as two rows.
+
+        Returns
+        -------
+        Booster
+            This booster.
+
+        Raises
+        ------
+        ValueError
+            If the shapes or columns differ, or a label or a weight is invalid.
+        TypeError
+            If a column does not hold numbers.
+
+        Examples
+        --------
+        >>> X, model = np.arange(100.0).reshape(-1, 1), ogive.Booster(half_life=100)
+        >>> for level in [0] * 5 + [8] * 10:
+        ...     _ = model.update(X, np.full(100, level))
+        >>> model.n_rounds, model.predict([[50]]).round().tolist(), len(model.history["batch"])
+        (100, [8.0], 15)
+        """
+        with self._lock:
+            model, settings = self._model, self._settings
+            preparation = self._preparation(model, keeps_rows=True)
+            preparation.reader.n_classes = settings.loss.count_classes(settings.n_classes)
+            batch = preparation.reader.read((X, y, weights))
+            if not batch.table.n_rows or (batch.weights is not None and not batch.weights.any()):
+                return self
+            if model is None:
+                plan, prepared = self._plan(None, settings.n_trees), preparation.from_memory(batch)
+                (model,) = collections.deque(plan.rounds(prepared, None), 1)
+                self._model = self._updater().begin(self._conclude(plan, prepared, model))
+            else:
+                self._model = self._updater().update(model, batch)
+        return self
 
     def fit_stream(
         self,
@@ -126,44 +284,78 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         patience: int | None = None,
         callback: Callback | None = None,
     ) -> Self:
-        """Train on the (X, y[, weights]) that `batches()` yields, the same on each of two calls.
+        """Train on batches that do not fit in memory together.
 
-        Codes are cached in `cache_dir`. With `checkpoint`, the same call made again after a crash
-        goes on from that file, to the same model. `warm_start` adds to the present trees.
+        Parameters
+        ----------
+        batches : function
+            Yields (X, y) or (X, y, weights), as `fit` takes them, the same on each of two calls.
+        checkpoint : path, optional
+            Where progress is saved. After a crash, the same call goes on to the same model.
+        cache_dir : path, optional
+            Where the rows' codes are kept meanwhile; by default the temporary folder.
+        warm_start : bool
+            Add to the present trees.
+        validation : (X, y) or (X, y, weights), optional
+            Rows whose loss is recorded after each round.
+        patience : int, optional
+            Stop after this many rounds without a lower validation loss, and keep the best.
+        callback : function, optional
+            Called after each round with a named tuple of `round`, `n_rounds`, `train_loss` and
+            `validation_loss`.
+
+        Returns
+        -------
+        Booster
+            This booster.
+
+        Raises
+        ------
+        ValueError
+            As in `fit`, or if the two passes differ, or the checkpoint is another run's.
+        TypeError
+            If a column does not hold numbers.
+
+        Examples
+        --------
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> def batches():
+        ...     return ((rows, rows[:, 0] // 50) for rows in np.split(X, 4))
+        >>> ogive.Booster().fit_stream(batches, checkpoint="run.ogive").n_rounds
+        100
         """
         if not callable(batches):
             raise TypeError("batches must be a function that returns the batches on each call")
         with self._lock:
-            base = self._model if warm_start else None
-            saved = load(checkpoint) if checkpoint and os.path.exists(checkpoint) else None
+            base, keeps_rows = (
+                self._model if warm_start else None,
+                self._settings.replay is not None,
+            )
+            saved = None if checkpoint is None else resuming.find(checkpoint, Booster)
             if saved is not None and warm_start and base is self._interrupted[0]:
                 base = self._interrupted[1]  # the same call again goes on with the same run
             plan = self._plan(base, self._settings.n_trees, validation, patience, callback)
-            preparation = Preparation(self._settings, base, self._fixed_bins, self.n_threads)
+            preparation = self._preparation(base, keeps_rows)
             preparation.reader.read_validation(validation)  # a mistake should not wait two passes
-            run = resuming.Run(
-                resuming.fingerprint(self._settings, self._fixed_bins, base, patience)
-            )
-            if checkpoint is None:
-                prepared = preparation.from_stream(batches, cache_dir, run.digest)
-                return self._train(plan, prepared, preparation.reader.read_validation(validation))
-
-            os.stat(os.path.dirname(os.path.abspath(checkpoint)))  # fail before the two passes
+            run = self._identify(base, patience, saved)
             if saved is not None:
-                written = resuming.read_run(
-                    isinstance(saved, Booster) and saved.metadata, checkpoint
-                )
-                if written.scheme == 1:
-                    start = encode(self._with_model(base), {}, version=1)
-                    run = resuming.Run(resuming.first_fingerprint(start, patience), scheme=1)
-                resuming.check_same(written.settings, run.settings, "settings", checkpoint)
                 resumed = saved._trained()
-                preparation = Preparation(self._settings, resumed, resumed.bins, self.n_threads)
+                preparation = Preparation(
+                    self._settings,
+                    resumed,
+                    resumed.bins,
+                    self.n_threads,
+                    keeps_rows,
+                    is_resumed=True,
+                )
+                resuming.check_run(saved, run, checkpoint)
             prepared = preparation.from_stream(batches, cache_dir, run.digest)
             held = preparation.reader.read_validation(validation)
+            if checkpoint is None:
+                return self._train(plan, prepared, held)
             run.data = preparation.digest + ("" if held is None else run.digest(held).hex())
             if saved is not None:
-                resuming.check_same(written.data, run.data, "data", checkpoint)
+                resuming.check_run(saved, run, checkpoint)
 
             def save(model: Model) -> None:
                 twin = self._with_model(model)
@@ -179,9 +371,30 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                 raise
 
     def predict(self, X: Any, *, raw: bool = False) -> NDArray[np.float64]:
-        """Return values or class 1's probability, [rows], or for softmax [rows, classes].
+        """Predict each row.
 
-        `raw` gives the scores before the logistic or softmax function.
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, columns)
+            A frame's columns are matched by name, and its others ignored.
+        raw : bool
+            Give the scores before the logistic or softmax function.
+
+        Returns
+        -------
+        float64 array of shape (rows,), or for softmax (rows, classes)
+            Values, the probability of class 1, or each class's probability.
+
+        Raises
+        ------
+        ValueError
+            If the booster is not trained, or a column is absent.
+
+        Examples
+        --------
+        >>> X = np.arange(90.0).reshape(-1, 1)
+        >>> ogive.Booster("softmax").fit(X, X[:, 0] // 30).predict([[45]]).round(1).tolist()
+        [[0.0, 1.0, 0.0]]
         """
         model, loss = self._trained(), self._settings.loss
         table = as_table(X, model.schema, allow_extra=True)
@@ -190,10 +403,50 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             loss.to_predictions(scores)
         return scores if loss.output_per_class else scores[:, 0]
 
-    def export_xgboost(self, path: StrPath, *, names: bool = True) -> None:
-        """Write a model for XGBoost: UBJSON if `path` ends in .ubj, and else JSON.
+    def for_serving(self) -> Self:
+        """Return a copy that predicts the same, and holds no sketch and no kept rows.
 
-        `names=False` leaves out the names of the columns, for those that XGBoost refuses.
+        Returns
+        -------
+        Booster
+            With the same settings and `metadata`. Its thresholds and edges are still values from
+            the data. It can be updated, as a model that has kept nothing.
+
+        Examples
+        --------
+        >>> X = np.random.default_rng(0).normal(size=(5000, 3))
+        >>> model = ogive.Booster(n_trees=5).update(X, X[:, 0])
+        >>> len(model.for_serving().to_bytes()) < len(model.to_bytes()) / 5
+        True
+        """
+        twin = copy.deepcopy(self)
+        if twin._model is not None:
+            twin._model = dataclasses.replace(twin._model, sketch=None, memory=None)
+        return twin
+
+    def export_xgboost(self, path: StrPath, *, names: bool = True) -> None:
+        """Write a model that XGBoost loads, in which every row reaches the same leaves.
+
+        Parameters
+        ----------
+        path : path
+            One that ends in .ubj gets XGBoost's binary format, and any other JSON.
+        names : bool
+            Whether to write the names of the columns.
+
+        Raises
+        ------
+        ValueError
+            If the booster is not trained, XGBoost refuses a name, or a leaf is beyond float32.
+
+        Warns
+        -----
+        UserWarning
+            If float32, which XGBoost reads, cannot tell apart values that the model separates.
+
+        Examples
+        --------
+        >>> ogive.Booster().fit([[1], [2], [3]], [1, 4, 9]).export_xgboost("model.json")
         """
         binary = os.fspath(path).lower().endswith(".ubj")
         data = to_xgboost(self._trained(), self._settings.loss, with_names=names, binary=binary)
@@ -202,6 +455,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
 
     @property
     def objective(self) -> str:
+        """The name of the loss."""
         return self._settings.objective
 
     @property
@@ -222,13 +476,24 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
 
     @property
     def columns(self) -> list[str] | None:
-        return None if (bins := self.bins) is None else bins.columns
+        """The names of the columns, once a frame has given them."""
+        if (model := self._model) is None:
+            return None if self._fixed_bins is None else self._fixed_bins.columns
+        return None if model.schema.names is None else list(model.schema.names)
 
     @property
     def history(self) -> dict[str, NDArray[np.float64]]:
-        """Each round's mean "train" and "validation" loss; the latter NaN where there was none."""
+        """Mean losses, as float64 arrays.
+
+        "train" and "validation" have one for each round, from when it was first grown; the latter
+        is NaN where there was no validation. After `update`, "batch" has each batch's loss before
+        the model saw it: the latest 65,536, and NaN for a batch that began the model.
+        """
         losses = np.reshape(() if (model := self._model) is None else model.losses, (-1, 2))
-        return {"train": losses[:, 0], "validation": losses[:, 1]}
+        history = {"train": losses[:, 0], "validation": losses[:, 1]}
+        if model is not None and model.memory is not None and len(model.memory.batch_losses):
+            history["batch"] = model.memory.batch_losses.copy()
+        return history
 
     @property
     def importances(self) -> dict[str | int, float]:
@@ -246,16 +511,16 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
 
     def _trained(self) -> Model:
         if (model := self._model) is None:
-            raise ValueError("the booster is not trained: call fit, fit_stream or partial_fit")
+            raise ValueError("the booster is not trained: call fit, fit_stream or update")
         return model
 
     def _plan(
         self,
         base: Model | None,
         n_trees: int,
-        validation: Any,
-        patience: int | None,
-        callback: Callback | None,
+        validation: Any = None,
+        patience: int | None = None,
+        callback: Callback | None = None,
     ) -> Plan:
         n_trees = check_integer("n_trees", n_trees, 1, MAX_ROUNDS)
         if patience is not None:
@@ -267,10 +532,16 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         start = 0 if base is None else len(base.losses)
         return Plan(self._settings, start, n_trees, patience, callback, self.n_threads)
 
-    def _fit_memory(self, base: Model | None, plan: Plan, rows: Any, validation: Any) -> Self:
-        preparation = Preparation(self._settings, base, self._fixed_bins, self.n_threads)
-        prepared = preparation.from_memory(preparation.reader.read(rows))
-        return self._train(plan, prepared, preparation.reader.read_validation(validation))
+    def _preparation(self, base: Model | None, keeps_rows: bool) -> Preparation:
+        return Preparation(self._settings, base, self._fixed_bins, self.n_threads, keeps_rows)
+
+    def _identify(
+        self, base: Model | None, patience: int | None, saved: Persistent | None
+    ) -> resuming.Run:
+        """This run, fingerprinted as the one that wrote `saved` was."""
+        if saved is not None and resuming.scheme_of(saved) == 1:
+            return resuming.first_run(encode(self._with_model(base), {}, version=1), patience)
+        return resuming.new_run(self._settings, self._fixed_bins, base, patience)
 
     def _train(
         self,
@@ -291,8 +562,17 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                 self._model = model
                 save(model)
             raise
-        self._model = plan.conclude(model)
+        self._model = self._conclude(plan, prepared, model)
         return self
+
+    def _conclude(self, plan: Plan, prepared: Prepared, model: Model) -> Model:
+        model = plan.conclude(model)
+        if prepared.sample is None:
+            return model
+        return self._updater().remember(model, prepared.sample, is_first=not plan.start)
+
+    def _updater(self) -> Updater:
+        return Updater(self._settings, self._fixed_bins, self.n_threads)
 
     def _with_model(self, model: Model | None) -> "Booster":
         twin = Booster(**self._settings.as_dict(), bins=self._fixed_bins)
@@ -301,6 +581,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
 
     def _export(self) -> SavedState:
         model, record = self._model, SavedState({"settings": self._settings.as_dict()}, {})
+        record.fields["bins_given"] = self._fixed_bins is not None
         if (bins := self._fixed_bins if model is None else model.bins) is not None:
             record.embed("bins", bins._export())
         if model is not None:
@@ -311,7 +592,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
     def _restore(cls, record: SavedState) -> Self:
         settings = Settings(**record.fields["settings"])
         bins = None if (part := record.part("bins")) is None else Bins._restore(part)
-        booster = cls(**settings.as_dict(), bins=None if "sketch" in record.fields else bins)
+        booster = cls(**settings.as_dict(), bins=bins if record.fields["bins_given"] else None)
         if not all(str(name).startswith("bins.") for name in record.arrays):
             if bins is None:
                 raise ValueError("the model has no bins")
@@ -320,11 +601,24 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
 
 
 def _setting_property(name: str, text: str) -> property:
-    def assign(booster: Booster, value: object) -> None:
-        with booster._lock:
-            booster._settings = dataclasses.replace(booster._settings, **{name: value})  # type: ignore[arg-type]
+    # A subclass may use the name before it calls `__init__`.
+    def read(booster: Booster) -> Any:
+        try:
+            return vars(getattr(booster, "_settings", booster))[name]
+        except KeyError:
+            raise AttributeError(name) from None
 
-    return property(lambda booster: getattr(booster._settings, name), assign, doc=text)
+    def assign(booster: Booster, value: Any) -> None:
+        if not hasattr(booster, "_settings"):
+            vars(booster)[name] = value
+            return
+        with booster._lock:
+            before = booster._settings
+            booster._settings = dataclasses.replace(before, **{name: value})
+        if booster._fixed_bins is not None and booster._settings.max_bins != before.max_bins:
+            warn("max_bins has no effect on a booster that was given its bins")
+
+    return property(read, assign, doc=text)
 
 
 for _field in dataclasses.fields(Tuning):

@@ -1,7 +1,8 @@
 """Trees as arrays: their checks, and their scores for rows."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,8 +11,8 @@ from ogive._base import threads
 from ogive._boosting.batches import read_floats, row_ranges
 from ogive._boosting.losses import LARGEST_TERM
 from ogive._boosting.settings import MAX_DEPTH
-from ogive._input import Table
-from ogive._kernels.trees.forest import add_trees
+from ogive._input import Floats, Table
+from ogive._kernels.trees.forest import add_trees, find_leaves
 
 STEP = np.dtype([("threshold", "f8"), ("input", "i4"), ("left", "i4")], align=True)
 _TASK_STEPS = 2**24  # bounds the wait for Ctrl-C
@@ -35,6 +36,11 @@ class Tree(NamedTuple):
     def join(cls, trees: Sequence["Tree"]) -> "Tree":
         """The nodes of these trees, one after another."""
         return cls(*map(np.concatenate, zip(cls.zeros(0), *trees, strict=True)))
+
+    def split(self, sizes: Sequence[int]) -> tuple["Tree", ...]:
+        """The inverse of `join`."""
+        spans = itertools.pairwise([0, *itertools.accumulate(sizes)])
+        return tuple(Tree._make(field[start:stop] for field in self) for start, stop in spans)
 
 
 class Forest:
@@ -77,15 +83,28 @@ class Forest:
         self.steps["threshold"] = np.where(is_split, nodes.value, np.nan)
         self.steps["left"] = np.where(is_split, left, place - 1)
         self.roots, self.values = roots.astype(np.int32), nodes.value
+        self.place_type = np.min_scalar_type(int(sizes.max(initial=1)) - 1)
 
     def add_scores(self, table: Table, scores: NDArray[np.float64], n_threads: int | None) -> None:
         """Add each tree in turn, as training did, to scores [outputs, rows]."""
+        layout = self.steps, self.values, self.roots, self.depths, self.inputs
+        self._share(
+            table, lambda rows, floats: add_trees(*layout, floats, scores[:, rows]), n_threads
+        )
+
+    def find_leaves(self, table: Table, n_threads: int | None) -> NDArray[Any]:
+        """The node that each row reaches in each tree: [trees, rows]."""
+        leaves = np.empty((len(self.roots), table.n_rows), self.place_type)
+        layout = self.steps, self.roots, self.depths, self.inputs
+        self._share(
+            table, lambda rows, floats: find_leaves(*layout, floats, leaves[:, rows]), n_threads
+        )
+        return leaves
+
+    def _share(
+        self, table: Table, work: Callable[[slice, Floats], None], n_threads: int | None
+    ) -> None:
         steps = int(self.depths.sum()) + 1
         n_threads = threads.thread_count(n_threads, table.n_rows * steps // 4)
         parts = row_ranges(table, min(_TASK_STEPS // steps, table.n_rows // n_threads) + 1)
-        layout = self.steps, self.values, self.roots, self.depths, self.inputs
-        threads.run(
-            lambda i: add_trees(*layout, read_floats(table, parts[i]), scores[:, parts[i]]),
-            len(parts),
-            n_threads,
-        )
+        threads.run(lambda i: work(parts[i], read_floats(table, parts[i])), len(parts), n_threads)

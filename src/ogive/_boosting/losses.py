@@ -48,9 +48,17 @@ class Loss(ABC):
     def for_xgboost(self) -> tuple[str, str]:
         """XGBoost's name for the objective, and the `base_score` that adds nothing."""
 
+    def novelty(self, labels: Vector, new: Vector, weights: Vector, n_outputs: int) -> Vector:
+        """For each output, the share of its evidence that is `new` weight."""
+        return np.full(n_outputs, new.sum() / weights.sum())
+
     def gradient_scale(self, labels: Vector) -> float:
         """About the largest gradient of a row of weight 1."""
         return 1.0
+
+    def curvature(self, gradients: Vector, hessians: Vector, weights: Vector) -> Vector | float:
+        """What a row is worth keeping for besides its gradient, in the units of its square."""
+        return hessians
 
     def count_classes(self, n_outputs: int | None) -> int | None:
         return n_outputs if self.output_per_class else self.most_classes or None
@@ -82,6 +90,9 @@ class SquaredError(Loss):
     def gradient_scale(self, labels: Vector) -> float:
         return float(max(labels.max(), -labels.min()))
 
+    def curvature(self, gradients: Vector, hessians: Vector, weights: Vector) -> Vector | float:
+        return float((gradients**2 * (weights / weights.sum())).sum())  # hessians of 1 lack units
+
 
 class _Classification(Loss):
     # Where a model is sure and wrong the hessian is tiny, and a Newton step would be enormous.
@@ -107,6 +118,14 @@ class _Classification(Loss):
 
     def limit_leaves(self, steps: Vector, hessians: Vector) -> Vector:
         return steps.clip(-self.largest_step, self.largest_step)
+
+    def novelty(self, labels: Vector, new: Vector, weights: Vector, n_outputs: int) -> Vector:
+        """A class that was rare or absent has most to learn, however long the stream has been."""
+        classes, size = labels.astype(np.intp), max(n_outputs, 2)
+        known = np.bincount(classes, weights, size)
+        shares = np.bincount(classes, new, size) / np.where(known > 0, known, 1)
+        shares = np.maximum(shares, super().novelty(labels, new, weights, size))
+        return shares if self.output_per_class else shares.max(keepdims=True)
 
 
 class Logistic(_Classification):

@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive._binning.bins import Bins, schema_of
 from ogive._boosting.forest import Forest, Tree
+from ogive._boosting.memory import Memory
 from ogive._boosting.settings import Settings
 from ogive._format.record import SavedState
 from ogive._input import Schema, Table
+from ogive._input.schema import make_schema
+from ogive._kernels.trees.leaves import add_values
 from ogive._sketch.sketch import Sketch
 
 
@@ -18,15 +22,19 @@ from ogive._sketch.sketch import Sketch
 class Model:
     """Never changed once made, so that threads can read it while another trains."""
 
-    sketch: Sketch | None  # None if the user gave the bins
+    sketch: Sketch | None  # of the rows trained on; None if the bins were given, or after an update
     bins: Bins
     intercept: NDArray[np.float64]  # [outputs]
     trees: tuple[Tree, ...] = ()  # round by round, one for each output
     losses: tuple[tuple[float, float], ...] = ()  # each round's, in training and in validation
+    memory: Memory | None = None  # None until the model keeps rows or is updated
+    names: tuple[str, ...] | None = None  # of the columns, if the bins came without
+    ties: NDArray[np.float64] | None = None  # with given bins: see `count_ties`
 
-    @property
+    @cached_property
     def schema(self) -> Schema:
-        return schema_of(self.bins)
+        schema = schema_of(self.bins)
+        return schema if self.names is None else replace(schema, names=self.names)
 
     @property
     def n_outputs(self) -> int:
@@ -43,6 +51,37 @@ class Model:
             self.forest.add_scores(table, scores, n_threads)
         return scores
 
+    def scores_at(self, leaves: NDArray[Any]) -> NDArray[np.float64]:
+        """The same scores, from `Forest.find_leaves`."""
+        scores = self.intercept[:, None].repeat(leaves.shape[1], axis=1)
+        for index, tree in enumerate(self.trees):
+            add_values(leaves[index], tree.value, scores[index % self.n_outputs])
+        return scores
+
+    def values_seen(self, sketch: Sketch) -> Sketch:
+        """Add to `sketch` what the model knows of its columns' values, if anything."""
+        if self.sketch is not None:
+            return sketch.merge(self.sketch)
+        if self.memory is not None:
+            sketch.update(self.memory.kept.table(self.schema), self.memory.kept.weights)
+        return sketch
+
+    def with_memory(self, memory: Memory) -> "Model":
+        return self._keeping_forest(replace(self, memory=memory))
+
+    def with_ties(self, ties: NDArray[np.float64] | None) -> "Model":
+        return self._keeping_forest(replace(self, ties=ties))
+
+    def named_after(self, schema: Schema | None) -> "Model":
+        """A model without names takes those of the first frame."""
+        if schema is None or not schema.names or self.schema.names:
+            return self
+        return replace(self, names=schema.names)
+
+    def _keeping_forest(self, successor: "Model") -> "Model":
+        vars(successor)["forest"] = self.forest  # the same trees need no new layout
+        return successor
+
     def first_rounds(self, count: int) -> "Model":
         trees = self.trees[: count * self.n_outputs]
         return replace(self, trees=trees, losses=self.losses[:count])
@@ -56,6 +95,12 @@ class Model:
         )
         if self.sketch is not None:
             record.embed("sketch", self.sketch._export())
+        if self.names is not None:
+            record.fields["columns"] = self.names
+        if self.ties is not None:
+            record.arrays["ties"] = self.ties
+        if self.memory is not None:
+            record.embed("memory", self.memory.export())
 
     @classmethod
     def restore(cls, record: SavedState, bins: Bins, settings: Settings) -> "Model":
@@ -70,17 +115,24 @@ class Model:
         if min(sizes, default=1) < 1:
             raise ValueError("a tree has no nodes")
         fields = Tree.zeros(0)._asdict().items()
-        nodes = [record.array(name, like.dtype, sum(sizes)) for name, like in fields]
-        stops = np.cumsum(sizes).tolist()
-        trees = tuple(
-            Tree(*(field[stop - size : stop] for field in nodes))
-            for size, stop in zip(sizes, stops, strict=True)
-        )
+        nodes = Tree(*(record.array(name, like.dtype, sum(sizes)) for name, like in fields))
         sketch = None if (part := record.part("sketch")) is None else Sketch._restore(part)
         if sketch is not None and (
             np.size(sketch.count) != len(bins.edges) or sketch.columns not in (None, bins.columns)
         ):
             raise ValueError("the sketch and the bins have different columns")
-        model = cls(sketch, bins, intercept, trees, tuple(map(tuple, losses.tolist())))
+        memory = None
+        if (part := record.part("memory")) is not None:
+            if not sizes:
+                raise ValueError("a model that has been updated has no trees")
+            memory = Memory.restore(part, loss, len(bins.edges), len(intercept), sum(sizes))
+        names = make_schema(len(bins.edges), record.fields.get("columns")).names
+        ties = None
+        if "ties" in record.arrays:
+            ties = record.array("ties", np.float64, 2, sum(map(len, bins.edges)))
+        if bins.columns and names and bins.columns != list(names):
+            raise ValueError("the model and its bins have different columns")
+        rounds = tuple(map(tuple, losses.tolist()))
+        model = cls(sketch, bins, intercept, nodes.split(sizes), rounds, memory, names, ties)
         _ = model.forest  # laying the trees out checks them
         return model

@@ -1,7 +1,5 @@
 """Thresholds for a reader that rounds its input to float32, and sends `x < limit` left."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,9 +7,8 @@ from ogive._base.errors import warn
 from ogive._boosting.forest import Tree
 from ogive._boosting.losses import Vector
 from ogive._boosting.model import Model
+from ogive._boosting.ties import float32_ends
 from ogive._sketch.sketch import Sketch
-
-_INFINITY = np.float32("inf")
 
 
 def float32_limits(model: Model) -> NDArray[np.float32]:
@@ -27,11 +24,8 @@ def float32_limits(model: Model) -> NDArray[np.float32]:
     columns, thresholds = cuts[:, 0].astype(np.intp), cuts[:, 1]
     with np.errstate(all="ignore"):
         nearest = thresholds.astype(np.float32)
-        below, above = np.nextafter(nearest, -_INFINITY), np.nextafter(nearest, _INFINITY)
-        ends = [_last_double(below, nearest), thresholds, _last_double(nearest, above)]
-    left = right = np.zeros(len(cuts))
-    if model.sketch is not None and len(cuts):
-        left, right = np.diff(_ranks(model.sketch, model.schema.n_columns, columns, ends), axis=0)
+        above = np.nextafter(nearest, np.float32("inf"))
+    left, right = _tied_weights(model, columns, thresholds)
     limits = np.where((right > left) & np.isfinite(nearest), nearest, above)
 
     merged = (left > 0) & (right > 0)
@@ -46,16 +40,20 @@ def float32_limits(model: Model) -> NDArray[np.float32]:
     return found
 
 
-def _last_double(low: NDArray[np.float32], high: NDArray[np.float32]) -> Vector:
-    """The largest float64 that rounds to `low`, and not to the next float32, `high`."""
-    middle = np.where(low == high, low, (low.astype(np.float64) + high) / 2)
-    return np.where(middle.astype(np.float32) == low, middle, np.nextafter(middle, -np.inf))
-
-
-def _ranks(sketch: Sketch, n_columns: int, columns: NDArray[Any], values: list[Vector]) -> Vector:
-    """The ranks of each list of values, value i in `columns[i]`, which is sorted."""
-    rows = np.arange(len(columns)) - np.searchsorted(columns, columns)
-    asked = np.zeros((len(values), rows.max() + 1, n_columns))
-    asked[:, rows, columns] = values
-    ranks: Vector = sketch.rank(asked)[:, rows, columns]
-    return ranks
+def _tied_weights(model: Model, columns: NDArray[np.intp], thresholds: Vector) -> Vector:
+    """[2, thresholds], in any unit: what ties with each of the sorted cuts, below and above."""
+    weights = np.zeros((2, len(columns)))
+    if model.ties is not None:  # the bins were given, so every finite threshold is one of the edges
+        starts = np.cumsum([0, *map(len, edges := model.bins.edges)])
+        for index, (column, threshold) in enumerate(zip(columns, thresholds, strict=True)):
+            if (place := starts[column] + edges[column].searchsorted(threshold)) < starts[
+                column + 1
+            ]:
+                weights[:, index] = model.ties[:, place]
+    elif len(columns) and np.any((seen := model.values_seen(Sketch(0))).count):
+        low, high = float32_ends(thresholds)
+        rows = np.arange(len(columns)) - np.searchsorted(columns, columns)
+        asked = np.zeros((3, rows.max() + 1, model.schema.n_columns))
+        asked[:, rows, columns] = low, thresholds, high
+        weights = np.diff(seen.rank(asked)[:, rows, columns], axis=0)
+    return weights

@@ -13,7 +13,10 @@ from ogive._boosting.batches import Batches, BatchReader, LabelledRows
 from ogive._boosting.coded import Cache, CodedRows, Codes, encode
 from ogive._boosting.losses import Vector, total_weight
 from ogive._boosting.model import Model
+from ogive._boosting.replay import Reservoir, Sample
 from ogive._boosting.settings import MAX_CELLS, Settings
+from ogive._boosting.ties import count_ties
+from ogive._input import Table
 from ogive._sketch.sketch import Sketch
 
 
@@ -21,6 +24,7 @@ class Prepared(NamedTuple):
     model: Model
     rows: CodedRows
     scores: Vector  # the model's, on the rows
+    sample: Sample | None  # of the rows, if some are to be kept
 
 
 @dataclass
@@ -29,13 +33,17 @@ class Preparation:
     base: Model | None  # the model to add to
     bins: Bins | None  # None if they are to come from a sketch
     n_threads: int | None
+    keeps_rows: bool
+    is_resumed: bool = False  # `base` has seen these rows before
 
     def __post_init__(self) -> None:
         base, loss = self.base, self.settings.loss
-        known = self.bins if base is None else base.bins
+        given = None if self.bins is None else schema_of(self.bins)
         n_classes = loss.count_classes(self.settings.n_classes if base is None else base.n_outputs)
-        self.reader = BatchReader(loss, n_classes, None if known is None else schema_of(known))
+        self.reader = BatchReader(loss, n_classes, given if base is None else base.schema)
         self.sketch = None if base is None else base.sketch
+        self.reservoir = Reservoir(self.settings, self.keeps_rows)
+        self.ties = None if base is None else base.ties
         self.digest = ""  # of the stream's batches
 
     def from_memory(self, batch: LabelledRows) -> Prepared:
@@ -43,6 +51,7 @@ class Preparation:
         self._check_size(batch)
         if self.bins is None:
             self.sketch = self._new_sketch().update(batch.table, batch.weights)
+        self._note(batch)
         bins = self._choose_bins()
         codes = Codes.from_array(encode(bins, batch.table, self.n_threads))
         scores = [] if self.base is None else [self.base.scores(batch.table, self.n_threads)]
@@ -67,6 +76,7 @@ class Preparation:
                 second.append(digest(batch))
                 if first is not None and first[number : number + 1] != second[-1:]:
                     raise _unstable(number)
+                self._note(batch)
                 cache.append(encode(bins, batch.table, self.n_threads), batch.labels, batch.weights)
                 if self.base is not None:
                     scores.append(self.base.scores(batch.table, self.n_threads))
@@ -77,18 +87,19 @@ class Preparation:
             self.digest = hashlib.sha256(b"".join(second)).hexdigest()
             return self._assemble(bins, cache.finish(), scores)
 
+    def _note(self, batch: LabelledRows) -> None:
+        """Take what the model will need of the raw rows, which training does not keep."""
+        self.reservoir.add(batch)
+        if self.bins is not None and not self.is_resumed:
+            self.ties = count_ties(self.bins, batch, self.ties, self.n_threads)
+
     def _check_size(self, batch: LabelledRows) -> None:
-        n_columns, n_bins = batch.table.schema.n_columns, (self.bins or self.settings).max_bins
-        if n_columns * n_bins > MAX_CELLS:
-            raise ValueError(
-                f"{n_columns:,} columns of {n_bins:,} bins are past the limit of {MAX_CELLS:,} "
-                "bins in all: lower max_bins"
-            )
+        check_size(batch.table, (self.bins or self.settings).max_bins)
 
     def _new_sketch(self) -> Sketch:
         """A sketch that knows the base model's rows, but can change without changing that model."""
-        sketch = Sketch(min(1e-3, 0.3 / self.settings.max_bins), n_threads=self.n_threads)
-        return sketch if self.sketch is None else sketch.merge(self.sketch)
+        sketch = new_sketch(self.settings, self.n_threads)
+        return sketch if self.base is None else self.base.values_seen(sketch)
 
     def _choose_bins(self) -> Bins:
         if self.bins is not None:
@@ -97,11 +108,10 @@ class Preparation:
         return self.sketch.bins(self.settings.max_bins)
 
     def _assemble(self, bins: Bins, rows: CodedRows, scores: list[Vector]) -> Prepared:
-        if bins.columns is None and (schema := self.reader.schema) and schema.names:
-            bins = Bins(bins.edges, max_bins=bins.max_bins, columns=schema.names)
         if self.base is not None:
-            model = replace(self.base, sketch=self.sketch, bins=bins)
-            return Prepared(model, rows, np.concatenate(scores, axis=1))
+            model = replace(self.base, sketch=self.sketch, bins=bins, ties=self.ties)
+            model = model.named_after(self.reader.schema)
+            return Prepared(model, rows, np.concatenate(scores, axis=1), self.reservoir.sample())
         loss = self.settings.loss
         intercept = loss.intercept(rows.labels, rows.weights, self.settings.n_classes)
         # Gradients that all vanish in float32 would leave a constant model.
@@ -110,7 +120,20 @@ class Preparation:
             raise ValueError("y or weights are too small: gradients must reach 1e-38; rescale them")
         self.reader.n_classes = loss.count_classes(len(intercept))
         start = intercept[:, None].repeat(len(rows.labels), axis=1)
-        return Prepared(Model(self.sketch, bins, intercept), rows, start)
+        model = Model(self.sketch, bins, intercept, ties=self.ties).named_after(self.reader.schema)
+        return Prepared(model, rows, start, self.reservoir.sample())
+
+
+def new_sketch(settings: Settings, n_threads: int | None) -> Sketch:
+    return Sketch(min(1e-3, 0.3 / settings.max_bins), n_threads=n_threads)
+
+
+def check_size(table: Table, n_bins: int) -> None:
+    if (n_columns := table.schema.n_columns) * n_bins > MAX_CELLS:
+        raise ValueError(
+            f"{n_columns:,} columns of {n_bins:,} bins are past the limit of {MAX_CELLS:,} "
+            "bins in all: lower max_bins"
+        )
 
 
 def _empty() -> ValueError:

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,7 +16,9 @@ from ogive._binning.bins import Bins
 from ogive._boosting.batches import LabelledRows, read_floats, row_ranges
 from ogive._boosting.model import Model
 from ogive._boosting.settings import Settings
+from ogive._format.persistent import Persistent, load
 
+_Saved = TypeVar("_Saved", bound=Persistent)
 KEY = "fit_stream"  # in a checkpoint's metadata
 
 
@@ -41,25 +44,33 @@ class Run:
         return digest.digest()
 
 
-def read_run(metadata: object, path: StrPath) -> Run:
-    written = metadata.get(KEY) if isinstance(metadata, dict) else None
-    if not isinstance(written, dict):
+def find(path: StrPath, kind: type[_Saved]) -> _Saved | None:
+    """The checkpoint of a run, if there is a file. Raises now if none could be written there."""
+    os.stat(os.path.dirname(os.path.abspath(path)))
+    if not os.path.exists(path):
+        return None
+    saved = load(path)
+    if not (isinstance(saved, kind) and isinstance(saved.metadata.get(KEY), dict)):
         raise ValueError(f"{os.fspath(path)!r} is not a checkpoint of fit_stream: it is left alone")
-    return Run(written.get("settings", ""), written.get("data", ""), written.get("scheme", 1))
+    return saved
 
 
-def check_same(saved: str, present: str, what: str, path: StrPath) -> None:
-    if saved != present:
-        raise ValueError(
-            f"the checkpoint {os.fspath(path)!r} is from a run with other {what}: "
-            "delete it, or choose another path"
-        )
+def scheme_of(saved: Persistent) -> object:
+    return saved.metadata[KEY].get("scheme", 1)
 
 
-def fingerprint(
-    settings: Settings, bins: Bins | None, base: Model | None, patience: int | None
-) -> str:
-    """Identifies all that decides a run's result, apart from its data."""
+def check_run(saved: Persistent, run: Run, path: StrPath | None) -> None:
+    """Refuse another run's checkpoint, by as much as is known of this run yet."""
+    for name, known in (("settings", run.settings), ("data", run.data)):
+        if known and saved.metadata[KEY].get(name) != known:
+            raise ValueError(
+                f"the checkpoint {str(path)!r} is from a run with other {name}: "
+                "delete it, or choose another path"
+            )
+
+
+def new_run(settings: Settings, bins: Bins | None, base: Model | None, patience: int | None) -> Run:
+    """Identified by all that decides its result, apart from its data."""
     chosen = settings.as_dict().items() - Settings().as_dict().items()
     digest = hashlib.sha256(json.dumps([sorted(chosen), patience]).encode())
     if bins is not None:
@@ -70,9 +81,9 @@ def fingerprint(
         for tree in base.trees:
             for field in (tree.left, tree.column, tree.missing_left, tree.value):
                 digest.update(field.tobytes())
-    return digest.hexdigest()
+    return Run(digest.hexdigest())
 
 
-def first_fingerprint(format_1: bytes, patience: int | None) -> str:
-    """Scheme 1, of the booster as it was before the run."""
-    return hashlib.sha256(format_1 + str(patience).encode()).hexdigest()
+def first_run(format_1: bytes, patience: int | None) -> Run:
+    """In scheme 1, from the checkpoint of the booster as it was before the run."""
+    return Run(hashlib.sha256(format_1 + str(patience).encode()).hexdigest(), scheme=1)

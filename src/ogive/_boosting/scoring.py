@@ -1,9 +1,11 @@
 """Labelled rows with their scores, and the loss's derivatives there."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from ogive._base import threads
-from ogive._boosting.losses import PART_ROWS, Loss, Vector, total_weight
+from ogive._boosting.losses import PART_ROWS, Loss, Vector, too_large, total_weight
 from ogive._kernels.trees.objectives import differentiate, normalize
 
 
@@ -39,6 +41,23 @@ class ScoredRows:
             self.differentiate(output)
             total += self.sums[2]
         return total / self.total_weight
+
+    def derivatives(self) -> Iterator[Vector]:
+        """Yield each output's gradients and hessians at the present scores, as [rows, 2]."""
+        self.begin_round()
+        for output in range(len(self.scores)):
+            if output:
+                self.differentiate(output)
+            self.check_sums()
+            yield self.pairs.astype(np.float64)
+
+    def check_sums(self) -> None:
+        if not all(total < 1e38 for total in self.sums[:2]):
+            raise too_large()
+
+    def subtract_gradients(self, gradients: Vector) -> None:
+        self.pairs[:, 0] -= gradients
+        self.sums[0] += float(np.abs(gradients).sum())
 
     def differentiate(self, output: int) -> None:
         """Fill `pairs`, and `sums` of |gradient|, hessian and loss, as of the round's beginning."""

@@ -12,6 +12,7 @@ from ogive._boosting.losses import LOSSES, MAX_CLASSES, Loss
 
 MAX_ROUNDS = 1_000_000
 MAX_DEPTH = 32
+MAX_REPLAY = 2**24
 MAX_CELLS = 2**24  # columns x bins; a node's histogram takes 16 bytes for each
 
 _Value = TypeVar("_Value")
@@ -22,8 +23,12 @@ def _setting(default: _Value, check: Callable[[str, Any], _Value], text: str) ->
     return field(default=default, metadata={"check": check, "help": text})
 
 
-def _count(most: int) -> Callable[[str, Any], int]:
-    return partial(check_integer, low=1, high=most)
+def _count(most: int, fewest: int = 1) -> Callable[[str, Any], int]:
+    return partial(check_integer, low=fewest, high=most)
+
+
+def _optional(check: Callable[[str, Any], _Value]) -> Callable[[str, Any], _Value | None]:
+    return lambda name, value: None if value is None else check(name, value)
 
 
 def _amount(name: str, value: object) -> float:
@@ -32,6 +37,12 @@ def _amount(name: str, value: object) -> float:
     if not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} must be finite and at least 0, not {value}")
     return float(value)
+
+
+def _positive(name: str, value: object) -> float:
+    if not (amount := _amount(name, value)):
+        raise ValueError(f"{name} must be above 0, not {value}")
+    return amount
 
 
 def _rate(name: str, value: object) -> float:
@@ -51,6 +62,13 @@ class Tuning:
     l1: float = _setting(0.0, _amount, "Penalty on leaf values.")
     l2: float = _setting(1.0, _amount, "Penalty on their squares.")
     min_child_weight: float = _setting(1.0, _amount, "Least hessian in a leaf.")
+    replay: int | None = _setting(
+        None, _optional(_count(MAX_REPLAY, 0)), "The most rows that the model keeps, for updates."
+    )
+    half_life: float | None = _setting(
+        None, _optional(_positive), "The weight of new rows that halves the weight of older ones."
+    )
+    seed: int = _setting(0, _count(2**64 - 1, 0), "Decides which rows are kept.")
 
 
 @dataclass

@@ -45,7 +45,7 @@ class Plan:
 
     def rounds(self, prepared: Prepared, held: LabelledRows | None) -> Iterator[Model]:
         """Yield the model after each further round."""
-        (model, coded, scores), settings = prepared, self.settings
+        (model, coded, scores, _), settings = prepared, self.settings
         loss, n_threads = settings.loss, self.n_threads
         rows = ScoredRows(loss, coded.labels, coded.weights, scores, n_threads)
         grower = LevelWise(Splitter(coded.codes, model.bins, rows, settings, n_threads), settings)
@@ -59,8 +59,8 @@ class Plan:
                 if output:
                     rows.differentiate(output)
                 trees.append(grower.grow(output))
-            if not model.trees:
-                _warn_if_held_back(trees, rows, settings)
+            if len(model.losses) == self.start:
+                _warn_if_held_back(trees, rows, settings, is_first=not self.start)
             held_loss = math.nan
             if held is not None:
                 forest = Forest(trees, model.schema.n_columns)
@@ -87,14 +87,16 @@ class Plan:
         )
 
 
-def _warn_if_held_back(first_round: list[Tree], rows: ScoredRows, settings: Settings) -> None:
+def _warn_if_held_back(
+    first_round: list[Tree], rows: ScoredRows, settings: Settings, *, is_first: bool
+) -> None:
     """Say so if the penalties, and not the data, are about to leave a model nearly constant."""
     hessian = max(tree.hessian[0] for tree in first_round)
     is_light = hessian < _FEW_LEAVES * max(settings.min_child_weight, settings.l2)
     if (not is_light and not settings.l1) or rows.labels.min() == rows.labels.max():
         return
     n_rows = len(rows.labels) if rows.weights is None else np.count_nonzero(rows.weights)
-    is_constant = all(len(tree.left) == 1 for tree in first_round)
+    is_constant = is_first and all(len(tree.left) == 1 for tree in first_round)
     if is_light and rows.total_weight <= n_rows / 4:
         warn(
             f"the weights of {n_rows:,} rows sum to only {rows.total_weight:.3g}, and "

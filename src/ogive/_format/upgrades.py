@@ -4,8 +4,8 @@ A step also leads back, because a few things must stay in format 1: the state in
 message, which older releases read, and the fingerprints of the runs that those releases began.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Container
+from typing import Any, NamedTuple
 
 from ogive._format.record import SavedState
 
@@ -17,7 +17,35 @@ class Step(NamedTuple):
     down: Callable[[str, SavedState], SavedState]  # drops what the older version has no place for
 
 
-STEPS: list[Step] = []  # the first leads from format 1 to 2
+_SETTINGS_SINCE_2 = {"replay": None, "half_life": None, "seed": 0}
+
+
+def _up_to_2(kind: str, state: SavedState) -> SavedState:
+    """A booster gains the settings of `update`, and can lack a sketch without given bins."""
+    if kind != "booster":
+        return state
+    fields = state.fields
+    added = {
+        "settings": fields["settings"] | _SETTINGS_SINCE_2,
+        "bins_given": "bins" in fields and "sketch" not in fields,
+    }
+    return SavedState(fields | added, state.arrays)
+
+
+def _down_to_1(kind: str, state: SavedState) -> SavedState:
+    if kind != "booster":
+        return state
+    fields = _without(state.fields, {"bins_given", "columns", "memory"})
+    fields["settings"] = _without(fields["settings"], _SETTINGS_SINCE_2)
+    return SavedState(fields, _without(state.arrays, {"memory", "ties"}))
+
+
+def _without(items: dict[str, Any], names: Container[str]) -> dict[str, Any]:
+    """A name also stands for the arrays of the part that has it."""
+    return {key: each for key, each in items.items() if key.partition(".")[0] not in names}
+
+
+STEPS = [Step(_up_to_2, _down_to_1)]
 
 
 def newest_version() -> int:

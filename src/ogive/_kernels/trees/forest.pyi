@@ -12,3 +12,11 @@ def add_trees(
     table: NDArray[np.floating[Any]],
     scores: NDArray[np.float64],
 ) -> None: ...
+def find_leaves(
+    steps: NDArray[np.void],
+    roots: NDArray[np.int32],
+    depths: NDArray[np.int32],
+    inputs: NDArray[np.int32],
+    table: NDArray[np.floating[Any]],
+    leaves: NDArray[Any],
+) -> None: ...

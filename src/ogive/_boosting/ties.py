@@ -1,0 +1,51 @@
+"""Values that float32 cannot tell from an edge, which an export must send one way or the other."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._binning.bins import Bins
+from ogive._boosting.batches import LabelledRows, read_floats, row_ranges
+from ogive._boosting.losses import Vector
+
+_INFINITY = np.float32("inf")
+
+
+def float32_ends(values: Vector) -> tuple[Vector, Vector]:
+    """(low, high): a float64 rounds to the same float32 as the value if low < it <= high."""
+    with np.errstate(all="ignore"):
+        nearest = values.astype(np.float32)
+        below, above = np.nextafter(nearest, -_INFINITY), np.nextafter(nearest, _INFINITY)
+        return _last_double(below, nearest), _last_double(nearest, above)
+
+
+def count_ties(
+    bins: Bins, batch: LabelledRows, earlier: Vector | None, n_threads: int | None
+) -> Vector | None:
+    """Add to [2, all edges] the weight that ties with each edge: at or below it, and above it.
+
+    None stands for zeros, and stays until some value ties from above.
+    """
+    edges, sizes = np.concatenate(bins.edges), np.array([len(each) for each in bins.edges])
+    starts, (low, high) = np.cumsum(sizes) - sizes, float32_ends(edges)
+    ties = np.zeros((2, len(edges))) if earlier is None else earlier.copy()
+    with np.errstate(all="ignore"):
+        are_exact = (edges.astype(np.float32) == edges).all()
+    for rows in row_ranges(batch.table) if len(edges) else ():
+        values = read_floats(batch.table, rows)
+        if are_exact and values.itemsize == 4:
+            continue
+        # Coded by the edges beside each value, so that only those two can tie with it.
+        codes = bins.transform(values, n_threads=n_threads).astype(np.intp)
+        weights = np.ones(len(values)) if batch.weights is None else batch.weights[rows]
+        for side, found in enumerate(ties):
+            places = (starts + codes - side).clip(0, len(edges) - 1)
+            is_tied = values <= high[places] if side else values > low[places]
+            is_tied &= (codes >= side) & (codes < sizes + side)
+            found += np.bincount(places[is_tied], weights[is_tied.nonzero()[0]], len(edges))
+    return ties if ties[1].any() else None
+
+
+def _last_double(low: NDArray[np.float32], high: NDArray[np.float32]) -> Vector:
+    """The largest float64 that rounds to `low`, and not to the next float32, `high`."""
+    middle = np.where(low == high, low, (low.astype(np.float64) + high) / 2)
+    return np.where(middle.astype(np.float32) == low, middle, np.nextafter(middle, -np.inf))

@@ -1,0 +1,386 @@
+"""Booster.update: what it learns, against retraining and the truth, and what it promises."""
+
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+import xgboost
+from freeze import DATA
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import log_softmax
+
+import ogive
+from ogive._boosting import relearning, replay, updating
+from ogive._kernels.base import simd
+
+QUICK = {"n_trees": 20, "learning_rate": 0.3, "max_depth": 4}
+
+
+def loss_of(model, X, y, weights=None):
+    raw = model.predict(X, raw=True)
+    if model.objective == "softmax":
+        losses = -log_softmax(raw, axis=1)[np.arange(len(y)), y]
+    else:
+        losses = np.logaddexp(0, raw) - y * raw if model.objective == "logistic" else (raw - y) ** 2
+    return np.average(losses, weights=weights)
+
+
+def joined(batches):
+    return map(np.concatenate, zip(*batches, strict=True))
+
+
+def kept_of(model):
+    return model._model.memory.kept
+
+
+@pytest.mark.parametrize(
+    ("objective", "start", "share"),
+    [
+        ("squared_error", "update", 0.9),
+        ("logistic", "update", 0.9),
+        ("softmax", "update", 0.9),
+        ("logistic", "fit with replay", 0.9),
+        ("squared_error", "fit_stream", 0.9),
+        ("squared_error", "fit", 0.75),  # these two have kept none of the first batch
+        ("softmax", "serving", 0.75),
+    ],
+)
+def test_keeps_most_of_the_gain_of_retraining(problem, objective, start, share):
+    test, losses = problem(objective, 10_000, 99), np.zeros(3)
+    for stream in range(4):  # a small model's loss varies much from one stream to the next
+        batches = [problem(objective, 1000, 100 * stream + seed) for seed in range(12)]
+        model = ogive.Booster(objective, replay=None if start == "fit" else 3000, **QUICK)
+        if start == "fit_stream":
+            model.fit_stream(batches[:1].copy)
+        else:
+            model = (model.fit if "fit" in start else model.update)(*batches[0])
+        frozen = model.for_serving()
+        model = frozen.for_serving() if start == "serving" else model
+        for batch in batches[1:]:
+            model.update(*batch)
+        assert model.n_rounds == 20
+        retrained = ogive.Booster(objective, **QUICK).fit(*joined(batches))
+        losses += [loss_of(each, *test) for each in (frozen, model, retrained)]
+    assert losses[0] - losses[1] > share * (losses[0] - losses[2]) > 0
+
+
+def test_with_no_rows_ever_kept_it_beats_the_frozen_model(problem, objective):
+    test = problem(objective, 20_000, 99)
+    model = ogive.Booster(objective, replay=0, **QUICK).update(*problem(objective, 2000))
+    frozen = loss_of(model, *test)
+    for seed in range(1, 40):
+        model.update(*problem(objective, 200, seed))
+    assert kept_of(model).n_rows == model._model.memory.waiting.n_rows == 0
+    assert loss_of(model, *test) < frozen
+
+
+def test_the_first_call_is_fit(problem, objective):
+    X, y, weights = problem(objective)
+    updated, fitted = (ogive.Booster(objective, **QUICK) for _ in range(2))
+    assert_array_equal(
+        updated.update(X, y, weights).predict(X), fitted.fit(X, y, weights).predict(X)
+    )
+
+
+def test_history_is_each_batchs_loss_before_it_was_seen(problem, objective):
+    model, expected = ogive.Booster(objective, **QUICK).update(*problem(objective)), [np.nan]
+    for seed, n_rows in enumerate([300, 1, 2, 500]):
+        batch = problem(objective, n_rows, seed + 1)
+        expected.append(loss_of(model, *batch))
+        model.update(*batch)
+    assert_allclose(ogive.from_bytes(model.to_bytes()).history["batch"], expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("half_life", "level"), [(None, 10 * (1 - 55 / 210)), (500, 10 - 10 / 32), (1e12, 5)]
+)
+def test_old_rows_fade_as_documented(half_life, level):
+    """Ten batches of 0 and ten of 10, with nothing to split on: the answer is a weighted mean."""
+    model = ogive.Booster(half_life=half_life)
+    for label in [0] * 10 + [10] * 10:
+        model.update(np.zeros(250), np.full(250, label))
+    kept = kept_of(model)
+    assert np.average(kept.labels, weights=kept.weights) == pytest.approx(level, abs=0.011)
+    assert model.predict([0]) == pytest.approx(level, abs=0.1)
+
+
+def test_a_changed_rule_is_learned_faster_than_by_retraining(problem):
+    batches = [problem(n_rows=1000, seed=seed) for seed in range(13)]
+    batches[6:] = [(X, -y, weights) for X, y, weights in batches[6:]]
+    models = [ogive.Booster(replay=3000, half_life=each, **QUICK) for each in (1000, None)]
+    for batch in batches[:-1]:
+        for model in models:
+            model.update(*batch)
+    models.append(ogive.Booster(**QUICK).fit(*joined(batches[:-1])))
+    short, default, retrained = (loss_of(model, *batches[-1]) for model in models)
+    assert short < default < 0.7 * retrained
+
+
+@pytest.mark.parametrize(
+    ("objective", "n_classes"), [("logistic", None), ("softmax", None), ("softmax", 5)]
+)
+def test_a_class_that_appears_late_is_learned(problem, objective, n_classes):
+    late = 1 if objective == "logistic" else 4
+    model = ogive.Booster(objective, n_classes=n_classes, replay=2000, **QUICK)
+    for seed in range(24):
+        X, y, _ = problem(objective, 400, seed)
+        is_late = X[:, 6] > 1
+        y = np.where(is_late, late, y if late > 1 else 0)
+        rows = ~is_late if seed < 18 else slice(None)
+        if seed < 23:
+            model = ogive.from_bytes(model.update(X[rows], y[rows]).to_bytes())
+    chances = model.predict(X) if late == 1 else model.predict(X)[:, late]
+    assert (model.n_classes, model.n_rounds) == (late + 1, 20)
+    assert ((chances > 0.5) == is_late).mean() > 0.98
+    assert np.isfinite(model.history["batch"][1:]).all()
+
+
+def test_a_stream_that_begins_with_one_row(problem, objective):
+    X, y, _ = problem(objective, 1500)
+    model, test = ogive.Booster(objective, **QUICK), problem(objective, 5000, 1)[:2]
+    for rows in np.split(np.arange(1500), [*range(1, 60), *range(60, 1500, 20)]):
+        model.update(X[rows], y[rows])
+    assert loss_of(model, *test) < 1.15 * loss_of(
+        ogive.Booster(objective, **QUICK).fit(X, y), *test
+    )
+
+
+def test_size_and_loss_stay_flat(problem):
+    X, y, _ = problem(n_rows=60_000)
+    test, model = problem(n_rows=5000, seed=1), ogive.Booster(replay=1000, **QUICK)
+    sizes, losses = [], []
+    for number, rows in enumerate(np.split(np.arange(60_000), 300), 1):
+        model.update(X[rows], y[rows])
+        if number % 75 == 0:
+            sizes.append(len(model.to_bytes()) - 8 * number)  # less the history
+            losses.append(loss_of(model, *test))
+    assert kept_of(model).n_rows == 1000
+    assert max(sizes) < 1.03 * min(sizes)
+    assert max(losses[1:]) < 1.02 * losses[0]
+
+
+def test_very_small_batches_wait_and_lose_nothing(problem):
+    X, y, _ = problem(n_rows=6500)
+    apart, together = (ogive.Booster(**QUICK).update(X[:6400], y[:6400]) for _ in range(2))
+    before = apart.predict(X)
+    for row in range(6400, 6500):
+        assert_array_equal(apart.predict(X[:50]), before[:50])
+        apart.update(X[row : row + 1], y[row : row + 1])
+    assert_array_equal(apart.predict(X), together.update(X[6400:], y[6400:]).predict(X))
+    assert (apart.predict(X) != before).any()
+
+
+def test_same_bytes_for_any_threads_tier_layout_and_restart(problem, objective, tier):
+    batches = [problem(objective, n, seed) for seed, n in enumerate([500, 70_000, 3, 900, 1, 400])]
+
+    def run(n_threads, change=lambda X: X, restart=False):
+        model = ogive.Booster(objective, n_trees=4, replay=600, half_life=5e4, n_threads=n_threads)
+        for X, y, weights in batches:
+            model.update(change(X), y, weights)
+            model = ogive.from_bytes(model.to_bytes()) if restart else model
+        return model.to_bytes()
+
+    results = {run(3, restart=True), run(2, lambda X: np.asfortranarray(X, np.float64))}
+    simd.use_tier("portable")
+    assert results == {run(1)}
+
+
+def test_the_seed_decides_the_sample(problem):
+    models = [ogive.Booster(n_trees=1, replay=50, seed=s).update(*problem()) for s in (0, 0, 1)]
+    labels = [kept_of(model).labels.tolist() for model in models]
+    assert labels[0] == labels[1] != labels[2]
+
+
+def test_frames_and_sparse_rows_are_the_same_rows(problem):
+    batches = [problem(seed=seed) for seed in range(3)]
+    plain, mixed = ogive.Booster(**QUICK), ogive.Booster(**QUICK)
+    for batch in batches:
+        plain.update(*batch)
+    frames = [pd.DataFrame(X, columns=list("abcdefg")) for X, _, _ in batches]
+    mixed.update(scipy.sparse.csr_array(batches[0][0]), *batches[0][1:])
+    mixed.update(frames[1], *batches[1][1:]).update(frames[2].iloc[:, ::-1], *batches[2][1:])
+    assert_array_equal(mixed.predict(frames[0].iloc[:, ::-1]), plain.predict(batches[0][0]))
+
+
+def test_given_bins_stay(problem):
+    X, y, _ = problem()
+    bins = ogive.Sketch().update(X).bins(4)
+    model = ogive.Booster(bins=bins, **QUICK).update(X, y)
+    model = ogive.from_bytes(model.to_bytes()).update(X + 1, y).for_serving()
+    assert ogive.from_bytes(model.to_bytes()).update(X + 2, y).bins == bins
+
+
+def test_bins_follow_a_range_that_moves(problem):
+    X, y, _ = problem()
+    model = ogive.from_bytes(ogive.Booster(**QUICK).update(X, y).for_serving().to_bytes())
+    for _ in range(6):
+        model.update(X + 100, y)
+    assert model.bins.edges[0].max() > 100
+    assert model.partial_fit(X + 200, y, n_trees=1).bins.edges[0].min() < 100
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X, y, w: (X[:, :3], y, w), "expected 7 columns"),
+        (lambda X, y, w: (X, y + 3, w), "unknown class"),
+        (lambda X, y, w: (X, y * np.nan, w), "finite"),
+        (lambda X, y, w: (X, y, -w), "weights"),
+        (lambda X, y, w: (X, y, w * 1e300), "too large"),
+        (lambda X, y, w: (X[:1], y[:1], [1e300]), "too large"),
+    ],
+)
+def test_a_refusal_changes_nothing(problem, change, message):
+    model = ogive.Booster("softmax", n_classes=3, **QUICK).update(*problem("softmax"))
+    before = model.to_bytes()
+    with pytest.raises(ValueError, match=message):
+        model.update(*change(*problem("softmax", seed=1)))
+    assert model.to_bytes() == before
+
+
+def test_no_weight_changes_nothing(problem):
+    X, y, weights = problem()
+    for model in (ogive.Booster(**QUICK), ogive.Booster(**QUICK).update(X, y)):
+        before = model.to_bytes()
+        assert model.update(X[:0], y[:0]).update(X, y, 0 * weights).to_bytes() == before
+
+
+@pytest.mark.parametrize("step", ["grow", "leaf_values", "follow_steps"])
+def test_ctrl_c_changes_nothing(problem, step, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    models = [ogive.Booster(**QUICK).update(*problem()) for _ in range(2)]
+    untrained = ogive.Booster()
+    with monkeypatch.context() as patch:
+        patch.setattr(relearning.LevelWise if step == "grow" else relearning, step, interrupt)
+        for model in [models[0], untrained][: 1 + (step == "grow")]:
+            with pytest.raises(KeyboardInterrupt):
+                model.update(*problem(seed=1))
+    assert untrained.n_rounds == 0
+    assert len({model.update(*problem(seed=2)).to_bytes() for model in models}) == 1
+
+
+def test_another_thread_sees_the_old_model_or_the_new(problem):
+    X = problem(n_rows=20)[0]
+    model, seen, done = ogive.Booster(**QUICK).update(*problem()), set(), threading.Event()
+    states = {model.predict(X).tobytes()}
+
+    def watch():
+        while not done.is_set():
+            seen.add(model.predict(X).tobytes())
+
+    (watcher := threading.Thread(target=watch)).start()
+    try:
+        for seed in range(1, 6):
+            states.add(model.update(*problem(seed=seed)).predict(X).tobytes())
+    finally:
+        done.set()
+        watcher.join()
+    assert seen <= states
+    assert len(seen) > 1
+
+
+def test_xgboost_serves_an_updated_model(problem, objective, tmp_path):
+    model = ogive.Booster(objective, replay=800, **QUICK)
+    for seed in range(5):
+        X, y, weights = problem(objective, 1500, seed)
+        X = (X.astype(np.float64) * 1.1).round(2)
+        model.update(X, np.minimum(y, seed + 1), weights).export_xgboost(tmp_path / "model.json")
+        peer, matrix = xgboost.Booster(model_file=tmp_path / "model.json"), xgboost.DMatrix(X)
+        assert_allclose(peer.predict(matrix), model.predict(X), atol=1e-5)
+        shares = peer.predict(matrix, pred_contribs=True)
+        assert_allclose(shares.sum(axis=-1), model.predict(X, raw=True), atol=1e-4)
+
+
+@pytest.mark.parametrize("train", ["update", "fit"])
+def test_a_copy_for_serving_holds_no_rows(problem, train):
+    X, y, _ = problem(n_rows=300)
+    model = getattr(ogive.Booster(max_bins=8, **QUICK), train)(X, y)
+    model.metadata["note"] = [1]
+    served = model.for_serving()
+    assert X[5].tobytes() in model.to_bytes()
+    assert not any(row.tobytes() in served.to_bytes() for row in X)
+    assert len(served.to_bytes()) < len(model.to_bytes()) - X.nbytes
+    assert_array_equal(served.predict(X), model.predict(X))
+    assert served.metadata == model.metadata and served.metadata is not model.metadata
+
+
+def test_fit_keeps_rows_only_when_asked(problem, tmp_path):
+    batches = [problem(seed=seed) for seed in range(8)]
+    assert ogive.Booster(n_trees=1).fit_stream(lambda: batches)._model.memory is None
+
+    def run(**options):
+        return ogive.Booster(n_trees=4, replay=40).fit_stream(lambda: batches, **options)
+
+    def stop(progress):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        run(checkpoint=tmp_path / "run", callback=stop)
+    model, total = run(checkpoint=tmp_path / "run"), sum(w.sum() for _, _, w in batches)
+    assert model.to_bytes() == run().to_bytes()
+    assert (kept_of(model).n_rows, model._model.memory.seen) == (40, pytest.approx(total))
+    model.fit_stream(lambda: batches, warm_start=True)
+    assert (kept_of(model).n_rows, model._model.memory.seen) == (40, pytest.approx(2 * total))
+
+
+def test_a_model_that_kept_nothing_knows_its_weight(problem, objective):
+    X, y, weights = problem(objective)
+    model = ogive.Booster(objective, n_trees=2).fit(X, y, weights).update(X, y)
+    assert model._model.memory.seen == pytest.approx(weights.sum() + len(y), rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["regressor", "logistic", "softmax"])
+def test_a_format_1_model_learns(name):
+    model = ogive.load(DATA / "format-1" / f"{name}.ogive")
+    X = np.random.default_rng(0).normal(size=(500, 3))
+    y, rounds = (X[:, 0] > 0).astype(int), model.n_rounds
+    before = loss_of(model, X, y)
+    assert loss_of(model.update(X, y), X, y) < before
+    assert model.n_rounds == rounds
+
+
+def test_other_ways_to_train_mix_with_it(problem):
+    model = ogive.Booster(n_trees=50, learning_rate=0.5, replay=500)
+    model.fit(*problem(), validation=problem(seed=1), patience=2)
+    rounds = model.n_rounds
+    model.update(*problem(seed=2)).partial_fit(*problem(seed=3), n_trees=3)
+    twin = ogive.from_bytes(model.to_bytes())
+    assert model.update(*problem(seed=4)).to_bytes() == twin.update(*problem(seed=4)).to_bytes()
+    assert model.n_rounds == rounds + 3 < 50
+
+
+def test_a_batch_past_the_working_memory_is_sampled(problem, monkeypatch):
+    X = problem(n_rows=35_000)[0]
+    y, losses = np.abs(X[:, 0]) + X[:, 1] + X[:, 5] * 0.3 + np.sin(99 * X[:, 6]), []
+    for room in (2**30, 2_000_000):
+        monkeypatch.setattr(updating, "_WORKING_BYTES", room)
+        model = ogive.Booster(replay=500, **QUICK).update(X[:99], y[:99])
+        losses.append(loss_of(model.update(X[:30_000], y[:30_000]), X[30_000:], y[30_000:]))
+        assert model._model.memory.seen == pytest.approx(30_099, rel=0.01)
+    assert losses[0] != losses[1] < 1.1 * losses[0]
+
+
+def test_every_row_has_its_chance_and_sums_are_unbiased():
+    random = np.random.default_rng(0)
+    weights, worth = random.lognormal(0, 2, 60), random.random(60) + 0.1
+    rows = replay.Sample(
+        np.arange(60.0)[:, None], random.integers(0, 2, 60) * 1.0, weights, weights
+    )
+    totals, offsets = np.zeros(60), (np.arange(4000) + 0.5) / 4000
+    for offset in offsets:
+        kept, places = rows.thinned(20, worth, offset)
+        assert kept.values[:, 0].tolist() == places.tolist() and len(places) == 20
+        totals[places] += kept.weights / len(offsets)
+    assert_allclose(totals, weights, rtol=0.001, atol=weights.sum() / 40_000)
+
+
+@pytest.mark.parametrize(
+    "setting", [{"replay": -1}, {"half_life": 0}, {"half_life": np.inf}, {"seed": -1}]
+)
+def test_bad_settings(setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        ogive.Booster(**setting)
