@@ -12,6 +12,8 @@ INSTALL_OLDEST = $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/pyt
 
 demo: $(VENV)/.built $(VENV)/.demo
 	$(BIN)/python docs/examples/flights.py
+	mkdir -p build
+	$(BIN)/python docs/examples/monthly.py build/monthly.png
 
 test: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python -m pytest -q

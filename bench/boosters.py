@@ -21,6 +21,20 @@ def xgboost_settings(objective: str, n_classes: int) -> dict[str, Any]:
     return settings | {"eta": 0.1, "max_bin": 255, "num_class": n_classes * (n_classes > 2)}
 
 
+def lightgbm_settings(objective: str, n_classes: int) -> dict[str, Any]:
+    return {
+        "objective": {"squared_error": "l2", "logistic": "binary"}.get(objective, "multiclass"),
+        "num_class": n_classes,
+        "max_depth": 6,
+        "num_leaves": 64,
+        "lambda_l2": 1,
+        "min_sum_hessian_in_leaf": 1,
+        "min_data_in_leaf": 1,
+        "min_data_in_bin": 1,
+        "verbosity": -1,
+    }
+
+
 class XGBoostTick(xgboost.callback.TrainingCallback):
     def __init__(self, tick: Tick) -> None:
         self.tick = tick
@@ -41,17 +55,7 @@ def train_xgboost(objective: str, X: Any, y: Any, tick: Tick = int) -> Predictor
 
 
 def train_lightgbm(objective: str, X: Any, y: Any, tick: Tick = int) -> Predictor:
-    settings = {
-        "objective": {"squared_error": "l2", "logistic": "binary"}.get(objective, "multiclass"),
-        "num_class": _count_classes(objective, y),
-        "max_depth": 6,
-        "num_leaves": 64,
-        "lambda_l2": 1,
-        "min_sum_hessian_in_leaf": 1,
-        "min_data_in_leaf": 1,
-        "min_data_in_bin": 1,
-        "verbosity": -1,
-    }
+    settings = lightgbm_settings(objective, _count_classes(objective, y))
     data = lightgbm.Dataset(X, y)
     return lightgbm.train(settings, data, 100, callbacks=[lambda _: tick()]).predict
 
@@ -76,4 +80,4 @@ def mean_loss(objective: str, y: NDArray[Any], predicted: NDArray[Any]) -> float
         return float(np.mean((predicted - y) ** 2))
     if objective == "logistic":
         predicted = np.stack([1 - predicted, predicted], axis=1)
-    return float(-np.log(predicted[np.arange(len(y)), y.astype(int)]).mean())
+    return float(-np.log(predicted[np.arange(len(y)), y.astype(int)].clip(1e-15)).mean())

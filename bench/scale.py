@@ -127,6 +127,13 @@ def drifting(n_rows: int, decay: float = 1) -> Work:
     return work
 
 
+def boosting(n_rows: int, n_columns: int, **settings: int) -> Work:
+    random = np.random.default_rng(0)
+    X = random.standard_normal((n_rows, n_columns), np.float32)
+    y = X.sum(axis=1) + random.standard_normal(n_rows)
+    return lambda: ogive.Booster(n_trees=1, **settings).fit(X, y)
+
+
 JOBS: dict[str, tuple[str, Job, list[int]]] = {
     "column": ("Rows of one column, in batches of 1M", one_column, [10**7, 10**8, 10**9]),
     "wide": ("Columns of 20,000 rows: sketch, bins, `transform`", wide, [1000, 10_000]),
@@ -151,6 +158,16 @@ JOBS: dict[str, tuple[str, Job, list[int]]] = {
         "The same, with weights of 0.995^batch",
         partial(drifting, decay=0.995),
         [2 * 10**8, 2 * 10**9],
+    ),
+    "bins": (
+        "Rows of 256 columns: a tree with `max_bins=65535`",
+        partial(boosting, n_columns=256, max_bins=65_535),
+        [200, 2000],
+    ),
+    "depth": (
+        "Rows of 8 columns: a tree of depth 32",
+        partial(boosting, n_columns=8, max_depth=32),
+        [200_000, 2_000_000],
     ),
 }
 

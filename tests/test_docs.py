@@ -57,3 +57,10 @@ def test_the_flights_demo(tmp_path):
     assert "late: dep_delay <= " in output
     certified, true = map(float, re.search(r"^speed .* (\S+) +(\S+) *$", output, re.M).groups())
     assert 0 < true <= certified <= 0.002
+
+
+def test_the_monthly_demo(tmp_path):
+    output = run(ROOT / "docs/examples/monthly.py", tmp_path)
+    frozen, updated, retrained = map(float, re.search(r"^Mean(.*)", output, re.M)[1].split())
+    assert frozen - updated > 0.85 * (frozen - retrained) > 0
+    assert (tmp_path / "monthly.png").read_bytes().startswith(b"\x89PNG")

@@ -68,15 +68,3 @@ print(f"Best split for arriving over 15 minutes late: {name} <= {edge:g}")
 print(
     f"  {late[left].mean():.1%} of those flights are late, and {late[~left].mean():.1%} of the rest"
 )
-
-# Train boosted trees a month at a time, on what is known at departure. A fifth is held out.
-known = flights.loc[arrived, ["month", "sched_dep_time", "dep_delay", "distance"]]
-held_out = np.random.default_rng(0).random(len(known)) < 0.2
-model = ogive.Booster("logistic")
-for _, rows in known[~held_out].groupby("month"):
-    model.partial_fit(rows, late[rows.index], n_trees=10)
-chance, truth = model.predict(known[held_out]), late[held_out]
-loss = -np.log(np.where(truth, chance, 1 - chance)).mean()
-print(f"\nGrew {model.n_rounds} trees, ten a month. On {len(truth):,} held-out flights:")
-print(f"  log loss {loss:.3f}, accuracy {((chance > 0.5) == truth).mean():.1%}", end=" ")
-print(f"(always answering 'on time' scores {1 - truth.mean():.1%})")
