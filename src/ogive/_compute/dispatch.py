@@ -116,7 +116,7 @@ def stack_codes(features: Sequence[NDArray[Any]], n_buckets: int) -> Any:
         from ogive._compute.gpu import histograms as gpu
 
         return gpu.stack_codes(features, n_buckets)
-    return bucket_counts.stack_codes(features, n_buckets)
+    return histograms.stack_codes(features, n_buckets)
 
 
 def sum_pairs(
@@ -126,8 +126,8 @@ def sum_pairs(
     shape: tuple[int, int, int],
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """The sums of gradients and of hessians, without counts, as [columns, nodes, slots]."""
-    if not on_gpu(codes) and bucket_counts.repays_grouping(pair, shape):
-        both = bucket_counts.sum_grouped(codes, pair, nodes, shape)
+    if not on_gpu(codes) and histograms.repays_grouping(pair, shape):
+        both = histograms.sum_grouped(codes, pair, nodes, shape)
         return both[..., 0], both[..., 1]
     sums = build_histogram(codes, pair[0], pair[1], nodes, *shape[1:], None)
     return sums.gradient.swapaxes(0, 1), sums.hessian.swapaxes(0, 1)

@@ -1,5 +1,16 @@
-"""Sums a batch of rows into a new histogram."""
+"""Sums a batch of rows into a new histogram.
 
+Three drivers share the inner loop in pyx/binning/histogram.h, and differ in how they feed it:
+
+- `build_histogram` takes the rows as they come, in any layout, float width and number of nodes, and
+  counts them too. It is the general one.
+- `sum_grouped` serves the stats ops, which need no counts. It sorts each block of float32 rows by
+  node, so that one node's cells stay in cache. Only many columns and few cells repay that sort.
+- The booster's `Partition.accumulate` needs no sort or check, as it keeps its rows grouped by node
+  from one split to the next. It sums only the nodes asked for, in each column's own bins.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +20,16 @@ from ogive._base import threads
 from ogive._compute.sums import Sums, check_finite, check_range
 from ogive._input import as_floats, widen_alike
 from ogive._kernels.binning.histogram import accumulate
+from ogive._kernels.tensorflow.bucket_counts import narrow_buckets, sum_by_node
 
 _BLOCK_ROWS = 2**22  # bounds the copies of converted input, and the wait for Ctrl-C
 _TASK_COLUMNS = 4
 _NARROW_COLUMNS = 8  # up to here, rows are split too, to give every thread work
 _PART_ROWS = 2**17
 _ROWS_PER_CELL = 64  # a part zeroes and adds a whole histogram, which its rows must repay
+_FEWEST_GROUPED_COLUMNS = 9
+_MOST_GROUPED_NODES = 256
+_MOST_GROUPED_CELLS = 2**13  # a block fetches every cell anew, which its rows must repay
 
 
 def build_histogram(
@@ -86,3 +101,50 @@ def _integers(
     block = array[rows]
     check_range(name, block, rows.start, low, high)
     return np.require(block, dtype, "A")
+
+
+def stack_codes(features: Sequence[NDArray[Any]], n_buckets: int) -> NDArray[Any] | None:
+    """Return int32 or int64 vectors as the columns of codes, or None if a bucket is out of range.
+
+    `n_buckets` is at most 65,536, and the vectors have one length, which is not 0.
+    """
+    dtype = np.uint8 if n_buckets <= 256 else np.uint16
+    codes = np.empty((len(features), len(features[0])), dtype)
+    valid = [False] * len(features)
+
+    def narrow(index: int) -> None:
+        valid[index] = narrow_buckets(
+            np.ascontiguousarray(features[index]), codes[index], n_buckets
+        )
+
+    threads.run(narrow, len(features), threads.thread_count(None, codes.size // 8))
+    return codes.T if all(valid) else None
+
+
+def repays_grouping(pair: Sequence[NDArray[Any]], shape: tuple[int, int, int]) -> bool:
+    """Whether `sum_grouped` takes these gradients and hessians, and beats the histogram on them."""
+    return (
+        shape[0] >= _FEWEST_GROUPED_COLUMNS
+        and shape[1] <= _MOST_GROUPED_NODES
+        and shape[1] * shape[2] <= _MOST_GROUPED_CELLS
+        and all(vector.dtype == np.float32 for vector in pair)
+    )
+
+
+def sum_grouped(
+    codes: NDArray[Any],
+    pair: Sequence[NDArray[Any]],
+    nodes: NDArray[Any],
+    shape: tuple[int, int, int],
+) -> NDArray[np.float64]:
+    """Sum `stack_codes`' result and checked nodes into `shape`: [columns, nodes, slots], by 2."""
+    gradients, hessians = (np.require(vector, None, ["C", "A"]) for vector in pair)
+    nodes, sums = np.ascontiguousarray(nodes, np.int32), np.zeros((*shape, 2))
+    n_threads = threads.thread_count(None, codes.size // 4)
+    groups = threads.spans(len(sums), max(-(-len(sums) // n_threads), 4))
+    threads.run(
+        lambda i: sum_by_node(codes.T[groups[i]], gradients, hessians, nodes, sums[groups[i]]),
+        len(groups),
+        n_threads,
+    )
+    return sums
