@@ -210,16 +210,74 @@ def test_partitions_that_change_size_are_refused(unsteady):
         ogive.dask.sketch(**inputs)
 
 
-def test_separate_shuffles_are_refused_with_advice_that_works(frame):
-    frame = frame.dropna()
-    with dask.config.set(scheduler="threads"):
-        data = dd.from_pandas(frame, npartitions=5).shuffle("b", shuffle_method="disk")
+@pytest.fixture
+def keyed():
+    """Weights that tell at once if they leave their rows."""
+    random = np.random.default_rng(0)
+    keyed = pd.DataFrame({"a": random.normal(size=400), "key": random.permutation(400)})
+    return keyed.assign(group=keyed.key % 9, w=np.where(keyed.a > 0, 50, 1), x=0.0, y=0.0, z=0.0)
+
+
+def joined(data, **options):
+    other = dd.from_dict({"key": range(400), "other": [1] * 400}, npartitions=3)
+    return data.merge(other, on="key", broadcast=False, **options)
+
+
+def assert_aligned(keyed, table, weights):
+    found = ogive.dask.sketch(table, weights=weights, epsilon=0).quantile(SHARES)[:, 0]
+    assert_array_equal(found, weighted_quantiles(keyed.a.to_numpy(), keyed.w, SHARES))
+
+
+@pytest.mark.parametrize(
+    "shuffle",
+    [
+        joined,
+        lambda data: data.shuffle("group"),
+        lambda data: data.groupby("key").mean(split_out=3),
+        lambda data: joined(data.sort_values("a")),
+    ],
+)
+def test_separate_runs_of_a_shuffle_agree(keyed, shuffle):
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        data = shuffle(dd.from_pandas(keyed, npartitions=5))
+        for weights in (data.w, data.w.values):
+            assert_aligned(keyed, data[["a"]].values, weights)
+
+
+@pytest.mark.parametrize("sort", ["sort_values", "set_index"])
+def test_separate_sorts_warn_of_ties_with_advice_that_works(keyed, sort):
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        unique, tied = (
+            getattr(dd.from_pandas(keyed, npartitions=3), sort)(by) for by in ("key", "group")
+        )
+        with pytest.warns(UserWarning, match=r"equal keys.*persist, or leave out \.values"):
+            assert_aligned(keyed, unique[["a"]].values, unique.w.values)
+        kept = tied.persist()
+        assert_aligned(keyed, kept[["a"]].values, kept.w.values)
+        assert_aligned(keyed, tied[["a"]], tied.w)
+
+
+@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
+def test_shuffles_of_other_partitions_are_refused_with_advice_that_works(keyed, tmp_path, method):
+    with dask.config.set({} if method == "p2p" else {"scheduler": "threads"}):
+        dd.from_pandas(keyed, npartitions=6).to_parquet(tmp_path)
+        data = joined(dd.read_parquet(tmp_path), shuffle_method=method)
         with pytest.raises(ValueError, match=r"separate shuffles.*persist, or leave out \.values"):
             ogive.dask.sketch(data[["a"]].values, weights=data.w)
         kept = data.persist()
-        for table, weights in [(data[["a"]], data.w), (kept[["a"]].values, kept.w)]:
-            sketch = ogive.dask.sketch(table, weights=weights)
-            assert_certified(sketch, frame[["a"]].to_numpy(), frame.w.to_numpy())
+        assert_aligned(keyed, kept[["a"]].values, kept.w)
+        assert_aligned(keyed, data[["a"]], data.w)
+
+
+def test_a_reader_whose_partitions_are_joined_for_one_input(keyed, tmp_path):
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        dd.from_pandas(keyed, npartitions=8).to_parquet(tmp_path)
+        data = dd.read_parquet(tmp_path)
+        shuffled, grouped = data.shuffle("group"), data.groupby("key").mean(split_out=2)
+        with pytest.warns(UserWarning, match="different partitions"):
+            assert_aligned(keyed, shuffled[["a"]].values, shuffled.w)
+        with pytest.raises(ValueError, match="different partitions"):
+            ogive.dask.sketch(grouped[["a"]].values, weights=grouped.w)
 
 
 def test_mistakes_are_named(frame):

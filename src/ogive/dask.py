@@ -46,6 +46,11 @@ def sketch(data: Any, *, weights: Any = None, epsilon: float = 1e-3) -> Sketch:
     ValueError
         If `weights` names no column, or its rows cannot be matched to those of `data`.
 
+    Warns
+    -----
+    UserWarning
+        If `data` and `weights` come from separate sorts or shuffles, whose order may differ.
+
     Examples
     --------
     >>> import dask.dataframe as dd, ogive.dask
@@ -135,6 +140,11 @@ def histogram(
     ------
     ValueError
         If the inputs' rows cannot be matched, or `Histogram.update` refuses a partition.
+
+    Warns
+    -----
+    UserWarning
+        If two inputs come from separate sorts or shuffles, whose order may differ.
 
     Examples
     --------

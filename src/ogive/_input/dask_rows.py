@@ -13,6 +13,7 @@ from dask.delayed import delayed
 from packaging.version import Version
 
 from ogive._input import as_numbers
+from ogive._input.dask_shuffles import in_one_order
 
 FRAMES = (dd.DataFrame, dd.Series)
 
@@ -43,9 +44,7 @@ def cut(**inputs: Any) -> Pieces:
     # Optimized apart, two inputs would each repeat their common steps, and two runs of a shuffle
     # need not order the rows alike.
     inputs = {table_name: table} | companions
-    pieces = {name: _pieces(each, optimize=False) for name, each in inputs.items()}
-    _check_shuffles(pieces)
-    return pieces
+    return in_one_order({name: _pieces(each, optimize=False) for name, each in inputs.items()})
 
 
 def recut(pieces: Pieces) -> Pieces:
@@ -87,20 +86,6 @@ def _cut_like(table: Any, name: str, values: Any) -> Any:
 def _pieces(table: Any, *, optimize: bool) -> list[Any]:
     pieces = table.to_delayed(optimize_graph=optimize)
     return list(pieces.ravel() if isinstance(table, da.Array) else pieces)
-
-
-def _check_shuffles(pieces: Pieces) -> None:
-    """A shuffle on disk orders rows by its tasks' timing, and `.values` runs one of its own."""
-    seen: dict[str, set[str]] = {}
-    for name, (piece, *_) in pieces.items():
-        steps = {key[0] for key in piece.dask if isinstance(key, tuple)}
-        if shuffles := {step for step in steps if str(step).startswith("diskshuffle")}:
-            for other in (other for other in seen if seen[other].isdisjoint(shuffles)):
-                raise ValueError(
-                    f"{other} and {name} come from separate shuffles, which order their rows "
-                    "differently: take both from a frame that you persist, or leave out .values"
-                )
-            seen[name] = shuffles
 
 
 def _overlaps(wanted: list[int], given: list[int]) -> Iterator[list[tuple[int, slice]]]:
