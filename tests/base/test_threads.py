@@ -1,5 +1,7 @@
+import gc
 import os
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -91,3 +93,22 @@ def test_an_assigned_count_takes_effect(machine, monkeypatch):
         assert pool.size == count - 1
     with pytest.raises(ValueError, match="n_threads"):
         histogram.n_threads = 0
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, ValueError])
+def test_a_failed_call_frees_its_arrays_without_a_collection(failure):
+    caller, both, arrays = threading.get_ident(), threading.Barrier(2, timeout=30), []
+
+    def task(_):
+        array = np.zeros(1)
+        arrays.append(weakref.ref(array))
+        both.wait()
+        raise failure() if threading.get_ident() == caller else ValueError()
+
+    gc.disable()
+    try:
+        with pytest.raises(failure):
+            threads.run(task, 2, 2)
+        assert [array() is None for array in arrays] == [True, True]
+    finally:
+        gc.enable()

@@ -6,9 +6,11 @@ import inspect
 import pickle
 import threading
 
+import cloudpickle
 import numpy as np
 import pytest
 
+import ogive
 from ogive import Bins, Booster, Histogram, QuantileAccumulator, Sketch
 from ogive.sklearn import BoostedClassifier, BoostedRegressor, QuantileBinner
 
@@ -101,6 +103,97 @@ def test_an_attribute_may_lead_back_to_its_object():
     sketch.family = [sketch]
     for twin in (copy.deepcopy(sketch), pickle.loads(pickle.dumps(sketch))):
         assert twin.family[0] is twin
+    sketch.family = Sketch()
+    sketch.family.family = sketch
+    for twin in (copy.deepcopy(sketch), pickled(sketch)):
+        assert twin.family.family is twin
+
+
+def pickled(thing, module=pickle):
+    return pickle.loads(module.dumps(thing))
+
+
+@pytest.mark.parametrize("base", ARGUMENTS)
+def test_a_plain_object_pickles_as_its_bytes(base):
+    thing = base(*ARGUMENTS[base])
+    thing.metadata = {"months": ["May"]}
+    assert thing.__reduce__() == (ogive.from_bytes, (thing.to_bytes(),))
+    assert b"ogive._" not in pickle.dumps(thing)
+
+
+@pytest.mark.parametrize("base", ARGUMENTS)
+def test_what_cannot_be_carried_is_left_out(base):
+    thing = base(*ARGUMENTS[base])
+    FILL[base](thing)
+    thing.hook, thing.owner = lambda: 7, "sales"
+    with pytest.warns(UserWarning, match="without 'hook'"):
+        twin = pickled(thing)
+    assert (twin.to_bytes(), twin.owner, hasattr(twin, "hook")) == (
+        thing.to_bytes(),
+        "sales",
+        False,
+    )
+    assert copy.deepcopy(thing).hook() == pickled(thing, cloudpickle).hook() == 7
+
+
+class Careful(Sketch):
+    def __init__(self):
+        super().__init__()
+        self.guard = threading.Lock()
+
+    def update(self, X):
+        with self.guard:
+            return super().update(X)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled, lambda s: pickled(s, cloudpickle)])
+def test_a_subclass_that_loses_an_attribute_becomes_its_base(duplicate):
+    sketch = Careful().update([1, 2])
+    with pytest.warns(UserWarning, match="becomes a Sketch without 'guard'"):
+        twin = duplicate(sketch)
+    assert (type(twin), twin.update([3]).count) == (Sketch, 3)
+    assert copy.copy(sketch).guard is sketch.guard
+
+
+def test_a_local_class_is_pickled_as_its_nearest_ancestor():
+    class Local(Locked):
+        pass
+
+    sketch = Local().update([1, 2])
+    with pytest.warns(UserWarning, match="becomes a Locked"):
+        twin = pickled(sketch)
+    assert (type(twin), twin.unit, twin.count) == (Locked, "cm", 2)
+    assert type(copy.deepcopy(sketch)) is type(pickled(sketch, cloudpickle)) is Local
+
+
+@pytest.mark.parametrize("base", [Sketch, Histogram])
+def test_a_subclass_adds_a_plain_operand(base):
+    a, b = FILL[base](SUBCLASSES[base]("a", ARGUMENTS[base])), FILL[base](base(*ARGUMENTS[base]))
+    assert (type(a + b), (a + b)._notes, type(b + a)) == (type(a), ["a"], base)
+    np.testing.assert_array_equal((a + b).count, 2 * a.count)
+
+
+@pytest.mark.parametrize("base", [Sketch, Histogram, Booster])
+@pytest.mark.parametrize("own", [0, "auto", 3])
+@pytest.mark.parametrize("is_early", [False, True])
+def test_a_subclass_may_have_its_own_n_threads(base, own, is_early):
+    class Own(base):
+        def __init__(self, **options):
+            if is_early:
+                self.n_threads = own
+            super().__init__(*ARGUMENTS[base], **options)
+            if not is_early:
+                self.n_threads = own
+
+    in_effect = own if own == 3 else None
+    for thing in (Own(), copy.deepcopy(Own())):
+        assert FILL[base](thing).to_bytes() == FILL[base](base(*ARGUMENTS[base])).to_bytes()
+        assert (thing.n_threads, thing._n_threads) == (
+            in_effect if base is Booster else own,
+            in_effect,
+        )
+    with pytest.raises(ValueError, match="n_threads"):
+        Own(n_threads=0)
 
 
 @pytest.mark.parametrize("base", [Sketch, Histogram])

@@ -55,7 +55,7 @@ ROW = [[1.0, 10.0]]
         lambda: Sketch().update(ROW) + Sketch().update(AB),
         lambda: Sketch().update(AB) + Sketch().update(ROW),
         lambda: Sketch().update(AB[:0]) + Sketch().update(ROW),
-        lambda: (Sketch().update(AB[:0]) + Sketch().update(BA)).update(ROW),
+        lambda: (Sketch().update(BA[:0]) + Sketch().update(AB)).update(ROW),
     ],
 )
 def test_the_first_frame_gives_the_names(start):
@@ -67,6 +67,39 @@ def test_the_first_frame_gives_the_names(start):
 def test_a_frame_with_no_rows_does_not_bar_other_columns():
     assert Sketch().update(AB[:0]).update(AB.add_prefix("x")).columns == ["xa", "xb"]
     assert Sketch().update(AB[:0]).update([[1, 2, 3]]).columns is None
+
+
+@pytest.mark.parametrize("reopen", [lambda s: s, lambda s: ogive.from_bytes(s.to_bytes())])
+def test_the_first_frame_with_rows_fixes_the_order(reopen):
+    def after(*batches):
+        sketch = Sketch()
+        for batch in batches:
+            sketch = reopen(sketch.update(*batch))
+        return sketch.columns, sketch.max.tolist()
+
+    assert after([AB[:0]], [BA]) == (["b", "a"], [20, 2])
+    assert after([AB[:0]], [BA, [0]], [AB]) == (["b", "a"], [10, 1])
+    assert after([AB[:0]], [BA[:0]], [ROW]) == (["a", "b"], [1, 10])
+    assert after([AB[:0]], [ROW], [BA.add_prefix("x")]) == (["xb", "xa"], [20, 10])
+    with pytest.raises(ValueError, match="absent columns"):
+        after([AB[:0]], [ROW], [AB], [BA.add_prefix("x")])
+    guessed, named = Sketch().update(AB[:0]).update(ROW), Sketch().update(AB.add_prefix("x"))
+    assert (reopen(guessed) + named).columns == (named + reopen(guessed)).columns == ["xa", "xb"]
+
+
+def test_a_series_that_names_no_column_goes_by_position():
+    sketch = Sketch().update(AB).update(BA)
+    assert sketch.rank(pd.Series({"median": 5})).tolist() == [1, 0]
+    with pytest.warns(UserWarning, match=r"'x', 'y', name no column.*to_numpy"):
+        assert sketch.rank(row := pd.Series({"x": 2, "y": 10})).tolist() == [1, 0.5]
+    assert sketch.rank(row.to_numpy()).tolist() == [1, 0.5]
+
+
+def test_numbers_as_labels():
+    sketch = Sketch().update(pd.DataFrame({1: [0, 1], 0: [10, 11]}))
+    for index in (pd.RangeIndex(2), [0, 1]):
+        assert sketch.rank(pd.Series([10, 1], index)).tolist() == [1, 0.5]
+    assert sketch.rank(pd.Series([1, 10], [7, 1])).tolist() == [1, 0.5]
 
 
 def test_rank_matches_a_series_by_label():

@@ -5,6 +5,8 @@ import queue
 import threading
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, ClassVar, cast
 
 from ogive._base.cores import usable_cores
 from ogive._base.limits import MAX_THREADS, check_integer
@@ -48,6 +50,17 @@ def run(task: Callable[[int], object], n_tasks: int, n_threads: int) -> None:
             task(index)
         return
     job = _Job(task, n_tasks)
+    try:
+        _share(job, n_helpers)
+        if job.errors:
+            raise job.errors[min(job.errors)]
+    finally:
+        # An error's traceback leads back to the job: a cycle, which would hold the tasks' arrays.
+        job.is_abandoned = True
+        job.errors.clear()
+
+
+def _share(job: "_Job", n_helpers: int) -> None:
     seats = [threading.Lock() for _ in range(n_helpers)]
     try:
         _pool.invite(job, seats)
@@ -59,8 +72,6 @@ def run(task: Callable[[int], object], n_tasks: int, n_threads: int) -> None:
         job.task = None
         for seat in seats:
             seat.acquire()  # waits for a helper that came, and turns away one that has not
-    if job.errors:
-        raise job.errors.pop(min(job.errors))
 
 
 def heed_interrupt() -> None:
@@ -84,6 +95,8 @@ class _Job:
             except Exception as error:
                 self.errors[index] = error
                 self.task = None
+                if self.is_abandoned:  # nobody will raise it, and the caller may have left
+                    self.errors.clear()
 
 
 class _Pool:
@@ -109,6 +122,7 @@ class _Pool:
                     _serving.job = job
                     job.work()
                 finally:
+                    _serving.job = None
                     seat.release()
 
 
@@ -125,9 +139,14 @@ class Guarded:
 
 
 class Threaded:
-    """An object whose `n_threads` may be assigned at any time."""
+    """An object whose `n_threads` may be assigned at any time.
+
+    A user's subclass may mean something else by that name. What it assigns is its own attribute,
+    which also sets the threads if it is a valid count.
+    """
 
     _n_threads: int | None = None
+    _shows_own_threads: ClassVar[bool] = False  # safe where the class itself reads `_n_threads`
 
     @property
     def n_threads(self) -> int | None:
@@ -135,11 +154,30 @@ class Threaded:
 
         None or -1 is every core allowed, and -2 all but one. A checkpoint does not hold it.
         """
-        return self._n_threads
+        own: dict[str, Any] = vars(self) if self._shows_own_threads else {}
+        return cast("int | None", own.get("n_threads", self._n_threads))
 
     @n_threads.setter
     def n_threads(self, n_threads: int | None) -> None:
+        attributes = vars(self)
+        if "_lock" not in attributes:  # before the constructor
+            attributes["n_threads"] = n_threads
+        elif "_n_threads" not in attributes:  # in it
+            self._start_threads(n_threads)
+        elif Threaded in type(self).__bases__:
+            self._n_threads = check_threads(n_threads)
+            attributes.pop("n_threads", None)
+        else:
+            attributes["n_threads"] = n_threads
+            with suppress(TypeError, ValueError):
+                self._n_threads = check_threads(n_threads)
+
+    def _start_threads(self, n_threads: int | None) -> None:
+        """Take the constructor's argument, or else any count that a subclass assigned before it."""
         self._n_threads = check_threads(n_threads)
+        if n_threads is None:
+            with suppress(TypeError, ValueError):
+                self._n_threads = check_threads(vars(self).get("n_threads"))
 
 
 def _renew() -> None:

@@ -47,6 +47,8 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
     (True, 1, None)
     """
 
+    _shows_own_threads = True
+
     def __init__(self, bins: Bins, n_nodes: int = 1, *, n_threads: int | None = None) -> None:
         super().__init__()
         if not isinstance(bins, Bins):
@@ -59,7 +61,7 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
                 f"{MAX_HISTOGRAM_CELLS:,} cells"
             )
         self._bins = bins
-        self.n_threads = n_threads
+        self._start_threads(n_threads)
         self._sums: Sums | None = None
 
     def update(self, codes: Any, gradients: Any, hessians: Any, node_ids: Any = None) -> Self:
@@ -136,7 +138,7 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
     def __add__(self, other: "Histogram") -> Self:
         if not isinstance(other, Histogram):
             return NotImplemented
-        return self._blank()._add(self._current()).merge(other)
+        return self._blank()._add(self._current())._plus(other)
 
     def __sub__(self, other: "Histogram") -> Self:
         """The rows of this histogram that are not in `other`: a node's sibling."""

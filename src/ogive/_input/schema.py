@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from ogive._base.errors import warn
 from ogive._base.limits import MAX_COLUMNS
 
 
@@ -66,11 +67,20 @@ def in_column_order(row: Any, schema: Schema) -> Any:
     pandas = sys.modules.get("pandas")
     if not (pandas and isinstance(row, pandas.Series) and schema.names and schema.n_columns > 1):
         return row
-    if isinstance(row.index, pandas.RangeIndex) and (row.index.start, row.index.step) == (0, 1):
-        return row
-    names = {*schema.names}
-    if not any(isinstance(label, str) or str(label) in names for label in row.index):
-        return row  # row numbers or times, left over from a selection
+    names, labels = {*schema.names}, {*map(str, row.index)}
+    if labels != names:
+        if isinstance(row.index, pandas.RangeIndex) and (row.index.start, row.index.step) == (0, 1):
+            return row
+        is_text = any(isinstance(label, str) for label in row.index)
+        if not is_text and not names <= labels:
+            return row  # row numbers or times, left over from a selection
+        if names.isdisjoint(labels):
+            if len(row) == schema.n_columns:
+                warn(
+                    f"the labels of x, {listed([*map(str, row.index)])}, name no column, so its "
+                    "values are matched by position: pass x.to_numpy() if you mean that"
+                )
+            return row
     positions = schema.positions_in(make_schema(len(row), row.index), allow_extra=True)
     return row if positions is None else row.iloc[positions]
 

@@ -49,9 +49,11 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
     (0.001, None, None)
     """
 
+    _shows_own_threads = True
+
     def __init__(self, epsilon: float = 1e-3, *, n_threads: int | None = None) -> None:
         super().__init__()
-        self._n_threads = threads.check_threads(n_threads)
+        self._start_threads(n_threads)
         self._state = State(check_epsilon(epsilon))
         self._snapshot: Snapshot | None = None  # of the state that was last queried
 
@@ -94,7 +96,7 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         with self._lock:
             state = self._state
             table = as_table(X, state.expected, absent=absent, gpu=True)
-            if not state.n_rows and state.schema.fits(table.schema):
+            if state.reorders(table):
                 table = _in_order(table, state.schema)
             checked = dispatch.check_weights(weights, table.n_rows, X, self._n_threads)
             state = state.updated(WeightedRows(table, checked), self._n_threads)
@@ -137,7 +139,7 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
             return NotImplemented
         total = Sketch(n_threads=self._n_threads)
         total._state = self._state
-        return self._like_self(total).merge(other)
+        return self._like_self(total)._plus(other)
 
     def quantile(self, q: ArrayLike) -> Any:
         """Return the values from the data that lie at these shares of the weight.
@@ -177,7 +179,7 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         ----------
         x : float, array_like or frame
             Its last axis broadcasts against the columns, unless there is only one. A frame's
-            columns are matched by name, and so are a pandas Series' labels.
+            columns are matched by name, and so are a pandas Series' labels if they name columns.
 
         Returns
         -------
@@ -188,6 +190,11 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         ------
         ValueError
             If x does not fit the columns.
+
+        Warns
+        -----
+        UserWarning
+            If a Series has a text label for each column, and none is a column's name.
 
         Examples
         --------
@@ -256,7 +263,7 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
 
     @property
     def columns(self) -> list[str] | None:
-        """The names of the columns, which the first frame gives, or None."""
+        """The names of the columns, which the first frame with rows gives, or None."""
         names = self._state.schema.names
         return None if names is None else list(names)
 
