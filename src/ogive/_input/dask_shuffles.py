@@ -20,7 +20,7 @@ from ogive._base.errors import warn
 _WRITE, _READ = "shuffle-partition-", "diskshuffle-"  # how Dask's names for the two steps begin
 _SHUFFLES = (_READ, "taskshuffle-", "p2pshuffle-", "hashjoinp2p-")
 _SORT = "set_partitions_pre"  # the step that sends rows to partitions by their rank
-_GROUP = "chunk-"  # the step of a groupby that reorders each partition
+_REDUCE = "_call_with_list_arg"  # the step that combines a shuffled reduction's partial results
 _SOURCE = "_ogive_source"
 _ADVICE = "take both from a frame that you persist, or leave out .values"
 
@@ -49,7 +49,7 @@ def _compare(names: str, plan: "_Plan", other: "_Plan") -> None:
     cause = f"{names} come from separate shuffles of different partitions"
     reads_alike = plan.counts(plan.sources()) == other.counts(other.sources())
     ends_alike = plan.counts(plan.shuffles) == other.counts(other.shuffles)
-    if not ends_alike or (not reads_alike and (plan.doing(_GROUP) or other.doing(_GROUP))):
+    if not ends_alike or (not reads_alike and (plan.groups() or other.groups())):
         raise ValueError(f"{cause}, which order their rows differently: {_ADVICE}")
     if not reads_alike:
         warn(f"{cause}, which may order their rows differently: {_ADVICE}")
@@ -67,6 +67,10 @@ class _Plan:
         last_shuffles = self._before([self.last], self.shuffles) & self.shuffles
         sorts = self.doing(_SORT)
         return all(self._before(self._needs[step], self.shuffles) & sorts for step in last_shuffles)
+
+    def groups(self) -> bool:
+        """Whether it groups rows, in an order that depends on the partitions that it reads."""
+        return len(self.doing(_REDUCE)) > len(self.doing("drop_duplicates"))
 
     def sources(self) -> set[str]:
         """The first steps on the way to the shuffles."""
