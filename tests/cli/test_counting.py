@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import ogive
-from ogive._cli import identity
-from ogive._cli.ledger import KEY
+from ogive._cli.counting import identity
+from ogive._cli.counting.ledger import KEY
 
 RESUME = "-o", "out", "--resume"
 

@@ -14,12 +14,12 @@ from ogive import __version__
 from ogive._base.files import replacing
 from ogive._boosting.booster import Booster
 from ogive._cli import claiming, options, report
-from ogive._cli.admission import Rulings
 from ogive._cli.claiming import claim, spare_data
+from ogive._cli.counting.admission import Rulings
 from ogive._cli.learning import Examples, begun_with, predict_files, train_model
-from ogive._cli.reading.dataset import Dataset
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.paths import find_files, find_places
+from ogive._cli.reading.table_reader import TableReader
 from ogive._cli.rewriting import bucketize_files
 from ogive._cli.saved import column_names, load, load_bins
 from ogive._cli.signals import exit_on_signals
@@ -223,8 +223,8 @@ def bucketize(
     columns = column_names(edges.columns, path)
     with claim(output, claiming.TABLE, [*paths, path], force):
         spare_data(output, columns, force)
-        dataset = Dataset(paths, Dialect(**reading))
-        bucketize_files(dataset, edges, columns, output, escape_text)
+        reader = TableReader(paths, Dialect(**reading))
+        bucketize_files(reader, edges, columns, output, escape_text)
 
 
 @ogive.command()
@@ -282,12 +282,12 @@ def train(
     hold(claim(output, claiming.MODEL, paths, force))
     hold(claim(export_xgboost, claiming.XGBOOST, paths, force))
     partial = partial_path(output, resume)
-    dataset = Dataset(paths, Dialect(**reading))
-    dataset.require(reserved := [target] if weight is None else [target, weight])
-    features = dataset.choose_columns(columns, exclude, reserved, begun_with(partial))
+    reader = TableReader(paths, Dialect(**reading))
+    reader.require(reserved := [target] if weight is None else [target, weight])
+    features = reader.choose_columns(columns, exclude, reserved, begun_with(partial))
     if target in features:
         raise ValueError(f"--columns includes the target {target!r}")
-    examples = Examples(dataset, features, target, weight, drop_missing_target)
+    examples = Examples(reader, features, target, weight, drop_missing_target)
     say(printable(train_model(model, examples, output, partial, cache_dir)))
     if export_xgboost is not None:
         model.export_xgboost(export_xgboost)
@@ -318,5 +318,5 @@ def predict(
     columns = column_names(model.columns, path)
     with claim(output, claiming.TABLE, [*paths, path], force):
         spare_data(output, columns, force)
-        dataset = Dataset(paths, Dialect(**reading))
-        predict_files(dataset, model, columns, keep, raw, output, escape_text)
+        reader = TableReader(paths, Dialect(**reading))
+        predict_files(reader, model, columns, keep, raw, output, escape_text)

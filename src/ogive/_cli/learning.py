@@ -15,10 +15,10 @@ from numpy.typing import NDArray
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import MAX_CLASSES
 from ogive._cli.reading.advice import Role, option
-from ogive._cli.reading.dataset import Dataset, no_rows, split_names
 from ogive._cli.reading.dialect import MISSING_WORDS
 from ogive._cli.reading.numbers import is_among, is_text, to_names, to_numbers, trim
-from ogive._cli.reading.source import Batch
+from ogive._cli.reading.source import FileRows
+from ogive._cli.reading.table_reader import TableReader, no_rows, split_names
 from ogive._cli.rewriting import rewrite
 from ogive._cli.saved import load
 from ogive._cli.terminal import note, plural, progress_bar, shorten
@@ -31,7 +31,7 @@ CLASSES = "classes"  # the key in a model's metadata of what each class number s
 class Examples:
     """Files as the batches of `Booster.fit_stream`."""
 
-    dataset: Dataset
+    reader: TableReader
     features: list[str]
     target: str
     weight: str | None
@@ -45,18 +45,18 @@ class Examples:
 
     def find_classes(self, objective: str) -> list[Any]:
         """Read the target once. Its distinct values, sorted, are the classes."""
-        self.has_names = bool(self.dataset.text_columns([self.target])) or self._has_kept_word()
+        self.has_names = bool(self.reader.text_columns([self.target])) or self._has_kept_word()
         most = 2 if objective == "logistic" else MAX_CLASSES
         found: set[Any] = set()
         with progress_bar("Finding classes") as show:
             rows = 0
-            for batch, share in self.dataset.batches([self.target]):
+            for batch, share in self.reader.batches([self.target]):
                 targets = self._targets(batch)
                 found.update(targets.drop_null().unique().to_pylist())
                 if targets.null_count:
                     words = self._text(batch).filter(targets.is_null()).unique()
                     words = words.filter(is_among(words, list(filter(None, MISSING_WORDS))))
-                    words = words.filter(pc.invert(is_among(words, self.dataset.dialect.na)))
+                    words = words.filter(pc.invert(is_among(words, self.reader.dialect.na)))
                     self.lost_words.update(words.to_pylist())
                 show(share, rows := rows + batch.cells.num_rows)
                 if len(found) > most:
@@ -81,25 +81,25 @@ class Examples:
         whole = not self.has_names and all(each % 1 == 0 and abs(each) < 2**53 for each in classes)
         return [int(each) for each in classes] if whole else classes
 
-    def _text(self, batch: Batch) -> pa.Array:
+    def _text(self, batch: FileRows) -> pa.Array:
         """The targets as they are written, or nulls if the file holds them as numbers."""
         cells = batch.cells.column(self.target)
         return trim(cells) if is_text(cells.type) else pa.nulls(len(cells), pa.string())
 
     def _has_kept_word(self) -> bool:
         """Among classes such as None, 1 and 2, a word that --not-na keeps makes all names."""
-        words = self.dataset.dialect.not_na
+        words = self.reader.dialect.not_na
         return bool(words) and any(
             is_among(self._text(batch), words).true_count
-            for batch, _ in self.dataset.batches([self.target])
+            for batch, _ in self.reader.batches([self.target])
         )
 
-    def _targets(self, batch: Batch) -> pa.Array:
+    def _targets(self, batch: FileRows) -> pa.Array:
         """Names or numbers, and null where missing."""
         if self.has_names:
-            return to_names(batch.cells.column(self.target), self.dataset.dialect)
+            return to_names(batch.cells.column(self.target), self.reader.dialect)
         role = Role(if_missing="" if self.drop_missing_target else " --drop-missing-target")
-        numbers = to_numbers(batch, self.target, self.dataset.dialect, role)
+        numbers = to_numbers(batch, self.target, self.reader.dialect, role)
         values = numbers.cast(pa.float64(), safe=False)
         return pc.if_else(pc.is_finite(values), pc.add(values, 0.0), None)  # -0.0 + 0.0 is 0.0
 
@@ -107,7 +107,7 @@ class Examples:
         needed = [*self.features, self.target, *([] if self.weight is None else [self.weight])]
         self.n_rows = self.n_dropped = 0
         with progress_bar("Reading") as show:
-            for batch, share in self.dataset.batches(needed):
+            for batch, share in self.reader.batches(needed):
                 targets = self._targets(batch)
                 known = np.asarray(targets.is_valid())
                 if targets.null_count:
@@ -122,8 +122,8 @@ class Examples:
                 if self.classes is not None:
                     targets = pc.index_in(targets, self.classes)
                 self.n_rows += len(targets)
-                features = self.dataset.numbers(batch, self.features)
-                yield features, np.asarray(targets), self.dataset.weights(batch, self.weight)
+                features = self.reader.numbers(batch, self.features)
+                yield features, np.asarray(targets), self.reader.weights(batch, self.weight)
                 show(share, self.n_rows)
 
 
@@ -137,7 +137,7 @@ def train_model(
 ) -> str:
     if model.objective != "squared_error":
         model.metadata[CLASSES] = examples.find_classes(model.objective)
-    elif text := examples.dataset.text_columns([examples.target]):
+    elif text := examples.reader.text_columns([examples.target]):
         raise ValueError(
             f"the target {examples.target!r} is not numeric ({text[examples.target]}); "
             "for classes, pass --objective softmax, or for just two --objective logistic"
@@ -163,7 +163,7 @@ def train_model(
 
 
 def predict_files(
-    dataset: Dataset,
+    reader: TableReader,
     model: Booster,
     features: list[str],
     keep: Sequence[str],
@@ -185,7 +185,7 @@ def predict_files(
         columns = zip(names[-scores.shape[1] :], map(pa.array, scores.T), strict=True)
         return {"prediction": pa.array(classes).take(best), **dict(columns)}
 
-    kept = split_names(keep, dataset.sources[0].schema.names)
+    kept = split_names(keep, reader.sources[0].schema.names)
     if clashes := sorted(predictions(no_rows(features)).keys() & kept):
         raise ValueError(f"--keep {clashes[0]!r} clashes with a column of the result; rename it")
-    write_tables(rewrite(dataset, features, predictions, kept, "Predicting"), output, escape)
+    write_tables(rewrite(reader, features, predictions, kept, "Predicting"), output, escape)

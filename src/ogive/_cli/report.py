@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
-from ogive._cli.reading.dataset import split_names
+from ogive._cli.reading.table_reader import split_names
 from ogive._cli.terminal import printable, shorten
 from ogive._sketch.sketch import Sketch
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from ogive._binning.bins import Bins
-from ogive._cli.reading.dataset import Dataset, no_rows
-from ogive._cli.reading.source import Batch
+from ogive._cli.reading.source import FileRows
+from ogive._cli.reading.table_reader import TableReader, no_rows
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import write_tables
 
@@ -16,31 +16,31 @@ Compute = Callable[[pa.Table], dict[str, pa.Array]]
 
 
 def bucketize_files(
-    dataset: Dataset, bins: Bins, columns: list[str], output: Path | None, escape: bool
+    reader: TableReader, bins: Bins, columns: list[str], output: Path | None, escape: bool
 ) -> None:
     def codes(numbers: pa.Table) -> dict[str, pa.Array]:
         return dict(zip(columns, map(pa.array, bins.transform(numbers).T), strict=True))
 
-    order = dataset.sources[0].schema.names
-    for source in dataset.sources:
+    order = reader.sources[0].schema.names
+    for source in reader.sources:
         if extra := sorted(set(source.schema.names).difference(order)):
             raise ValueError(f"{source.path}: column {extra[0]!r} is not in the first file")
-    write_tables(rewrite(dataset, columns, codes, order, "Bucketizing"), output, escape)
+    write_tables(rewrite(reader, columns, codes, order, "Bucketizing"), output, escape)
 
 
 def rewrite(
-    dataset: Dataset, inputs: Sequence[str], compute: Compute, kept: Sequence[str], title: str
+    reader: TableReader, inputs: Sequence[str], compute: Compute, kept: Sequence[str], title: str
 ) -> Iterator[pa.Table]:
     """The `kept` columns, with those that `compute` makes of `inputs` in their place or after."""
-    batches = dataset.batches([*inputs, *kept])
-    first = dataset.sources[0].schema
+    batches = reader.batches([*inputs, *kept])
+    first = reader.sources[0].schema
     empty = pa.table(
         {name: pa.nulls(0, first.field(name).type) for name in kept} | compute(no_rows(inputs))
     )
     rows = 0
     with progress_bar(title) as show:
         for batch, share in batches:
-            columns = compute(dataset.numbers(batch, inputs))
+            columns = compute(reader.numbers(batch, inputs))
             for name in set(kept).difference(columns):
                 cells, kind = batch.cells.column(name), first.field(name).type
                 columns[name] = cells if cells.type == kind else _recast(batch, name, kind)
@@ -52,7 +52,7 @@ def rewrite(
         yield empty
 
 
-def _recast(batch: Batch, name: str, kind: pa.DataType) -> pa.Array:
+def _recast(batch: FileRows, name: str, kind: pa.DataType) -> pa.Array:
     """A later file's column in the first file's type, if that loses nothing."""
     cells = batch.cells.column(name)
     if pa.types.is_null(cells.type):

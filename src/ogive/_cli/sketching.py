@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ogive._cli import identity
-from ogive._cli.admission import Admission, Rulings
 from ogive._cli.claiming import SKETCH, holds
-from ogive._cli.hashing import Hasher
-from ogive._cli.ledger import KEY, ChangedError, Ledger
-from ogive._cli.overlap import check_merge, note_twins
-from ogive._cli.reading.dataset import Dataset, no_rows, split_names
+from ogive._cli.counting import identity
+from ogive._cli.counting.admission import Admission, Rulings
+from ogive._cli.counting.hashing import Hasher
+from ogive._cli.counting.ledger import KEY, ChangedError, Ledger
+from ogive._cli.counting.overlap import check_merge, note_twins
 from ogive._cli.reading.dialect import Dialect
+from ogive._cli.reading.table_reader import TableReader, no_rows, split_names
 from ogive._cli.saved import load
 from ogive._cli.signals import deferred_signals
 from ogive._cli.terminal import note, plural, progress_bar
@@ -53,14 +53,14 @@ def _sketch_files(places: dict[Path, str], output: Path, partial: Path, request:
     if earlier:
         sketch, ledger = _reopen(earlier[0], request)
         admission = Admission(ledger, places, request.rulings)
-        dataset = Dataset(list(admission.pending), ledger.dialect)
-        _check_columns(dataset, ledger, request)
+        reader = TableReader(list(admission.pending), ledger.dialect)
+        _check_columns(reader, ledger, request)
     else:
-        dataset = Dataset(list(places), Dialect(**request.reading))
-        sketch, ledger = _begin(dataset, request)
+        reader = TableReader(list(places), Dialect(**request.reading))
+        sketch, ledger = _begin(reader, request)
         admission = Admission(ledger, places, request.rulings)
     rows_before = ledger.rows
-    _count(dataset, admission, sketch, ledger, partial, request.checkpoint_seconds)
+    _count(reader, admission, sketch, ledger, partial, request.checkpoint_seconds)
     _save(sketch, ledger, output)
     partial.unlink()
     note_twins(ledger.files, set(admission.pending.values()))
@@ -71,12 +71,12 @@ def _sketch_files(places: dict[Path, str], output: Path, partial: Path, request:
     )
 
 
-def _begin(dataset: Dataset, request: Request) -> tuple[Sketch, Ledger]:
+def _begin(reader: TableReader, request: Request) -> tuple[Sketch, Ledger]:
     reserved = [] if request.weight is None else [request.weight]
-    columns = dataset.choose_columns(request.columns, request.exclude, reserved)
+    columns = reader.choose_columns(request.columns, request.exclude, reserved)
     sketch = Sketch() if request.epsilon is None else Sketch(request.epsilon)
     sketch.update(no_rows(columns))  # files without rows still leave named columns
-    return sketch, Ledger(columns, request.weight, dataset.dialect)
+    return sketch, Ledger(columns, request.weight, reader.dialect)
 
 
 def _reopen(path: Path, request: Request) -> tuple[Sketch, Ledger]:
@@ -96,17 +96,17 @@ def _reopen(path: Path, request: Request) -> tuple[Sketch, Ledger]:
     return sketch, ledger
 
 
-def _check_columns(dataset: Dataset, ledger: Ledger, request: Request) -> None:
+def _check_columns(reader: TableReader, ledger: Ledger, request: Request) -> None:
     excluded = set(split_names(request.exclude, ledger.columns))
     wanted = set(split_names(request.columns, ledger.columns) or ledger.columns) - excluded
     if changed := sorted(wanted.symmetric_difference(ledger.columns)):
         raise ValueError(f"--resume cannot add or drop the column {changed[0]!r}; start afresh")
     if not request.columns:
-        dataset.list_other_columns({*ledger.columns, *excluded, ledger.weight}, "the sketch")
+        reader.list_other_columns({*ledger.columns, *excluded, ledger.weight}, "the sketch")
 
 
 def _count(
-    dataset: Dataset,
+    reader: TableReader,
     admission: Admission,
     sketch: Sketch,
     ledger: Ledger,
@@ -115,7 +115,7 @@ def _count(
 ) -> None:
     """Sketch and ledger are saved as one file, and only between batches, so they always agree."""
     pending = admission.pending
-    batches = dataset.batches(ledger.needed, [entry.position for entry in pending.values()])
+    batches = reader.batches(ledger.needed, [entry.position for entry in pending.values()])
     rows, worth_keeping = ledger.rows, partial.exists()
     with (
         deferred_signals() as signals,
@@ -129,8 +129,8 @@ def _count(
             for batch, share in batches:
                 entry = pending[path := batch.source.path]
                 hasher.advance(path)
-                weights = dataset.weights(batch, ledger.weight)
-                numbers = dataset.numbers(batch, ledger.columns)
+                weights = reader.weights(batch, ledger.weight)
+                numbers = reader.numbers(batch, ledger.columns)
                 if numbers.num_rows and not (entry.rows or entry.done):
                     entry.opening = identity.opening(numbers)
                     admission.check_opening(path, entry)

@@ -12,7 +12,7 @@ from ogive._cli.reading.blocks import Block, Parser, Ragged
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.footer import MOST_NOTES, Ending, footnotes, last_rows
 from ogive._cli.reading.layout import find_layout
-from ogive._cli.reading.source import Batch, Source, naming
+from ogive._cli.reading.source import FileRows, Source, naming
 from ogive._cli.reading.text import MAX_LINE, text_size
 from ogive._cli.terminal import plural, shorten
 
@@ -45,7 +45,7 @@ class CsvSource(Source):
             )
         return self.layout.other_start(row)
 
-    def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
         if self.layout.title is not None:
             title = shorten(self.layout.title)
             self.note_once("title", f"{self.path}: passed over the title {title!r}")
@@ -71,7 +71,7 @@ class CsvSource(Source):
                 keep &= ~block.blank
             if not keep.all():
                 cells, rows = cells.filter(pa.array(keep)), rows[keep]
-            yield Batch(self, cells.select(columns), rows, position, min(length / size, 1))
+            yield FileRows(self, cells.select(columns), rows, position, min(length / size, 1))
         for ending in self._footnotes[self.dialect.skip_footer :]:
             if ending.is_labelled:
                 self.note_once(

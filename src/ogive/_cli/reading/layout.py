@@ -22,7 +22,7 @@ MOST_COMMENTS = 1000
 
 
 @dataclass(frozen=True)
-class Record:
+class SampleRow:
     cells: list[str]
     first_line: int
     last_line: int
@@ -62,16 +62,16 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
     lines = _first_lines(path, dialect)
     skip = dialect.skip or 0
     n_comments = _count_comments(lines, dialect)
-    delimiter, records = _split(lines, skip or n_comments, dialect)
-    if not records:
+    delimiter, rows = _split(lines, skip or n_comments, dialect)
+    if not rows:
         raise ValueError(f"{path}: the file is empty" + (f" after --skip {skip}" if skip else ""))
     title = next(filter(None, map(str.strip, lines[:n_comments])), None)
     if dialect.header is False:
-        labels, start = [""] * len(records[0].cells), skip
+        labels, start = [""] * len(rows[0].cells), skip
     else:
-        n_titles = _count_titles(records, dialect) if dialect.skip is None else 0
-        title = title or (records[0].filled[0] if n_titles else None)
-        header, *records = records[n_titles:]
+        n_titles = _count_titles(rows, dialect) if dialect.skip is None else 0
+        title = title or (rows[0].filled[0] if n_titles else None)
+        header, *rows = rows[n_titles:]
         labels, start = header.cells, header.last_line
         if header.has_number and dialect.header is None:
             number = next(filter(looks_numeric, labels))
@@ -81,11 +81,11 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
             raise ValueError(
                 f"{path}, row {start}: the header holds the number {number!r}; {remedy}"
             )
-    header_width, labels = len(labels), _as_wide_as(records, labels)
+    header_width, labels = len(labels), _as_wide_as(rows, labels)
     names = [label or f"column{number}" for number, label in enumerate(labels, 1)]
     unnamed = [index for index, label in enumerate(labels) if not label]
-    rows = [record.cells for record in records if len(record.cells) == len(labels)]
-    empty = [index for index in unnamed if not any(cells[index] for cells in rows)]
+    table = [each.cells for each in rows if len(each.cells) == len(labels)]
+    empty = [index for index in unnamed if not any(cells[index] for cells in table)]
     if dialect.header is False:  # then only the last can be put down to a separator
         indexes, spare = [], [names[index] for index in empty if index == len(names) - 1]
     else:
@@ -114,29 +114,29 @@ def _is_comment(line: str) -> bool:
     return line.startswith("#") or line.isspace()
 
 
-def _split(lines: list[str], skip: int, dialect: Dialect) -> tuple[str, list[Record]]:
+def _split(lines: list[str], skip: int, dialect: Dialect) -> tuple[str, list[SampleRow]]:
     sample = lines[: skip + SAMPLE_LINES]
-    readings = {each: _records(sample, skip, each) for each in dialect.delimiter or DELIMITERS}
+    readings = {each: _sample_rows(sample, skip, each) for each in dialect.delimiter or DELIMITERS}
     return max(readings.items(), key=lambda reading: _fit(*reading))
 
 
-def _records(lines: list[str], skip: int, delimiter: str) -> list[Record]:
+def _sample_rows(lines: list[str], skip: int, delimiter: str) -> list[SampleRow]:
     """The rows that are not blank."""
     csv.field_size_limit(MAX_LINE * SAMPLE_LINES)
     reader = csv.reader(lines[skip:], delimiter=delimiter, skipinitialspace=True)
-    records: list[Record] = []
-    for row in reader:
-        first_line = (records[-1].last_line if records else skip) + 1
-        records.append(Record([cell.strip() for cell in row], first_line, skip + reader.line_num))
-    return [record for record in records if record.filled]
+    rows: list[SampleRow] = []
+    for cells in reader:
+        first_line = (rows[-1].last_line if rows else skip) + 1
+        rows.append(SampleRow([cell.strip() for cell in cells], first_line, skip + reader.line_num))
+    return [each for each in rows if each.filled]
 
 
-def _fit(delimiter: str, records: list[Record]) -> tuple[int, int]:
+def _fit(delimiter: str, rows: list[SampleRow]) -> tuple[int, int]:
     """Rank a delimiter by the rows it splits, then by how many are as wide as the first."""
-    split = [record for record in records if len(record.cells) > 1]
-    if split and split[0] is not records[0] and looks_numeric(delimiter.join(split[0].cells)):
+    split = [each for each in rows if len(each.cells) > 1]
+    if split and split[0] is not rows[0] and looks_numeric(delimiter.join(split[0].cells)):
         return 0, 0  # it splits no header: these are the decimal commas of a single column
-    return len(split), sum(len(record.cells) == len(split[0].cells) for record in split)
+    return len(split), sum(len(each.cells) == len(split[0].cells) for each in split)
 
 
 def _count_comments(lines: list[str], dialect: Dialect) -> int:
@@ -144,35 +144,35 @@ def _count_comments(lines: list[str], dialect: Dialect) -> int:
     comments = list(takewhile(_is_comment, lines))
     if dialect.skip is not None or dialect.header is False or not "".join(comments).strip():
         return 0
-    _, records = _split(lines, 0, dialect)
-    if len({len(each.cells) for each in records}) == 1 and records[-1].first_line > len(comments):
+    _, rows = _split(lines, 0, dialect)
+    if len({len(each.cells) for each in rows}) == 1 and rows[-1].first_line > len(comments):
         return 0  # they split as the rows do
-    delimiter, records = _split(lines, len(comments), dialect)
-    if not records or not records[0].could_be_names(dialect):
+    delimiter, rows = _split(lines, len(comments), dialect)
+    if not rows or not rows[0].could_be_names(dialect):
         return 0
-    width = len(records[0].cells)
+    width = len(rows[0].cells)
     last = next(line for line in reversed(comments) if line.strip())
-    if len(_records([last], 0, delimiter)[0].cells) == width:
+    if len(_sample_rows([last], 0, delimiter)[0].cells) == width:
         return 0  # it may be the header, as in "#id,size"
-    is_table = all(len(record.cells) == width for record in records[1:2])
+    is_table = all(len(each.cells) == width for each in rows[1:2])
     return len(comments) if is_table else 0
 
 
-def _count_titles(records: list[Record], dialect: Dialect) -> int:
+def _count_titles(rows: list[SampleRow], dialect: Dialect) -> int:
     """How many lone cells of text stand above a row of names."""
-    for index, record in enumerate(records):
-        if record.has_number:
+    for index, each in enumerate(rows):
+        if each.has_number:
             break
-        if len(record.filled) > 1:
-            return index if record.could_be_names(dialect) else 0
+        if len(each.filled) > 1:
+            return index if each.could_be_names(dialect) else 0
     return 0
 
 
-def _as_wide_as(records: list[Record], labels: list[str]) -> list[str]:
+def _as_wide_as(rows: list[SampleRow], labels: list[str]) -> list[str]:
     """The header's cells, when a separator ends it but none of the rows, or the reverse."""
-    rows = [record.cells for record in records if len(record.filled) > 1 or record.has_number]
-    widths = set(map(len, rows))
-    if widths == {len(labels) + 1} and not any(cells[-1] for cells in rows):
+    table = [each.cells for each in rows if len(each.filled) > 1 or each.has_number]
+    widths = set(map(len, table))
+    if widths == {len(labels) + 1} and not any(cells[-1] for cells in table):
         return [*labels, ""]
     return labels[:-1] if widths == {len(labels) - 1} and not labels[-1] else labels
 
@@ -183,22 +183,22 @@ def _other_start(
     """Find the longest run of like rows with numbers, and say how to read from there."""
     lines = _first_lines(path, dialect)
     tables = []
-    for each in dict.fromkeys(delimiter + DELIMITERS + RARE_DELIMITERS):
-        records, index = _records(lines, 0, each), 0
-        for (width, has_number), group in groupby(records, lambda r: (len(r.cells), r.has_number)):
-            run, above = list(group), records[:index]
+    for mark in dict.fromkeys(delimiter + DELIMITERS + RARE_DELIMITERS):
+        rows, index = _sample_rows(lines, 0, mark), 0
+        for (width, has_number), group in groupby(rows, lambda r: (len(r.cells), r.has_number)):
+            run, above = list(group), rows[:index]
             index += len(run)
             header = above[-1] if above and len(above[-1].cells) == width else None
-            if has_number and (each == delimiter or (header and width > 1)):
-                tables.append((len(run), width > 1, each, header, run[0], above))
+            if has_number and (mark == delimiter or (header and width > 1)):
+                tables.append((len(run), width > 1, mark, header, run[0], above))
     if not tables:
         return None
-    *_, each, header, first, above = max(tables, key=lambda table: table[:2])
+    *_, mark, header, first, above = max(tables, key=lambda table: table[:2])
     top = header or first
-    options = [] if each == delimiter else [option("--delimiter", each.replace("\t", "tab"))]
+    options = [] if mark == delimiter else [option("--delimiter", mark.replace("\t", "tab"))]
     if not options and (top.first_line <= start or (row is not None and row > first.last_line)):
         return None
-    if any(record.cells == top.cells for record in above if record is not top):
+    if any(each.cells == top.cells for each in above if each is not top):
         return None  # a header that is repeated has data above it
     if top.first_line > 1 or dialect.skip:
         options.append(f"--skip {top.first_line - 1}")
@@ -211,7 +211,7 @@ def _other_start(
         if top.first_line == start + 1 == row:
             remedies.append("if it is a row of units, delete it")
         return "; ".join(remedies) or None
-    if not text or any(record.has_number and record.cells[0][:1] != "#" for record in above[1:]):
+    if not text or any(each.has_number and each.cells[0][:1] != "#" for each in above[1:]):
         return None  # more likely a table with a bad row in it
     return (
         f"if the table begins at row {top.first_line}, pass {text} --no-header, "

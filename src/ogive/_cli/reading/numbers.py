@@ -19,7 +19,7 @@ from ogive._cli.reading.notation import (
     TRUTH_WORDS,
     value_of,
 )
-from ogive._cli.reading.source import Batch
+from ogive._cli.reading.source import FileRows
 from ogive._cli.terminal import shorten
 
 
@@ -80,7 +80,7 @@ def why_not_numeric(text: pa.Array) -> str | None:
     return reason
 
 
-def to_numbers(batch: Batch, name: str, dialect: Dialect, role: Role) -> pa.Array:
+def to_numbers(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
     """One column in a type that the library reads, with nulls for missing cells."""
     numbers = _decode(batch, name, dialect, role)
     kind, notation = numbers.type, NOTATIONS[dialect.decimal or ".", dialect.thousands]
@@ -97,7 +97,7 @@ def to_numbers(batch: Batch, name: str, dialect: Dialect, role: Role) -> pa.Arra
     return numbers
 
 
-def _decode(batch: Batch, name: str, dialect: Dialect, role: Role) -> pa.Array:
+def _decode(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
     cells = batch.cells.column(name)
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
@@ -110,7 +110,7 @@ def _decode(batch: Batch, name: str, dialect: Dialect, role: Role) -> pa.Array:
     return cells.cast(pa.float32()) if pa.types.is_null(cells.type) else cells
 
 
-def _parse(cells: pa.Array, batch: Batch, name: str, dialect: Dialect, role: Role) -> pa.Array:
+def _parse(cells: pa.Array, batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
     numbers = None
     if dialect.decimal != "," and not dialect.na:
         with suppress(pa.ArrowInvalid):  # most columns need no tidying
@@ -127,7 +127,7 @@ def _without_gaps(cells: pa.Array) -> pa.Array:
 
 
 def _plain_notation(
-    cells: pa.Array, batch: Batch, name: str, dialect: Dialect, role: Role
+    cells: pa.Array, batch: FileRows, name: str, dialect: Dialect, role: Role
 ) -> pa.Array:
     text = pc.utf8_lower(tidy(cells, dialect))
     if _is_truth(text):
@@ -145,7 +145,9 @@ def _is_truth(text: pa.Array) -> bool:
     return bool(pc.all(pc.is_in(text.drop_null(), pa.array(TRUTH_WORDS))).as_py())
 
 
-def _not_a_number(batch: Batch, name: str, index: int, dialect: Dialect, role: Role) -> ValueError:
+def _not_a_number(
+    batch: FileRows, name: str, index: int, dialect: Dialect, role: Role
+) -> ValueError:
     text = tidy(batch.cells.column(name), dialect)
     cell = text[index].as_py()
     texts = [each for each in batch.cells.columns if is_text(each.type)]
@@ -170,7 +172,7 @@ def _not_a_number(batch: Batch, name: str, index: int, dialect: Dialect, role: R
     return ValueError("; ".join([problem, *filter(None, remedies)]))
 
 
-def _check_rounding(cells: pa.Array, numbers: pa.Array, batch: Batch, name: str) -> None:
+def _check_rounding(cells: pa.Array, numbers: pa.Array, batch: FileRows, name: str) -> None:
     large = pc.indices_nonzero(pc.greater_equal(pc.abs(numbers), 2.0**53))
     for index in large[:1000].to_pylist():
         cell, number = cells[index].as_py().strip(), numbers[index].as_py()

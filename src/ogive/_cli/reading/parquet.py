@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ogive._cli.reading.paths import PARQUET
-from ogive._cli.reading.source import Batch, Source, naming
+from ogive._cli.reading.source import FileRows, Source, naming
 
 BATCH_CELLS = 1 << 22
 READ_BYTES = 1 << 16  # per column; without a buffer, a whole row group is read at once
@@ -31,7 +31,7 @@ class ParquetSource(Source):
         with naming(path), pa.OSFile(os.fspath(path)) as file:
             super().__init__(path, pq.ParquetFile(file).schema_arrow)
 
-    def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
         batch_rows = max(BATCH_CELLS // max(len(columns), 4), 1)
         with naming(self.path), pa.OSFile(os.fspath(self.path)) as file:
             reader = pq.ParquetFile(
@@ -46,7 +46,7 @@ class ParquetSource(Source):
                     rows = range(start + 1, start + cells.num_rows + 1)
                     start += cells.num_rows
                     if start > after:
-                        yield Batch(self, cells, rows, start, start / n_rows)
+                        yield FileRows(self, cells, rows, start, start / n_rows)
 
 
 def _runs(metadata: pq.FileMetaData, batch_rows: int) -> Iterator[tuple[list[int], int, int]]:

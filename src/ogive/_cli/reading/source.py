@@ -16,7 +16,7 @@ from ogive._cli.terminal import note
 
 
 @dataclass(frozen=True)
-class Batch:
+class FileRows:
     """Consecutive rows of one file."""
 
     source: "Source"
@@ -53,7 +53,7 @@ class Source(ABC):
                 raise ValueError(f"{path}: {count} columns are named {name!r}; rename them")
 
     @abstractmethod
-    def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[Batch]:
+    def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
         """The rows beyond position `after`, cut at the same places wherever reading starts."""
 
     def reveal(self, names: Collection[str]) -> None:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from ogive._cli import identity
-from ogive._cli.ledger import ChangedError, Entry, Ledger
-from ogive._cli.overlap import Counted
+from ogive._cli.counting import identity
+from ogive._cli.counting.ledger import ChangedError, Entry, Ledger
+from ogive._cli.counting.overlap import Counted
 from ogive._cli.terminal import note, plural
 
 

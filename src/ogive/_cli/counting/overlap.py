@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ogive._cli import identity
-from ogive._cli.ledger import Entry
+from ogive._cli.counting import identity
+from ogive._cli.counting.ledger import Entry
 from ogive._cli.terminal import note, plural
 
 

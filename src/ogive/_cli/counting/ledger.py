@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
-from ogive._cli import identity
+from ogive._cli.counting import identity
 from ogive._cli.reading.dialect import Dialect
 from ogive._sketch.sketch import Sketch
 

@@ -17,7 +17,7 @@ from ogive._cli.reading.delimited import CsvSource
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.numbers import is_number, is_text, tidy, to_numbers, why_not_numeric
 from ogive._cli.reading.parquet import ParquetSource, is_parquet
-from ogive._cli.reading.source import Batch, Source
+from ogive._cli.reading.source import FileRows, Source
 from ogive._cli.terminal import note, shorten
 
 ARCHIVES = {".zip", ".xz", ".7z", ".tar", ".tgz"}
@@ -45,7 +45,7 @@ def require_columns(source: Source, names: Collection[str]) -> None:
             raise ValueError(f"{source.path}: no column {name!r}; {hint}")
 
 
-class Dataset:
+class TableReader:
     """Files whose headers have been read."""
 
     def __init__(self, paths: Sequence[Path], dialect: Dialect) -> None:
@@ -139,20 +139,22 @@ class Dataset:
 
     def batches(
         self, columns: Sequence[str], positions: Sequence[int] | None = None
-    ) -> Iterator[tuple[Batch, float]]:
+    ) -> Iterator[tuple[FileRows, float]]:
         """Each batch, and the share of all bytes read. The next is decoded meanwhile."""
         self.require(columns)
         starts = positions or [0] * len(self.sources)
         return one_ahead(self._read(list(dict.fromkeys(columns)), starts))
 
-    def _read(self, columns: list[str], positions: Sequence[int]) -> Iterator[tuple[Batch, float]]:
+    def _read(
+        self, columns: list[str], positions: Sequence[int]
+    ) -> Iterator[tuple[FileRows, float]]:
         done, total = 0, sum(self._sizes)
         for source, size, position in zip(self.sources, self._sizes, positions, strict=True):
             for batch in source.batches(columns, position):
                 yield batch, (done + batch.share * size) / total
             done += size
 
-    def numbers(self, batch: Batch, columns: Sequence[str]) -> pa.Table:
+    def numbers(self, batch: FileRows, columns: Sequence[str]) -> pa.Table:
         arrays = []
         for name in columns:
             role = Role(can_exclude=name in self._optional)
@@ -161,7 +163,7 @@ class Dataset:
                 self._note_codes(batch, name, numbers)
         return pa.Table.from_arrays(arrays, names=columns)
 
-    def _note_codes(self, batch: Batch, name: str, numbers: pa.Array) -> None:
+    def _note_codes(self, batch: FileRows, name: str, numbers: pa.Array) -> None:
         """Digits stored as text, or with leading zeros, may be postcodes and not amounts."""
         self._examined.add(name)
         cells = batch.cells.column(name)
@@ -178,7 +180,7 @@ class Dataset:
             remedy = f"; {option('--exclude', name)} leaves it out"
             note(message + (remedy if name in self._optional else ""))
 
-    def weights(self, batch: Batch, name: str | None) -> NDArray[np.float64] | None:
+    def weights(self, batch: FileRows, name: str | None) -> NDArray[np.float64] | None:
         if name is None:
             return None
         numbers = to_numbers(batch, name, self.dialect, Role(if_missing=None))

@@ -5,8 +5,8 @@ from pathlib import Path
 from threading import Event
 from typing import Self
 
-from ogive._cli import identity
-from ogive._cli.ledger import ChangedError, Entry
+from ogive._cli.counting import identity
+from ogive._cli.counting.ledger import ChangedError, Entry
 
 PATIENCE_SECONDS = 0.5  # that a checkpoint waits for the hash of the file in hand
 
