@@ -1,4 +1,6 @@
 import io
+import shlex
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +12,7 @@ import xgboost
 
 import ogive
 from ogive._boosting.growth import LevelWise
+from ogive._boosting.settings import Tuning
 
 QUICK = "--n-trees", 12, "--learning-rate", 0.5, "--max-depth", 3
 
@@ -111,6 +114,26 @@ def test_an_interrupted_run_resumes_to_the_same_model(shell, frame, monkeypatch)
 def test_a_mistake_is_one_line(shell, frame, options, cause):
     assert cause in shell.refuses("train", "in.csv", "-o", "m", *options.split())
     assert [path.name for path in Path().iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize("field", fields(Tuning), ids=lambda field: field.name)
+def test_every_setting_is_an_option(shell, frame, field):
+    value = 0.25 if "float" in str(field.type) else 7
+    assert train(shell, "y", "--" + field.name.replace("_", "-"), value).exit_code == 0
+    assert getattr(ogive.load("m"), field.name) == value
+
+
+def test_a_name_that_xgboost_cannot_take_is_refused_before_training(shell, frame, monkeypatch):
+    frame.rename(columns={"b": "b[0]", "w": "w < 1, or so"}).to_csv("in.csv", index=False)
+    arguments = "train", "in.csv", "--target", "y", "-o", "m", "--export-xgboost", "m.json", *QUICK
+    with monkeypatch.context() as patch:
+        patch.delattr(ogive.Booster, "fit_stream")
+        cause, _, advice = shell.refuses(*arguments).partition(", or pass ")
+        assert "--" not in shell.refuses(*arguments, "--columns", "b[0]")
+    assert "'[' in the name of column 'b[0]'" in cause
+    assert [path.name for path in Path().iterdir()] == ["in.csv"]
+    shell(*arguments, *shlex.split(advice))
+    assert xgboost.Booster(model_file="m.json").feature_names == ["a", "sign"]
 
 
 def test_predict_needs_a_model_and_its_columns(shell, frame):

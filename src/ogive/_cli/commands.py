@@ -13,10 +13,12 @@ import pyarrow as pa
 from ogive import __version__
 from ogive._base.files import replacing
 from ogive._boosting.booster import Booster
+from ogive._boosting.losses import LOSSES
+from ogive._boosting.settings import Settings
 from ogive._cli import claiming, options, report
 from ogive._cli.claiming import claim, spare_data
 from ogive._cli.counting.admission import Rulings
-from ogive._cli.learning import Examples, begun_with, predict_files, train_model
+from ogive._cli.learning import Examples, begun_with, check_exportable, predict_files, train_model
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.paths import find_files, find_places
 from ogive._cli.reading.table_reader import TableReader
@@ -233,8 +235,8 @@ def bucketize(
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="The model to write.")
 @click.option(
     "--objective",
-    type=click.Choice(["squared_error", "logistic", "softmax"]),
-    default="squared_error",
+    type=click.Choice(list(LOSSES)),
+    default=Settings.objective,
     show_default=True,
     help="For a number, two classes, or more.",
 )
@@ -242,13 +244,7 @@ def bucketize(
 @options.exclude
 @options.weight
 @click.option("--drop-missing-target", is_flag=True, help="Leave out rows without a target.")
-@click.option("--n-trees", default=100, show_default=True, help="Rounds of boosting.")
-@click.option("--learning-rate", default=0.1, show_default=True, help="Scales each tree.")
-@click.option("--max-depth", default=6, show_default=True, help="The most levels in a tree.")
-@options.max_bins(255, "The most bins per column.")
-@click.option("--l1", default=0.0, show_default=True, help="Penalty on leaf values.")
-@click.option("--l2", default=1.0, show_default=True, help="Penalty on their squares.")
-@click.option("--min-child-weight", default=1.0, show_default=True, help="Least hessian in a leaf.")
+@options.tuning
 @click.option("--resume", is_flag=True, help="Finish a stopped run.")
 @click.option(
     "--cache-dir",
@@ -287,6 +283,8 @@ def train(
     features = reader.choose_columns(columns, exclude, reserved, begun_with(partial))
     if target in features:
         raise ValueError(f"--columns includes the target {target!r}")
+    if export_xgboost is not None:
+        check_exportable(features)
     examples = Examples(reader, features, target, weight, drop_missing_target)
     say(printable(train_model(model, examples, output, partial, cache_dir)))
     if export_xgboost is not None:

@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ogive._boosting.booster import Booster
-from ogive._boosting.losses import MAX_CLASSES
+from ogive._boosting.export import unusable_name
+from ogive._boosting.losses import LOSSES, Loss
 from ogive._cli.reading.advice import Role, option
 from ogive._cli.reading.dialect import MISSING_WORDS
 from ogive._cli.reading.numbers import is_among, is_text, to_names, to_numbers, trim
@@ -21,7 +22,7 @@ from ogive._cli.reading.source import FileRows
 from ogive._cli.reading.table_reader import TableReader, no_rows, split_names
 from ogive._cli.rewriting import rewrite
 from ogive._cli.saved import load
-from ogive._cli.terminal import note, plural, progress_bar, shorten
+from ogive._cli.terminal import note, plural, printable, progress_bar, shorten
 from ogive._cli.writing import write_tables
 
 CLASSES = "classes"  # the key in a model's metadata of what each class number stands for
@@ -43,10 +44,10 @@ class Examples:
     lost_words: set[str] = field(default_factory=set)  # targets, such as None, read as missing
     how_to_keep: str = ""
 
-    def find_classes(self, objective: str) -> list[Any]:
+    def find_classes(self, loss: Loss) -> list[Any]:
         """Read the target once. Its distinct values, sorted, are the classes."""
         self.has_names = bool(self.reader.text_columns([self.target])) or self._has_kept_word()
-        most = 2 if objective == "logistic" else MAX_CLASSES
+        most = loss.most_classes
         found: set[Any] = set()
         with progress_bar("Finding classes") as show:
             rows = 0
@@ -71,7 +72,7 @@ class Examples:
         if not 2 <= len(classes) <= most:
             count = f"more than {most}" if len(classes) > most else len(classes)
             raise ValueError(
-                f"--objective {objective} does not fit column {self.target!r}, "
+                f"--objective {loss.name} does not fit column {self.target!r}, "
                 f"whose distinct values number {count}: {shorten(str(classes), 60)}"
                 + (self.how_to_keep if len(classes) < 2 else "")
             )
@@ -132,11 +133,19 @@ def begun_with(partial: Path) -> list[str]:
     return (load(partial, Booster).columns or []) if partial.exists() else []
 
 
+def check_exportable(features: Sequence[str]) -> None:
+    if unusable := [name for name in features if unusable_name([name])]:
+        remedy = "rename it in the files"
+        if len(unusable) < len(features) and all(printable(name) == name for name in unusable):
+            remedy += f", or pass {option('--exclude', *unusable)}"
+        raise ValueError(f"{unusable_name(unusable)}; {remedy}")
+
+
 def train_model(
     model: Booster, examples: Examples, output: Path, partial: Path, cache_dir: Path | None
 ) -> str:
-    if model.objective != "squared_error":
-        model.metadata[CLASSES] = examples.find_classes(model.objective)
+    if (loss := LOSSES[model.objective]).most_classes:
+        model.metadata[CLASSES] = examples.find_classes(loss)
     elif text := examples.reader.text_columns([examples.target]):
         raise ValueError(
             f"the target {examples.target!r} is not numeric ({text[examples.target]}); "
@@ -175,7 +184,7 @@ def predict_files(
 
     def predictions(numbers: pa.Table) -> dict[str, pa.Array]:
         scores = model.predict(numbers, raw=raw)
-        if model.objective == "squared_error":
+        if not LOSSES[model.objective].most_classes:
             return {"prediction": pa.array(scores)}
         if scores.ndim == 1:
             best, scores = (scores > (0 if raw else 0.5)).astype(np.intp), scores[:, None]

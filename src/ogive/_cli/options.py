@@ -5,10 +5,11 @@ import functools
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
+from ogive._boosting.settings import Tuning
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.notation import THOUSANDS
 
@@ -29,6 +30,21 @@ table_output = click.option(
 
 def max_bins(default: int | None, text: str) -> Callable[[Command], Command]:
     return click.option("--max-bins", type=int, default=default, show_default=True, help=text)
+
+
+def flag(setting: str) -> str:
+    return "--" + setting.replace("_", "-")
+
+
+def tuning(command: Command) -> Command:
+    """Add an option for each field of `Tuning`."""
+    for field in reversed(fields(Tuning)):
+        kind, *_ = get_args(field.type) or [field.type]  # an optional one is `kind | None`
+        text = field.metadata["help"]
+        command = click.option(
+            flag(field.name), type=kind, default=field.default, show_default=True, help=text
+        )(command)
+    return command
 
 
 def _delimiter(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
