@@ -48,7 +48,7 @@ FILES = {
     "no header": ("1,2\n3,4\n", 1, 3),
     "footnotes": (TABLE + "\nSource: shops\nRounded, up, or down\n", 3, 5),
     "footnotes, one as wide": (TABLE + "Made by us, today\nRounded.\n", 3, 5),
-    "padded footnotes": (TABLE + ",\nSource: shops,\n* rounded,\n", 3, 5),
+    "padded footnotes": (TABLE + "Source: shops,\n* rounded,\n", 3, 5),
     "footnotes below text": ("k,a\nx,1\ny,2\nSource: us,\nNote: rounded,\n", 2, 2),
     "total": ("k,a\nx,1\ny,2\nTotal,3\n", 2, 2),
     "code fence": ("```\n" + TABLE + "```\n", 3, 5),

@@ -18,7 +18,10 @@ from ogive._boosting.settings import Settings
 from ogive._cli import claiming, options, report
 from ogive._cli.claiming import claim, spare_data
 from ogive._cli.counting.admission import Rulings
-from ogive._cli.learning import Examples, begun_with, check_exportable, predict_files, train_model
+from ogive._cli.learning.exports import Exports
+from ogive._cli.learning.predicting import predict_files
+from ogive._cli.learning.training import Lesson, train_model
+from ogive._cli.learning.updating import UpdateRequest, update_model
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.paths import find_files, find_places
 from ogive._cli.reading.table_reader import TableReader
@@ -33,9 +36,6 @@ from ogive._sketch.sketch import Sketch
 force_option = click.option("--force", is_flag=True, help="Replace a file of another kind.")
 escape_option = click.option(
     "--escape-text", is_flag=True, help="CSV: put ' before formulas, and spell out controls."
-)
-count_as_new_option = click.option(
-    "--count-as-new", is_flag=True, help="Count files that seem to repeat counted rows."
 )
 
 
@@ -101,29 +101,13 @@ def ogive() -> None:
 @options.weight
 @click.option("--epsilon", type=float, help="The most error in rank.  [default: 0.001]")
 @click.option("--resume", is_flag=True, help="Finish a stopped run, or add new files to OUTPUT.")
-@click.option(
-    "--checkpoint-seconds",
-    type=click.FloatRange(0),
-    default=10,
-    show_default=True,
-    help="How often progress is saved.",
-)
-@count_as_new_option
-@click.option("--already-counted", is_flag=True, help="Pass over such files instead.")
-@click.option("--count-copies", is_flag=True, help="Count copies of counted files again.")
+@options.checkpoint_seconds
+@options.rulings
 @force_option
 @options.reading
-def sketch(
-    files: tuple[str, ...],
-    output: Path,
-    count_as_new: bool,
-    already_counted: bool,
-    count_copies: bool,
-    force: bool,
-    **settings: Any,
-) -> None:
+def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -> None:
     """Summarize each numeric column of FILES, in one pass."""
-    request = Request(rulings=Rulings(count_as_new, already_counted, count_copies), **settings)
+    request = Request(**settings)
     places = find_places(files)
     with claim(output, claiming.SKETCH, list(places), force):
         say(printable(sketch_files(places, output, request)))
@@ -177,7 +161,7 @@ def show(
 @ogive.command()
 @click.argument("sketches", nargs=-1, required=True, type=options.INPUT)
 @click.option("-o", "--output", type=options.OUTPUT, required=True, help="The sketch to write.")
-@count_as_new_option
+@options.count_as_new
 @force_option
 def merge(sketches: tuple[Path, ...], output: Path, count_as_new: bool, force: bool) -> None:
     """Combine sketches of different files."""
@@ -231,8 +215,14 @@ def bucketize(
 
 @ogive.command()
 @options.files
-@click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
-@click.option("-o", "--output", type=options.OUTPUT, required=True, help="The model to write.")
+@click.option("--target", metavar="COLUMN", help="The column to predict.")
+@click.option("-o", "--output", type=options.OUTPUT, help="The model to write.")
+@click.option(
+    "--update",
+    type=options.OUTPUT,
+    metavar="MODEL",
+    help="Teach MODEL the files that it has not seen. It then holds raw rows.",
+)
 @click.option(
     "--objective",
     type=click.Choice(list(LOSSES)),
@@ -252,43 +242,55 @@ def bucketize(
     help="Where the binned rows are kept meanwhile.  [default: the temporary folder]",
 )
 @click.option("--export-xgboost", type=options.OUTPUT, help="Also write a JSON model for XGBoost.")
+@click.option("--export-serving", type=options.OUTPUT, help="Also write a copy without raw rows.")
+@options.checkpoint_seconds
+@options.rulings
 @force_option
 @options.reading
 def train(
     files: tuple[str, ...],
-    target: str,
-    output: Path,
-    columns: tuple[str, ...],
-    exclude: tuple[str, ...],
-    weight: str | None,
-    drop_missing_target: bool,
+    output: Path | None,
+    update: Path | None,
     resume: bool,
     cache_dir: Path | None,
     export_xgboost: Path | None,
+    export_serving: Path | None,
+    checkpoint_seconds: float,
+    rulings: Rulings,
     force: bool,
-    reading: dict[str, Any],
-    **settings: Any,
+    **others: Any,
 ) -> None:
-    """Fit boosted trees to FILES, without holding them in memory."""
-    model = Booster(**settings)
-    paths = find_files(files)
-    if export_xgboost is not None and export_xgboost.resolve() == output.resolve():
-        raise ValueError("--export-xgboost and --output name the same file")
-    hold = click.get_current_context().with_resource
-    hold(claim(output, claiming.MODEL, paths, force))
+    """Fit boosted trees to FILES, without holding them in memory.
+
+    It needs --target and --output, or else --update, which takes its options from the model.
+    """
+    settings = {name: others.pop(name) for name in Settings().as_dict() if name in others}
+    given = {name: value for name, value in settings.items() if options.is_given(name)}
+    lesson, exports = Lesson(**others, settings=given), Exports(export_xgboost, export_serving)
+    if (output := output or update) is None or (update is None and lesson.target is None):
+        missing = "'--target'" if lesson.target is None else "'-o' / '--output'"
+        raise click.UsageError(f"Missing option {missing}.")
+    for name in ("checkpoint_seconds", *vars(rulings)):
+        if update is None and options.is_given(name):
+            raise click.UsageError(f"{options.flag(name)} applies only with --update")
+    places = find_places(files)
+    written = {"--output": output, "--update": update}
+    for name, path in (("--export-xgboost", export_xgboost), ("--export-serving", export_serving)):
+        for other, taken in written.items():
+            if path is not None and taken is not None and path.resolve() == taken.resolve():
+                raise ValueError(f"{name} and {other} name the same file")
+        written[name] = path
+    hold, paths = click.get_current_context().with_resource, list(places)
+    in_place = update is not None and update.resolve() == output.resolve()
+    hold(claim(output, claiming.MODEL, paths, force or in_place))  # loading it is the check then
     hold(claim(export_xgboost, claiming.XGBOOST, paths, force))
-    partial = partial_path(output, resume)
-    reader = TableReader(paths, Dialect(**reading))
-    reader.require(reserved := [target] if weight is None else [target, weight])
-    features = reader.choose_columns(columns, exclude, reserved, begun_with(partial))
-    if target in features:
-        raise ValueError(f"--columns includes the target {target!r}")
-    if export_xgboost is not None:
-        check_exportable(features)
-    examples = Examples(reader, features, target, weight, drop_missing_target)
-    say(printable(train_model(model, examples, output, partial, cache_dir)))
-    if export_xgboost is not None:
-        model.export_xgboost(export_xgboost)
+    hold(claim(export_serving, claiming.MODEL, paths, force))
+    if update is None:
+        partial = partial_path(output, resume)
+        say(printable(train_model(places, lesson, output, partial, exports, cache_dir)))
+    else:
+        request = UpdateRequest(places, update, lesson, rulings, exports)
+        say(printable(update_model(request, output, checkpoint_seconds)))
 
 
 @ogive.command()

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
+from click.core import ParameterSource
 
 from ogive._boosting.settings import Tuning
+from ogive._cli.counting.admission import Rulings
 from ogive._cli.reading.dialect import Dialect
 from ogive._cli.reading.notation import THOUSANDS
 
@@ -26,6 +28,16 @@ weight = click.option("--weight", metavar="COLUMN", help="The column of row weig
 table_output = click.option(
     "-o", "--output", type=OUTPUT, help="A .parquet, .csv or .tsv file.  [default: CSV on stdout]"
 )
+checkpoint_seconds = click.option(
+    "--checkpoint-seconds",
+    type=click.FloatRange(0),
+    default=10,
+    show_default=True,
+    help="How often progress is saved.",
+)
+count_as_new = click.option(
+    "--count-as-new", is_flag=True, help="Count files that seem to repeat counted rows."
+)
 
 
 def max_bins(default: int | None, text: str) -> Callable[[Command], Command]:
@@ -34,6 +46,24 @@ def max_bins(default: int | None, text: str) -> Callable[[Command], Command]:
 
 def flag(setting: str) -> str:
     return "--" + setting.replace("_", "-")
+
+
+def is_given(name: str) -> bool:
+    return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
+
+
+def rulings(command: Command) -> Command:
+    """Add the options of `Rulings`. The command gets them as one, named `rulings`."""
+
+    @count_as_new
+    @click.option("--already-counted", is_flag=True, help="Pass over such files instead.")
+    @click.option("--count-copies", is_flag=True, help="Count copies of counted files again.")
+    @functools.wraps(command)
+    def gather(**options: Any) -> None:
+        given = Rulings(**{field.name: options.pop(field.name) for field in fields(Rulings)})
+        command(**options, rulings=given)
+
+    return gather
 
 
 def tuning(command: Command) -> Command:

@@ -13,7 +13,7 @@ from ogive._cli.counting.hashing import Hasher
 from ogive._cli.counting.ledger import KEY, ChangedError, Ledger
 from ogive._cli.counting.overlap import check_merge, note_twins
 from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.table_reader import TableReader, no_rows, split_names
+from ogive._cli.reading.table_reader import TableReader, no_rows
 from ogive._cli.saved import load
 from ogive._cli.signals import deferred_signals
 from ogive._cli.terminal import note, plural, progress_bar
@@ -41,9 +41,10 @@ def sketch_files(places: dict[Path, str], output: Path, request: Request) -> str
     try:
         return _sketch_files(places, output, partial, request)
     except ChangedError as error:
-        if partial.exists():
-            raise ValueError(f"{error}, after deleting {partial}") from None
-        raise
+        first = f", after deleting {partial}" if partial.exists() else ""
+        raise ValueError(
+            f"{error}; restore it, or sketch everything again without --resume{first}"
+        ) from None
 
 
 def _sketch_files(places: dict[Path, str], output: Path, partial: Path, request: Request) -> str:
@@ -54,7 +55,7 @@ def _sketch_files(places: dict[Path, str], output: Path, partial: Path, request:
         sketch, ledger = _reopen(earlier[0], request)
         admission = Admission(ledger, places, request.rulings)
         reader = TableReader(list(admission.pending), ledger.dialect)
-        _check_columns(reader, ledger, request)
+        ledger.check_columns(reader, request.columns, request.exclude, "--resume")
     else:
         reader = TableReader(list(places), Dialect(**request.reading))
         sketch, ledger = _begin(reader, request)
@@ -94,15 +95,6 @@ def _reopen(path: Path, request: Request) -> tuple[Sketch, Ledger]:
             raise ValueError(f"{path} was begun {before}, which --resume cannot change")
     ledger.dialect = replace(ledger.dialect, **request.reading)
     return sketch, ledger
-
-
-def _check_columns(reader: TableReader, ledger: Ledger, request: Request) -> None:
-    excluded = set(split_names(request.exclude, ledger.columns))
-    wanted = set(split_names(request.columns, ledger.columns) or ledger.columns) - excluded
-    if changed := sorted(wanted.symmetric_difference(ledger.columns)):
-        raise ValueError(f"--resume cannot add or drop the column {changed[0]!r}; start afresh")
-    if not request.columns:
-        reader.list_other_columns({*ledger.columns, *excluded, ledger.weight}, "the sketch")
 
 
 def _count(

@@ -1,4 +1,4 @@
-"""Which of the files named to `ogive sketch` are new to its ledger."""
+"""Which of the files named to a command are new to a ledger."""
 
 import os
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ogive._cli.counting import identity
-from ogive._cli.counting.ledger import ChangedError, Entry, Ledger
+from ogive._cli.counting.ledger import ChangedError, Entry, Ledger, UnfinishedError
 from ogive._cli.counting.overlap import Counted
 from ogive._cli.terminal import note, plural
 
@@ -15,9 +15,9 @@ from ogive._cli.terminal import note, plural
 class Rulings:
     """The user's word on what the files cannot show."""
 
-    count_as_new: bool
-    already_counted: bool
-    count_copies: bool
+    count_as_new: bool = False
+    already_counted: bool = False
+    count_copies: bool = False
 
     def __post_init__(self) -> None:
         if self.count_as_new and self.already_counted:
@@ -109,7 +109,8 @@ class Admission:
             if entry.size > 2 * identity.END_BYTES and not self._rulings.already_counted:
                 raise ValueError(
                     f"{path} has changed or was touched since its rows were counted, and the "
-                    "sketch has no hash of it; pass --already-counted if it was only touched"
+                    f"{self._ledger.owner} has no hash of it; pass --already-counted if it was "
+                    "only touched"
                 )
             found.digest = identity.digest(path, self._ledger.needed)
         self._follow(entry, found)
@@ -176,7 +177,7 @@ class Admission:
             if not entry.done and entry.path in named:
                 raise ChangedError(named[entry.path])
             if not entry.done:
-                raise ValueError(f"{entry.path} is not counted to its end; name it again")
+                raise UnfinishedError(entry.path)
         renewed = Counted(self._unpaired.values())
         for entry in unread:
             if entry.path in named or self._counted.at(entry.path):
@@ -184,7 +185,7 @@ class Admission:
             if entry.is_gone and not renewed.with_ends_of(entry):
                 note(f"Warning: {entry.path} is gone, and was never counted")
             elif not renewed.with_ends_of(entry):
-                raise ValueError(f"{entry.path} is not counted to its end; name it again")
+                raise UnfinishedError(entry.path)
 
     def _admit_new(self) -> None:
         for path, found in self._unpaired.items():
@@ -238,6 +239,6 @@ class Admission:
             )
         if gone := [entry for entry in absent if entry.is_gone]:
             note(
-                f"The sketch keeps the rows of {plural(len(gone), 'counted file')} now gone, "
-                f"such as {gone[0].path}"
+                f"The {self._ledger.owner} keeps the rows of {plural(len(gone), 'counted file')} "
+                f"now gone, such as {gone[0].path}"
             )

@@ -1,23 +1,31 @@
-"""The record, in a sketch's metadata, of the rows that it has counted."""
+"""The record, in the metadata of a sketch or a model, of the rows that it has counted."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from ogive._cli.counting import identity
 from ogive._cli.reading.dialect import Dialect
-from ogive._sketch.sketch import Sketch
+from ogive._cli.reading.table_reader import TableReader, split_names
+from ogive._format.persistent import Persistent
 
 KEY = "ogive sketch"
 
 
 class ChangedError(ValueError):
+    """The command adds the remedy."""
+
     def __init__(self, path: Path) -> None:
-        super().__init__(
-            f"{path} has changed since its rows were counted; "
-            "restore it, or sketch everything again without --resume"
-        )
+        self.cause = f"{path} has changed since its rows were counted"
+        super().__init__(self.cause)
+
+
+class UnfinishedError(ValueError):
+    def __init__(self, path: str) -> None:
+        self.cause = f"{path} is not counted to its end"
+        super().__init__(f"{self.cause}; name it again")
 
 
 @dataclass(eq=False)
@@ -107,25 +115,28 @@ class Entry:
 
 @dataclass
 class Ledger:
+    key: ClassVar[str] = KEY
+    owner: ClassVar[str] = "sketch"
+
     columns: list[str]
     weight: str | None
     dialect: Dialect
     files: list[Entry] = field(default_factory=list)
 
     @classmethod
-    def of(cls, sketch: Sketch) -> Self | None:
-        if (saved := sketch.metadata.get(KEY)) is None:
+    def of(cls, holder: Persistent) -> Self | None:
+        if (saved := holder.metadata.get(cls.key)) is None:
             return None
         files = [Entry(**entry) for entry in saved["files"]]
-        return cls(saved["columns"], saved["weight"], Dialect(**saved["dialect"]), files)
+        return cls(**saved | {"dialect": Dialect(**saved["dialect"]), "files": files})
 
-    def attach(self, sketch: Sketch) -> None:
+    def attach(self, holder: Persistent) -> None:
         dialect = {
             name: list(value) if isinstance(value, tuple) else value
             for name, value in asdict(self.dialect).items()
         }
-        files = [dict(vars(entry)) for entry in self.files]
-        sketch.metadata[KEY] = vars(self) | {"dialect": dialect, "files": files}
+        files = [dict(vars(entry)) for entry in self._worth_saving()]
+        holder.metadata[self.key] = vars(self) | {"dialect": dialect, "files": files}
 
     @property
     def rows(self) -> int:
@@ -134,3 +145,17 @@ class Ledger:
     @property
     def needed(self) -> list[str]:
         return self.columns if self.weight is None else [*self.columns, self.weight]
+
+    def check_columns(
+        self, reader: TableReader, columns: Sequence[str], exclude: Sequence[str], flag: str
+    ) -> None:
+        """A later run may repeat --columns and --exclude, but not change their outcome."""
+        excluded = set(split_names(exclude, self.columns))
+        wanted = set(split_names(columns, self.columns) or self.columns) - excluded
+        if changed := sorted(wanted.symmetric_difference(self.columns)):
+            raise ValueError(f"{flag} cannot add or drop the column {changed[0]!r}; start afresh")
+        if not columns:
+            reader.list_other_columns({*self.needed, *excluded}, f"the {self.owner}")
+
+    def _worth_saving(self) -> list[Entry]:
+        return self.files

@@ -1,0 +1,1 @@
+"""`ogive train`, with or without `--update`, and `ogive predict`."""

@@ -1,0 +1,36 @@
+"""The copies of a model that hold no raw rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ogive._boosting.booster import Booster
+from ogive._boosting.export import unusable_name
+from ogive._cli.learning.ledger import ModelLedger
+from ogive._cli.reading.advice import option
+from ogive._cli.terminal import printable
+
+
+@dataclass(frozen=True)
+class Exports:
+    xgboost: Path | None
+    serving: Path | None
+
+    def check(self, features: Sequence[str], *, can_exclude: bool) -> None:
+        """Refuse now what `write` would refuse after the training."""
+        unusable = [name for name in features if unusable_name([name])]
+        if self.xgboost is None or not unusable:
+            return
+        remedy = "rename it in the files" + ("" if can_exclude else " and train afresh")
+        is_typable = all(printable(name) == name for name in unusable)
+        if can_exclude and is_typable and len(unusable) < len(features):
+            remedy += f", or pass {option('--exclude', *unusable)}"
+        raise ValueError(f"{unusable_name(unusable)}; {remedy}")
+
+    def write(self, model: Booster) -> None:
+        if self.xgboost is not None:
+            model.export_xgboost(self.xgboost)
+        if self.serving is not None:
+            copy = model.for_serving()
+            del copy.metadata[ModelLedger.key]  # it has paths, and checksums of single rows
+            copy.save(self.serving)

@@ -1,0 +1,82 @@
+"""How far an update has come. It is kept beside the output, which changes only at the end."""
+
+import hashlib
+import json
+import math
+import stat
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from ogive._boosting.booster import Booster
+from ogive._cli.learning.training import Lesson
+from ogive._cli.saved import load
+from ogive._cli.terminal import note, plural
+
+KEY = "ogive train --update"
+
+
+@dataclass
+class Tally:
+    """The rows that a run has learned, with those from before any stop."""
+
+    rows: int = 0
+    first_rows: int = 0  # these began the model, and so have no loss
+    weight: float = 0.0
+    loss: float = 0.0
+
+    def add(self, n_rows: int, weight: float, loss: float) -> None:
+        self.rows += n_rows
+        if math.isnan(loss):
+            self.first_rows += n_rows
+        elif weight:
+            self.weight += weight
+            self.loss += (loss - self.loss) * (weight / self.weight)
+
+    def __str__(self) -> str:
+        parts = [f"begun on {plural(self.first_rows, 'row')}"] if self.first_rows else []
+        if n_later := self.rows - self.first_rows:
+            loss = f", loss {self.loss:.6g} before it saw them" if self.weight else " of no weight"
+            parts.append(plural(n_later, "new row") + loss)
+        return ", then ".join(parts) or "nothing new"
+
+
+class Progress:
+    """The file holds only for the model and the options that its run began with."""
+
+    def __init__(self, source: Path, output: Path, lesson: Lesson, seconds: float) -> None:
+        self.path = output.with_name(output.name + ".updating")
+        self._seconds, self._saved_at = seconds, time.monotonic()
+        origin = hashlib.sha256(json.dumps(asdict(lesson), sort_keys=True).encode())
+        self._mode = 0o666
+        with suppress(FileNotFoundError):
+            origin.update(source.read_bytes())
+            self._mode = stat.S_IMODE(source.stat().st_mode) | 0o600
+        self._origin = origin.hexdigest()
+
+    def find(self) -> tuple[Booster, Tally] | None:
+        if not self.path.exists() or not self.path.stat().st_size:
+            return None
+        with suppress(ValueError, KeyError):
+            model = load(self.path, Booster)
+            saved = model.metadata.pop(KEY)
+            if saved["origin"] == self._origin:
+                return model, Tally(**saved["tally"])
+            self.give_up("it began with another model or other options")
+            return None
+        raise ValueError(f"{self.path} is not a stopped update; move it out of the way")
+
+    def give_up(self, reason: str) -> None:
+        note(f"The stopped run in {self.path} is not continued: {reason}")
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() - self._saved_at >= self._seconds
+
+    def save(self, model: Booster, tally: Tally) -> None:
+        self.path.touch(self._mode)  # its raw rows are as private as the model's
+        model.metadata[KEY] = {"origin": self._origin, "tally": asdict(tally)}
+        model.save(self.path)
+        del model.metadata[KEY]
+        self._saved_at = time.monotonic()

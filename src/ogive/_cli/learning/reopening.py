@@ -1,0 +1,65 @@
+"""A saved model, made ready for more files: its own options hold, and others must agree."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ogive._boosting.booster import Booster
+from ogive._cli.learning.ledger import ModelLedger
+from ogive._cli.learning.training import Lesson
+from ogive._cli.options import flag
+from ogive._cli.reading.advice import option
+from ogive._cli.reading.dialect import Dialect
+from ogive._cli.saved import column_names
+from ogive._cli.terminal import note
+
+WORD_LISTS = "na", "not_na"
+
+
+def apply_settings(model: Booster, path: Path, lesson: Lesson) -> None:
+    for name, given in lesson.settings.items():
+        if name == "objective":
+            _check(path, name, given, model.objective)
+        elif name == "n_trees" and model.n_rounds:
+            _check(path, name, given, model.n_rounds)
+        else:
+            setattr(model, name, given)
+
+
+def reopen(model: Booster, path: Path, lesson: Lesson) -> tuple[ModelLedger, Dialect]:
+    """The model's ledger, and how to read this run's files."""
+    if (ledger := ModelLedger.of(model)) is None:
+        features = column_names(model.columns, path)
+        if lesson.target is None:
+            raise ValueError(
+                f"{path} does not say what it predicts; name that column with --target"
+            )
+        if lesson.target in features:
+            raise ValueError(f"the target {lesson.target!r} is one of the features of {path}")
+        note(f"{path} has no record of its files, so all that are named count as new")
+        ledger = lesson.new_ledger(features)
+    _check(path, "target", lesson.target, ledger.target)
+    _check(path, "weight", lesson.weight, ledger.weight)
+    ledger.drop_missing_target |= lesson.drop_missing_target
+    words = {
+        name: list(dict.fromkeys([*getattr(ledger.dialect, name), *lesson.reading.get(name, ())]))
+        for name in WORD_LISTS
+    }
+    others = {name: given for name, given in lesson.reading.items() if name not in words}
+    for name, given in others.items():
+        if (saved := getattr(ledger.dialect, name)) != getattr(Dialect, name):
+            _check(path, name, given, saved)
+    # Only words are remembered: one file's --skip-footer must not cut rows from all later ones.
+    ledger.dialect = replace(ledger.dialect, na=words["na"], not_na=words["not_na"])
+    return ledger, replace(ledger.dialect, **others)
+
+
+def _check(path: Path, name: str, given: object, saved: object) -> None:
+    if given is None or given == saved:
+        return
+    if saved is None:
+        before = f"without {flag(name)}"
+    elif isinstance(saved, bool):
+        before = f"with {flag(name if saved else f'no_{name}')}"
+    else:
+        before = f"with {option(flag(name), str(saved))}"
+    raise ValueError(f"{path} was trained {before}, which --update cannot change")

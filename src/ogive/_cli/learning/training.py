@@ -1,0 +1,110 @@
+"""`ogive train`: a new model from all rows of the files."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from ogive._boosting.booster import Booster
+from ogive._boosting.losses import LOSSES
+from ogive._cli.counting.admission import Admission, Rulings
+from ogive._cli.counting.hashing import Hasher
+from ogive._cli.learning.examples import ExampleReader
+from ogive._cli.learning.exports import Exports
+from ogive._cli.learning.ledger import CLASSES, ModelLedger
+from ogive._cli.reading.dialect import Dialect
+from ogive._cli.reading.table_reader import TableReader
+from ogive._cli.saved import load
+from ogive._cli.terminal import plural, progress_bar
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """The options that say what to learn. With `--update`, those left out are the model's."""
+
+    target: str | None
+    columns: Sequence[str]
+    exclude: Sequence[str]
+    weight: str | None
+    drop_missing_target: bool
+    reading: dict[str, Any]
+    settings: dict[str, Any]  # those that were given
+
+    def new_ledger(self, features: list[str]) -> ModelLedger:
+        assert self.target is not None
+        if self.target in features:
+            raise ValueError(f"--columns includes the target {self.target!r}")
+        return ModelLedger(
+            features,
+            self.weight,
+            Dialect(**self.reading),
+            target=self.target,
+            drop_missing_target=self.drop_missing_target,
+        )
+
+
+def begin(
+    model: Booster, paths: list[Path], lesson: Lesson, exports: Exports, begun_with: Sequence[str]
+) -> ExampleReader:
+    """Choose the features and the classes of a model that has learned nothing."""
+    files = TableReader(paths, Dialect(**lesson.reading))
+    files.require(reserved := [name for name in (lesson.target, lesson.weight) if name is not None])
+    features = files.choose_columns(lesson.columns, lesson.exclude, reserved, begun_with)
+    reader = ExampleReader(files, lesson.new_ledger(features), LOSSES[model.objective])
+    exports.check(features, can_exclude=not begun_with)
+    reader.survey_targets()
+    if reader.classes is not None:
+        model.metadata[CLASSES] = reader.classes
+    return reader
+
+
+def train_model(
+    places: dict[Path, str],
+    lesson: Lesson,
+    output: Path,
+    partial: Path,
+    exports: Exports,
+    cache_dir: Path | None,
+) -> str:
+    model = Booster(**lesson.settings)
+    begun_with = (load(partial, Booster).columns or []) if partial.exists() else []
+    reader = begin(model, list(places), lesson, exports, begun_with)
+    ledger = reader.ledger
+    entries = Admission(ledger, places, Rulings()).pending
+    with Hasher(entries, ledger.needed) as hasher:
+        hasher.advance(None)  # before the rows are read, so that any later change shows
+
+    def batches() -> Iterator[tuple[Any, ...]]:
+        n_rows = reader.n_dropped = 0
+        for entry in entries.values():
+            entry.rows = 0
+        with progress_bar("Reading") as show:
+            for batch, share in reader.files.batches(ledger.needed):
+                examples, entry = reader.read(batch), entries[batch.source.path]
+                if len(examples.targets) and not entry.opening:
+                    entry.opening = reader.opening(examples)
+                entry.position, entry.rows = batch.position, entry.rows + len(examples.targets)
+                yield examples.features, reader.labels(examples), examples.weights
+                show(share, n_rows := n_rows + len(examples.targets))
+
+    with ExitStack() as stack:
+        start_bar = cache(lambda: stack.enter_context(progress_bar("Training", "round")))
+        model.fit_stream(
+            batches,
+            checkpoint=partial,
+            cache_dir=cache_dir,
+            callback=lambda done: start_bar()(done.round / done.n_rounds, done.round),
+        )
+    ledger.attach(model)
+    model.save(output)
+    partial.unlink()
+    exports.write(model)
+    reader.note_dropped()
+    leaders = sorted(model.importances.items(), key=lambda item: -item[1])[:5]
+    return (
+        f"{output}: {plural(model.n_rounds, 'round')} on {plural(ledger.rows, 'row')}, "
+        f"training loss {model.history['train'][-1]:.6g}; most gain from "
+        + ", ".join(f"{name} ({share:.0%})" for name, share in leaders)
+    )

@@ -1,0 +1,163 @@
+"""`ogive train --update`: a model learns from the files that it has not seen."""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ogive._boosting.booster import Booster
+from ogive._boosting.losses import LOSSES
+from ogive._cli.counting.admission import Admission, Rulings
+from ogive._cli.counting.hashing import Hasher
+from ogive._cli.counting.ledger import ChangedError, UnfinishedError
+from ogive._cli.counting.overlap import note_twins
+from ogive._cli.learning.examples import ExampleReader
+from ogive._cli.learning.exports import Exports
+from ogive._cli.learning.ledger import CLASSES
+from ogive._cli.learning.progress import Progress, Tally
+from ogive._cli.learning.reopening import apply_settings, reopen
+from ogive._cli.learning.training import Lesson, begin
+from ogive._cli.reading.table_reader import TableReader
+from ogive._cli.saved import load
+from ogive._cli.terminal import note, plural, progress_bar
+
+BATCH_CELLS = 2**24
+FEWEST_COLUMNS = 32  # a narrower row takes about as much memory in an update
+FIRST_ROWS = 2**14  # the first training takes in whole files until it has so many
+
+
+@dataclass
+class Update:
+    """One run. Its batches are cut by the files alone, and progress is saved only between them."""
+
+    model: Booster
+    reader: ExampleReader
+    admission: Admission
+    tally: Tally = field(default_factory=Tally)
+    _gathered: list[tuple[Any, ...]] = field(default_factory=list)
+    _n_gathered: int = 0
+
+    def run(self, progress: Progress) -> None:
+        reader, ledger, pending = self.reader, self.reader.ledger, self.admission.pending
+        blocks = reader.files.batches(ledger.needed, [each.position for each in pending.values()])
+        most_rows = BATCH_CELLS // max(len(ledger.columns), FEWEST_COLUMNS)
+
+        def save_if_due() -> None:
+            if progress.is_due and self.tally.rows and self.model.n_rounds and not self._n_gathered:
+                hasher.record()
+                ledger.attach(self.model)
+                progress.save(self.model, self.tally)
+
+        with Hasher(pending, ledger.needed) as hasher, progress_bar("Learning") as show:
+            for path, of_one_file in groupby(blocks, lambda block: block[0].source.path):
+                hasher.advance(path)
+                save_if_due()
+                entry = pending[path]
+                for block, share in of_one_file:
+                    if entry.done:
+                        continue
+                    examples = reader.read(block)
+                    if (n_rows := len(examples.targets)) and not entry.opening:
+                        entry.opening = reader.opening(examples)
+                        self.admission.check_opening(path, entry)
+                    if not entry.done:
+                        entry.position, entry.rows = block.position, entry.rows + n_rows
+                        labels = reader.labels(examples)
+                        self._gathered.append((examples.features, labels, examples.weights))
+                        self._n_gathered += n_rows
+                    if self._n_gathered >= most_rows:
+                        self._learn(path)
+                        save_if_due()
+                    show(share, self.tally.rows + self._n_gathered)
+                if self.model.n_rounds or self._n_gathered >= FIRST_ROWS:
+                    self._learn(path)
+            self._learn(None)
+            hasher.advance(None)
+        ledger.attach(self.model)
+
+    def _learn(self, path: Path | None) -> None:
+        parts = [part for part in self._gathered if len(part[1])]
+        n_rows, self._gathered, self._n_gathered = self._n_gathered, [], 0
+        if not parts:
+            return
+        tables, labels, weights = zip(*parts, strict=True)
+        joined = None if weights[0] is None else np.concatenate(weights)
+        try:
+            self.model.update(_join(tables), np.concatenate(labels), joined)
+        except ValueError as error:
+            raise ValueError(f"{path}: {error}" if path else str(error)) from error
+        weight = n_rows if joined is None else float(joined.sum())
+        loss = float(self.model.history["batch"][-1]) if weight else 0.0
+        self.tally.add(n_rows, weight, loss)
+
+
+def _join(tables: tuple[pa.Table, ...]) -> pa.Table:
+    """A column's type may differ from one file, or one block of text, to the next."""
+    if any(table.schema != tables[0].schema for table in tables):
+        wide = pa.schema([(name, pa.float64()) for name in tables[0].schema.names])
+        tables = tuple(table.cast(wide, safe=False) for table in tables)
+    return pa.concat_tables(tables)
+
+
+@dataclass(frozen=True)
+class UpdateRequest:
+    places: dict[Path, str]
+    source: Path
+    lesson: Lesson
+    rulings: Rulings
+    exports: Exports
+
+    def start(self, progress: Progress) -> Update:
+        """From a stopped run, or else from the model, or else from nothing."""
+        if (stopped := progress.find()) is not None:
+            try:
+                return self._go_on(*stopped)
+            except (ChangedError, UnfinishedError) as error:
+                progress.give_up(error.cause)
+        if self.source.exists() and self.source.stat().st_size:
+            model = load(self.source, Booster)
+            apply_settings(model, self.source, self.lesson)
+        else:
+            model = Booster(**self.lesson.settings)
+        if model.n_rounds:
+            return self._go_on(model, Tally())
+        if self.lesson.target is None:
+            raise ValueError(f"{self.source} holds no model yet; pass --target to begin one")
+        reader = begin(model, list(self.places), self.lesson, self.exports, ())
+        return Update(model, reader, Admission(reader.ledger, self.places, self.rulings))
+
+    def _go_on(self, model: Booster, tally: Tally) -> Update:
+        ledger, dialect = reopen(model, self.source, self.lesson)
+        self.exports.check(ledger.columns, can_exclude=False)
+        admission = Admission(ledger, self.places, self.rulings)
+        files = TableReader(list(admission.pending), dialect)
+        ledger.check_columns(files, self.lesson.columns, self.lesson.exclude, "--update")
+        reader = ExampleReader(files, ledger, LOSSES[model.objective], model.metadata.get(CLASSES))
+        return Update(model, reader, admission, tally)
+
+
+def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float) -> str:
+    progress = Progress(request.source, output, request.lesson, checkpoint_seconds)
+    try:
+        update = request.start(progress)
+        update.run(progress)
+    except ChangedError as error:
+        raise ValueError(f"{error}; restore it, or train afresh without --update") from None
+    model, ledger = update.model, update.reader.ledger
+    if not model.n_rounds:
+        raise ValueError("there are no rows, or every weight is zero")
+    if not output.exists() or output.read_bytes() != model.to_bytes():
+        model.save(output)
+    progress.path.unlink(missing_ok=True)
+    request.exports.write(model)  # even if nothing is new: the last run may have been killed here
+    update.reader.note_dropped()
+    note_twins(ledger.files, set(update.admission.pending.values()))
+    if update.tally.first_rows and model.replay != 0 and request.exports.serving is None:
+        note(f"{output} holds raw rows; --export-serving FILE writes a copy without them")
+    return (
+        f"{output}: {update.tally}; {plural(ledger.rows, 'row')} of "
+        f"{plural(len(ledger.files), 'file')} on record"
+    )
