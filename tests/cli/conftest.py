@@ -2,7 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from ogive._cli.commands import ogive
-from ogive._cli.reading import delimited, parquet
+from ogive._input.reading import delimited, parquet
 
 
 class Shell:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ogive._cli.terminal import note, printable, shorten
+from ogive._base.notes import note, printable, shorten
 
 FORMULA = r"^[\s\p{Zs}]*[=+\-@]|^[\t\r]"
 NUMBER = r"(?i)^ *[+-]([\d.,'\p{Zs}\p{Sc}]*(e[+-]?\d+)?%?|inf|infinity|nan) *$"

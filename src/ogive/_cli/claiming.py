@@ -13,10 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import ogive
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.paths import PARQUET, codec_of
-from ogive._cli.reading.table_reader import open_source
 from ogive._format.container import MAGIC
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.paths import PARQUET, codec_of
+from ogive._input.reading.table_reader import open_source
 
 SKETCH, MODEL, BINS, TABLE = "a sketch", "a model", "a file of bins", "a table"
 PICTURE, XGBOOST = "a picture", "a model for XGBoost"

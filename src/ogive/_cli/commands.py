@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from ogive import __version__
 from ogive._base.files import replacing
+from ogive._base.notes import notes_to, printable
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._boosting.settings import Settings
@@ -22,15 +23,15 @@ from ogive._cli.learning.exports import Exports
 from ogive._cli.learning.predicting import predict_files
 from ogive._cli.learning.training import Lesson, train_model
 from ogive._cli.learning.updating import UpdateRequest, update_model
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.paths import find_files, find_places
-from ogive._cli.reading.table_reader import TableReader
 from ogive._cli.rewriting import bucketize_files
 from ogive._cli.saved import column_names, load, load_bins
 from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, merge_sketches, sketch_files
-from ogive._cli.terminal import note, printable
+from ogive._cli.terminal import print_note
 from ogive._cli.writing import partial_path
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.paths import find_files, find_places
+from ogive._input.reading.table_reader import TableReader
 from ogive._sketch.sketch import Sketch
 
 force_option = click.option("--force", is_flag=True, help="Replace a file of another kind.")
@@ -40,7 +41,7 @@ escape_option = click.option(
 
 
 def fail(message: str, exit_code: int = 1) -> NoReturn:
-    note(f"Error: {message}")
+    print_note(f"Error: {message}")
     raise SystemExit(exit_code)
 
 
@@ -57,10 +58,10 @@ def quiet_callbacks() -> Iterator[None]:
 
 class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
-        with exit_on_signals(), warnings.catch_warnings(), quiet_callbacks():
+        with exit_on_signals(), warnings.catch_warnings(), quiet_callbacks(), notes_to(print_note):
             warnings.simplefilter("once", UserWarning)
             warnings.simplefilter("ignore", DeprecationWarning)  # some libraries derive from both
-            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: print_note(f"Warning: {message}")
             try:
                 return super().invoke(context)
             except click.UsageError as error:

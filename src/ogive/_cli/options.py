@@ -12,8 +12,8 @@ from click.core import ParameterSource
 
 from ogive._boosting.settings import Tuning
 from ogive._cli.counting.admission import Rulings
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.notation import THOUSANDS
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.notation import THOUSANDS
 
 Command = Callable[..., None]
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)

@@ -12,8 +12,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from ogive._base.files import replacing
+from ogive._base.notes import printable, shorten
 from ogive._cli.report import Column, body, format_error, format_number, quantiles
-from ogive._cli.terminal import printable, shorten
 from ogive._sketch.sketch import Sketch
 
 FORMATS = (".png", ".svg", ".pdf")

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
-from ogive._cli.reading.table_reader import split_names
-from ogive._cli.terminal import printable, shorten
+from ogive._base.notes import printable, shorten
+from ogive._input.reading.table_reader import split_names
 from ogive._sketch.sketch import Sketch
 
 BARS = " ▁▂▃▄▅▆▇█"

@@ -7,10 +7,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from ogive._binning.bins import Bins
-from ogive._cli.reading.source import FileRows
-from ogive._cli.reading.table_reader import TableReader, no_rows
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import write_tables
+from ogive._input.reading.source import FileRows
+from ogive._input.reading.table_reader import TableReader, no_rows
 
 Compute = Callable[[pa.Table], dict[str, pa.Array]]
 

@@ -6,18 +6,19 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ogive._base.notes import note, plural
 from ogive._cli.claiming import SKETCH, holds
 from ogive._cli.counting import identity
 from ogive._cli.counting.admission import Admission, Rulings
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.counting.ledger import KEY, ChangedError, Ledger
 from ogive._cli.counting.overlap import check_merge, note_twins
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.table_reader import TableReader, no_rows
 from ogive._cli.saved import load
 from ogive._cli.signals import deferred_signals
-from ogive._cli.terminal import note, plural, progress_bar
+from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import partial_path
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.table_reader import TableReader, no_rows
 from ogive._sketch.sketch import Sketch
 
 

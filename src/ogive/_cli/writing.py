@@ -12,7 +12,7 @@ from pyarrow import csv
 
 from ogive._base.files import replacing
 from ogive._cli.cells import TextGuard
-from ogive._cli.reading.paths import CSV, PARQUET, codec_of, format_suffix
+from ogive._input.reading.paths import CSV, PARQUET, codec_of, format_suffix
 
 
 def partial_path(output: Path, resume: bool) -> Path:

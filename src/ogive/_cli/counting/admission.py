@@ -5,10 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from ogive._base.notes import note, plural
 from ogive._cli.counting import identity
 from ogive._cli.counting.ledger import ChangedError, Entry, Ledger, UnfinishedError
 from ogive._cli.counting.overlap import Counted
-from ogive._cli.terminal import note, plural
 
 
 @dataclass(frozen=True)

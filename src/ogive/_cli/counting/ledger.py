@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from ogive._cli.counting import identity
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.table_reader import TableReader, split_names
 from ogive._format.persistent import Persistent
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.table_reader import TableReader, split_names
 
 KEY = "ogive sketch"
 

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ogive._base.notes import note, plural
 from ogive._cli.counting import identity
 from ogive._cli.counting.ledger import Entry
-from ogive._cli.terminal import note, plural
 
 
 class Counted:

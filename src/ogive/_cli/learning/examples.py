@@ -10,15 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ogive._base.notes import note, plural, shorten
 from ogive._boosting.losses import Loss
 from ogive._cli.counting import identity
 from ogive._cli.learning.ledger import ModelLedger
-from ogive._cli.reading.advice import Role, option
-from ogive._cli.reading.dialect import MISSING_WORDS
-from ogive._cli.reading.numbers import is_among, is_text, to_names, to_numbers, trim
-from ogive._cli.reading.source import FileRows
-from ogive._cli.reading.table_reader import TableReader
-from ogive._cli.terminal import note, plural, progress_bar, shorten
+from ogive._cli.terminal import progress_bar
+from ogive._input.reading.advice import Role, option
+from ogive._input.reading.dialect import MISSING_WORDS
+from ogive._input.reading.numbers import is_among, is_text, to_names, to_numbers, trim
+from ogive._input.reading.source import FileRows
+from ogive._input.reading.table_reader import TableReader
 
 
 class Examples(NamedTuple):

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ogive._base.notes import printable
 from ogive._boosting.booster import Booster
 from ogive._boosting.export import unusable_name
 from ogive._cli.learning.ledger import ModelLedger
-from ogive._cli.reading.advice import option
-from ogive._cli.terminal import printable
+from ogive._input.reading.advice import option
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import pyarrow as pa
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._cli.learning.ledger import CLASSES
-from ogive._cli.reading.table_reader import TableReader, no_rows, split_names
 from ogive._cli.rewriting import rewrite
 from ogive._cli.writing import write_tables
+from ogive._input.reading.table_reader import TableReader, no_rows, split_names
 
 
 def predict_files(

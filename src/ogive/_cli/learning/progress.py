@@ -9,10 +9,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
 from ogive._cli.learning.training import Lesson
 from ogive._cli.saved import load
-from ogive._cli.terminal import note, plural
 
 KEY = "ogive train --update"
 

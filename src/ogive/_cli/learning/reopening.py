@@ -3,14 +3,14 @@
 from dataclasses import replace
 from pathlib import Path
 
+from ogive._base.notes import note
 from ogive._boosting.booster import Booster
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.learning.training import Lesson
 from ogive._cli.options import flag
-from ogive._cli.reading.advice import option
-from ogive._cli.reading.dialect import Dialect
 from ogive._cli.saved import column_names
-from ogive._cli.terminal import note
+from ogive._input.reading.advice import option
+from ogive._input.reading.dialect import Dialect
 
 WORD_LISTS = "na", "not_na"
 

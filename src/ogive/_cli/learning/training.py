@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from ogive._base.notes import plural
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._cli.counting.admission import Admission, Rulings
@@ -14,10 +15,10 @@ from ogive._cli.counting.hashing import Hasher
 from ogive._cli.learning.examples import ExampleReader
 from ogive._cli.learning.exports import Exports
 from ogive._cli.learning.ledger import CLASSES, ModelLedger
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.table_reader import TableReader
 from ogive._cli.saved import load
-from ogive._cli.terminal import plural, progress_bar
+from ogive._cli.terminal import progress_bar
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.table_reader import TableReader
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._cli.counting.admission import Admission, Rulings
@@ -20,9 +21,9 @@ from ogive._cli.learning.ledger import CLASSES
 from ogive._cli.learning.progress import Progress, Tally
 from ogive._cli.learning.reopening import apply_settings, reopen
 from ogive._cli.learning.training import Lesson, begin
-from ogive._cli.reading.table_reader import TableReader
 from ogive._cli.saved import load
-from ogive._cli.terminal import note, plural, progress_bar
+from ogive._cli.terminal import progress_bar
+from ogive._input.reading.table_reader import TableReader
 
 BATCH_CELLS = 2**24
 FEWEST_COLUMNS = 32  # a narrower row takes about as much memory in an update

@@ -7,10 +7,11 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ogive._cli.reading import advice
-from ogive._cli.reading.advice import Role
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.notation import (
+from ogive._base.notes import shorten
+from ogive._input.reading import advice
+from ogive._input.reading.advice import Role
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.notation import (
     ANY_NOTATION,
     MINUS,
     NOTATIONS,
@@ -19,8 +20,7 @@ from ogive._cli.reading.notation import (
     TRUTH_WORDS,
     value_of,
 )
-from ogive._cli.reading.source import FileRows
-from ogive._cli.terminal import shorten
+from ogive._input.reading.source import FileRows
 
 
 def value_type(kind: pa.DataType) -> pa.DataType:

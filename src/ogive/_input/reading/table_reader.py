@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ogive._cli.reading.advice import Role, option
-from ogive._cli.reading.ahead import one_ahead
-from ogive._cli.reading.delimited import CsvSource
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.numbers import is_number, is_text, tidy, to_numbers, why_not_numeric
-from ogive._cli.reading.parquet import ParquetSource, is_parquet
-from ogive._cli.reading.source import FileRows, Source
-from ogive._cli.terminal import note, shorten
+from ogive._base.notes import note, shorten
+from ogive._input.reading.advice import Role, option
+from ogive._input.reading.ahead import one_ahead
+from ogive._input.reading.delimited import CsvSource
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.numbers import is_number, is_text, tidy, to_numbers, why_not_numeric
+from ogive._input.reading.parquet import ParquetSource, is_parquet
+from ogive._input.reading.source import FileRows, Source
 
 ARCHIVES = {".zip", ".xz", ".7z", ".tar", ".tgz"}
 SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty

@@ -10,10 +10,10 @@ from functools import cached_property
 from itertools import groupby, islice, takewhile
 from pathlib import Path
 
-from ogive._cli.reading.advice import option
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.notation import looks_numeric
-from ogive._cli.reading.text import MAX_LINE, open_text, read_lines
+from ogive._input.reading.advice import option
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.notation import looks_numeric
+from ogive._input.reading.text import MAX_LINE, open_text, read_lines
 
 DELIMITERS = "\t;,|"  # a tie goes to the earlier, as commas also occur inside names and numbers
 RARE_DELIMITERS = " :^~"  # suggested, but never assumed

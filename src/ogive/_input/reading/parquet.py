@@ -7,8 +7,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ogive._cli.reading.paths import PARQUET
-from ogive._cli.reading.source import FileRows, Source, naming
+from ogive._input.reading.paths import PARQUET
+from ogive._input.reading.source import FileRows, Source, naming
 
 BATCH_CELLS = 1 << 22
 READ_BYTES = 1 << 16  # per column; without a buffer, a whole row group is read at once

@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from ogive._cli.reading.ahead import one_ahead
-from ogive._cli.terminal import note
+from ogive._base.notes import note
+from ogive._input.reading.ahead import one_ahead
 
 
 def test_an_abandoned_reader_waits_for_no_thread():
@@ -25,7 +25,7 @@ def test_an_abandoned_reader_waits_for_no_thread():
     assert has_ended.wait(20)
 
 
-def test_notes_and_errors_come_in_their_turn(capsys):
+def test_notes_and_errors_come_in_their_turn(recwarn):
     has_noted = threading.Event()
 
     def items():
@@ -37,7 +37,7 @@ def test_notes_and_errors_come_in_their_turn(capsys):
     reader = one_ahead(items())
     assert next(reader) == 1
     assert has_noted.wait(20)
-    assert capsys.readouterr().err == ""
+    assert not recwarn
     with pytest.raises(ValueError, match="last"):
         next(reader)
-    assert capsys.readouterr().err == "further down\n"
+    assert [str(each.message) for each in recwarn] == ["further down"]

@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ogive._cli.reading.blocks import Block, Parser, Ragged
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.footer import MOST_NOTES, Ending, footnotes, last_rows
-from ogive._cli.reading.layout import find_layout
-from ogive._cli.reading.source import FileRows, Source, naming
-from ogive._cli.reading.text import MAX_LINE, text_size
-from ogive._cli.terminal import plural, shorten
+from ogive._base.notes import plural, shorten
+from ogive._input.reading.blocks import Block, Parser, Ragged
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.footer import MOST_NOTES, Ending, footnotes, last_rows
+from ogive._input.reading.layout import find_layout
+from ogive._input.reading.source import FileRows, Source, naming
+from ogive._input.reading.text import MAX_LINE, text_size
 
 BLOCK_BYTES = MAX_LINE  # a stopped `ogive train` knows its data by these cuts
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ogive._cli.reading.dialect import Dialect
-from ogive._cli.reading.notation import ANY_NOTATION, NOTATIONS, TRUTH_WORDS, value_of
-from ogive._cli.terminal import printable, shorten
+from ogive._base.notes import printable, shorten
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.notation import ANY_NOTATION, NOTATIONS, TRUTH_WORDS, value_of
 
 MOST_WORDS = 3  # more kinds of word than this are not ways to write "missing"
 DECORATIONS = {

@@ -11,8 +11,8 @@ from typing import TextIO
 
 import pyarrow as pa
 
-from ogive._cli.reading.paths import codec_of
-from ogive._cli.reading.source import naming
+from ogive._input.reading.paths import codec_of
+from ogive._input.reading.source import naming
 
 MAX_LINE = 1 << 22
 SAMPLE_BYTES = 1 << 20

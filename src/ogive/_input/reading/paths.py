@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ogive._cli.terminal import note, plural
+from ogive._base.notes import note, plural
 
 PARQUET = {".parquet", ".parq", ".pq"}
 CSV = {".csv", ".tsv"}

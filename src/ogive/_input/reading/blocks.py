@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
-from ogive._cli.reading.layout import Layout
-from ogive._cli.reading.source import naming
-from ogive._cli.reading.text import MAX_LINE, open_text, read_lines, unpacked
+from ogive._input.reading.layout import Layout
+from ogive._input.reading.source import naming
+from ogive._input.reading.text import MAX_LINE, open_text, read_lines, unpacked
 
 
 @dataclass(frozen=True)

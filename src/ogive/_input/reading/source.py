@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ogive._cli.terminal import note
+from ogive._base.notes import note
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
-"""Decoding the next batch while the command works on this one."""
+"""Decoding the next batch while the caller works on this one."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from ogive._cli.terminal import held_notes, note
+from ogive._base.notes import note, notes_to
 
 Item = TypeVar("Item")
 
@@ -14,7 +14,7 @@ def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
     notes: list[str] = []
 
     def make() -> Item | None:
-        with held_notes(notes):
+        with notes_to(notes.append):
             return next(items, None)
 
     decoder = ThreadPoolExecutor(1)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive._cli.reading.blocks import Block, Ragged
-from ogive._cli.reading.layout import Layout
-from ogive._cli.reading.notation import looks_numeric
+from ogive._input.reading.blocks import Block, Ragged
+from ogive._input.reading.layout import Layout
+from ogive._input.reading.notation import looks_numeric
 
 MOST_NOTES = 20
 AMOUNT = re.compile(r"\W*\d|[-+]?inf(inity)?$", re.IGNORECASE)  # with or without a unit
