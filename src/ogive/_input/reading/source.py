@@ -46,6 +46,7 @@ class Source(ABC):
     def __init__(self, path: Path, schema: pa.Schema) -> None:
         self.path = path
         self.schema = schema
+        self.size = path.stat().st_size  # 0 if it is not known
         self.indexes: Collection[str] = ()  # the columns whose place shows them to be row labels
         self._noted: set[str] = set()
         for name, count in Counter(schema.names).items():
