@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ogive._base.notes import note
 from ogive._boosting.booster import Booster
@@ -27,8 +28,8 @@ def apply_settings(model: Booster, path: Path, lesson: Lesson) -> None:
 
 def reopen(model: Booster, path: Path, lesson: Lesson) -> tuple[ModelLedger, Dialect]:
     """The model's ledger, and how to read this run's files."""
-    if (ledger := ModelLedger.of(model)) is None:
-        features = column_names(model.columns, path)
+    ledger, features = ModelLedger.of(model), column_names(model.columns, path)
+    if ledger is None or ledger.columns != features:  # as after another `fit` in Python
         if lesson.target is None:
             raise ValueError(
                 f"{path} does not say what it predicts; name that column with --target"
@@ -40,26 +41,17 @@ def reopen(model: Booster, path: Path, lesson: Lesson) -> tuple[ModelLedger, Dia
     _check(path, "target", lesson.target, ledger.target)
     _check(path, "weight", lesson.weight, ledger.weight)
     ledger.drop_missing_target |= lesson.drop_missing_target
-    words = {
+    words: dict[str, Any] = {
         name: list(dict.fromkeys([*getattr(ledger.dialect, name), *lesson.reading.get(name, ())]))
         for name in WORD_LISTS
     }
-    others = {name: given for name, given in lesson.reading.items() if name not in words}
-    for name, given in others.items():
-        if (saved := getattr(ledger.dialect, name)) != getattr(Dialect, name):
-            _check(path, name, given, saved)
     # Only words are remembered: one file's --skip-footer must not cut rows from all later ones.
-    ledger.dialect = replace(ledger.dialect, na=words["na"], not_na=words["not_na"])
-    return ledger, replace(ledger.dialect, **others)
+    ledger.dialect = replace(ledger.dialect, **words)
+    return ledger, replace(ledger.dialect, **lesson.reading | words)
 
 
 def _check(path: Path, name: str, given: object, saved: object) -> None:
     if given is None or given == saved:
         return
-    if saved is None:
-        before = f"without {flag(name)}"
-    elif isinstance(saved, bool):
-        before = f"with {flag(name if saved else f'no_{name}')}"
-    else:
-        before = f"with {option(flag(name), str(saved))}"
+    before = f"without {flag(name)}" if saved is None else f"with {option(flag(name), str(saved))}"
     raise ValueError(f"{path} was trained {before}, which --update cannot change")

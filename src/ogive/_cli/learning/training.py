@@ -54,6 +54,7 @@ def begin(
     files.require(reserved := [name for name in (lesson.target, lesson.weight) if name is not None])
     features = files.choose_columns(lesson.columns, lesson.exclude, reserved, begun_with)
     reader = ExampleReader(files, lesson.new_ledger(features), LOSSES[model.objective])
+    reader.ledger.remember_unused(files)
     exports.check(features, can_exclude=not begun_with)
     reader.survey_targets()
     if reader.classes is not None:

@@ -23,7 +23,7 @@ from ogive._cli.learning.reopening import apply_settings, reopen
 from ogive._cli.learning.training import Lesson, begin
 from ogive._cli.saved import load
 from ogive._cli.terminal import progress_bar
-from ogive._input.reading.table_reader import TableReader
+from ogive._input.reading.table_reader import TableReader, split_names
 
 BATCH_CELLS = 2**24
 FEWEST_COLUMNS = 32  # a narrower row takes about as much memory in an update
@@ -135,7 +135,12 @@ class UpdateRequest:
         self.exports.check(ledger.columns, can_exclude=False)
         admission = Admission(ledger, self.places, self.rulings)
         files = TableReader(list(admission.pending), dialect)
-        ledger.check_columns(files, self.lesson.columns, self.lesson.exclude, "--update")
+        columns, exclude = self.lesson.columns, self.lesson.exclude
+        ledger.check_columns(files, columns or ledger.columns, exclude, "--update")
+        if not columns:
+            known = {*ledger.needed, *ledger.unused, *exclude, *split_names(exclude, ())}
+            files.list_other_columns(known, "the model")
+        ledger.remember_unused(files)
         reader = ExampleReader(files, ledger, LOSSES[model.objective], model.metadata.get(CLASSES))
         return Update(model, reader, admission, tally)
 
@@ -144,6 +149,7 @@ def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float
     progress = Progress(request.source, output, request.lesson, checkpoint_seconds)
     try:
         update = request.start(progress)
+        is_first = "batch" not in update.model.history
         update.run(progress)
     except ChangedError as error:
         raise ValueError(f"{error}; restore it, or train afresh without --update") from None
@@ -156,7 +162,8 @@ def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float
     request.exports.write(model)  # even if nothing is new: the last run may have been killed here
     update.reader.note_dropped()
     note_twins(ledger.files, set(update.admission.pending.values()))
-    if update.tally.first_rows and model.replay != 0 and request.exports.serving is None:
+    keeps_rows = update.tally.rows and model._settings.replay != 0
+    if is_first and keeps_rows and request.exports.serving is None:
         note(f"{output} holds raw rows; --export-serving FILE writes a copy without them")
     return (
         f"{output}: {update.tally}; {plural(ledger.rows, 'row')} of "
