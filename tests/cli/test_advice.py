@@ -8,6 +8,7 @@ import shlex
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -193,3 +194,26 @@ def test_digits_stored_as_text_get_one_note(shell):
     assert line.startswith("Column 'zip' holds text such as '02134', read as numbers")
     assert shell(*command, *suggestions(line)[0]).stderr == ""
     assert ogive.load("out").columns == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "n_missing"),
+    [
+        ("a;b\n-999,5;1\n3;3\n", ["--na", "-999.5", "--decimal", ","], 1),
+        (parquet(a=np.float16([1, np.inf])), ["--na", "99999"], 0),
+        (parquet(a=np.float32([1, np.inf])), ["--na", "1e39", "--na", "1"], 1),
+        (parquet(a=np.float32([1, np.inf])), ["--na", "inf"], 1),
+        (parquet(a=[2**53, 2**53 + 1]), ["--na", 2**53 + 1], 1),
+        (parquet(a=np.uint8([1, 255])), ["--na", "-1", "--na", "1.5", "--na", "255.0"], 1),
+    ],
+)
+def test_a_numeric_na_matches_its_own_value_alone(shell, content, options, n_missing):
+    write(content)
+    shell(*SKETCH, *options)
+    assert ogive.load("out").missing[0] == n_missing
+
+
+@pytest.mark.parametrize("cell", ["9'007'199'254'740'993", "0" * 5000 + "9007199254740993"])
+def test_rounding_is_noted_in_any_notation(shell, cell):
+    write(f"a,b\n{cell},1\n")
+    assert "float64 rounds" in shell(*SKETCH, "--thousands", "'").stderr

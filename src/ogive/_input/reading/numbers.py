@@ -1,9 +1,12 @@
 """From cells to numbers: exactly, or with an error that names the cell."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -83,18 +86,34 @@ def why_not_numeric(text: pa.Array) -> str | None:
 def to_numbers(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
     """One column in a type that the library reads, with nulls for missing cells."""
     numbers = _decode(batch, name, dialect, role)
-    kind, notation = numbers.type, NOTATIONS[dialect.decimal or ".", dialect.thousands]
-    for word in (word.strip().lower() for word in dialect.na):
-        # --na -999 also means -999.0, and the number itself in Parquet.
-        if re.match(notation, word) and not pa.types.is_boolean(kind):
-            sentinel = pa.scalar(value_of(word, dialect.thousands))
-            if pa.types.is_floating(kind):  # as this column's precision holds it
-                sentinel = sentinel.cast(kind).cast(pa.float64())
-            if pa.types.is_float16(kind):  # an old Arrow has no `if_else` for it
-                numbers = numbers.cast(pa.float32())
-            found = pc.equal(numbers.cast(pa.float64(), safe=False), sentinel)
-            numbers = pc.if_else(found, None, numbers)
+    if not dialect.na or pa.types.is_boolean(numbers.type):
+        return numbers
+    stored = np.asarray(numbers[:0]).dtype
+    for sentinel in _sentinels(dialect, stored):
+        if stored == np.float16:  # an old Arrow has no `if_else` for it
+            numbers = numbers.cast(pa.float32())
+        numbers = pc.if_else(pc.equal(numbers, pa.scalar(sentinel, numbers.type)), None, numbers)
     return numbers
+
+
+def _sentinels(dialect: Dialect, stored: np.dtype[Any]) -> Iterator[float]:
+    """--na -999 also means -999.0, and the number itself in Parquet, as its column holds it."""
+    for word in (word.strip().lower() for word in dialect.na):
+        if re.match(NOTATIONS[dialect.decimal or ".", dialect.thousands], word):
+            value = value_of(word, dialect.thousands)
+        elif re.match(NOTATIONS[".", None], word):
+            value = value_of(word, None)
+        else:
+            continue
+        if stored.kind == "f":
+            with np.errstate(over="ignore"):
+                nearest = float(stored.type(value))
+            if np.isinf(nearest) == np.isinf(value):
+                yield nearest
+        elif value.is_integer():
+            whole = int(word) if word.lstrip("+-").isdecimal() else int(value)
+            if np.iinfo(stored).min <= whole <= np.iinfo(stored).max:
+                yield whole
 
 
 def _decode(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
@@ -116,7 +135,8 @@ def _parse(cells: pa.Array, batch: FileRows, name: str, dialect: Dialect, role: 
         with suppress(pa.ArrowInvalid):  # most columns need no tidying
             numbers = _without_gaps(cells).cast(pa.float64())
     if numbers is None:
-        numbers = _plain_notation(cells, batch, name, dialect, role).cast(pa.float64())
+        cells = _plain_notation(cells, batch, name, dialect, role)
+        numbers = cells.cast(pa.float64())
     _check_rounding(cells, numbers, batch, name)
     return numbers
 
@@ -175,9 +195,9 @@ def _not_a_number(
 def _check_rounding(cells: pa.Array, numbers: pa.Array, batch: FileRows, name: str) -> None:
     large = pc.indices_nonzero(pc.greater_equal(pc.abs(numbers), 2.0**53))
     for index in large[:1000].to_pylist():
-        cell, number = cells[index].as_py().strip(), numbers[index].as_py()
+        cell, number = cells[index].as_py(), numbers[index].as_py()
         overflows = abs(number) == float("inf") and "inf" not in cell.lower()
-        if overflows or (cell.lstrip("+-").isdecimal() and int(cell) != number):
+        if overflows or (cell.lstrip("+-").isdecimal() and Decimal(cell) != number):
             batch.source.note_once(
                 f"rounding {name}",
                 f"Warning: {batch.place(name, index)}: float64 rounds {shorten(cell)}",
