@@ -96,6 +96,11 @@ def _encoding(_context: click.Context, _option: click.Parameter, name: str | Non
 
 
 READING = (
+    click.option(
+        "--format",
+        type=click.Choice(["csv", "jsonl", "arrow", "parquet"]),
+        help="The format.  [default: by the name, or the first bytes]",
+    ),
     click.option("--delimiter", callback=_delimiter, help="CSV: the character between cells."),
     click.option(
         "--skip", type=click.IntRange(0), metavar="N", help="CSV: lines above the header."

@@ -20,6 +20,7 @@ class Dialect:
     keep_blank_rows: bool = False
     skip_footer: int = 0
     not_na: Sequence[str] = ()
+    format: str | None = None
 
     def __post_init__(self) -> None:
         if self.thousands == (self.decimal or "."):

@@ -4,7 +4,6 @@ import difflib
 import re
 from collections.abc import Collection, Iterator, Sequence
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,24 +13,17 @@ from numpy.typing import NDArray
 from ogive._base.notes import note, shorten
 from ogive._input.reading.advice import Role, option
 from ogive._input.reading.ahead import one_ahead
-from ogive._input.reading.delimited import CsvSource
 from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.formats import open_source
+from ogive._input.reading.locations import Location
 from ogive._input.reading.numbers import is_number, is_text, tidy, to_numbers, why_not_numeric
-from ogive._input.reading.parquet import ParquetSource, is_parquet
 from ogive._input.reading.source import FileRows, Source
 
-ARCHIVES = {".zip", ".xz", ".7z", ".tar", ".tgz"}
 SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
 SURVEY_CELLS = 2000
 # Row labels, which a model must not learn from: in Parquet, and once read back from a CSV file.
 PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")
 R_INDEX = "...1"
-
-
-def open_source(path: Path, dialect: Dialect) -> Source:
-    if path.suffix.lower() in ARCHIVES:
-        raise ValueError(f"{path}: unpack it first; only .gz, .bz2, .zst and .lz4 are read packed")
-    return ParquetSource(path) if is_parquet(path) else CsvSource(path, dialect)
 
 
 def require_columns(source: Source, names: Collection[str]) -> None:
@@ -48,10 +40,9 @@ def require_columns(source: Source, names: Collection[str]) -> None:
 class TableReader:
     """Files whose headers have been read."""
 
-    def __init__(self, paths: Sequence[Path], dialect: Dialect) -> None:
+    def __init__(self, paths: Sequence[Location], dialect: Dialect) -> None:
         self.dialect = dialect
         self.sources = [open_source(path, dialect) for path in paths]
-        self._sizes = [path.stat().st_size for path in paths]
         self._optional: set[str] = set()  # the columns that --exclude could leave out
         self._examined: set[str] = set()
 
@@ -148,11 +139,11 @@ class TableReader:
     def _read(
         self, columns: list[str], positions: Sequence[int]
     ) -> Iterator[tuple[FileRows, float]]:
-        done, total = 0, sum(self._sizes)
-        for source, size, position in zip(self.sources, self._sizes, positions, strict=True):
+        done, total = 0, max(sum(source.size for source in self.sources), 1)
+        for source, position in zip(self.sources, positions, strict=True):
             for batch in source.batches(columns, position):
-                yield batch, (done + batch.share * size) / total
-            done += size
+                yield batch, (done + batch.share * source.size) / total
+            done += source.size
 
     def numbers(self, batch: FileRows, columns: Sequence[str]) -> pa.Table:
         arrays = []
