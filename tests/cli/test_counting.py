@@ -14,7 +14,7 @@ import pytest
 
 import ogive
 from ogive._cli.counting import identity
-from ogive._cli.counting.ledger import KEY
+from ogive._cli.counting.ledger import KEY, Entry
 
 RESUME = "-o", "out", "--resume"
 
@@ -309,6 +309,77 @@ def test_a_file_that_grows_while_it_is_read(shell, monkeypatch):
     opening = identity.opening
     monkeypatch.setattr(identity, "opening", lambda rows: write("a.csv", range(6)) or opening(rows))
     assert "has changed" in shell.refuses("sketch", "a.csv", "-o", "out")
+
+
+@pytest.mark.parametrize(("flag", "rows"), [("--count-as-new", 39), ("--already-counted", 30)])
+@pytest.mark.parametrize("folder", ["day=1", "2024/01/31"])
+def test_a_partition_rewritten_as_several_files(shell, folder, flag, rows):
+    write(f"data/{folder}/a.csv", range(30))
+    shell("sketch", "data", "-o", "out")
+    os.remove(f"data/{folder}/a.csv")
+    for start in 20, 10, 5:
+        write(f"data/{folder}/from{start}.csv", range(start, start + 3))
+    assert flag in shell.refuses("sketch", "data", *RESUME)
+    shell("sketch", "data", *RESUME, flag)
+    assert count() == rows
+
+
+@pytest.mark.parametrize(("name", "end"), [("a.parquet", 30), ("b.csv", 300), ("b.csv", 15)])
+def test_the_same_rows_beside_a_counted_file_get_a_warning(shell, name, end):
+    write("data/a.csv", range(5, 30))
+    shell("sketch", "data", "-o", "out")
+    write(f"data/{name}", range(5, end))
+    assert "begins with the same rows as" in shell("sketch", "data", *RESUME).stderr
+    assert "both count" in shell("sketch", "data", "-o", "fresh").stderr
+
+
+def test_a_stopped_run_neither_undoes_a_merge_nor_passes_for_complete(shell, days):
+    write("data/day=3/a.csv", [1, 9])
+    write("data/day=4/a.csv", [1, "oops"])
+    shell.refuses("sketch", "data", *RESUME, "--checkpoint-seconds", 0)
+    write("late.csv", [70])
+    shell("sketch", "late.csv", "-o", "late")
+    assert "out.partial holds" in shell.refuses("merge", "out", "late", "-o", "out")
+    assert "lacks rows of" in shell("merge", "out.partial", "late", "-o", "other").stderr
+    assert "deleting out.partial" in shell.refuses("sketch", "data/day=3", *RESUME)
+    os.remove("out.partial")
+    shell("sketch", "data/day=3", *RESUME)
+    shell("merge", "out", "late", "-o", "out")
+    assert count() == 33
+
+
+def test_one_more_word_for_missing_keeps_the_earlier_ones(shell):
+    write("a.csv", [1, -999])
+    shell("sketch", "a.csv", "-o", "out", "--na", "-999")
+    write("b.csv", [4, -999, "oops", 5])
+    assert "--na oops" in shell.refuses("sketch", "b.csv", *RESUME)
+    shell("sketch", "b.csv", *RESUME, "--na", "oops")
+    assert (count(), ogive.load("out").min[0]) == (3, 1)
+
+
+def test_rows_added_in_python_get_a_warning(shell, days):
+    assert "Warning" not in shell("sketch", "data", *RESUME).stderr
+    ogive.load("out").update(pa.table({"x": [1, None]})).save("out")
+    assert "2 rows from no file on its record" in shell("sketch", "data", *RESUME).stderr
+
+
+@pytest.mark.parametrize("name", ["day={}/a.csv", "20{}-01-01.csv", "day=1/{}.csv", "{}.csv"])
+def test_files_that_begin_alike_are_not_compared_in_pairs(shell, monkeypatch, name):
+    def sketch(numbers, output):
+        shutil.rmtree("data", ignore_errors=True)
+        for number in numbers:
+            write("data/" + name.format(number), [5, 9, 3, 1, number])
+        shell("sketch", "data", "-o", output)
+
+    sketch(range(10, 40), "first")
+    sketch(range(40, 70), "second")
+    looks, exists, may_be = [], os.path.exists, Entry.may_be
+    monkeypatch.setattr(os.path, "exists", lambda path: looks.append(1) or exists(path))
+    monkeypatch.setattr(Entry, "may_be", lambda *pair: looks.append(1) or may_be(*pair))
+    shell("merge", "first", "second", "-o", "out", "--count-as-new")
+    shell("sketch", "data", "-o", "first", "--resume", "--count-as-new")
+    assert count() == count("first") == 300
+    assert len(looks) < 30 * 20
 
 
 class World:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from ogive._cli.claiming import SKETCH, holds
 from ogive._cli.counting import identity
 from ogive._cli.counting.admission import Admission, Rulings
 from ogive._cli.counting.hashing import Hasher
-from ogive._cli.counting.ledger import KEY, ChangedError, Ledger
+from ogive._cli.counting.ledger import KEY, ChangedError, Ledger, UnfinishedError
 from ogive._cli.counting.overlap import check_merge, note_twins
 from ogive._cli.saved import load
 from ogive._cli.signals import deferred_signals
@@ -46,6 +46,10 @@ def sketch_files(places: dict[Path, str], output: Path, request: Request) -> str
         raise ValueError(
             f"{error}; restore it, or sketch everything again without --resume{first}"
         ) from None
+    except UnfinishedError as error:
+        if not partial.exists():
+            raise
+        raise ValueError(f"{error}, or give up the stopped run by deleting {partial}") from None
 
 
 def _sketch_files(places: dict[Path, str], output: Path, partial: Path, request: Request) -> str:
@@ -94,7 +98,12 @@ def _reopen(path: Path, request: Request) -> tuple[Sketch, Ledger]:
         if given is not None and given != saved:
             before = f"without {option}" if saved is None else f"with {option} {saved}"
             raise ValueError(f"{path} was begun {before}, which --resume cannot change")
-    ledger.dialect = replace(ledger.dialect, **request.reading)
+    ledger.amend_dialect(request.reading)
+    if (n_others := int((sketch.count + sketch.missing).max(initial=0)) - ledger.rows) > 0:
+        note(
+            f"Warning: {path} holds {plural(n_others, 'row')} from no file on its record; "
+            "naming the files that they came from counts them again"
+        )
     return sketch, ledger
 
 
@@ -158,6 +167,8 @@ def merge_sketches(paths: Sequence[Path], output: Path, count_as_new: bool) -> s
         if path.resolve() in named:
             raise ValueError(f"{path} is named twice, and would count its rows a second time")
         named.add(path.resolve())
+    if (partial := partial_path(output, resume=True)).exists():  # --resume would undo the merge
+        raise ValueError(f"{partial} holds an unfinished run; finish it first, or delete it")
     total = load(paths[0], Sketch)
     found = [Ledger.of(total)]
     for path in paths[1:]:

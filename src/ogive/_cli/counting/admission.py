@@ -1,8 +1,9 @@
 """Which of the files named to a command are new to a ledger."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from ogive._base.notes import note, plural
@@ -64,8 +65,8 @@ class Admission:
             for other in self._counted.at(entry.path)
             if other.begins_like(entry) and not other.has_content_of(entry)
         ]
-        earlier += self._absent.grown_into(entry)
-        self._settle(path, entry, earlier, "begins with the same rows as {}, counted before")
+        lookalikes = chain(earlier, self._absent.grown_into(entry))
+        self._settle(path, entry, lookalikes, "begins with the same rows as {}, counted before")
 
     def _is_untouched(self, path: Path, place: str) -> bool:
         """Most files are as they were, and are not even opened."""
@@ -84,7 +85,9 @@ class Admission:
         self._claimed.add(entry)
 
     def _pair_by(
-        self, pair: Callable[[Path, Entry, Entry], bool], candidates: Callable[[Entry], list[Entry]]
+        self,
+        pair: Callable[[Path, Entry, Entry], bool],
+        candidates: Callable[[Entry], Iterable[Entry]],
     ) -> None:
         for path, found in list(self._unpaired.items()):
             for entry in candidates(found):
@@ -178,16 +181,16 @@ class Admission:
                 raise ChangedError(named[entry.path])
             if not entry.done:
                 raise UnfinishedError(entry.path)
-        renewed = Counted(self._unpaired.values())
+        renewed = {found.ends for found in self._unpaired.values()}
         for entry in unread:
-            if entry.path in named or self._counted.at(entry.path):
+            if entry.path in named or self._counted.at(entry.path) or entry.ends in renewed:
                 continue
-            if entry.is_gone and not renewed.with_ends_of(entry):
-                note(f"Warning: {entry.path} is gone, and was never counted")
-            elif not renewed.with_ends_of(entry):
+            if not entry.is_gone:
                 raise UnfinishedError(entry.path)
+            note(f"Warning: {entry.path} is gone, and was never counted")
 
     def _admit_new(self) -> None:
+        lots = set()
         for path, found in self._unpaired.items():
             _, *former = selves = self._former_selves(found)
             if any(
@@ -195,15 +198,15 @@ class Admission:
             ):
                 raise ChangedError(path)
             originals = [entry for each in former for entry in self._absent.at(each.path)]
-            twins = [
+            twins = (
                 entry
                 for entry in self._absent.with_ends_of(found)
                 if not self._rulings.count_copies and entry.may_be(found)
                 if self._is_alike(path, found, entry)
-            ]
-            rewritten = [
-                entry for each in selves for entry in self._absent.rewritten_as(found, each.path)
-            ]
+            )
+            lost = [lot for each in selves for lot in self._absent.rewritten_as(found, each.path)]
+            lots.update(lost)
+            rewritten = (entry for shelf, dates in lost for entry in shelf.near("", dates))
             for lookalikes, sign in (
                 (originals, "has changed from {}, whose folder was copied"),
                 (twins, "has the same content as {}, counted before"),
@@ -213,18 +216,21 @@ class Admission:
                     found.digest = identity.digest(path, self._ledger.needed)
                     break
             self._ledger.files.append(found)
+        # Only now, as the user's word holds for every file that a partition was rewritten into.
+        for shelf, dates in lots:
+            for entry in shelf.near("", dates):
+                entry.replaced = True
 
-    def _settle(self, path: Path, found: Entry, lookalikes: list[Entry], sign: str) -> bool:
+    def _settle(self, path: Path, found: Entry, lookalikes: Iterable[Entry], sign: str) -> bool:
         """Whether to count a file that may hold the rows of these."""
-        if not lookalikes:
+        if (lookalike := next(iter(lookalikes), None)) is None:
             return True
         if not (self._rulings.count_as_new or self._rulings.already_counted):
             raise ValueError(
-                f"{path} {sign.format(lookalikes[0].path)}; pass --count-as-new to add its rows "
+                f"{path} {sign.format(lookalike.path)}; pass --count-as-new to add its rows "
                 "to the old ones, or --already-counted to pass over it"
             )
-        for entry in lookalikes:
-            entry.replaced = True
+        lookalike.replaced = True
         if self._rulings.already_counted:
             found.done = found.passed_over = True
             note(f"{path}: passed over as already counted")

@@ -1,6 +1,7 @@
 """How a file is recognized: by its status, its bytes, its first rows and its place."""
 
 import hashlib
+import os
 import re
 import zlib
 from collections.abc import Collection
@@ -11,6 +12,9 @@ from threading import Event
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from ogive._input.reading.numbers import is_text
 
 END_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 20
@@ -19,6 +23,7 @@ COMMON = "="  # marks rows of constants and row numbers, which any two files may
 
 PARTITION = re.compile(r".+=.*|\d[\d_.T-]*")  # day=1, 2024-01-31, 07
 DATE = re.compile(r"(?<![0-9a-f])(?:19|20)\d\d[-_]?[01]\d[-_]?[0-3]\d(?![0-9a-f])")
+NESTED_DATE = re.compile(r"/(?:19|20)\d\d/[01]\d/[0-3]\d$")
 GENERATED = re.compile(r"^part\b|^data[-_]\d|[0-9a-f]{8}-[0-9a-f]{4}|[0-9a-f]{32}")
 
 
@@ -78,7 +83,7 @@ def opening(numbers: pa.Table) -> str:
     names = sorted(head.schema.names)[:OPENING_COLUMNS]
     rows = np.empty((head.num_rows, len(names)), "<f8")
     for index, name in enumerate(names):
-        rows[:, index] = head[name].cast(pa.float64(), safe=False).to_numpy()
+        rows[:, index] = _as_floats(head[name])
     rows[np.isnan(rows)] = np.nan
     is_constant = rows.view("<u8") == rows[:1].view("<u8")
     is_counter = (rows == rows[:1] + np.arange(len(rows))[:, None]) & np.isin(rows[:1], (0, 1))
@@ -90,6 +95,16 @@ def opening(numbers: pa.Table) -> str:
     )
 
 
+def _as_floats(cells: pa.ChunkedArray) -> NDArray[np.float64]:
+    """Text stands as its checksum, and a time as its count of ticks."""
+    if is_text(cells.type):
+        texts = cells.to_pylist()
+        return np.array([np.nan if text is None else zlib.crc32(text.encode()) for text in texts])
+    if pa.types.is_temporal(cells.type):
+        cells = cells.cast(pa.int32() if cells.type.bit_width == 32 else pa.int64())
+    return np.asarray(cells.cast(pa.float64(), safe=False))
+
+
 def partitions(parts: tuple[str, ...]) -> tuple[str, ...]:
     """The folders right above a file that say which rows it holds."""
     start = len(parts) - 1
@@ -98,12 +113,12 @@ def partitions(parts: tuple[str, ...]) -> tuple[str, ...]:
     return parts[start:-1]
 
 
-def dates_differ(first: str, second: str) -> bool:
-    """Whether two files are named for different days."""
-    dates = DATE.findall(first), DATE.findall(second)
-    return all(dates) and dates[0] != dates[1]
+def is_one_day(folder: str) -> bool:
+    """Whether a folder is named for a date, as 2024-01-31 and 2024/01/31 are."""
+    return bool(DATE.search(os.path.basename(folder)) or NESTED_DATE.search(folder))
 
 
 def is_partition(folder: str) -> bool:
     """Whether a folder's name says that one job writes all of its files."""
-    return "=" in folder or bool(DATE.fullmatch(folder))
+    name = os.path.basename(folder)
+    return "=" in name or bool(DATE.fullmatch(name) or NESTED_DATE.search(folder))

@@ -2,9 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from ogive._cli.counting import identity
 from ogive._format.persistent import Persistent
@@ -85,10 +85,17 @@ class Entry:
         parts = tuple(self.path.split(os.sep))
         return (*parts[: -self.depth], *self.place.split(os.sep)) if self.place else parts
 
+    @property
+    def labels(self) -> tuple[str, str]:
+        """The partition right above the file and the dates in its name, or else empty text."""
+        parts = self.parts
+        return "".join(identity.partitions(parts)[-1:]), " ".join(identity.DATE.findall(parts[-1]))
+
     def in_other_partition(self, other: "Entry") -> bool:
         mine, theirs = self.parts, other.parts
         folders = zip(*(identity.partitions(each)[::-1] for each in (mine, theirs)), strict=False)
-        return any(a != b for a, b in folders) or identity.dates_differ(mine[-1], theirs[-1])
+        pairs = *folders, (self.labels[1], other.labels[1])
+        return any(a and b and a != b for a, b in pairs)
 
     def may_be(self, other: "Entry") -> bool:
         """False for files of different days, and for files that lie side by side in one tree."""
@@ -145,6 +152,14 @@ class Ledger:
     @property
     def needed(self) -> list[str]:
         return self.columns if self.weight is None else [*self.columns, self.weight]
+
+    def amend_dialect(self, options: dict[str, Any]) -> None:
+        """Words add to the saved ones, or the advice to pass one more would undo the others."""
+        words: dict[str, Any] = {
+            name: list(dict.fromkeys([*getattr(self.dialect, name), *options[name]]))
+            for name in {"na", "not_na"}.intersection(options)
+        }
+        self.dialect = replace(self.dialect, **options | words)
 
     def check_columns(
         self, reader: TableReader, columns: Sequence[str], exclude: Sequence[str], flag: str
