@@ -55,8 +55,10 @@ class Parser:
 
     def blocks(self) -> Iterator[Block]:
         self.last = self.layout.lines_before_data
-        with naming(self.layout.path):
-            yield from self._plain_blocks()
+        self.is_spaced = self.layout.is_spaced
+        if not self.is_spaced:
+            with naming(self.layout.path):
+                yield from self._plain_blocks()
         if self.is_spaced:
             yield from self._spaced_blocks()
 
@@ -144,6 +146,8 @@ class Parser:
                     pass
                 spaced = csv.reader(lines, delimiter=layout.delimiter, skipinitialspace=True)
                 for number, cells in enumerate(spaced, self.last + 1):
+                    if layout.delimiter == " " and cells[len(layout.names) :] == [""]:
+                        cells.pop()  # spaces end the line
                     if len(cells) == len(layout.names) or not cells:
                         rows[number] = cells or [""] * len(layout.names)
                     elif not self._set_aside(

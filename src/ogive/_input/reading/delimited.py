@@ -141,7 +141,7 @@ class CsvSource(Source):
             self.note_once(
                 f"hidden {name}",
                 f"Warning: {cell} is left out, as {name!r} has no name and begins empty; "
-                "to keep that column, name it in a header",
+                "to keep that column, name it in a header, or in --columns",
             )
 
     def _check_dots(self, cells: pa.RecordBatch) -> None:

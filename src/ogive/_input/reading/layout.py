@@ -5,6 +5,7 @@ with a note. Any other doubt is settled by an option, which `Layout.other_start`
 """
 
 import csv
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, islice, takewhile
@@ -50,6 +51,7 @@ class Layout:
     title: str | None  # the first text passed over unasked
     has_rows: bool
     header_width: int
+    is_spaced: bool  # whether quotes after a space guard cells, as in `1, "a, b"`
     indexes: list[str]  # the unnamed columns that come first
     spare: list[str]  # the unnamed columns that begin empty, as after a separator that ends a line
 
@@ -92,8 +94,20 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
         indexes = [names[index] for place, index in enumerate(unnamed) if index == place]
         spare = [names[index] for index in empty]
     has_rows = len(lines) > start
+    mark = re.escape(delimiter)
+    is_spaced = any(re.search(f'(^|{mark}) +"[^"]*({mark}|"")', line) for line in lines[start:])
     return Layout(
-        path, dialect, delimiter, names, start, title, has_rows, header_width, indexes, spare
+        path,
+        dialect,
+        delimiter,
+        names,
+        start,
+        title,
+        has_rows,
+        header_width,
+        is_spaced,
+        indexes,
+        spare,
     )
 
 
@@ -154,6 +168,10 @@ def _count_comments(lines: list[str], dialect: Dialect) -> int:
     last = next(line for line in reversed(comments) if line.strip())
     if len(_sample_rows([last], 0, delimiter)[0].cells) == width:
         return 0  # it may be the header, as in "#id,size"
+    if not all(rows[0].cells[1:]) and any(
+        len(each.cells) == width for each in _sample_rows(comments, 0, delimiter)
+    ):
+        return 0  # so may any of them, above a row with gaps
     is_table = all(len(each.cells) == width for each in rows[1:2])
     return len(comments) if is_table else 0
 
@@ -189,7 +207,8 @@ def _other_start(
             run, above = list(group), rows[:index]
             index += len(run)
             header = above[-1] if above and len(above[-1].cells) == width else None
-            if has_number and (mark == delimiter or (header and width > 1)):
+            splits = width > 1 if header else width > 2 and mark in DELIMITERS
+            if has_number and (mark == delimiter or splits):
                 tables.append((len(run), width > 1, mark, header, run[0], above))
     if not tables:
         return None

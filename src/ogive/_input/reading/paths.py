@@ -49,11 +49,6 @@ def find_places(names: Iterable[str]) -> dict[Path, str]:
             found.setdefault(file.resolve(), file)
             if file != match:
                 folders.setdefault(file, match)
-    keys = {
-        part.split("=")[0] for file in found.values() for part in file.parent.parts if "=" in part
-    }
-    for key in sorted(keys):
-        note(f"Folder names like '{key}=...' are not read as a column")
     loose = [os.path.abspath(file.parent) for file in found.values() if file not in folders]
     shared = os.path.commonpath(loose) if loose else None
     return {file: os.path.relpath(file, folders.get(file, shared)) for file in found.values()}
