@@ -31,7 +31,7 @@ def writable(name: str, cells: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(kind):
         return writable(name, cells.dictionary).take(cells.indices)
     if pa.types.is_nested(kind):
-        raise ValueError(f"CSV cannot hold {name!r}, a {kind}; write .parquet")
+        raise ValueError(f"CSV cannot hold {name!r}, a {kind}; write .parquet or .jsonl")
     if pa.types.is_float16(kind):
         return pa.array(cells.to_numpy(False).astype(np.float32), mask=np.asarray(cells.is_null()))
     if not any(word in str(kind) for word in ("string", "binary")):

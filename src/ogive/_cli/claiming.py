@@ -13,38 +13,57 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import ogive
+from ogive._cli.json_lines import OUR_SPACING
+from ogive._cli.writing import DASH, Format
 from ogive._format.container import MAGIC
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.paths import PARQUET, codec_of
-from ogive._input.reading.table_reader import open_source
+from ogive._input.reading.formats import open_source
+from ogive._input.reading.locations import Location
+from ogive._input.reading.paths import codec_of
 
 SKETCH, MODEL, BINS, TABLE = "a sketch", "a model", "a file of bins", "a table"
 PICTURE, XGBOOST = "a picture", "a model for XGBoost"
 HEAD_BYTES = 1 << 16
+SIGNATURES = {"parquet": b"PAR1", "arrow": b"ARROW1", "arrows": b"\xff\xff\xff\xff"}
 
 
 @contextmanager
-def claim(output: Path | None, kind: str, inputs: Sequence[Path], force: bool) -> Iterator[None]:
+def claim(
+    output: Path | None, kind: str, inputs: Sequence[Location], force: bool
+) -> Iterator[None]:
     """Refuse now what would fail, or do harm, after the work is done."""
     if output is None:
         yield
         return
+    _check_parent(output)
+    if output.exists():
+        if not output.is_file():
+            raise ValueError(f"{output}: not a regular file; choose another output")
+        if any(output.samefile(path) for path in inputs if isinstance(path, Path) and path != DASH):
+            raise ValueError(f"{output} is also an input; choose another output")
+    with _locked(output):
+        if not force and output.exists() and output.stat().st_size and not holds(output, kind):
+            raise in_the_way(output, f"is not {kind}")
+        yield
+
+
+@contextmanager
+def claim_folder(folder: Path) -> Iterator[None]:
+    if folder.exists() and not folder.is_dir():
+        raise ValueError(f"{folder} is not a folder; choose another output")
+    _check_parent(folder.resolve() if folder.exists() else folder)  # for the lock and the record
+    with _locked(folder):
+        yield
+
+
+def _check_parent(output: Path) -> None:
     if not output.parent.is_dir():
         raise ValueError(f"{output}: there is no folder {output.parent}")
     if not os.access(output.parent, os.W_OK):
         raise ValueError(f"{output}: its folder is not writable")
-    if output.exists():
-        if not output.is_file():
-            raise ValueError(f"{output}: not a regular file; choose another output")
-        if any(output.samefile(path) for path in inputs):
-            raise ValueError(f"{output} is also an input; choose another output")
-    with _locked(output):
-        if not force and output.exists() and output.stat().st_size and not holds(output, kind):
-            raise _in_the_way(output, f"is not {kind}")
-        yield
 
 
-def _in_the_way(output: Path, reason: str) -> ValueError:
+def in_the_way(output: Path, reason: str) -> ValueError:
     return ValueError(
         f"{output} exists and {reason}; choose another output, or pass --force to replace it"
     )
@@ -91,14 +110,15 @@ def holds(path: Path, kind: str) -> bool:
         return kind == {ogive.Sketch: SKETCH, ogive.Booster: MODEL}.get(type(saved))
     if head.startswith((b"\x89PNG", b"%PDF")) or (head.startswith(b"<") and b"<svg" in head):
         return kind == PICTURE
-    if head.lstrip().startswith(b"{"):
+    form = Format.of(path.name) if kind == TABLE else None
+    if head.lstrip().startswith(b"{") and not (form and form.name == "jsonl"):
         is_bins = b'"max_bins"' in head or b'"edges"' in head
         return is_bins if kind == BINS else kind == XGBOOST and b"learner" in head
-    if kind != TABLE:
+    if form is None:
         return False
-    if head.startswith(b"PAR1") or path.suffix.lower() in PARQUET:
-        return head.startswith(b"PAR1") and path.suffix.lower() in PARQUET
-    return codec_of(path) is not None or b"\0" not in head
+    if not form.is_text:
+        return head.startswith(SIGNATURES[form.name])
+    return form.codec is not None or b"\0" not in head
 
 
 def spare_data(output: Path | None, columns: Sequence[str], force: bool) -> None:
@@ -108,21 +128,24 @@ def spare_data(output: Path | None, columns: Sequence[str], force: bool) -> None
     with suppress(ValueError, OSError, pa.ArrowException):
         if not _is_data(output, columns):
             return
-    raise _in_the_way(output, "holds data, not an earlier result")
+    raise in_the_way(output, "holds data, not an earlier result")
 
 
 def _is_data(path: Path, columns: Sequence[str]) -> bool:
     """A result has predictions, or codes as `write_tables` writes them."""
     with pa.input_stream(str(path), codec_of(path)) as stream:
         head = stream.read(HEAD_BYTES)
-    is_parquet = head.startswith(b"PAR1")
-    if not is_parquet and len(head.splitlines()) < 2:
+    form = Format.of(path.name)
+    assert form is not None
+    if form.name == "jsonl":
+        return bool(head) and not OUR_SPACING.match(head)
+    if not head or (form.is_text and len(head.splitlines()) < 2):
         return False
     source = open_source(path, Dialect())
     names = set(source.schema.names)
     if "prediction" in names.difference(columns) or not names.issuperset(columns):
         return False
-    if is_parquet:
+    if not form.is_text:
         return any(source.schema.field(name).type not in ("uint8", "uint16") for name in columns)
     return not head.startswith(b'"') or not all(
         pc.all(pc.match_substring_regex(cells, r"^\d{1,5}$"), min_count=0).as_py()

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,27 +17,32 @@ from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._boosting.settings import Settings
 from ogive._cli import claiming, options, report
-from ogive._cli.claiming import claim, spare_data
+from ogive._cli.claiming import claim
 from ogive._cli.counting.admission import Rulings
+from ogive._cli.destination import Destination, destination
 from ogive._cli.learning.exports import Exports
-from ogive._cli.learning.predicting import predict_files
+from ogive._cli.learning.predicting import predicting
 from ogive._cli.learning.training import Lesson, train_model
 from ogive._cli.learning.updating import UpdateRequest, update_model
-from ogive._cli.rewriting import bucketize_files
+from ogive._cli.rewriting import bucketizing
 from ogive._cli.saved import column_names, load, load_bins
 from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, merge_sketches, sketch_files
 from ogive._cli.terminal import print_note
-from ogive._cli.writing import partial_path
-from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.paths import find_files, find_places
-from ogive._input.reading.table_reader import TableReader
+from ogive._cli.writing import DASH, partial_path, piped
+from ogive._input.reading.locations import Location
+from ogive._input.reading.paths import find_places
 from ogive._sketch.sketch import Sketch
 
 force_option = click.option("--force", is_flag=True, help="Replace a file of another kind.")
-escape_option = click.option(
-    "--escape-text", is_flag=True, help="CSV: put ' before formulas, and spell out controls."
+sketch_output = click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    required=True,
+    help="The sketch to write, or - for stdout.",
 )
+SKETCH_INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 
 
 def fail(message: str, exit_code: int = 1) -> NoReturn:
@@ -85,6 +90,19 @@ def say(text: str) -> None:
     click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
+def write_sketch(
+    make: Callable[[Path], str], output: Path, inputs: list[Location], force: bool
+) -> None:
+    """`make` writes a file, and gives a line of summary that begins with its path."""
+    if output != DASH:
+        with claim(output, claiming.SKETCH, inputs, force):
+            say(printable(make(output)))
+        return
+    with piped() as path:
+        summary = make(path)
+    print_note(summary.removeprefix(f"{path}: "))
+
+
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def ogive() -> None:
@@ -96,7 +114,7 @@ def ogive() -> None:
 
 @ogive.command()
 @options.files
-@click.option("-o", "--output", type=options.OUTPUT, required=True, help="The sketch to write.")
+@sketch_output
 @options.columns
 @options.exclude
 @options.weight
@@ -109,13 +127,14 @@ def ogive() -> None:
 def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -> None:
     """Summarize each numeric column of FILES, in one pass."""
     request = Request(**settings)
+    if request.resume and output == DASH:
+        raise click.UsageError("--resume needs a file, not -o -")
     places = find_places(files)
-    with claim(output, claiming.SKETCH, list(places), force):
-        say(printable(sketch_files(places, output, request)))
+    write_sketch(lambda path: sketch_files(places, path, request), output, list(places), force)
 
 
 @ogive.command()
-@click.argument("path", metavar="SKETCH", type=options.INPUT)
+@click.argument("path", metavar="SKETCH", type=SKETCH_INPUT)
 @options.columns
 @click.option(
     "-q",
@@ -160,25 +179,24 @@ def show(
 
 
 @ogive.command()
-@click.argument("sketches", nargs=-1, required=True, type=options.INPUT)
-@click.option("-o", "--output", type=options.OUTPUT, required=True, help="The sketch to write.")
+@click.argument("sketches", nargs=-1, required=True, type=SKETCH_INPUT)
+@sketch_output
 @options.count_as_new
 @force_option
 def merge(sketches: tuple[Path, ...], output: Path, count_as_new: bool, force: bool) -> None:
     """Combine sketches of different files."""
-    with claim(output, claiming.SKETCH, [], force):
-        say(printable(merge_sketches(sketches, output, count_as_new)))
+    write_sketch(lambda path: merge_sketches(sketches, path, count_as_new), output, [], force)
 
 
 @ogive.command()
-@click.argument("path", metavar="SKETCH", type=options.INPUT)
+@click.argument("path", metavar="SKETCH", type=SKETCH_INPUT)
 @options.max_bins(255, "The most bins per column.")
 @click.option("-o", "--output", type=options.OUTPUT, help="A JSON file.  [default: stdout]")
 @force_option
 def bins(path: Path, max_bins: int, output: Path | None, force: bool) -> None:
     """Print the edges of bins of equal weight, as JSON."""
     text = load(path, Sketch).bins(max_bins).to_json()
-    if output is None:
+    if output is None or output == DASH:
         say(text)
     else:
         with claim(output, claiming.BINS, [path], force), replacing(output) as draft:
@@ -191,27 +209,20 @@ def bins(path: Path, max_bins: int, output: Path | None, force: bool) -> None:
     "--bins", "path", type=options.INPUT, required=True, help="A sketch, or JSON from `ogive bins`."
 )
 @options.max_bins(None, "The most bins to cut from a sketch.  [default: 255]")
-@options.table_output
-@escape_option
-@force_option
+@destination
 @options.reading
 def bucketize(
     files: tuple[str, ...],
     path: Path,
     max_bins: int | None,
-    output: Path | None,
-    escape_text: bool,
-    force: bool,
+    to: Destination,
     reading: dict[str, Any],
 ) -> None:
     """Copy FILES with bin codes in place of values."""
-    paths = find_files(files)
     edges = load_bins(path, max_bins)
-    columns = column_names(edges.columns, path)
-    with claim(output, claiming.TABLE, [*paths, path], force):
-        spare_data(output, columns, force)
-        reader = TableReader(paths, Dialect(**reading))
-        bucketize_files(reader, edges, columns, output, escape_text)
+    job = bucketizing(edges, column_names(edges.columns, path))
+    if summary := to.write(job, files, path, reading):
+        say(printable(summary))
 
 
 @ogive.command()
@@ -271,6 +282,8 @@ def train(
     if (output := output or update) is None or (update is None and lesson.target is None):
         missing = "'--target'" if lesson.target is None else "'-o' / '--output'"
         raise click.UsageError(f"Missing option {missing}.")
+    if DASH in (output, update, export_xgboost, export_serving):
+        raise click.UsageError("a model goes to a file, not to -")
     for name in ("checkpoint_seconds", *vars(rulings)):
         if update is None and options.is_given(name):
             raise click.UsageError(f"{options.flag(name)} applies only with --update")
@@ -299,25 +312,18 @@ def train(
 @click.option("--model", "path", type=options.INPUT, required=True, help="From `ogive train`.")
 @click.option("--keep", multiple=True, metavar="A,B", help="Copy these columns, such as an id.")
 @click.option("--raw", is_flag=True, help="Give scores in place of probabilities.")
-@options.table_output
-@escape_option
-@force_option
+@destination
 @options.reading
 def predict(
     files: tuple[str, ...],
     path: Path,
     keep: tuple[str, ...],
     raw: bool,
-    output: Path | None,
-    escape_text: bool,
-    force: bool,
+    to: Destination,
     reading: dict[str, Any],
 ) -> None:
     """Predict each row of FILES, in order."""
-    paths = find_files(files)
     model = load(path, Booster)
-    columns = column_names(model.columns, path)
-    with claim(output, claiming.TABLE, [*paths, path], force):
-        spare_data(output, columns, force)
-        reader = TableReader(paths, Dialect(**reading))
-        predict_files(reader, model, columns, keep, raw, output, escape_text)
+    job = predicting(model, column_names(model.columns, path), keep, raw)
+    if summary := to.write(job, files, path, reading):
+        say(printable(summary))

@@ -1,16 +1,20 @@
 """Opening the files that earlier commands wrote."""
 
+import sys
 from pathlib import Path
 from typing import TypeVar
 
 import ogive
+from ogive._cli.writing import DASH
 
 Saved = TypeVar("Saved")
 
 
 def load(path: Path, kind: type[Saved]) -> Saved:
+    if path == DASH and (sys.stdin is None or sys.stdin.isatty()):
+        raise ValueError("- stands for stdin, and nothing is piped to it")
     try:
-        thing = ogive.load(path)
+        thing = ogive.from_bytes(sys.stdin.buffer.read()) if path == DASH else ogive.load(path)
     except ogive.CheckpointError as error:
         raise ValueError(f"{path}: {error}") from error
     if not isinstance(thing, kind):

@@ -1,7 +1,7 @@
 """`ogive predict`."""
 
+import json
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -9,20 +9,11 @@ import pyarrow as pa
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._cli.learning.ledger import CLASSES
-from ogive._cli.rewriting import rewrite
-from ogive._cli.writing import write_tables
+from ogive._cli.rewriting import Rewrite
 from ogive._input.reading.table_reader import TableReader, no_rows, split_names
 
 
-def predict_files(
-    reader: TableReader,
-    model: Booster,
-    features: list[str],
-    keep: Sequence[str],
-    raw: bool,
-    output: Path | None,
-    escape: bool,
-) -> None:
+def predicting(model: Booster, features: list[str], keep: Sequence[str], raw: bool) -> Rewrite:
     # A class that was seen only in rows without weight may have no output yet.
     classes = (model.metadata.get(CLASSES) or list(range(model.n_classes or 0)))[: model.n_classes]
 
@@ -38,7 +29,15 @@ def predict_files(
         columns = zip(names[-scores.shape[1] :], map(pa.array, scores.T), strict=True)
         return {"prediction": pa.array(classes).take(best), **dict(columns)}
 
-    kept = split_names(keep, reader.sources[0].schema.names)
-    if clashes := sorted(predictions(no_rows(features)).keys() & kept):
-        raise ValueError(f"--keep {clashes[0]!r} clashes with a column of the result; rename it")
-    write_tables(rewrite(reader, features, predictions, kept, "Predicting"), output, escape)
+    results = predictions(no_rows(features)).keys()
+
+    def choose_kept(reader: TableReader) -> list[str]:
+        kept = split_names(keep, reader.sources[0].schema.names)
+        for name in filter(results.__contains__, kept):
+            raise ValueError(f"--keep {name!r} clashes with a column of the result; rename it")
+        return kept
+
+    trees = model.for_serving()
+    trees.metadata = {}  # its record changes when a file is merely touched
+    basis = trees.to_bytes() + json.dumps([classes, keep, raw]).encode()
+    return Rewrite("Predicting", features, predictions, choose_kept, basis)

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from ogive._base.notes import note
 from ogive._boosting.booster import Booster
@@ -12,8 +11,6 @@ from ogive._cli.options import flag
 from ogive._cli.saved import column_names
 from ogive._input.reading.advice import option
 from ogive._input.reading.dialect import Dialect
-
-WORD_LISTS = "na", "not_na"
 
 
 def apply_settings(model: Booster, path: Path, lesson: Lesson) -> None:
@@ -41,13 +38,12 @@ def reopen(model: Booster, path: Path, lesson: Lesson) -> tuple[ModelLedger, Dia
     _check(path, "target", lesson.target, ledger.target)
     _check(path, "weight", lesson.weight, ledger.weight)
     ledger.drop_missing_target |= lesson.drop_missing_target
-    words: dict[str, Any] = {
-        name: list(dict.fromkeys([*getattr(ledger.dialect, name), *lesson.reading.get(name, ())]))
-        for name in WORD_LISTS
-    }
+    saved = ledger.dialect
+    ledger.amend_dialect(lesson.reading)
+    today = ledger.dialect
     # Only words are remembered: one file's --skip-footer must not cut rows from all later ones.
-    ledger.dialect = replace(ledger.dialect, **words)
-    return ledger, replace(ledger.dialect, **lesson.reading | words)
+    ledger.dialect = replace(saved, na=today.na, not_na=today.not_na)
+    return ledger, today
 
 
 def _check(path: Path, name: str, given: object, saved: object) -> None:

@@ -1,0 +1,1 @@
+"""`-o FOLDER/`: one output for each input, at its place."""

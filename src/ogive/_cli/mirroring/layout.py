@@ -1,0 +1,59 @@
+"""Which file of the folder each input becomes."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from ogive._cli.counting.ledger import Entry
+from ogive._cli.writing import Format
+from ogive._input.reading.locations import Location
+from ogive._input.reading.paths import codec_of, find_places
+
+
+@dataclass(frozen=True)
+class Task:
+    source: Location
+    origin: Entry
+    place: str
+    form: Format
+    in_folders: frozenset[str]  # the columns that the output's path holds
+
+
+def lay_out(files: Sequence[str], folder: Path, suffix: str | None) -> list[Task]:
+    """Without a `suffix`, each output has the name and the format of its input."""
+    real = folder.resolve()
+    for name in filter(os.path.isdir, files):
+        steps = Path(os.path.relpath(real, os.path.realpath(name))).parts
+        if not any(step.startswith((".", "_")) for step in steps):  # outside it, or hidden in it
+            raise ValueError(f"{folder} would be read as part of {name}; choose another output")
+    tasks: dict[str, Task] = {}
+    for source, under_named in find_places(files).items():
+        if source.resolve().is_relative_to(real):
+            raise ValueError(f"{folder} holds the input {source}; choose another output")
+        place = _with_partitions(source, Path(under_named), real)
+        if suffix is not None:
+            place = (place.with_suffix("") if codec_of(place) else place).with_suffix(suffix)
+        if (form := Format.of(place.name)) is None:
+            raise ValueError(f"{source}: its name gives no format; pass --output-format parquet")
+        if (rival := tasks.get(str(place))) is not None:
+            raise ValueError(
+                f"{rival.source} and {source} would both become {folder / place}; "
+                "name a folder that holds both, or rename one"
+            )
+        shared = set(_folders(source)).intersection((real / place).parts)
+        columns = frozenset(name.partition("=")[0] for name in shared if "=" in name)
+        tasks[str(place)] = Task(source, Entry.of(source, ""), str(place), form, columns)
+    return list(tasks.values())
+
+
+def _folders(source: Location) -> tuple[str, ...]:
+    return Path(os.path.abspath(source)).parts[:-1]
+
+
+def _with_partitions(source: Location, place: Path, folder: Path) -> Path:
+    """`lake/day=1` goes where it would as part of `lake`, unless the folder is `day=1` itself."""
+    above = _folders(source)[::-1][len(place.parts) - 1 :]
+    partitions = takewhile(lambda name: "=" in name and name not in folder.parts, above)
+    return Path(*reversed(list(partitions)), place)

@@ -1,0 +1,83 @@
+"""What each file of a folder was made from.
+
+The record lies beside the folder, since Polars takes every file inside one for data.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ogive._base.files import replacing
+from ogive._cli.counting.ledger import Entry
+
+HEADER = b'"The files that ogive wrote in the folder of this name"\n'
+
+
+@dataclass(frozen=True)
+class Output:
+    place: str
+    origin: Entry  # the input, as it was before it was read
+    basis: str  # a hash of the bins or the model
+    options: str  # those for reading and writing
+    status: str
+    digest: str
+
+    def to_line(self) -> bytes:
+        origin = {name: getattr(self.origin, name) for name in ("path", "fingerprint", "stamp")}
+        return json.dumps(vars(self) | {"origin": origin}).encode() + b"\n"
+
+
+def status(path: Path) -> str:
+    """What a rename keeps."""
+    found = path.stat()
+    return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ino}"
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+class Record:
+    """A line is added before its file appears, and holds only while that file is as it was."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.path = folder.resolve().with_name(f".{folder.resolve().name}.ogive")
+        text = self.path.read_bytes() if self.path.exists() else HEADER
+        if not text.startswith(HEADER):
+            raise self._unreadable()
+        try:
+            lines = map(json.loads, text.split(b"\n")[1:-1])  # a crash may have cut the last
+            outputs = [Output(**each | {"origin": Entry(**each["origin"])}) for each in lines]
+        except (ValueError, TypeError, KeyError):
+            raise self._unreadable() from None
+        latest = {output.place: output for output in outputs}
+        self.outputs = {
+            place: replace(output, status=status(path))
+            for place, output in latest.items()
+            if (path := folder / place).is_file()
+            if status(path) == output.status or digest(path) == output.digest
+        }
+
+    def save(self) -> None:
+        with replacing(self.path) as draft:
+            draft.write_bytes(HEADER + b"".join(each.to_line() for each in self.outputs.values()))
+
+    def add(self, output: Output) -> None:
+        with self.path.open("ab") as file:
+            file.write(output.to_line())
+            file.flush()
+            os.fsync(file.fileno())
+        self.outputs[output.place] = output
+
+    def delete(self, places: Iterable[str]) -> None:
+        for place in places:
+            (self._folder / place).unlink(missing_ok=True)
+            self.outputs.pop(place, None)
+
+    def _unreadable(self) -> ValueError:
+        return ValueError(f"{self.path} is not a record of {self._folder}; move it out of the way")
