@@ -211,6 +211,42 @@ def test_a_class_that_reads_as_missing_is_named_and_can_be_kept(shell, classes, 
         assert [line.split(",")[0] for line in lines[1 : 1 + len(classes)]] == classes
 
 
+@pytest.mark.parametrize("kind", [pa.string(), pa.dictionary(pa.int32(), pa.string())])
+def test_typed_text_is_names_even_if_it_reads_as_numbers(shell, kind):
+    names = ["02134", "1.10", "1.1"] * 20
+    pq.write_table(pa.table({"a": [0, 1, 2] * 20, "y": pa.array(names, kind)}), "in.parquet")
+    shell("train", "in.parquet", "--target", "y", "--objective", "softmax", "-o", "m", *QUICK)
+    shell("predict", "in.parquet", "--model", "m", "-o", "out.parquet")
+    assert pq.read_table("out.parquet")["prediction"].to_pylist() == names
+
+
+def test_words_for_missing_pass_to_predict_and_bucketize(shell):
+    Path("in.csv").write_text("a,b,y\n" + "-999,0,9\n1,0,1\n2,0,9\n" * 10)
+    train(shell, "y", "--na", -999, "--export-serving", "serving")
+    shell("train", "in.csv", "--target", "y", "--update", "serving", "-o", "updated")
+    shell("sketch", "in.csv", "--columns", "a", "--na", -999, "-o", "s")
+    Path("new.csv").write_text("a,b\n-999,0\n,0\n?,0\n1,0\n")
+    for command in (
+        *(("predict", "--model", name) for name in ("m", "serving", "updated")),
+        ("bucketize", "--bins", "s"),
+    ):
+        _, sentinel, empty, word, one = shell(*command, "new.csv", "--na", "?").stdout.split()
+        assert sentinel == empty == word != one
+    advice = shell("bins", "s", "-o", "b.json").stderr.partition("hold ")[2].partition(";")[0]
+    codes = shell("bucketize", "in.csv", "--bins", "b.json", *advice.split()).stdout
+    assert codes.split()[1] == "255,0,9"
+
+
+def test_a_point_that_marked_thousands_gets_a_warning(shell):
+    Path("in.csv").write_text("a;b\n1.000;1\n2.000;1\n")
+    notation = "--decimal", ",", "--thousands", "."
+    shell("sketch", "in.csv", "-o", "s", *notation)
+    assert " ".join(notation) in shell("bucketize", "in.csv", "--bins", "s").stderr
+    result = shell("bucketize", "in.csv", "--bins", "s", *notation)
+    assert (result.stderr, result.stdout.split()[1:]) == ("", ["0,0", "1,0"])
+    assert shell("bucketize", "in.csv", "--bins", "s", "--decimal", ".").stderr == ""
+
+
 @pytest.mark.parametrize("kind", ["string_view", "float16", "decimal32", "decimal256"])
 def test_rows_of_any_type_can_be_left_out(shell, kind):
     if not hasattr(pa, kind):

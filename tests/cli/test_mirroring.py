@@ -249,6 +249,11 @@ def test_a_hidden_folder_may_lie_in_the_lake(shell, lake):
     assert "holds the input" in shell.refuses(*glob)
 
 
+def test_one_file_among_the_inputs_gets_a_warning(shell, lake):
+    assert shell(*RUN[:-1], "lake/_codes.parquet").stderr.count("read as data") == 0
+    assert shell(*RUN[:-1], "lake/codes.parquet").stderr.count("read as data") == 1
+
+
 def test_a_second_run_is_refused(shell, lake):
     with claiming.claim_folder(Path("out")):
         assert "another run" in shell.refuses(*RUN)

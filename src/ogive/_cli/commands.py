@@ -24,6 +24,7 @@ from ogive._cli.learning.exports import Exports
 from ogive._cli.learning.predicting import predicting
 from ogive._cli.learning.training import Lesson, train_model
 from ogive._cli.learning.updating import UpdateRequest, update_model
+from ogive._cli.remembered import note_words_beyond_json, with_saved_words
 from ogive._cli.rewriting import bucketizing
 from ogive._cli.saved import column_names, load, load_bins
 from ogive._cli.signals import exit_on_signals
@@ -195,7 +196,9 @@ def merge(sketches: tuple[Path, ...], output: Path, count_as_new: bool, force: b
 @force_option
 def bins(path: Path, max_bins: int, output: Path | None, force: bool) -> None:
     """Print the edges of bins of equal weight, as JSON."""
-    text = load(path, Sketch).bins(max_bins).to_json()
+    summary = load(path, Sketch)
+    text = summary.bins(max_bins).to_json()
+    note_words_beyond_json(summary)
     if output is None or output == DASH:
         say(text)
     else:
@@ -221,7 +224,7 @@ def bucketize(
     """Copy FILES with bin codes in place of values."""
     edges = load_bins(path, max_bins)
     job = bucketizing(edges, column_names(edges.columns, path))
-    if summary := to.write(job, files, path, reading):
+    if summary := to.write(job, files, path, with_saved_words(reading, edges)):
         say(printable(summary))
 
 
@@ -325,5 +328,5 @@ def predict(
     """Predict each row of FILES, in order."""
     model = load(path, Booster)
     job = predicting(model, column_names(model.columns, path), keep, raw)
-    if summary := to.write(job, files, path, reading):
+    if summary := to.write(job, files, path, with_saved_words(reading, model)):
         say(printable(summary))

@@ -11,8 +11,10 @@ from typing import Any
 import click
 
 from ogive._base.files import replacing
+from ogive._base.notes import note
 from ogive._cli.cells import TextGuard
 from ogive._cli.claiming import TABLE, claim, spare_data
+from ogive._cli.mirroring.layout import read_with
 from ogive._cli.mirroring.mirror import Mirror
 from ogive._cli.options import Command
 from ogive._cli.rewriting import Rewrite
@@ -88,6 +90,8 @@ class Destination:
             reader = TableReader(paths, Dialect(**reading))
             with replacing(output) as draft, draft.open("wb") as file:
                 write_tables(job.tables(reader, one_schema=not named.is_text), file, named, guard)
+        if (name := read_with(Path(output), files)) is not None:
+            note(f"Warning: {output} will be read as data with {name}; move it out of there")
         return None
 
 

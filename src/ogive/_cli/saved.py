@@ -23,11 +23,13 @@ def load(path: Path, kind: type[Saved]) -> Saved:
 
 
 def load_bins(path: Path, max_bins: int | None) -> ogive.Bins:
-    """Bins from their JSON, or cut from a sketch."""
+    """Bins from their JSON, or cut from a sketch, whose metadata they then have."""
     with path.open("rb") as file:
         is_json = file.read(64).lstrip().startswith(b"{")
     if not is_json:
-        bins = load(path, ogive.Sketch).bins(255 if max_bins is None else max_bins)
+        sketch = load(path, ogive.Sketch)
+        bins = sketch.bins(255 if max_bins is None else max_bins)
+        bins.metadata = sketch.metadata
     elif max_bins is not None:
         raise ValueError(f"{path} already holds edges; --max-bins applies to a sketch")
     else:

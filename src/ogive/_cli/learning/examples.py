@@ -44,11 +44,17 @@ class ExampleReader:
         self._has_names = any(isinstance(each, str) for each in self.classes or ())
         self._how_to_keep = ""  # targets, such as None, that are read as missing
 
-    def survey_targets(self) -> None:
-        """Ready a new model: find its classes, or see that its targets are numbers."""
+    def survey_targets(self, begun_with: Sequence[Any] = ()) -> None:
+        """Ready a new model: find its classes, or see that its targets are numbers.
+
+        A run that version 1.0 was `begun_with` may have read typed text as numbers.
+        """
         text = self.files.text_columns([self._target])
         if self.loss.most_classes:
-            self._has_names = bool(text) or self._has_kept_word()
+            first = self.files.sources[0]
+            is_typed = first.has_types and is_text(first.schema.field(self._target).type)
+            is_typed &= all(isinstance(each, str) for each in begun_with)
+            self._has_names = bool(text) or is_typed or self._has_kept_word()
             self._find_classes()
         elif text:
             raise ValueError(
@@ -123,11 +129,11 @@ class ExampleReader:
             wider = " --objective softmax" if len(classes) + len(lost) > most else ""
             self._explain_lost(sorted(lost), wider)
         if not 2 <= len(classes) <= most:
-            count = f"more than {most}" if len(classes) > most else len(classes)
+            count = plural(min(len(classes), most), "distinct value")
+            count = f"more than {count}" if len(classes) > most else f"only {count}"
             raise ValueError(
                 f"--objective {self.loss.name} does not fit column {self._target!r}, "
-                f"whose distinct values number {count}: {shorten(str(classes), 60)}"
-                + self._how_to_keep
+                f"which has {count}: {shorten(str(classes), 60)}" + self._how_to_keep
             )
         self.classes = _plain(classes)
 

@@ -8,6 +8,7 @@ from ogive._base.notes import printable
 from ogive._boosting.booster import Booster
 from ogive._boosting.export import unusable_name
 from ogive._cli.learning.ledger import ModelLedger
+from ogive._cli.remembered import SERVING, saved_reading
 from ogive._input.reading.advice import option
 
 
@@ -33,4 +34,6 @@ class Exports:
         if self.serving is not None:
             copy = model.for_serving()
             del copy.metadata[ModelLedger.key]  # it has paths, and checksums of single rows
+            if reading := saved_reading(model):
+                copy.metadata[SERVING] = {"dialect": reading}
             copy.save(self.serving)

@@ -8,6 +8,7 @@ from ogive._boosting.booster import Booster
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.learning.training import Lesson
 from ogive._cli.options import flag
+from ogive._cli.remembered import with_saved_words
 from ogive._cli.saved import column_names
 from ogive._input.reading.advice import option
 from ogive._input.reading.dialect import Dialect
@@ -34,6 +35,7 @@ def reopen(model: Booster, path: Path, lesson: Lesson) -> tuple[ModelLedger, Dia
         if lesson.target in features:
             raise ValueError(f"the target {lesson.target!r} is one of the features of {path}")
         note(f"{path} has no record of its files, so all that are named count as new")
+        lesson = replace(lesson, reading=with_saved_words(lesson.reading, model))
         ledger = lesson.new_ledger(features)
     _check(path, "target", lesson.target, ledger.target)
     _check(path, "weight", lesson.weight, ledger.weight)

@@ -47,16 +47,17 @@ class Lesson:
 
 
 def begin(
-    model: Booster, paths: list[Path], lesson: Lesson, exports: Exports, begun_with: Sequence[str]
+    model: Booster, paths: list[Path], lesson: Lesson, exports: Exports, stopped: Booster
 ) -> ExampleReader:
-    """Choose the features and the classes of a model that has learned nothing."""
+    """Choose the features and the classes of a new model, as any `stopped` run of it did."""
+    begun_with = stopped.columns or []
     files = TableReader(paths, Dialect(**lesson.reading))
     files.require(reserved := [name for name in (lesson.target, lesson.weight) if name is not None])
     features = files.choose_columns(lesson.columns, lesson.exclude, reserved, begun_with)
     reader = ExampleReader(files, lesson.new_ledger(features), LOSSES[model.objective])
     reader.ledger.remember_unused(files)
     exports.check(features, can_exclude=not begun_with)
-    reader.survey_targets()
+    reader.survey_targets(stopped.metadata.get(CLASSES, ()))
     if reader.classes is not None:
         model.metadata[CLASSES] = reader.classes
     return reader
@@ -71,8 +72,8 @@ def train_model(
     cache_dir: Path | None,
 ) -> str:
     model = Booster(**lesson.settings)
-    begun_with = (load(partial, Booster).columns or []) if partial.exists() else []
-    reader = begin(model, list(places), lesson, exports, begun_with)
+    stopped = load(partial, Booster) if partial.exists() else Booster()
+    reader = begin(model, list(places), lesson, exports, stopped)
     ledger = reader.ledger
     entries = Admission(ledger, places, Rulings()).pending
     with Hasher(entries, ledger.needed) as hasher:

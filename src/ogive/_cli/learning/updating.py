@@ -127,7 +127,7 @@ class UpdateRequest:
             return self._go_on(model, Tally())
         if self.lesson.target is None:
             raise ValueError(f"{self.source} holds no model yet; pass --target to begin one")
-        reader = begin(model, list(self.places), self.lesson, self.exports, ())
+        reader = begin(model, list(self.places), self.lesson, self.exports, Booster())
         return Update(model, reader, Admission(reader.ledger, self.places, self.rulings))
 
     def _go_on(self, model: Booster, tally: Tally) -> Update:

@@ -23,11 +23,9 @@ class Task:
 
 def lay_out(files: Sequence[str], folder: Path, suffix: str | None) -> list[Task]:
     """Without a `suffix`, each output has the name and the format of its input."""
+    if (name := read_with(folder, files)) is not None:
+        raise ValueError(f"{folder} would be read as part of {name}; choose another output")
     real = folder.resolve()
-    for name in filter(os.path.isdir, files):
-        steps = Path(os.path.relpath(real, os.path.realpath(name))).parts
-        if not any(step.startswith((".", "_")) for step in steps):  # outside it, or hidden in it
-            raise ValueError(f"{folder} would be read as part of {name}; choose another output")
     tasks: dict[str, Task] = {}
     for source, under_named in find_places(files).items():
         if source.resolve().is_relative_to(real):
@@ -46,6 +44,15 @@ def lay_out(files: Sequence[str], folder: Path, suffix: str | None) -> list[Task
         columns = frozenset(name.partition("=")[0] for name in shared if "=" in name)
         tasks[str(place)] = Task(source, Entry.of(source, ""), str(place), form, columns)
     return list(tasks.values())
+
+
+def read_with(output: Path, files: Sequence[str]) -> str | None:
+    """The folder, of those named, whose next reading would take `output` for data."""
+    for name in filter(os.path.isdir, files):
+        steps = Path(os.path.relpath(output.resolve(), os.path.realpath(name))).parts
+        if not any(step.startswith((".", "_")) for step in steps):  # outside it, or hidden in it
+            return name
+    return None
 
 
 def _folders(source: Location) -> tuple[str, ...]:

@@ -1,0 +1,42 @@
+"""The reading options that a sketch or a model passes on to the commands that use it."""
+
+from typing import Any
+
+from ogive._base.notes import note
+from ogive._cli.counting.ledger import Ledger
+from ogive._cli.learning.ledger import ModelLedger
+from ogive._format.persistent import Persistent
+from ogive._input.reading.advice import option
+
+SERVING = "ogive predict"  # the key of these options in a model's copy that has no ledger
+WORD_LISTS = {"na": "--na", "not_na": "--not-na"}
+
+
+def saved_reading(holder: Persistent) -> dict[str, Any]:
+    """Those that would change a value in silence if they were left out."""
+    for key in (Ledger.key, ModelLedger.key, SERVING):
+        if key in holder.metadata:
+            dialect = holder.metadata[key]["dialect"]
+            return {name: dialect[name] for name in (*WORD_LISTS, "thousands") if dialect.get(name)}
+    return {}
+
+
+def with_saved_words(reading: dict[str, Any], holder: Persistent) -> dict[str, Any]:
+    """Words for missing belong to the data. A notation belongs to one file, so it gets a note."""
+    saved = saved_reading(holder)
+    if saved.get("thousands") == "." and "decimal" not in reading:
+        note(
+            "Warning: 1.234 is read with a decimal point, unlike in the earlier files; "
+            "pass --decimal , --thousands . if these are like them, or else --decimal ."
+        )
+    return reading | {
+        name: list(dict.fromkeys([*saved[name], *reading.get(name, ())]))
+        for name in WORD_LISTS
+        if name in saved
+    }
+
+
+def note_words_beyond_json(holder: Persistent) -> None:
+    saved = saved_reading(holder)
+    if words := [option(flag, *saved[name]) for name, flag in WORD_LISTS.items() if name in saved]:
+        note(f"The JSON does not hold {' '.join(words)}; pass that to bucketize with it")
