@@ -82,7 +82,7 @@ TARGETS: dict[str, Stream] = {
     "Steady": ("logistic", lambda: made_up(40, 20_000)),
     "The rule changes halfway": ("logistic", lambda: made_up(40, 20_000, 1, changes=True)),
 }
-# No constant of the method was chosen on these.
+# Of these, only steady Friedman 1 had a part in choosing the constants of the method.
 UNSEEN: dict[str, Stream] = {
     "Flights: early, on time or late; by fortnight, backwards": (
         "softmax",

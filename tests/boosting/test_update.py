@@ -247,16 +247,16 @@ def test_no_weight_changes_nothing(problem):
         assert model.update(X[:0], y[:0]).update(X, y, 0 * weights).to_bytes() == before
 
 
-@pytest.mark.parametrize("step", ["grow", "leaf_values", "follow_steps"])
+@pytest.mark.parametrize("step", ["_grow", "leaf_values", "follow_steps"])
 def test_ctrl_c_changes_nothing(problem, step, monkeypatch):
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     models = [ogive.Booster(**QUICK).update(*problem()) for _ in range(2)]
     untrained = ogive.Booster()
     with monkeypatch.context() as patch:
-        patch.setattr(relearning.LevelWise if step == "grow" else relearning, step, interrupt)
-        for model in [models[0], untrained][: 1 + (step == "grow")]:
+        patch.setattr(relearning.LevelWise if step == "_grow" else relearning, step, interrupt)
+        for model in [models[0], untrained][: 1 + (step == "_grow")]:
             with pytest.raises(KeyboardInterrupt):
                 model.update(*problem(seed=1))
     assert untrained.n_rounds == 0
@@ -384,3 +384,17 @@ def test_every_row_has_its_chance_and_sums_are_unbiased():
 def test_bad_settings(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         ogive.Booster(**setting)
+
+
+def test_a_tree_is_replaced_only_by_a_clearly_better_one():
+    """On a steady rule most splits stay, and after a change most that come due go."""
+    random = np.random.default_rng(0)
+
+    def replaced(column):
+        X = random.normal(size=(2, 8000, 2))
+        model = ogive.Booster(n_trees=20, max_depth=1).update(X[0], X[0, :, 0] > 0)
+        before = [tree.value[0] for tree in model._model.trees]
+        model.update(X[1], 3**column * (X[1, :, column] > 0))
+        return sum(a != tree.value[0] for a, tree in zip(before, model._model.trees, strict=True))
+
+    assert (replaced(0), replaced(1)) == (0, 7)

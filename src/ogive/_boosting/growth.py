@@ -1,5 +1,7 @@
 """The growth policy: which nodes are split, in what order, and what their leaves hold."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,7 +20,16 @@ class LevelWise:
 
     def grow(self, output: int) -> Tree:
         """Fit a tree to the rows' gradients, and add it to that output's scores."""
-        self.output, self.size = output, 1
+        return self._grow(self.splitter.rows.scores[output], marks_leaves=False)
+
+    def propose(self) -> tuple[Tree, NDArray[Any]]:
+        """Fit a tree, and return each row's leaf in it. The scores stay as they are."""
+        leaves = np.zeros(self.splitter.n_rows)
+        tree = self._grow(leaves, marks_leaves=True)
+        return tree, leaves.astype(np.min_scalar_type(len(tree.left) - 1))
+
+    def _grow(self, target: Vector, *, marks_leaves: bool) -> Tree:
+        self.target, self.marks_leaves, self.size = target, marks_leaves, 1
         self.found: list[tuple[NDArray[np.int64], Tree]] = []
         self._descend(self.splitter.root(), np.arange(1), 0)
         ids, parts = zip(*self.found, strict=True)
@@ -49,11 +60,14 @@ class LevelWise:
             leaves = Tree.zeros(2 * len(chosen))
             leaves.value[:], leaves.hessian[:] = values[chosen].ravel(), sides[chosen, :, 1].ravel()
             self.found.append((child_ids[chosen].ravel(), leaves))
-            splitter.add_scores(nodes.spans, splits, values, self.output)
+            if self.marks_leaves:
+                values = np.where(is_split[:, None], child_ids, ids[:, None]).astype(np.float64)
+            splitter.add_by_side(nodes.spans, splits, values, self.target)
             return
         if len(chosen) < len(splits):
-            spans, values = nodes.spans.compress(~is_split, axis=1), own[~is_split, None]
-            splitter.add_scores(spans, splits[~is_split], values.repeat(2, axis=1), self.output)
+            values = (ids.astype(np.float64) if self.marks_leaves else own)[~is_split, None]
+            spans = nodes.spans.compress(~is_split, axis=1)
+            splitter.add_by_side(spans, splits[~is_split], values.repeat(2, axis=1), self.target)
         for part in threads.spans(len(chosen), splitter.pool.most_pairs):
             some = chosen[part]
             children, order = splitter.divide(nodes, some, sides[some], depth + 1)

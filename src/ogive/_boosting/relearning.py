@@ -1,7 +1,9 @@
 """The two passes of an update over the trees. docs/updating.md explains the method."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from ogive._binning.bins import Bins
 from ogive._boosting.coded import Codes, encode
-from ogive._boosting.forest import Forest, Tree
+from ogive._boosting.forest import Tree
 from ogive._boosting.growth import LevelWise, leaf_values
 from ogive._boosting.losses import Vector
 from ogive._boosting.model import Model
@@ -19,6 +21,7 @@ from ogive._boosting.settings import Settings
 from ogive._boosting.splitter import Splitter
 from ogive._kernels.trees.leaves import add_values, follow_steps, sum_pairs
 
+_GOOD_ENOUGH = 0.8  # old splits stay if they explain this share of what new ones would
 _STEP = 0.6  # of the learning rate, in the pass that corrects the whole model
 _ANCHOR = 0.5  # the share of the way back to the old scores that old weight asks for
 
@@ -49,18 +52,17 @@ class Relearning:
         # A leaf's value is the Newton step of its sums, plus all corrections since it was grown.
         nodes = Tree.join(self.trees)
         totals = np.stack([_implied_gradients(nodes, settings), nodes.hessian], axis=1)
-        totals[: len(gradients), 0] = gradients
+        totals[: len(gradients), 0] = gradients / settings.learning_rate
         corrections = np.where(nodes.left, 0, nodes.value) - leaf_values(totals, settings)
-        stops = np.cumsum([len(tree.left) for tree in self.trees])[:-1]
-        self.totals, self.corrections = np.split(totals, stops), np.split(corrections, stops)
+        spans = [*pairwise(accumulate((len(tree.left) for tree in self.trees), initial=0))]
+        self.totals = [totals[start:stop] for start, stop in spans]
+        self.corrections = [corrections[start:stop] for start, stop in spans]
 
-        self.old_scores = model.scores_at(leaves)
-        self.old_pairs = None  # of the borrowed weight, for each output
-        if (borrowed := rows.weights - rows.own_weights).any():
-            self.old_pairs = [*self._scored(slice(None), borrowed, self.old_scores).derivatives()]
+        # For a unit of weight, a gradient less this one is that of the old prediction as a label.
+        self.old_gradients = [pairs[:, 0] for pairs in self._derivatives(model.scores_at(leaves))]
 
     def boost(self, fading: float, due: NDArray[np.bool_], bins: Bins) -> None:
-        """Go through the rounds again. Trees that are due, [rounds, outputs], are grown afresh.
+        """Go through the rounds again. Trees that are due, [rounds, outputs], may be replaced.
 
         The others keep their splits, and add the new rows to their faded sums.
         """
@@ -77,17 +79,14 @@ class Relearning:
             if regrown.any():
                 self.everyone.begin_round()
             for output, index in enumerate(range(number * n_outputs, (number + 1) * n_outputs)):
-                source = self.everyone if regrown[output] else newcomers
+                if regrown[output] and self._regrow(index, output):
+                    continue
                 if output:
-                    source.differentiate(output)
-                if regrown[output]:
-                    self._regrow(index, output)
-                else:
-                    sums = self._sum(index, self.new, newcomers.pairs)
-                    totals = self.totals[index] = self.totals[index] * fading + sums
-                    add_values(
-                        self.leaves[index], leaf_values(totals, self.settings), self.scores[output]
-                    )
+                    newcomers.differentiate(output)
+                sums = self._sum(index, self.new, newcomers.pairs)
+                totals = self.totals[index] = self.totals[index] * fading + sums
+                values = leaf_values(totals, self.settings)
+                add_values(self.leaves[index], values, self.scores[output])
         for index, correction in enumerate(self.corrections):
             add_values(self.leaves[index], correction, self.scores[index % n_outputs])
 
@@ -97,18 +96,16 @@ class Relearning:
         New rows pull towards their labels. All older weight pulls towards the old scores instead,
         which sum up the whole stream: its labels, used at every update, would be learned by heart.
         """
-        n_outputs, kept = self.model.n_outputs, slice(self.new.start)
-        own = self._scored(slice(None), self.rows.own_weights, self.scores)
-        for output, pairs in enumerate(own.derivatives()):
-            older = np.zeros(len(pairs))  # the hessians of all but the new weight
-            if self.old_pairs is not None:
-                older += self.old_pairs[output][:, 1]
-            pairs[:, 1] += older
-            older[kept], pairs[kept, 0] = pairs[kept, 1], 0
+        n_outputs, new = self.model.n_outputs, np.zeros(self.rows.n_rows)
+        new[self.new] = self.rows.own_weights[self.new]
+        older = self.rows.weights - new
+        for output, pairs in enumerate(self._derivatives(self.scores)):
+            gradients, hessians = pairs.T
+            change = gradients - self.old_gradients[output]
             # The overall level is pulled back all the way, so that it fades at the stated rate.
-            change = self.scores[output] - self.old_scores[output]
-            level = (older * change).sum() / (older.sum() or 1)
-            pairs[:, 0] += older * (_ANCHOR * change + (1 - _ANCHOR) * level)
+            level = hessians * ((older * change).sum() / ((older * hessians).sum() or 1))
+            pairs[:, 0] = new * gradients + older * (_ANCHOR * change + (1 - _ANCHOR) * level)
+            pairs[:, 1] *= self.rows.weights
             for index in range(output, len(self.trees), n_outputs):
                 sums = self._sum(index, slice(None), pairs)
                 # A leaf that few rows in hand reach still knows how much it has seen.
@@ -118,7 +115,10 @@ class Relearning:
                 follow_steps(self.leaves[index], steps, pairs)
 
     def result(self) -> tuple[Model, Vector]:
-        """The new model, and each of its nodes' sum of gradients."""
+        """The new model, and each of its nodes' sum of gradients times the learning rate.
+
+        Scaled so, the sums give the same leaves if the rate is changed.
+        """
         nodes, totals = Tree.join(self.trees), np.concatenate(self.totals)
         values = leaf_values(totals, self.settings) + np.concatenate(self.corrections)
         # A gain is in units of weight, so it follows its node's.
@@ -134,7 +134,7 @@ class Relearning:
         model = replace(
             self.model, sketch=None, bins=self.bins, intercept=self.intercept, trees=trees
         )
-        return model, totals[:, 0].copy()
+        return model, totals[:, 0] * self.settings.learning_rate
 
     @cached_property
     def _grower(self) -> LevelWise:
@@ -142,14 +142,32 @@ class Relearning:
         splitter = Splitter(codes, self.bins, self.everyone, self.settings, self.n_threads)
         return LevelWise(splitter, self.settings)
 
-    def _regrow(self, index: int, output: int) -> None:
-        if self.old_pairs is not None:  # this turns the label of borrowed weight into a prediction
-            self.everyone.subtract_gradients(self.old_pairs[output][:, 0])
-        tree = self.trees[index] = self._grower.grow(output)
-        forest = Forest([tree], self.model.schema.n_columns)
-        self.leaves[index] = forest.find_leaves(self.table, self.n_threads)[0]
+    def _regrow(self, index: int, output: int) -> bool:
+        """Grow a tree, and return whether it replaced the old one.
+
+        Later trees have mended the old one's errors, so one that is merely as good does harm.
+        """
+        if output:
+            self.everyone.differentiate(output)
+        borrowed = self.rows.weights - self.rows.own_weights
+        self.everyone.subtract_gradients(borrowed * self.old_gradients[output])
+        sums = self._sum(index, slice(None), self.everyone.pairs)
+        refitted = self.trees[index]._replace(
+            value=leaf_values(sums, self.settings), hessian=sums[:, 1]
+        )
+        tree, leaves = self._grower.propose()
+        if _explained(refitted) > _GOOD_ENOUGH * _explained(tree):
+            return False
+        self.trees[index], self.leaves[index] = tree, leaves
+        add_values(leaves, tree.value, self.scores[output])
         self.totals[index] = self._sum(index, slice(None), self.everyone.pairs)
         self.corrections[index] = np.zeros(len(tree.left))
+        return True
+
+    def _derivatives(self, scores: Vector) -> Iterator[Vector]:
+        """Each output's gradients and hessians, for a unit of weight."""
+        labels = self.rows.labels
+        return ScoredRows(self.settings.loss, labels, None, scores, self.n_threads).derivatives()
 
     def _sum(self, index: int, rows: slice, pairs: NDArray[np.floating]) -> Vector:
         left = self.trees[index].left
@@ -162,6 +180,13 @@ class Relearning:
         return ScoredRows(
             self.settings.loss, labels, weights[rows], scores[:, rows], self.n_threads
         )
+
+
+def _explained(tree: Tree) -> float:
+    """The weighted squares of the leaves, about their mean."""
+    values, hessians = tree.value[tree.left == 0], tree.hessian[tree.left == 0]
+    mean = (hessians * values).sum() / (hessians.sum() or 1)
+    return float((hessians * (values - mean) ** 2).sum())
 
 
 def _implied_gradients(nodes: Tree, settings: Settings) -> Vector:

@@ -129,11 +129,11 @@ class Splitter:
         found: Vector = self.all_thresholds[self.first_edge[splits["column"]] + splits["code"]]
         return found
 
-    def add_scores(
-        self, spans: NDArray[np.int32], splits: NDArray[np.void], values: Vector, output: int
+    def add_by_side(
+        self, spans: NDArray[np.int32], splits: NDArray[np.void], values: Vector, target: Vector
     ) -> None:
-        """Add to each row's score its node's left or right value, as the split directs."""
-        add = partial(self.partition.add_scores, spans, splits, values, self.rows.scores[output])
+        """Add to each row's `target` its node's left or right value, as the split directs."""
+        add = partial(self.partition.add_scores, spans, splits, values, target)
         self._share_blocks(add, _n_rows(spans))
 
     def _search(
