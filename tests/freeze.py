@@ -7,7 +7,7 @@ import json
 from pathlib import Path
 
 import numpy as np
-from faults.specimens import make_specimens
+from faults.specimens import make_specimens, of_kinds
 
 import ogive
 from ogive._format.upgrades import newest_version
@@ -17,7 +17,7 @@ PROBES = np.linspace(-2, 2, 9)[:, None]
 
 
 def probes_for(bins):
-    return np.vstack([PROBES, [[np.nan]]]).repeat(len(bins.edges), axis=1)
+    return of_kinds(np.vstack([PROBES, [[np.nan]]]).repeat(len(bins.edges), axis=1), bins)
 
 
 def answers(thing):
@@ -29,8 +29,12 @@ def answers(thing):
         if not (thing._state.backlog.n_rows and np.any(thing.error_bound)):
             names.append("error_bound")
             found.update(quantile=thing.quantile(np.linspace(0, 1, 9)), rank=thing.rank(PROBES))
+        if thing._schema.kinds:
+            names += ["kinds", "max_categories"]
+            found["categories"] = [thing[i].categories() for i in thing._schema.category_columns]
     elif isinstance(thing, ogive.Bins):
         names = ["edges", "max_bins", "columns"]
+        names += ["kinds", "categories"] if thing._schema.kinds else []
         found["codes"] = thing.transform(probes_for(thing))
     elif isinstance(thing, ogive.Histogram):
         names = ["gradient", "hessian", "count"]

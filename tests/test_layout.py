@@ -66,7 +66,7 @@ def test_a_layer_imports_only_those_above_it(layer):
 def test_kernels_import_only_those_above_them(folder):
     text = "".join(path.read_text() for path in (ROOT / "pyx" / folder).iterdir())
     used = re.findall(r'(?:ogive\._kernels\.|#include "|extern from ")(\w+)[./]', text)
-    assert set(used) <= set(KERNELS[: KERNELS.index(folder) + 1])
+    assert set(used) - {"Python"} <= set(KERNELS[: KERNELS.index(folder) + 1])
     assert set(re.findall(r"from ogive\.(\w+)", text)) <= {"_base", "_kernels"}
 
 

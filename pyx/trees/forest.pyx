@@ -1,13 +1,16 @@
 """Sends rows down trees, several at a time and without branches."""
+cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 
 from ogive._kernels.base.common cimport allocate, place, real
+from ogive._kernels.base.row cimport RowReader
 
 cdef enum:
     TILE = 64  # rows that visit every tree before the next ones do
     LANES = 8  # rows in flight together
+    MANY_TREES = 2000  # for fewer, winning the GIL back may cost one row more than its trees do
 
 # A row moves to `left`, or to the step after it unless its input is <= `threshold`. A leaf
 # leads to itself. Mirrored by STEP in _boosting/forest.py.
@@ -74,6 +77,62 @@ def find_leaves(const Step[::1] steps, const int32_t[::1] roots, const int32_t[:
                     leaves[tree, start + i] = found[i]
             start += count
     free(tile)
+
+
+@cython.final
+cdef class RowScorer:
+    """As `add_trees` for one row, with several trees in flight. Threads may share it."""
+
+    cdef const Step[::1] steps
+    cdef const double[::1] values, intercept
+    cdef const int32_t[::1] roots, depths, inputs
+    cdef RowReader reader
+
+    def __cinit__(self, steps, values, roots, depths, inputs, intercept, RowReader reader not None):
+        self.steps, self.values, self.roots, self.depths = steps, values, roots, depths
+        self.inputs, self.intercept, self.reader = inputs, intercept, reader
+
+    def scores(self, row):
+        """Return a list with each output's score."""
+        cdef Py_ssize_t i, n_columns = len(self.reader.plans), n_inputs = self.inputs.shape[0]
+        cdef Py_ssize_t n_outputs = self.intercept.shape[0]
+        cdef double* cells = <double*>allocate((n_columns + n_inputs + n_outputs) * sizeof(double))
+        cdef double* inputs = cells + n_columns
+        cdef double* sums = inputs + n_inputs
+        try:
+            self.reader.read(row, cells)
+            for i in range(n_inputs):
+                inputs[i] = cells[self.inputs[i] >> 1]
+                if self.inputs[i] & 1 and inputs[i] != inputs[i]:
+                    inputs[i] = -INFINITY
+            for i in range(n_outputs):
+                sums[i] = self.intercept[i]
+            if self.roots.shape[0] < MANY_TREES:
+                self.add_leaves(inputs, sums)
+            else:
+                with nogil:
+                    self.add_leaves(inputs, sums)
+            return [sums[i] for i in range(n_outputs)]
+        finally:
+            free(cells)
+
+    cdef void add_leaves(self, const double* inputs, double* sums) noexcept nogil:
+        cdef Py_ssize_t first = 0, output = 0, lane, tree, depth, n_trees = self.roots.shape[0]
+        cdef Py_ssize_t[LANES] places
+        cdef const Step* step
+        while first < n_trees:
+            depth = 0
+            for lane in range(LANES):
+                tree = min(first + lane, n_trees - 1)
+                places[lane], depth = self.roots[tree], max(depth, self.depths[tree])
+            for _ in range(depth):
+                for lane in range(LANES):
+                    step = &self.steps[places[lane]]
+                    places[lane] = step.left + 1 - (inputs[step.input] <= step.threshold)
+            for lane in range(min(n_trees - first, <Py_ssize_t>LANES)):
+                sums[output] += self.values[places[lane]]
+                output = output + 1 if output + 1 < self.intercept.shape[0] else 0
+            first += LANES
 
 
 cdef inline void load_tile(const real[:, :] table, const int32_t[::1] inputs, Py_ssize_t start,

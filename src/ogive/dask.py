@@ -4,7 +4,8 @@ Each partition is summarized by its own task. The summaries are merged in a tree
 on their number, so the result does not depend on the workers, their timing or their failures.
 """
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar
 
 import dask.dataframe as dd
@@ -14,7 +15,7 @@ from dask.delayed import delayed
 
 from ogive import Bins, Histogram, Sketch
 from ogive._input import dask_rows
-from ogive._sketch.state import check_epsilon
+from ogive._sketch.categories import DEFAULT_CATEGORIES
 
 __all__ = ["histogram", "sketch", "transform"]
 
@@ -23,7 +24,14 @@ _Missing = Literal["code", "nan"]
 _FAN_IN = 8
 
 
-def sketch(data: Any, *, weights: Any = None, epsilon: float = 1e-3) -> Sketch:
+def sketch(
+    data: Any,
+    *,
+    weights: Any = None,
+    epsilon: float = 1e-3,
+    categorical: Iterable[str | int] | None = None,
+    max_categories: int = DEFAULT_CATEGORIES,
+) -> Sketch:
     """Compute the `Sketch` of a Dask collection.
 
     Parameters
@@ -35,6 +43,8 @@ def sketch(data: Any, *, weights: Any = None, epsilon: float = 1e-3) -> Sketch:
         position. An ndarray needs `data` to be an array of known chunk sizes.
     epsilon : float
         The most error in rank.
+    categorical, max_categories
+        As in `ogive.Sketch`.
 
     Returns
     -------
@@ -58,12 +68,13 @@ def sketch(data: Any, *, weights: Any = None, epsilon: float = 1e-3) -> Sketch:
     >>> ogive.dask.sketch(frame, weights="volume").quantile(0.5).tolist()
     [9.0]
     """
-    epsilon = check_epsilon(epsilon)
+    # One thread: Dask already runs a task on each.
+    empty = Sketch(epsilon, categorical=categorical, max_categories=max_categories, n_threads=1)
     if isinstance(weights, str):
         if not isinstance(data, dd.DataFrame) or weights not in data.columns:
             raise ValueError(f"weights names the column {weights!r}, which data does not have")
-        return _reduce(_sketch_partition, (epsilon, weights), data=data)
-    return _reduce(_sketch_partition, (epsilon, None), data=data, weights=weights)
+        return _reduce(_sketch_partition, _shared((empty, weights)), data=data)
+    return _reduce(_sketch_partition, _shared((empty, None)), data=data, weights=weights)
 
 
 def transform(bins: Bins, data: Any, *, missing: _Missing = "code") -> Any:
@@ -202,12 +213,13 @@ def _merge(*summaries: Any) -> Any:
     return None if None in summaries else sum(summaries[1:], summaries[0])
 
 
-def _sketch_partition(settings: tuple[float, str | None], data: Any, weights: Any = None) -> Sketch:
-    epsilon, column = settings
+def _sketch_partition(
+    settings: tuple[Sketch, str | None], data: Any, weights: Any = None
+) -> Sketch:
+    empty, column = settings
     if column is not None:
         data, weights = data.drop(columns=column), data[column]
-    # One thread: Dask already runs a task on each.
-    leaf = Sketch(epsilon, n_threads=1).update(data, weights)
+    leaf = copy.copy(empty).update(data, weights)
     return leaf._fold_backlog()  # or a small partition would travel as rows
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -21,9 +22,12 @@ from ogive import Bins, Booster, Sketch
 from ogive._base.errors import warn
 from ogive._binning.bins import schema_of
 from ogive._boosting.settings import Tuning
-from ogive._input import as_doubles, frame_columns, is_frame
+from ogive._input import Kind, as_doubles, frame_columns, is_frame
 from ogive._input.arguments import unwrap
+from ogive._input.cells import kind_of_cell
 from ogive._input.frames import wrap
+from ogive._input.times import as_times
+from ogive._sketch.categories import DEFAULT_CATEGORIES
 
 __all__ = ["BoostedClassifier", "BoostedRegressor", "QuantileBinner"]
 
@@ -50,20 +54,32 @@ class _Estimator(BaseEstimator):
     def _threaded_parts(self) -> list[Any]:
         return [vars(self)[name] for name in ("sketch_", "booster_") if name in vars(self)]
 
-    def _as_table(self, X: Any) -> Any:
+    def _as_table(self, X: Any, *, has_text: bool = False) -> Any:
         # check_array would copy a frame, rounding its large integers silently, and drop a mask.
         if is_frame(X):
             if 0 in X.shape:
                 raise ValueError(f"X needs a row and a column, but has shape {X.shape}")
             return X
-        array = check_array(
-            X, accept_sparse=True, ensure_all_finite=False, estimator=self, input_name="X"
+        check = partial(
+            check_array, accept_sparse=True, ensure_all_finite=False, estimator=self, input_name="X"
         )
+        if has_text:  # which may all look like numbers in this batch
+            return check(X if hasattr(X, "dtype") else np.asarray(X, object), dtype=None)
+        try:
+            array = check(X)
+        except (TypeError, ValueError):
+            cells = np.asarray(X, object).flat
+            if not any(kind_of_cell(cell) not in (None, Kind.NUMBER) for cell in cells):
+                raise
+            return self._as_table(X, has_text=True)
         return np.ma.array(array, mask=X.mask) if np.ma.isMaskedArray(X) else array
 
     def _as_fitted_table(self, X: Any) -> Any:
         check_is_fitted(self)
-        return validate_data(self, self._as_table(X), reset=False, skip_check_array=True)
+        bins = self.bins_ if hasattr(self, "bins_") else self.booster_.bins
+        has_text = bins is not None and Kind.TEXT in (schema_of(bins).kinds or ())
+        X = self._as_table(X, has_text=has_text)
+        return validate_data(self, X, reset=False, skip_check_array=True)
 
     def _record_features(self, X: Any) -> None:
         """Call once nothing else can refuse the fit, so that a refused one changes nothing."""
@@ -100,6 +116,8 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     missing : {"nan", "code"}
         "nan" gives float32 codes and keeps NaN. "code" gives unsigned integers, with `max_bins`
         for a missing value.
+    categorical, max_categories
+        As in `ogive.Sketch`.
     n_threads : int or None
         None or -1 uses every available core, and -2 all but one.
 
@@ -115,17 +133,25 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     [0.0, 0.0, 1.0, 1.0]
     """
 
+    # For pickles from before these settings.
+    categorical: Any = None
+    max_categories = DEFAULT_CATEGORIES
+
     def __init__(
         self,
         max_bins: int = 255,
         *,
         epsilon: float = 1e-3,
         missing: Literal["nan", "code"] = "nan",
+        categorical: Any = None,
+        max_categories: int = DEFAULT_CATEGORIES,
         n_threads: int | None = None,
     ) -> None:
         self.max_bins = max_bins
         self.epsilon = epsilon
         self.missing = missing
+        self.categorical = categorical
+        self.max_categories = max_categories
         self.n_threads = n_threads
 
     def __sklearn_tags__(self) -> Tags:
@@ -200,7 +226,12 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
 
     def _start(self, X: Any, weights: Any) -> Self:
         self._check_settings()
-        sketch = Sketch(self.epsilon, n_threads=self.n_threads).update(X, weights)
+        sketch = Sketch(
+            self.epsilon,
+            categorical=self.categorical,
+            max_categories=self.max_categories,
+            n_threads=self.n_threads,
+        ).update(X, weights)
         self._record_features(X)
         self.sketch_, self.bins_ = sketch, sketch.bins(self.max_bins)
         return self
@@ -236,7 +267,7 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         X = self._as_fitted_table(X)
         return self.bins_.transform(X, missing=self.missing, n_threads=self.n_threads)
 
-    def inverse_transform(self, X: Any) -> NDArray[np.float64]:
+    def inverse_transform(self, X: Any) -> NDArray[Any]:
         """Replace each code by a value inside its bin, near the bin's median.
 
         Parameters
@@ -246,8 +277,9 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
 
         Returns
         -------
-        float64 array of shape (rows, features)
-            NaN for a missing code.
+        array of shape (rows, features)
+            Of float64, or of objects if there are categories or times. NaN for a missing code,
+            and None for the code that rare categories share.
 
         Raises
         ------
@@ -269,7 +301,7 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         codes = check_array(X, dtype=np.float64, ensure_all_finite="allow-nan", input_name="X")
         if codes.shape[1] != self.n_features_in_:
             raise ValueError(f"X has {codes.shape[1]} features, not {self.n_features_in_}")
-        values = np.full(codes.shape, np.nan)
+        values = np.full(codes.shape, np.nan, object if schema_of(self.bins_).kinds else float)
         for column, typical in enumerate(self._typical_values()):
             known = ~np.isnan(codes[:, column]) & (codes[:, column] != self.bins_.missing_code)
             found = codes[known, column]
@@ -279,7 +311,7 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
             values[known, column] = typical[found.astype(np.intp)]
         return values
 
-    def _typical_values(self) -> list[NDArray[np.float64]]:
+    def _typical_values(self) -> list[NDArray[Any]]:
         """Per feature and bin: the middle one of the quantiles inside it, or else its top."""
         edges = self.bins_.edges
         n_shares = 8 * (max(map(len, edges)) + 1)
@@ -290,11 +322,18 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
             starts = np.append(0, stops[:-1])
             middles = grid[(starts + stops - 1) // 2]
             typical.append(np.where(stops > starts, middles, np.append(column_edges, largest)))
+        schema, categories = schema_of(self.bins_), self.bins_.categories
+        for column, kind in enumerate(schema.kinds or ()):
+            if kind.is_category:
+                typical[column] = np.array([*(categories[column] or ()), None], object)
+            elif kind.is_time:
+                typical[column] = np.fromiter(as_times(typical[column], kind), object)
         return typical
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _Boosted(Tuning, _Estimator):
+    categorical: Any = None
     n_threads: int | None = None
 
     @property
@@ -350,7 +389,7 @@ class BoostedRegressor(RegressorMixin, _Boosted):
 
     Parameters
     ----------
-    n_trees, learning_rate, max_depth, max_bins, l1, l2, min_child_weight
+    n_trees, learning_rate, max_depth, max_bins, l1, l2, min_child_weight, categorical
         As in `ogive.Booster`.
     replay, half_life, seed
         As in `ogive.Booster`, for `partial_fit`.
@@ -461,7 +500,7 @@ class BoostedClassifier(ClassifierMixin, _Boosted):
 
     Parameters
     ----------
-    n_trees, learning_rate, max_depth, max_bins, l1, l2, min_child_weight
+    n_trees, learning_rate, max_depth, max_bins, l1, l2, min_child_weight, categorical
         As in `ogive.Booster`.
     replay, half_life, seed
         As in `ogive.Booster`, for `partial_fit`.

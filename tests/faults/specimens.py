@@ -19,6 +19,19 @@ def make_rows(n_rows, n_columns, seed=0):
     return rows
 
 
+def of_kinds(rows, thing):
+    """The rows, with the kinds of a sketch's or some bins' columns. Times are missing."""
+    if (kinds := thing._schema.kinds) is None:
+        return rows
+    rows = rows.astype(object)
+    for column, kind in enumerate(kinds):
+        if kind == "text":
+            rows[:, column] = np.resize([*"abcz"], len(rows))
+        elif kind.is_time:
+            rows[:, column] = None
+    return rows
+
+
 def make_specimens():
     """Return small objects by name."""
     few, many = make_rows(12, 3), make_rows(30_000, 3)
@@ -35,6 +48,13 @@ def make_specimens():
     updated = ogive.Booster("softmax", replay=70, half_life=900, **small)
     for rows in (slice(0, 100), slice(100, 190), slice(190, 191)):  # the last row waits
         updated.update(frame[rows], labels[rows])
+    untidy = pd.DataFrame({"x": many[:200, 0], "tag": [*"aaabbcdé"] * 25, "zone": labels * 2**61})
+    untidy["at"], untidy["wait"] = (
+        pd.to_datetime(labels, unit="D", utc=True),
+        labels.astype("m8[s]"),
+    )
+    kinds = ogive.Sketch(categorical=["zone"], max_categories=4).update(untidy, labels + 0.5)
+    learner = ogive.Booster(categorical=["zone"], replay=70, **small).update(untidy, labels)
     folded.metadata = {"files": ["a.csv"]}
     return {
         "empty sketch": ogive.Sketch(),
@@ -54,6 +74,9 @@ def make_specimens():
         "logistic": ogive.Booster("logistic", bins=bins, **small).fit(frame, labels % 2),
         "softmax": ogive.Booster("softmax", **small).fit(many[:30], labels[:30]),
         "updated": updated,
+        "sketch of kinds": kinds,
+        "bins of kinds": kinds.bins(4),
+        "booster of kinds": learner,
     }
 
 
@@ -83,7 +106,7 @@ def _exercise_sketch(sketch):
 
     query()
     with _refusable():
-        sketch.update(make_rows(300, np.size(sketch.count)))
+        sketch.update(of_kinds(make_rows(300, np.size(sketch.count)), sketch))
     with _refusable():
         sketch.merge(sketch)
     query()
@@ -91,10 +114,13 @@ def _exercise_sketch(sketch):
 
 def _exercise_bins(bins):
     rows = make_rows(40, len(bins.edges))
+    numeric = np.array(bins.kinds) == "number"
     for values in (rows, rows.astype(np.float32)):
         expected = np.column_stack(list(map(np.searchsorted, bins.edges, values.T)))
         expected[np.isnan(values)] = bins.missing_code
-        assert np.array_equal(bins.transform(values), expected)
+        codes = bins.transform(of_kinds(values, bins))
+        assert np.array_equal(codes[:, numeric], expected[:, numeric])
+        assert codes.max() <= bins.max_bins
     assert ogive.Bins.from_json(bins.to_json()) == bins
 
 
@@ -122,6 +148,7 @@ def _exercise_accumulator(accumulator):
 
 def _exercise_booster(booster):
     rows = make_rows(40, 3 if booster.bins is None else len(booster.bins.edges))
+    rows = rows if booster.bins is None else of_kinds(rows, booster.bins)
     if booster.n_rounds:
         assert len(booster.predict(rows)) == 40
         assert len(booster.importances) == rows.shape[1]

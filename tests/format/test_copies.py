@@ -188,10 +188,7 @@ def test_a_subclass_may_have_its_own_n_threads(base, own, is_early):
     in_effect = own if own == 3 else None
     for thing in (Own(), copy.deepcopy(Own())):
         assert FILL[base](thing).to_bytes() == FILL[base](base(*ARGUMENTS[base])).to_bytes()
-        assert (thing.n_threads, thing._n_threads) == (
-            in_effect if base is Booster else own,
-            in_effect,
-        )
+        assert (thing.n_threads, thing._n_threads) == (own, in_effect)
     with pytest.raises(ValueError, match="n_threads"):
         Own(n_threads=0)
 

@@ -1,4 +1,3 @@
-import datetime
 from decimal import Decimal
 
 import numpy as np
@@ -55,7 +54,7 @@ def test_columns_are_matched_by_name(frame):
         sketch.update(frame({"a": [1], "b": [1], "c": [1]}))
 
 
-@pytest.mark.parametrize("cell", ["1.5", datetime.datetime(2020, 1, 1)])
+@pytest.mark.parametrize("cell", [b"1.5", {"a": 1.5}])
 def test_other_columns_are_refused_by_name(frame, cell):
     with pytest.raises(TypeError, match="column 'what'"):
         Sketch().update(frame({"fine": [1], "what": [cell]}))
@@ -152,9 +151,10 @@ def test_the_keys_of_a_mapping_are_not_edges():
 
 
 def test_coded_text_and_categories_are_not_numbers():
-    for column in (pa.array(["1"]).dictionary_encode(), pd.Series([1], dtype="category")):
-        with pytest.raises(TypeError, match="must hold real numbers"):
-            Sketch().update(column)
+    coded = pa.array(["1"]).dictionary_encode(), pa.array([1]).dictionary_encode()
+    for column in (*coded, pd.Series([1], dtype="category")):
+        with pytest.raises(TypeError, match="held numbers"):
+            Sketch().update([1]).update(column)
 
 
 def test_a_slice_of_polars_objects():

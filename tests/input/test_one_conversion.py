@@ -24,6 +24,7 @@ import ogive
 import ogive.dask
 from ogive import Bins, Booster, Histogram, Sketch
 from ogive._cli.commands import ogive as command
+from ogive._input import small_frames
 from ogive.sklearn import BoostedRegressor, QuantileBinner
 
 pytestmark = pytest.mark.filterwarnings("ignore:float64 cannot hold")
@@ -83,14 +84,11 @@ def drawn(kind, with_null):
     return cells, np.array([math.nan if cell is None else float(cell) for cell in cells])
 
 
-def in_arrow(kind, cells, encode=False):
+def in_arrow(kind, cells):
     arrow_type = KINDS[kind][2]
     if kind == "float16":
         cells = [None if cell is None else np.float16(cell) for cell in cells]
     whole = pa.array([cells[0], *cells], arrow_type)[1:]  # with an offset
-    if encode:
-        places = [None if cell is None else N_ROWS - 1 - row for row, cell in enumerate(cells)]
-        whole = pa.DictionaryArray.from_arrays(pa.array(places), pa.array(cells[::-1], arrow_type))
     return pa.table({"x": pa.chunked_array([whole[:7], whole[7:7], whole[7:]])})
 
 
@@ -115,10 +113,9 @@ def containers(kind):
         if kind == "fraction" and hasattr(pl, "Int128"):  # older ones slice objects wrongly
             yield "polars", pl.DataFrame({"x": pl.Series(cells, dtype=pl.Object)}), with_null
         if arrow_type is not None:
-            table = in_arrow(kind, cells, encode=False)
-            for name, each in {"arrow": table, "coded": in_arrow(kind, cells, True)}.items():
-                yield name, each, with_null
-                yield f"pandas {name}", each.to_pandas(types_mapper=pd.ArrowDtype), with_null
+            table = in_arrow(kind, cells)
+            yield "arrow", table, with_null
+            yield "pandas arrow", table.to_pandas(types_mapper=pd.ArrowDtype), with_null
             if "256" not in kind:
                 yield "polars", pl.from_arrow(table), with_null
 
@@ -216,6 +213,26 @@ def test_every_container_in_every_entry_point(check, kind):
         except Exception as error:
             error.add_note(f"in {name}, with a null: {bool(with_null)}")
             raise
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_frames_that_are_read_a_column_at_a_time(kind, monkeypatch):
+    monkeypatch.setattr(small_frames, "_MOST_ROWS", 0)
+    for _, table, with_null in containers(kind):
+        check_engine(table, drawn(kind, bool(with_null))[1])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_one_row_at_a_time(kind):
+    cells, truth = drawn(kind, True)
+    bins, codes = tight_bins(truth)
+    model = Booster(**TREES, bins=bins).fit(truth[:, None], codes)
+    assert [bins.transform_one([cell])[0] for cell in cells] == codes.tolist()
+    assert_array_equal([model.predict_one([cell]) for cell in cells], model.predict(truth[:, None]))
+    array, truth = np.array(drawn(kind, False)[0], KINDS[kind][1]), drawn(kind, False)[1]
+    bins, codes = tight_bins(truth)
+    for rows in (array[:, None], [[cell] for cell in array]):
+        assert [bins.transform_one(row)[0] for row in rows] == codes.tolist()
 
 
 @pytest.mark.parametrize("kind", [k for k in KINDS if KINDS[k][1] not in (object, np.longdouble)])

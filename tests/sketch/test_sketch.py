@@ -168,10 +168,10 @@ def test_a_merged_copy_shares_no_backlog():
         (np.ones((2, 3)), None, ValueError, "2 columns"),
         (np.ones((2, 2, 2)), None, ValueError, "2-D"),
         (np.ones((2, 2), complex), None, TypeError, "complex"),
-        ([["1", "2"]], None, TypeError, "real numbers"),
+        ([["1", "2"]], None, TypeError, "held numbers, but now holds text"),
         ([[1, 2], [3]], None, ValueError, "rectangular"),
         ([[10**400, 1]], None, ValueError, "float64"),
-        ({"a": 1}, None, TypeError, "real numbers"),
+        ({1, 2}, None, TypeError, "an array, a frame"),
     ],
 )
 def test_a_refused_batch_changes_nothing(X, weights, error, message):

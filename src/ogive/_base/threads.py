@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, ClassVar, cast
+from typing import cast
 
 from ogive._base.cores import usable_cores
 from ogive._base.limits import MAX_THREADS, check_integer
@@ -146,7 +146,6 @@ class Threaded:
     """
 
     _n_threads: int | None = None
-    _shows_own_threads: ClassVar[bool] = False  # safe where the class itself reads `_n_threads`
 
     @property
     def n_threads(self) -> int | None:
@@ -154,8 +153,7 @@ class Threaded:
 
         None or -1 is every core allowed, and -2 all but one. A checkpoint does not hold it.
         """
-        own: dict[str, Any] = vars(self) if self._shows_own_threads else {}
-        return cast("int | None", own.get("n_threads", self._n_threads))
+        return cast("int | None", vars(self).get("n_threads", self._n_threads))
 
     @n_threads.setter
     def n_threads(self, n_threads: int | None) -> None:

@@ -3,31 +3,43 @@
 import json
 import math
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
+from ogive._base.attributes import newer_property
 from ogive._base.errors import warn
 from ogive._base.limits import MAX_BINS, check_integer
 from ogive._compute import dispatch
 from ogive._compute.edges import Edges
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
-from ogive._input import Absent, as_doubles, as_floats, as_numbers, as_table, is_frame
+from ogive._input import Absent, Kind, Table, as_doubles, as_floats, as_numbers, as_table, is_frame
 from ogive._input.arguments import unwrap
+from ogive._input.categories import Category, check_spelling, decode, to_cells
+from ogive._input.conforming import coded, conformed
+from ogive._input.rows import row_reader
 from ogive._input.schema import Schema, make_schema
+from ogive._kernels.base.cells import Cells
+from ogive._kernels.binning.row_codes import RowCoder
+from ogive._kernels.binning.vocabulary import Vocabulary
 
 _JSON_FORMAT = 1
+_JSON_FORMAT_OF_KINDS = 2  # a reader of format 1 would take categories for numbers
+_JSON_KINDS = {(kind.public, kind is Kind.ZONED, kind is Kind.CODE): kind for kind in Kind}
 _JSON_INFINITIES = {"-Infinity": -math.inf, "Infinity": math.inf}  # JSON has no such numbers
 
 
 class Bins(Persistent, kind="bins"):
     """Each column's edges, which turn values into codes. `Sketch.bins` chooses them from data.
 
-    A value's code is the number of edges below it: `edges[code - 1] < value <= edges[code]`.
+    A value's code is the number of edges below it: `edges[code - 1] < value <= edges[code]`. A
+    time is compared as microseconds. A category's code is its place in `categories`, and all others
+    share the next.
 
     Parameters
     ----------
@@ -48,6 +60,9 @@ class Bins(Persistent, kind="bins"):
     >>> bins = ogive.Bins([[0.5, 2.0], [10.0]], columns=["age", "score"])
     >>> bins.columns, bins.max_bins, bins.missing_code, bins.edges[0].tolist()
     (['age', 'score'], 3, 3, [0.5, 2.0])
+    >>> bins = ogive.Sketch().update([["UA", 1], ["AA", 2]]).bins()
+    >>> bins.kinds, bins.categories, bins.transform([["UA", 1], ["DL", 2]]).tolist()
+    (['category', 'number'], [['AA', 'UA'], None], [[1, 0], [2, 1]])
     """
 
     def __init__(
@@ -75,11 +90,29 @@ class Bins(Persistent, kind="bins"):
         if needed > self._max_bins:
             raise ValueError(f"{needed - 1} edges need max_bins={needed} or more, not {max_bins}")
         self._edges = Edges(checked)
+        self._vocabularies: dict[int, Vocabulary] = {}
+        self._row_coder: RowCoder | None = None  # built on first use
 
     @property
     def edges(self) -> list[NDArray[np.float64]]:
-        """One read-only, strictly increasing float64 array for each column."""
+        """One read-only, strictly increasing float64 array for each column.
+
+        For categories it is every code but the last, so that a column has one more bin than edges.
+        """
         return list(self._edges.columns)
+
+    @newer_property
+    def kinds(self) -> list[str]:
+        """Each column's kind: "number", "category", "datetime" or "duration"."""
+        return self._schema.public_kinds
+
+    @newer_property
+    def categories(self) -> list[list[Category] | None]:
+        """For each column of categories, the values that have a code, in that order; else None."""
+        found: list[list[Category] | None] = [None] * self._schema.n_columns
+        for column, vocabulary in self._vocabularies.items():
+            found[column] = decode(*vocabulary.values.to_bytes(), self._schema.kind(column))
+        return found
 
     @property
     def max_bins(self) -> int:
@@ -127,7 +160,7 @@ class Bins(Persistent, kind="bins"):
         Raises
         ------
         TypeError
-            If a column does not hold real numbers.
+            If a column is not of the kind that the bins have.
         ValueError
             If X lacks a column, or is matched by position and has too many.
 
@@ -142,10 +175,43 @@ class Bins(Persistent, kind="bins"):
         if missing not in ("code", "nan"):
             raise ValueError(f"missing must be 'code' or 'nan', not {missing!r}")
         table = as_table(X, self._schema, allow_extra=True, absent=absent, gpu=True)
+        table = numbered(table, self)
         dtype = np.float32 if missing == "nan" else np.min_scalar_type(self._max_bins)
         n_threads = threads.check_threads(n_threads)
         codes = dispatch.bucketize(self._edges, table, dtype, self._max_bins, n_threads)
         return codes[:, 0] if table.schema.is_vector else codes
+
+    def transform_one(self, row: Any) -> list[int]:
+        """Turn one row into the codes that `transform` would give it, at far less cost.
+
+        Parameters
+        ----------
+        row : dict, series, named tuple or sequence
+            Keys, labels and fields are matched by name, and others are ignored. None and NaN are
+            missing.
+
+        Returns
+        -------
+        list of int
+            In the order of `columns`.
+
+        Raises
+        ------
+        TypeError
+            If a cell is not of its column's kind.
+        ValueError
+            If the row lacks a column, or is matched by position and has too many.
+
+        Examples
+        --------
+        >>> bins = ogive.Bins([[0.5, 2.0], [10.0]], columns=["age", "score"])
+        >>> bins.transform_one({"score": None, "age": 1}), bins.transform_one([7, 9.5])
+        ([1, 3], [2, 0])
+        """
+        if self._row_coder is None:
+            reader = row_reader(self._schema, self.categories)
+            self._row_coder = RowCoder(reader, self._edges.columns, self._max_bins)
+        return self._row_coder.codes(row)
 
     def to_json(self) -> str:
         """Write the bins for a reader in any language, without `metadata`.
@@ -153,19 +219,29 @@ class Bins(Persistent, kind="bins"):
         Returns
         -------
         str
-            Strict JSON, in which an infinite edge is the string "Infinity" or "-Infinity".
+            Strict JSON, in which an infinite edge is the string "Infinity" or "-Infinity". Its
+            "format" is 1 if all columns hold numbers, and else 2.
 
         Examples
         --------
         >>> print(ogive.Bins([[0.5, np.inf]], columns=["age"]).to_json())
         {"format": 1, "max_bins": 3, "columns": ["age"], "edges": [[0.5, "Infinity"]]}
         """
-        edges = [
-            [edge if math.isfinite(edge) else json.dumps(edge) for edge in column.tolist()]
-            for column in self._edges.columns
-        ]
-        fields = {"format": _JSON_FORMAT, "max_bins": self._max_bins, "columns": self.columns}
-        return json.dumps({**fields, "edges": edges})
+        edges = [[*map(_for_json, column.tolist())] for column in self._edges.columns]
+        fields: dict[str, Any] = {
+            "format": _JSON_FORMAT,
+            "max_bins": self._max_bins,
+            "columns": self.columns,
+        }
+        fields["edges"] = edges
+        if kinds := self._schema.kinds:
+            fields["format"], fields["kinds"] = _JSON_FORMAT_OF_KINDS, self.kinds
+            fields["zoned"] = [kind is Kind.ZONED for kind in kinds]
+            fields["categories"] = [
+                values and [*map(_for_json, values)] for values in self.categories
+            ]
+            fields["numbered"] = [kind is Kind.CODE for kind in kinds]
+        return json.dumps(fields)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -194,17 +270,28 @@ class Bins(Persistent, kind="bins"):
         """
         try:
             fields = json.loads(text)
-            if fields["format"] != _JSON_FORMAT:
+            if fields["format"] not in (_JSON_FORMAT, _JSON_FORMAT_OF_KINDS):
                 raise ValueError(f"these bins have format {fields['format']!r}: upgrade ogive")
             edges = [[_JSON_INFINITIES.get(x, x) for x in column] for column in fields["edges"]]
-            return cls(edges, max_bins=fields["max_bins"], columns=fields["columns"])
-        except (KeyError, TypeError, RecursionError, json.JSONDecodeError) as error:
+            bins = cls(edges, max_bins=fields["max_bins"], columns=fields["columns"])
+            if fields["format"] == _JSON_FORMAT:
+                return bins
+            described = zip(fields["kinds"], fields["zoned"], fields["numbered"], strict=True)
+            schema = bins._schema.with_kinds(_JSON_KINDS[each] for each in described)
+            values = {}
+            for column in schema.category_columns:
+                given, kind = list(fields["categories"][column]), schema.kind(column)
+                given = given if kind is Kind.TEXT else [_JSON_INFINITIES.get(x, x) for x in given]
+                values[column] = to_cells(given, kind, schema.label(column))
+            return bins._with_kinds(schema, values)
+        except (LookupError, TypeError, RecursionError, json.JSONDecodeError) as error:
             raise ValueError(f"the text is not what Bins.to_json writes: {error!r}") from None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Bins):
             return NotImplemented
-        return (self._schema, self._max_bins) == (other._schema, other._max_bins) and all(
+        ours, theirs = ((each._schema, each._max_bins, each.categories) for each in (self, other))
+        return ours == theirs and all(
             map(np.array_equal, self._edges.columns, other._edges.columns)
         )
 
@@ -216,10 +303,17 @@ class Bins(Persistent, kind="bins"):
 
     def _export(self) -> SavedState:
         sizes = np.array([len(column) for column in self._edges.columns], np.int64)
-        return SavedState(
+        record = SavedState(
             {"max_bins": self._max_bins, "columns": self.columns},
             {"edge_counts": sizes, "edges": np.concatenate(self._edges.columns)},
         )
+        if self._schema.kinds:
+            record.fields["kinds"] = self._schema.kinds
+        if self._vocabularies:
+            parts = (each.values.to_bytes() for each in self._vocabularies.values())
+            lengths, data = map(np.concatenate, zip(*parts, strict=True))
+            record.arrays.update(category_lengths=lengths, category_bytes=data)
+        return record
 
     @classmethod
     def _restore(cls, record: SavedState) -> Self:
@@ -228,12 +322,54 @@ class Bins(Persistent, kind="bins"):
         if not sizes.size or sizes.min() < 0:
             raise ValueError("the counts of edges are absent or negative")
         columns = np.split(edges, np.cumsum(sizes)[:-1])
-        return cls(columns, max_bins=record.fields["max_bins"], columns=record.fields["columns"])
+        bins = cls(columns, max_bins=record.fields["max_bins"], columns=record.fields["columns"])
+        if "kinds" not in record.fields:
+            return bins
+        schema, values = bins._schema.with_kinds(map(Kind, record.fields["kinds"])), {}
+        if places := schema.category_columns:
+            lengths = record.array("category_lengths", np.int32, int(sizes[places].sum()))
+            cells = Cells.of_bytes(lengths, record.array("category_bytes", np.uint8, None))
+            for column, stop in zip(places, np.cumsum(sizes[places]), strict=True):
+                values[column] = cells.cut(stop - sizes[column], stop)
+                check_spelling(values[column], schema.kind(column))
+        return bins._with_kinds(schema, values)
+
+    def _with_kinds(self, schema: Schema, values: Mapping[int, Cells]) -> Self:
+        """Finish new bins."""
+        self._schema = replace(self._schema, kinds=schema.kinds)
+        for column, cells in sorted(values.items()):
+            if not np.array_equal(self._edges.columns[column], np.arange(len(cells))):
+                raise ValueError(f"the edges of {schema.label(column)} do not fit its categories")
+            self._vocabularies[column] = Vocabulary(cells)
+        return self
+
+
+def make_bins(
+    schema: Schema,
+    edges: Sequence[Any],
+    categories: Mapping[int, Sequence[Category]],
+    max_bins: int,
+) -> Bins:
+    """Bins of any kinds. The edges of a column of categories are not read."""
+    edges, values = list(edges), {}
+    for column in schema.category_columns:
+        edges[column] = np.arange(len(categories[column]))
+        values[column] = to_cells(categories[column], schema.kind(column), schema.label(column))
+    return Bins(edges, max_bins=max_bins, columns=schema.names)._with_kinds(schema, values)
+
+
+def numbered(table: Table, bins: Bins) -> Table:
+    """A table of the bins' columns as the numbers that their edges cut."""
+    return coded(conformed(table, bins._schema), bins._vocabularies)
 
 
 def schema_of(bins: Bins) -> Schema:
     """The columns that a table must have to be coded by these bins."""
     return bins._schema
+
+
+def _for_json(value: Category) -> Category:
+    return json.dumps(value) if isinstance(value, float) and math.isinf(value) else value
 
 
 def _check_edges(given: Any, label: str) -> NDArray[np.float64]:

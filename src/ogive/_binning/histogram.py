@@ -47,8 +47,6 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
     (True, 1, None)
     """
 
-    _shows_own_threads = True
-
     def __init__(self, bins: Bins, n_nodes: int = 1, *, n_threads: int | None = None) -> None:
         super().__init__()
         if not isinstance(bins, Bins):

@@ -16,19 +16,21 @@ from ogive._base.errors import warn
 from ogive._base.files import StrPath, replacing
 from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, numbered
 from ogive._boosting import resuming
 from ogive._boosting.batches import Batches, LabelledRows
 from ogive._boosting.export import to_xgboost
 from ogive._boosting.forest import Tree
 from ogive._boosting.model import Model
 from ogive._boosting.preparation import Preparation, Prepared
+from ogive._boosting.renumbering import admitting
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
 from ogive._boosting.training import Callback, Plan
 from ogive._boosting.updating import Updater
 from ogive._format.persistent import Persistent, encode
 from ogive._format.record import SavedState
 from ogive._input import as_table
+from ogive._input.conforming import check_chosen
 
 _WORK_PER_SAVE = 20  # training runs this many times as long as the last save before the next
 
@@ -73,6 +75,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         Decides which rows are kept.
     n_classes : int, optional
         For softmax. By default it follows the largest label, and `update` may raise it.
+    categorical : list of str or int, optional
+        The names or positions of columns whose numbers are categories, as text always is.
     bins : Bins, optional
         Fixed bins, in place of `max_bins`. They are never refreshed.
     n_threads : int, optional
@@ -111,7 +115,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         self._fixed_bins = bins
         self._model: Model | None = None
         self._interrupted: tuple[Model | None, Model | None] = None, None  # (kept, its base)
-        self.n_threads = n_threads
+        self._start_threads(n_threads)
 
     def fit(
         self,
@@ -151,7 +155,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         ValueError
             If there are no rows, the shapes differ, or a label or a weight is invalid.
         TypeError
-            If a column does not hold numbers.
+            If a column holds something else than numbers, text or times, or changes its kind.
 
         Examples
         --------
@@ -208,7 +212,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         ValueError
             As in `fit`, or if the columns or classes are not the model's.
         TypeError
-            If a column does not hold numbers.
+            If a column holds something else than numbers, text or times, or changes its kind.
 
         Examples
         --------
@@ -248,7 +252,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         ValueError
             If the shapes or columns differ, or a label or a weight is invalid.
         TypeError
-            If a column does not hold numbers.
+            If a column holds something else than numbers, text or times, or changes its kind.
 
         Examples
         --------
@@ -270,6 +274,9 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                 (model,) = collections.deque(plan.rounds(prepared, None), 1)
                 self._model = self._updater().begin(self._conclude(plan, prepared, model))
             else:
+                if self._fixed_bins is None:
+                    model = admitting(model, batch, settings, self._n_threads)
+                batch = batch._replace(table=numbered(batch.table, model.bins))
                 self._model = self._updater().update(model, batch)
         return self
 
@@ -314,7 +321,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         ValueError
             As in `fit`, or if the two passes differ, or the checkpoint is another run's.
         TypeError
-            If a column does not hold numbers.
+            If a column holds something else than numbers, text or times, or changes its kind.
 
         Examples
         --------
@@ -344,7 +351,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                     self._settings,
                     resumed,
                     resumed.bins,
-                    self.n_threads,
+                    self._n_threads,
                     keeps_rows,
                     is_resumed=True,
                 )
@@ -398,10 +405,44 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         """
         model, loss = self._trained(), self._settings.loss
         table = as_table(X, model.schema, allow_extra=True)
-        scores = np.ascontiguousarray(model.scores(table, self.n_threads).T)
+        scores = np.ascontiguousarray(model.scores(table, self._n_threads).T)
         if not raw:
             loss.to_predictions(scores)
         return scores if loss.output_per_class else scores[:, 0]
+
+    def predict_one(self, row: Any, *, raw: bool = False) -> Any:
+        """Predict one row as `predict` would, at far less cost.
+
+        Parameters
+        ----------
+        row : dict, series, named tuple or sequence
+            Keys, labels and fields are matched by name, and others are ignored. None and NaN are
+            missing.
+        raw : bool
+            Give the scores before the logistic or softmax function.
+
+        Returns
+        -------
+        float, or for softmax a float64 array of shape (classes,)
+            The value, the probability of class 1, or each class's probability.
+
+        Raises
+        ------
+        ValueError
+            If the booster is not trained, or a column is absent.
+        TypeError
+            If a cell is not of its column's kind.
+
+        Examples
+        --------
+        >>> model = ogive.Booster().fit([["UA", 1], ["AA", 1]] * 10, [5, 9] * 10)
+        >>> round(model.predict_one(["AA", 1]), 2)
+        9.0
+        """
+        scores, loss = self._trained().row_scorer.scores(row), self._settings.loss
+        if raw:
+            return np.array(scores) if loss.output_per_class else scores[0]
+        return loss.predict_row(scores)
 
     def for_serving(self) -> Self:
         """Return a copy that predicts the same, and holds no sketch and no kept rows.
@@ -437,7 +478,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         Raises
         ------
         ValueError
-            If the booster is not trained, XGBoost refuses a name, or a leaf is beyond float32.
+            If the booster is not trained or has categories, XGBoost refuses a name, or a leaf is
+            beyond float32.
 
         Warns
         -----
@@ -530,10 +572,10 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be a function, not {type(callback).__name__}")
         start = 0 if base is None else len(base.losses)
-        return Plan(self._settings, start, n_trees, patience, callback, self.n_threads)
+        return Plan(self._settings, start, n_trees, patience, callback, self._n_threads)
 
     def _preparation(self, base: Model | None, keeps_rows: bool) -> Preparation:
-        return Preparation(self._settings, base, self._fixed_bins, self.n_threads, keeps_rows)
+        return Preparation(self._settings, base, self._fixed_bins, self._n_threads, keeps_rows)
 
     def _identify(
         self, base: Model | None, patience: int | None, saved: Persistent | None
@@ -572,7 +614,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         return self._updater().remember(model, prepared.sample, is_first=not plan.start)
 
     def _updater(self) -> Updater:
-        return Updater(self._settings, self._fixed_bins, self.n_threads)
+        return Updater(self._settings, self._fixed_bins, self._n_threads)
 
     def _with_model(self, model: Model | None) -> "Booster":
         twin = Booster(**self._settings.as_dict(), bins=self._fixed_bins)
@@ -597,6 +639,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             if bins is None:
                 raise ValueError("the model has no bins")
             booster._model = Model.restore(record, bins, settings)
+            if booster._fixed_bins is None:
+                check_chosen(settings.categorical or (), booster._model.schema)
         return booster
 
 

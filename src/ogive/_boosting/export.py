@@ -14,6 +14,7 @@ from ogive._boosting.forest import Tree
 from ogive._boosting.losses import Loss
 from ogive._boosting.model import Model
 from ogive._boosting.narrowing import float32_limits
+from ogive._input import Schema
 
 _LARGEST = float(np.finfo(np.float32).max)
 _NO_PARENT = 2**31 - 1
@@ -31,10 +32,21 @@ def unusable_name(names: Sequence[str]) -> str | None:
 
 
 def to_xgboost(model: Model, loss: Loss, *, with_names: bool, binary: bool) -> bytes:
+    _check_kinds(model.schema)
     contents = _describe(model, loss, _feature_names(model) if with_names else [])
     if binary:
         return _ubjson(contents)
     return json.dumps(contents, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _check_kinds(schema: Schema) -> None:
+    for column in schema.category_columns[:1]:
+        raise ValueError(
+            f"{schema.label(column)} holds categories, which XGBoost would number otherwise: "
+            "to export, train on the codes of Bins.transform(X, missing='nan')"
+        )
+    if times := [schema.label(i) for i, kind in enumerate(schema.kinds or ()) if kind.is_time]:
+        warn(f"XGBoost takes no times: give it {', '.join(times[:10])} as microseconds, in UTC")
 
 
 def _feature_names(model: Model) -> list[str]:

@@ -12,7 +12,8 @@ from ogive._boosting.batches import read_floats, row_ranges
 from ogive._boosting.losses import LARGEST_TERM
 from ogive._boosting.settings import MAX_DEPTH
 from ogive._input import Floats, Table
-from ogive._kernels.trees.forest import add_trees, find_leaves
+from ogive._kernels.base.row import RowReader
+from ogive._kernels.trees.forest import RowScorer, add_trees, find_leaves
 
 STEP = np.dtype([("threshold", "f8"), ("input", "i4"), ("left", "i4")], align=True)
 _TASK_STEPS = 2**24  # bounds the wait for Ctrl-C
@@ -91,6 +92,10 @@ class Forest:
         self._share(
             table, lambda rows, floats: add_trees(*layout, floats, scores[:, rows]), n_threads
         )
+
+    def row_scorer(self, intercept: NDArray[np.float64], reader: RowReader) -> RowScorer:
+        layout = self.steps, self.values, self.roots, self.depths, self.inputs
+        return RowScorer(*layout, intercept, reader)
 
     def find_leaves(self, table: Table, n_threads: int | None) -> NDArray[Any]:
         """The node that each row reaches in each tree: [trees, rows]."""

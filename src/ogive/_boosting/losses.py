@@ -44,6 +44,11 @@ class Loss(ABC):
     def to_predictions(self, scores: Vector) -> None:
         """Turn scores into values or probabilities, in place."""
 
+    def predict_row(self, scores: list[float]) -> float | Vector:
+        """The same bits for one row's scores. A loss may have a quicker way."""
+        self.to_predictions(row := np.array([scores]))
+        return row[0] if self.output_per_class else float(row.item())
+
     @abstractmethod
     def for_xgboost(self) -> tuple[str, str]:
         """XGBoost's name for the objective, and the `base_score` that adds nothing."""
@@ -139,6 +144,11 @@ class Logistic(_Classification):
     def to_predictions(self, scores: Vector) -> None:
         with np.errstate(over="ignore"):
             np.divide(1, 1 + np.exp(-scores), out=scores)
+
+    def predict_row(self, scores: list[float]) -> float | Vector:
+        if abs(scores[0]) > 700:
+            return super().predict_row(scores)
+        return 1 / (1 + float(np.exp(-scores[0])))
 
     def for_xgboost(self) -> tuple[str, str]:
         return "binary:logistic", "0.5"

@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._binning.bins import Bins, schema_of
+from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.forest import Forest, Tree
 from ogive._boosting.memory import Memory
 from ogive._boosting.settings import Settings
 from ogive._format.record import SavedState
 from ogive._input import Schema, Table
+from ogive._input.conforming import without_columns
+from ogive._input.rows import row_reader
 from ogive._input.schema import make_schema
+from ogive._kernels.trees.forest import RowScorer
 from ogive._kernels.trees.leaves import add_values
 from ogive._sketch.sketch import Sketch
 
@@ -44,12 +47,31 @@ class Model:
     def forest(self) -> Forest:
         return Forest(self.trees, self.schema.n_columns)
 
+    @cached_property
+    def idle_columns(self) -> set[int]:
+        """Those that had one value or none, and that no tree reads."""
+        nodes = Tree.join(self.trees)
+        flat = {column for column, edges in enumerate(self.bins.edges) if not len(edges)}
+        return flat.difference(nodes.column[nodes.left != 0].tolist())
+
+    def read(self, table: Table) -> Table:
+        """As the numbers that the trees compare. An idle column may have found a kind by now."""
+        if table.schema.kinds != self.schema.kinds:
+            table = without_columns(table, self.idle_columns)
+        return numbered(table, self.bins)
+
     def scores(self, table: Table, n_threads: int | None) -> NDArray[np.float64]:
         """Raw scores [outputs, rows]."""
+        table = self.read(table)
         scores = self.intercept[:, None].repeat(table.n_rows, axis=1)
         if self.trees:
             self.forest.add_scores(table, scores, n_threads)
         return scores
+
+    @cached_property
+    def row_scorer(self) -> RowScorer:
+        reader = row_reader(self.schema, self.bins.categories, self.idle_columns)
+        return self.forest.row_scorer(self.intercept, reader)
 
     def scores_at(self, leaves: NDArray[Any]) -> NDArray[np.float64]:
         """The same scores, from `Forest.find_leaves`."""
@@ -63,7 +85,10 @@ class Model:
         if self.sketch is not None:
             return sketch.merge(self.sketch)
         if self.memory is not None:
-            sketch.update(self.memory.kept.table(self.schema), self.memory.kept.weights)
+            kept = self.memory.kept
+            sketch.update(
+                without_columns(kept.table(self.schema), self.schema.category_columns), kept.weights
+            )
         return sketch
 
     def with_memory(self, memory: Memory) -> "Model":

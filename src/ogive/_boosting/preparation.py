@@ -8,15 +8,18 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive._base.files import StrPath
-from ogive._binning.bins import Bins, schema_of
+from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.batches import Batches, BatchReader, LabelledRows
 from ogive._boosting.coded import Cache, CodedRows, Codes, encode
 from ogive._boosting.losses import Vector, total_weight
 from ogive._boosting.model import Model
+from ogive._boosting.renumbering import following
 from ogive._boosting.replay import Reservoir, Sample
 from ogive._boosting.settings import MAX_CELLS, Settings
+from ogive._boosting.sketching import new_sketch
 from ogive._boosting.ties import count_ties
-from ogive._input import Table
+from ogive._input import Kind, Table
+from ogive._input.conforming import find_chosen
 from ogive._sketch.sketch import Sketch
 
 
@@ -39,6 +42,11 @@ class Preparation:
     def __post_init__(self) -> None:
         base, loss = self.base, self.settings.loss
         given = None if self.bins is None else schema_of(self.bins)
+        if given is not None and self.settings.categorical:
+            for column in find_chosen(self.settings.categorical, given) - {*given.category_columns}:
+                raise ValueError(
+                    f"categorical names {given.label(column)}, which the bins cut as numbers"
+                )
         n_classes = loss.count_classes(self.settings.n_classes if base is None else base.n_outputs)
         self.reader = BatchReader(loss, n_classes, given if base is None else base.schema)
         self.sketch = None if base is None else base.sketch
@@ -51,8 +59,8 @@ class Preparation:
         self._check_size(batch)
         if self.bins is None:
             self.sketch = self._new_sketch().update(batch.table, batch.weights)
-        self._note(batch)
         bins = self._choose_bins()
+        batch = self._numbered(batch, bins)
         codes = Codes.from_array(encode(bins, batch.table, self.n_threads))
         scores = [] if self.base is None else [self.base.scores(batch.table, self.n_threads)]
         return self._assemble(bins, CodedRows(codes, batch.labels, batch.weights), scores)
@@ -76,7 +84,7 @@ class Preparation:
                 second.append(digest(batch))
                 if first is not None and first[number : number + 1] != second[-1:]:
                     raise _unstable(number)
-                self._note(batch)
+                batch = self._numbered(batch, bins)
                 cache.append(encode(bins, batch.table, self.n_threads), batch.labels, batch.weights)
                 if self.base is not None:
                     scores.append(self.base.scores(batch.table, self.n_threads))
@@ -87,25 +95,38 @@ class Preparation:
             self.digest = hashlib.sha256(b"".join(second)).hexdigest()
             return self._assemble(bins, cache.finish(), scores)
 
-    def _note(self, batch: LabelledRows) -> None:
-        """Take what the model will need of the raw rows, which training does not keep."""
+    def _numbered(self, batch: LabelledRows, bins: Bins) -> LabelledRows:
+        """Also take what the model will need of the raw rows, which training does not keep."""
+        batch = batch._replace(table=numbered(batch.table, bins))
         self.reservoir.add(batch)
         if self.bins is not None and not self.is_resumed:
             self.ties = count_ties(self.bins, batch, self.ties, self.n_threads)
+        return batch
 
     def _check_size(self, batch: LabelledRows) -> None:
         check_size(batch.table, (self.bins or self.settings).max_bins)
 
     def _new_sketch(self) -> Sketch:
         """A sketch that knows the base model's rows, but can change without changing that model."""
-        sketch = new_sketch(self.settings, self.n_threads)
-        return sketch if self.base is None else self.base.values_seen(sketch)
+        if self.base is None:
+            return new_sketch(self.settings, self.n_threads)
+        schema = self.base.schema
+        chosen = (
+            *find_chosen(self.settings.categorical or (), schema),
+            *schema.columns_of(Kind.CODE),
+        )
+        sketch = new_sketch(replace(self.settings, categorical=chosen), self.n_threads)
+        return self.base.values_seen(sketch)
 
     def _choose_bins(self) -> Bins:
         if self.bins is not None:
             return self.bins
         assert self.sketch is not None
-        return self.sketch.bins(self.settings.max_bins)
+        bins = self.sketch.bins(self.settings.max_bins)
+        if self.base is None:
+            return bins
+        self.base = following(self.base, bins)
+        return self.base.bins
 
     def _assemble(self, bins: Bins, rows: CodedRows, scores: list[Vector]) -> Prepared:
         if self.base is not None:
@@ -122,10 +143,6 @@ class Preparation:
         start = intercept[:, None].repeat(len(rows.labels), axis=1)
         model = Model(self.sketch, bins, intercept, ties=self.ties).named_after(self.reader.schema)
         return Prepared(model, rows, start, self.reservoir.sample())
-
-
-def new_sketch(settings: Settings, n_threads: int | None) -> Sketch:
-    return Sketch(min(1e-3, 0.3 / settings.max_bins), n_threads=n_threads)
 
 
 def check_size(table: Table, n_bins: int) -> None:

@@ -144,7 +144,8 @@ def _rough_order(first: Vector, second: Vector) -> NDArray[np.intp]:
         heights = values / 2 - values.min() / 2
         steps = heights / (heights.max() or 1) * (2 ** (spare // 2) - 1)
         keys |= steps.astype(np.intp) << (stop - spare // 2)
-    return np.sort(keys) & (2 ** (62 - spare) - 1)
+    order: NDArray[np.intp] = np.sort(keys) & (2 ** (62 - spare) - 1)
+    return order
 
 
 def _take_rows(table: Table, rows: NDArray[np.intp]) -> Floats:

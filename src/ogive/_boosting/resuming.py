@@ -12,11 +12,12 @@ from typing import TypeVar
 import numpy as np
 
 from ogive._base.files import StrPath
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, schema_of
 from ogive._boosting.batches import LabelledRows, read_floats, row_ranges
 from ogive._boosting.model import Model
 from ogive._boosting.settings import Settings
 from ogive._format.persistent import Persistent, load
+from ogive._input.conforming import category_columns
 
 _Saved = TypeVar("_Saved", bound=Persistent)
 KEY = "fit_stream"  # in a checkpoint's metadata
@@ -39,6 +40,10 @@ class Run:
         for rows in row_ranges(table):
             floats = read_floats(table, rows, "up" if self.scheme == 1 else "nearest")
             digest.update(np.ascontiguousarray(floats).data)
+        for column in category_columns(table).values():
+            with column.reading(slice(None)) as parts:  # lengths apart, or chunks would show
+                for field in zip(*(cells.to_bytes() for cells in parts), strict=True):
+                    digest.update(np.concatenate(field).data)
         digest.update(batch.labels.data)
         digest.update(b"" if batch.weights is None else batch.weights.data)
         return digest.digest()
@@ -76,6 +81,8 @@ def new_run(settings: Settings, bins: Bins | None, base: Model | None, patience:
     if bins is not None:
         digest.update(json.dumps([bins.max_bins, bins.columns, [*map(len, bins.edges)]]).encode())
         digest.update(np.concatenate(bins.edges).data)
+        if schema_of(bins).kinds:
+            digest.update(json.dumps([schema_of(bins).kinds, bins.categories]).encode())
     if base is not None:
         digest.update(base.intercept.tobytes())
         for tree in base.trees:

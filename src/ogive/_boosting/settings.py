@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from ogive._base.limits import MAX_BINS, check_integer
 from ogive._boosting.losses import LOSSES, MAX_CLASSES, Loss
+from ogive._input.conforming import Chosen, check_categorical
 
 MAX_ROUNDS = 1_000_000
 MAX_DEPTH = 32
@@ -78,12 +79,14 @@ class Settings(Tuning):
     objective: str = "squared_error"
     _: KW_ONLY
     n_classes: int | None = None
+    categorical: Chosen | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.objective, str) or self.objective not in LOSSES:
             raise ValueError(f"objective must be one of {list(LOSSES)}, not {self.objective!r}")
         for each in fields(Tuning):
             setattr(self, each.name, each.metadata["check"](each.name, getattr(self, each.name)))
+        self.categorical = check_categorical("categorical", self.categorical) or None
         if self.n_classes is not None:
             self.n_classes = check_integer("n_classes", self.n_classes, 2, MAX_CLASSES)
             if self.n_classes > self.loss.most_classes:

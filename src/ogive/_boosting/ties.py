@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from ogive._binning.bins import Bins
 from ogive._boosting.batches import LabelledRows, read_floats, row_ranges
 from ogive._boosting.losses import Vector
+from ogive._input import DenseTable
 
 _INFINITY = np.float32("inf")
 
@@ -35,7 +36,9 @@ def count_ties(
         if are_exact and values.itemsize == 4:
             continue
         # Coded by the edges beside each value, so that only those two can tie with it.
-        codes = bins.transform(values, n_threads=n_threads).astype(np.intp)
+        codes = bins.transform(
+            DenseTable(batch.table.schema, len(values), values), n_threads=n_threads
+        ).astype(np.intp)
         weights = np.ones(len(values)) if batch.weights is None else batch.weights[rows]
         for side, found in enumerate(ties):
             places = (starts + codes - side).clip(0, len(edges) - 1)

@@ -50,6 +50,7 @@ class Plan:
         rows = ScoredRows(loss, coded.labels, coded.weights, scores, n_threads)
         grower = LevelWise(Splitter(coded.codes, model.bins, rows, settings, n_threads), settings)
         if held is not None:
+            held = held._replace(table=model.read(held.table))
             held_scores = model.scores(held.table, n_threads)
             validation = ScoredRows(loss, held.labels, held.weights, held_scores, n_threads)
         rows.begin_round()

@@ -13,8 +13,9 @@ from ogive._boosting.forest import Tree
 from ogive._boosting.losses import Vector, too_large, total_weight
 from ogive._boosting.memory import MAX_HISTORY, Memory
 from ogive._boosting.model import Model
-from ogive._boosting.preparation import check_size, new_sketch
+from ogive._boosting.preparation import check_size
 from ogive._boosting.relearning import Relearning
+from ogive._boosting.renumbering import recut
 from ogive._boosting.replay import DEFAULT_ROWS, Sample, draw_offset, measure_worth, most_rows
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
@@ -91,8 +92,7 @@ class Updater:
         due, memory = self._schedule(model, memory, in_hand, kept.n_rows)
         bins = model.bins
         if due.any() and self.given_bins is None:
-            sketch = new_sketch(settings, self.n_threads)
-            bins = sketch.update(rows.table(model.schema), rows.weights).bins(settings.max_bins)
+            bins = recut(model, rows, settings, self.n_threads)
         leaves = self._leaves_in_hand(model, memory, rows, leaves)
         work = Relearning(
             model, memory.gradients, in_hand, leaves, kept.n_rows, settings, self.n_threads

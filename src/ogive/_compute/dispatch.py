@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ogive._compute.cpu import binning, bucket_counts, histograms, moments, ragged, sketching
+from ogive._compute.cpu.categories import fold_categories as fold_categories  # no GPU twin
 from ogive._compute.edges import Edges
 from ogive._compute.moments import Distribution, Moments
 from ogive._compute.sums import Sums

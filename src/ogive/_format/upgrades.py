@@ -17,7 +17,7 @@ class Step(NamedTuple):
     down: Callable[[str, SavedState], SavedState]  # drops what the older version has no place for
 
 
-_SETTINGS_SINCE_2 = {"replay": None, "half_life": None, "seed": 0}
+_SETTINGS_SINCE_2 = {"replay": None, "half_life": None, "seed": 0, "categorical": None}
 
 
 def _up_to_2(kind: str, state: SavedState) -> SavedState:

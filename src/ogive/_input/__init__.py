@@ -3,6 +3,7 @@
 from ogive._input.arguments import as_numbers, as_vector
 from ogive._input.devices import on_gpu, to_host, using_gpu_of
 from ogive._input.frames import is_frame
+from ogive._input.kinds import Kind
 from ogive._input.numbers import Floats, Rounding, as_doubles, as_floats, widen_alike
 from ogive._input.schema import Schema
 from ogive._input.sources import Absent, as_table, frame_columns
@@ -14,6 +15,7 @@ __all__ = [
     "DenseTable",
     "DeviceTable",
     "Floats",
+    "Kind",
     "Rounding",
     "Schema",
     "SparseTable",

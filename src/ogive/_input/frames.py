@@ -1,4 +1,4 @@
-"""pandas, Polars and Arrow columns as NumPy arrays, through narwhals."""
+"""Numeric columns of pandas, Polars and Arrow as NumPy arrays, through narwhals."""
 
 import sys
 from typing import Any
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._input.decimals import ArrowDecimals, Decimals, PolarsDecimals, Sliceable
-from ogive._input.numbers import as_array
 from ogive._input.tables import Column
 
 
@@ -32,21 +31,6 @@ def is_frame(data: Any) -> bool:
     return not isinstance(data, np.ndarray) and isinstance(wrap(data), nw.DataFrame)
 
 
-def read_column(series: nw.Series[Any], label: str) -> Column:
-    if (reader := find_reader(series)) is not None:
-        return reader
-    native = series.to_native()
-    if isinstance(getattr(native, "dtype", None), np.dtype):
-        return as_array(native.to_numpy(), label)
-    if series.dtype == nw.Object:  # in Polars 1.0, to_numpy gives the rows of a slice's parent
-        return as_array(np.fromiter(series.to_list(), object), label)
-    if series.null_count() == len(series):  # readers give an empty column any type
-        return np.broadcast_to(np.float32("nan"), len(series))
-    cells = _arrow_cells(native)
-    kind = cells.type if cells is not None and series.dtype == nw.Unknown else series.dtype
-    raise TypeError(f"{label} must hold real numbers, not {kind}")
-
-
 def find_reader(series: nw.Series[Any]) -> Column | None:
     """None unless the column's type is a numeric one."""
     native = series.to_native()
@@ -54,7 +38,7 @@ def find_reader(series: nw.Series[Any]) -> Column | None:
         return native.to_numpy() if native.dtype.kind in "biuf" else None
     if hasattr(native, "sparse") and native.dtype.subtype.kind in "biuf":
         return _Densified(native.array)
-    if (cells := _arrow_cells(native)) is not None:
+    if (cells := arrow_cells(native)) is not None:
         # narwhals has no name for some of these types.
         types, column = sys.modules["pyarrow"].types, _ArrowColumn(cells)
         if types.is_decimal(column.type):
@@ -70,9 +54,10 @@ def find_reader(series: nw.Series[Any]) -> Column | None:
     return None
 
 
-def _arrow_cells(native: Any) -> Any:
+def arrow_cells(native: Any) -> Any:
     """The chunked array behind an Arrow column or an Arrow-backed pandas one, or else None."""
-    if hasattr(getattr(native, "dtype", None), "pyarrow_dtype"):
+    dtype = getattr(native, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype") or getattr(dtype, "storage", "").startswith("pyarrow"):
         return native.array.__arrow_array__()
     arrow = sys.modules.get("pyarrow")
     return native if arrow and isinstance(native, arrow.ChunkedArray) else None

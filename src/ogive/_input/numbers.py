@@ -2,13 +2,13 @@
 
 import decimal
 import numbers
-import sys
 from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ogive._input.cells import is_missing
 from ogive._input.devices import as_cupy, on_gpu
 
 Floats = NDArray[np.floating[Any]]
@@ -51,13 +51,12 @@ def as_array(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
 
 def _plain_cells(array: NDArray[Any], name: str) -> NDArray[Any]:
     """Make every null None, and every number Python's own, which compares exactly with a float."""
-    null = getattr(sys.modules.get("pandas"), "NA", None)
     cells = array.ravel().tolist()  # a masked cell becomes None
     for index, cell in enumerate(cells):
-        if cell is null or cell is np.ma.masked:
+        if type(cell) in (float, int):
+            continue
+        if is_missing(cell):
             cells[index] = None
-        elif isinstance(cell, decimal.Decimal) and cell.is_snan():
-            cells[index] = None  # float() refuses it
         elif isinstance(cell, np.generic) and cell.dtype.kind in "biuf":
             cells[index] = cell.item()
         elif isinstance(cell, np.generic) or not isinstance(cell, _PLAIN_CELL):

@@ -1,13 +1,15 @@
 """A table's columns, and how one table's are matched to another's."""
 
+import numbers
 import sys
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ogive._base.errors import warn
 from ogive._base.limits import MAX_COLUMNS
+from ogive._input.kinds import Kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +19,51 @@ class Schema:
     n_columns: int
     names: tuple[str, ...] | None = None
     is_vector: bool = False  # the input was 1-D
+    kinds: tuple[Kind, ...] | None = None  # None if every column holds numbers
+
+    def kind(self, column: int) -> Kind:
+        return Kind.NUMBER if self.kinds is None else self.kinds[column]
+
+    def with_kinds(self, kinds: Iterable[Kind]) -> "Schema":
+        if len(kinds := tuple(kinds)) != self.n_columns:
+            raise ValueError(f"kinds must be a list of {self.n_columns} kinds")
+        return replace(self, kinds=None if {*kinds} == {Kind.NUMBER} else kinds)
+
+    @property
+    def public_kinds(self) -> list[str]:
+        return [self.kind(column).public for column in range(self.n_columns)]
+
+    @property
+    def category_columns(self) -> list[int]:
+        return self.columns_of(Kind.TEXT, Kind.CODE)
+
+    def columns_of(self, *kinds: Kind) -> list[int]:
+        """For kinds other than numbers."""
+        return [column for column, kind in enumerate(self.kinds or ()) if kind in kinds]
+
+    def find(self, keys: Iterable[object]) -> list[int]:
+        """The places of distinct columns, each given by its name or its position."""
+        places, found = {name: place for place, name in enumerate(self.names or ())}, []
+        for key in keys:
+            if isinstance(key, numbers.Integral) and not isinstance(key, bool):
+                if not -self.n_columns <= (place := int(key)) < self.n_columns:
+                    raise IndexError(f"there is no column {place}, among {self.n_columns:,}")
+                found.append(place % self.n_columns)
+            elif not isinstance(key, str):
+                raise TypeError(f"a column is given by its name or position, not {key!r:.40}")
+            elif key not in places:
+                known = listed(self.names) if self.names else "not named"
+                raise KeyError(f"there is no column {key!r}: they are {known}")
+            else:
+                found.append(places[key])
+        if not found or len({*found}) < len(found):
+            raise ValueError("choose one column or more, and each only once")
+        return found
+
+    def select(self, columns: Sequence[int]) -> "Schema":
+        names = self.names and tuple(self.names[column] for column in columns)
+        schema = Schema(len(columns), names)
+        return schema if self.kinds is None else schema.with_kinds(map(self.kind, columns))
 
     def label(self, column: int) -> str:
         return f"column {self.names[column]!r}" if self.names else f"column {column}"
@@ -85,6 +132,6 @@ def in_column_order(row: Any, schema: Schema) -> Any:
     return row if positions is None else row.iloc[positions]
 
 
-def listed(names: list[str]) -> str:
+def listed(names: Sequence[object]) -> str:
     more = f" and {len(names) - 10:,} more" if len(names) > 10 else ""
     return ", ".join(map(repr, names[:10])) + more

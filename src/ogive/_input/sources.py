@@ -1,6 +1,7 @@
 """Recognizes arrays, frames and sparse matrices, and matches their columns to a schema."""
 
 import sys
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import narwhals as nw
@@ -8,11 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base.errors import warn
+from ogive._input.columns import kind_of, read_series, read_vector
 from ogive._input.devices import on_gpu
-from ogive._input.frames import read_column, wrap
+from ogive._input.frames import wrap
+from ogive._input.kinds import Kind
 from ogive._input.numbers import as_array
 from ogive._input.schema import Schema, make_schema
-from ogive._input.tables import DenseTable, DeviceTable, SparseTable, Table
+from ogive._input.small_frames import SmallFrame, as_small_frame
+from ogive._input.tables import Column, DenseTable, DeviceTable, SparseTable, Table
 
 Absent = Literal["zero", "missing"]
 
@@ -27,7 +31,8 @@ def as_table(
 ) -> Table:
     """Wrap `data` without copying it. A frame's columns are put in the expected order.
 
-    An array on a GPU is refused unless `gpu` is set.
+    Each column has the kind that it came with: see `conformed`. An array on a GPU is refused
+    unless `gpu` is set.
     """
     if absent not in ("zero", "missing"):
         raise ValueError(f"absent must be 'zero' or 'missing', not {absent!r}")
@@ -38,16 +43,20 @@ def as_table(
         table = _from_array(data, gpu)
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
         table = _from_sparse(data, absent == "missing")
+    elif (small := as_small_frame(data)) is not None:
+        return _from_small_frame(small, data, expected, allow_extra)
     else:
         wrapped = wrap(data)
         if isinstance(wrapped, nw.DataFrame):
             return _from_frame(wrapped, expected, allow_extra)
         if isinstance(wrapped, nw.LazyFrame):
-            raise TypeError("X is a lazy frame: pass its batches, or for Dask use ogive.dask")
+            raise TypeError(
+                "X is a lazy frame: pass its batches, or use ogive.sketch, fit_stream or ogive.dask"
+            )
         if isinstance(wrapped, nw.Series):
             _check_series(wrapped, expected)
-            column = read_column(wrapped, f"column {wrapped.name or 0!r}")
-            table = DenseTable(Schema(1, None, True), len(wrapped), [column])
+            column = read_series(wrapped, f"column {wrapped.name or 0!r}")
+            table = _of_columns(Schema(1, None, True), len(wrapped), [column])
         else:
             table = _from_array(data)
     if expected is not None and (table.n_rows or not table.schema.is_vector):
@@ -59,6 +68,11 @@ def as_table(
 def frame_columns(frame: Any, expected: Schema, *, allow_extra: bool = False) -> list[NDArray[Any]]:
     """Return a frame's whole columns in the expected order, in their own dtypes or as floats."""
     table = _from_frame(wrap(frame), expected, allow_extra)
+    for column, kind in enumerate(table.schema.kinds or ()):
+        if kind is not Kind.NUMBER:
+            raise TypeError(
+                f"{table.schema.label(column)} must hold real numbers, not {kind.phrase}"
+            )
     return [column[0 : table.n_rows] for column in table.source]
 
 
@@ -68,7 +82,8 @@ def _check_series(series: nw.Series[Any], expected: Schema | None) -> None:
     if expected.n_columns > 1:
         raise ValueError(
             f"expected {expected.n_columns} columns, but got 1: a series is a column, "
-            "so pass a row as a frame, such as pandas' series.to_frame().T"
+            "so pass a row as a frame, such as pandas' series.to_frame().T, or to transform_one "
+            "or predict_one"
         )
     name = series.name
     if expected.names and isinstance(name, str) and name not in ("", *expected.names):
@@ -76,10 +91,31 @@ def _check_series(series: nw.Series[Any], expected: Schema | None) -> None:
 
 
 def _from_array(data: Any, gpu: bool = False) -> DenseTable:
-    array = as_array(data, "X", gpu=gpu)
+    try:
+        array = as_array(data, "X", gpu=gpu)
+    except TypeError:
+        if on_gpu(data):
+            raise
+        return _from_mixed(data)
     schema = _schema_of(array.shape)
     kind = DeviceTable if on_gpu(array) else DenseTable
     return kind(schema, len(array), array[:, None] if schema.is_vector else array)
+
+
+def _from_mixed(data: Any) -> DenseTable:
+    """An array that holds more than numbers, a column at a time."""
+    # From a list, NumPy would turn numbers beside text into text.
+    array = np.asanyarray(data, object if isinstance(data, list | tuple) else None)
+    if not array.ndim:
+        raise TypeError(f"X must be an array, a frame or a sparse matrix, not {data!r:.60}")
+    schema = _schema_of(array.shape)
+    vectors = [array] if schema.is_vector else array.T
+    columns = [read_vector(vector, schema.label(i)) for i, vector in enumerate(vectors)]
+    return _of_columns(schema, len(array), columns)
+
+
+def _of_columns(schema: Schema, n_rows: int, columns: list[Column]) -> DenseTable:
+    return DenseTable(schema.with_kinds(map(kind_of, columns)), n_rows, columns)
 
 
 def _schema_of(shape: tuple[int, ...]) -> Schema:
@@ -90,12 +126,36 @@ def _schema_of(shape: tuple[int, ...]) -> Schema:
 
 def _from_frame(frame: nw.DataFrame[Any], expected: Schema | None, allow_extra: bool) -> DenseTable:
     names = frame.columns
+    schema, positions = _matched(names, expected, allow_extra)
+    columns = [
+        read_series(frame.get_column(names[position]), schema.label(place))
+        for place, position in enumerate(positions)
+    ]
+    return _of_columns(schema, len(frame), columns)
+
+
+def _from_small_frame(
+    small: SmallFrame, data: Any, expected: Schema | None, allow_extra: bool
+) -> DenseTable:
+    names = small.names()
+    schema, positions = _matched(names, expected, allow_extra)
+    block, unread = small.numbers(positions)
+    if not unread:
+        return DenseTable(schema, block.shape[1], block.T)
+    frame, columns = wrap(data), list(block)
+    for place in unread:
+        columns[place] = read_series(frame.get_column(names[positions[place]]), schema.label(place))
+    return _of_columns(schema, block.shape[1], columns)
+
+
+def _matched(
+    names: list[Any], expected: Schema | None, allow_extra: bool
+) -> tuple[Schema, Sequence[int]]:
+    """The columns to read from a frame, and where it has them."""
     schema = make_schema(len(names), names)
     if expected and (positions := expected.positions_in(schema, allow_extra=allow_extra)):
-        names = [names[position] for position in positions]
-        schema = Schema(len(names), expected.names)
-    columns = [read_column(frame.get_column(name), schema.label(i)) for i, name in enumerate(names)]
-    return DenseTable(schema, len(frame), columns)
+        return Schema(len(positions), expected.names), positions
+    return schema, range(len(names))
 
 
 def _from_sparse(matrix: Any, absent_is_missing: bool) -> SparseTable:

@@ -1,42 +1,55 @@
 """Sketch: weighted quantiles of a table that arrives in batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ogive._base import threads
+from ogive._base.attributes import newer_property
 from ogive._base.errors import warn
 from ogive._base.limits import MAX_BINS, check_integer
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, make_bins
 from ogive._compute import dispatch
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
 from ogive._input import Absent, DenseTable, Schema, Table, as_numbers, as_table, is_frame
+from ogive._input.categories import Category
+from ogive._input.conforming import conformed
+from ogive._input.questions import check_questions, read_questions
 from ogive._input.schema import in_column_order
+from ogive._input.times import as_times
 from ogive._kernels.sketch.edges import choose_edges
 from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.backlog import WeightedRows
+from ogive._sketch.categories import DEFAULT_CATEGORIES, NO_CATEGORIES, heaviest_first
 from ogive._sketch.snapshot import Snapshot
-from ogive._sketch.state import State, check_epsilon
+from ogive._sketch.state import State
 
 
 class Sketch(Persistent, threads.Threaded, kind="sketch"):
     """Weighted quantiles of each column of a table that arrives in batches.
 
-    Per-column results are arrays of [columns], or scalars if the input was 1-D.
+    Per-column results are arrays of [columns], or scalars if the input was 1-D. Times are
+    microseconds among them, and `datetime64` or `timedelta64` as scalars.
 
     Parameters
     ----------
     epsilon : float
         The most error in rank, at least 0 and below 1. With 0, every distinct value is kept.
+    categorical : list of str or int, optional
+        The names or positions of columns whose numbers are categories, as text always is.
+    max_categories : int
+        The most categories that a column keeps. Up to so many, their weights are exact.
     n_threads : int, optional
         The most threads to use. None or -1 is every core allowed, and -2 all but one.
 
     Raises
     ------
     ValueError
-        If `epsilon` or `n_threads` is out of range.
+        If a setting is out of range.
 
     Examples
     --------
@@ -45,16 +58,23 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
     [3 2] [0 1] [6. 5.]
     >>> print(sketch.min, sketch.max, sketch.error_bound)
     [ 1. 10.] [ 3. 30.] [0. 0.]
-    >>> sketch.epsilon, sketch.columns, sketch.n_threads
-    (0.001, None, None)
+    >>> sketch.epsilon, sketch.columns, sketch.kinds, sketch.n_threads
+    (0.001, None, ['number', 'number'], None)
     """
 
-    _shows_own_threads = True
+    __iter__ = None  # which `__getitem__` would otherwise supply
 
-    def __init__(self, epsilon: float = 1e-3, *, n_threads: int | None = None) -> None:
+    def __init__(
+        self,
+        epsilon: float = 1e-3,
+        *,
+        categorical: Iterable[str | int] | None = None,
+        max_categories: int = DEFAULT_CATEGORIES,
+        n_threads: int | None = None,
+    ) -> None:
         super().__init__()
         self._start_threads(n_threads)
-        self._state = State(check_epsilon(epsilon))
+        self._state = State.empty(epsilon, categorical, max_categories)
         self._snapshot: Snapshot | None = None  # of the state that was last queried
 
     def update(self, X: Any, weights: Any = None, *, absent: Absent = "zero") -> Self:
@@ -78,7 +98,7 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         Raises
         ------
         TypeError
-            If a column does not hold real numbers.
+            If a column holds something else than numbers, text or times, or changes its kind.
         ValueError
             If the columns are not the sketch's, or a weight is negative or not finite.
 
@@ -98,6 +118,7 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
             table = as_table(X, state.expected, absent=absent, gpu=True)
             if state.reorders(table):
                 table = _in_order(table, state.schema)
+            table = conformed(table, state.expected, state.categorical, state.is_vacant)
             checked = dispatch.check_weights(weights, table.n_rows, X, self._n_threads)
             state = state.updated(WeightedRows(table, checked), self._n_threads)
             table.warn_if_rounded()
@@ -115,10 +136,12 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         Returns
         -------
         Sketch
-            This sketch, with the larger epsilon of the two.
+            This sketch, with the larger `epsilon` and the smaller `max_categories` of the two.
 
         Raises
         ------
+        TypeError
+            If a column has another kind in each.
         ValueError
             If the columns differ.
 
@@ -141,6 +164,51 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         total._state = self._state
         return self._like_self(total)._plus(other)
 
+    def __getitem__(self, columns: str | int | Iterable[str | int]) -> "Sketch":
+        """A new sketch of one column, as from 1-D input, or of a list of columns, as a table."""
+        snapshot = self._current()
+        is_one = isinstance(columns, str) or not isinstance(columns, Iterable)
+        keys: Any = [columns] if is_one else columns
+        state = snapshot.selected(snapshot.state.schema.find(keys), self._n_threads)
+        if is_one:
+            schema = replace(state.schema, names=None, is_vector=True)
+            state = state._replace(schema=schema, is_provisional=False)
+        part = Sketch(n_threads=self._n_threads)
+        part._state = state
+        return part
+
+    def categories(self) -> tuple[list[Category], NDArray[np.float64]]:
+        """Return the categories of a sketch of one column, heaviest first.
+
+        Returns
+        -------
+        values : list
+            Text or numbers. Any value that is not here has at most `error_bound` of the weight.
+        weights : ndarray of float64
+            Each is short of the truth by at most `error_bound` times `total_weight`.
+
+        Raises
+        ------
+        ValueError
+            If the sketch has several columns, or one of another kind.
+
+        Examples
+        --------
+        >>> sketch = ogive.Sketch().update([["UA", 1], ["AA", 2], ["UA", 3]])
+        >>> values, weights = sketch[0].categories()
+        >>> values, weights.tolist(), sketch.max_categories
+        (['UA', 'AA'], [2.0, 1.0], 1024)
+        """
+        state = self._state
+        if (n_columns := state.schema.n_columns) > 1:
+            raise ValueError(f"the sketch has {n_columns:,} columns: use sketch[name].categories()")
+        kind = state.schema.kind(0)
+        if not kind.is_category and not state.is_vacant(0):
+            raise ValueError(
+                f"{state.schema.label(0)} holds {kind.phrase}, not categories: see `categorical`"
+            )
+        return heaviest_first(state.tables.get(0, NO_CATEGORIES), kind)
+
     def quantile(self, q: ArrayLike) -> Any:
         """Return the values from the data that lie at these shares of the weight.
 
@@ -155,7 +223,8 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         Returns
         -------
         ndarray of float64, [..., columns]
-            Shaped like `np.quantile(X, q, axis=0)`. A column with no data answers NaN.
+            Shaped like `np.quantile(X, q, axis=0)`. A column of categories or with no data answers
+            NaN. After 1-D input of times, it is of `datetime64` or `timedelta64`.
 
         Raises
         ------
@@ -170,21 +239,25 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         """
         shares, snapshot = as_numbers(q, "q"), self._current()
         found = snapshot.quantiles(_as_questions(shares, 1), self._n_threads)
-        return _shaped(found, shares.shape, snapshot.state.schema)
+        return _shaped(
+            _as_values(found, snapshot.state.schema), shares.shape, snapshot.state.schema
+        )
 
     def rank(self, x: ArrayLike) -> Any:
         """Return the share of weight <= x, to within `error_bound`.
 
         Parameters
         ----------
-        x : float, array_like or frame
+        x : float, time, array_like or frame
             Its last axis broadcasts against the columns, unless there is only one. A frame's
             columns are matched by name, and so are a pandas Series' labels if they name columns.
+            In a column of times, a number is microseconds.
 
         Returns
         -------
         ndarray of float64, [..., columns]
-            After 1-D input, in the shape of x. NaN, or a column with no data, answers NaN.
+            After 1-D input, in the shape of x. NaN answers NaN, and so does a column of
+            categories or with no data.
 
         Raises
         ------
@@ -206,9 +279,10 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         schema = snapshot.state.schema
         if schema.names and not schema.is_vector and is_frame(x):
             table = as_table(x, schema, allow_extra=True)
+            check_questions(table, schema)
             assert isinstance(table, DenseTable)
             return snapshot.ranks(table, self._n_threads)
-        values = as_numbers(in_column_order(x, schema), "x")
+        values = read_questions(in_column_order(x, schema), schema)
         if schema.n_columns == 1 and values.ndim:
             return snapshot.ranks(_as_questions(values, 1), self._n_threads).reshape(values.shape)
         *shape, width = values.shape or (1,)
@@ -219,7 +293,8 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
     def bins(self, max_bins: int = 255) -> Bins:
         """Cut each column into bins of even weight.
 
-        A dominant value takes one bin, and the others share the rest.
+        A dominant value takes one bin, and the others share the rest. The heaviest categories take
+        one each, in the order of their values, and all others share the next.
 
         Parameters
         ----------
@@ -254,12 +329,26 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
                 f"uneven or fewer: use epsilon={0.47 / max_bins:.2g} or less"
             )
         edges = [choose_edges(summary, max_bins) for summary in state.summaries]
-        return Bins(edges, max_bins=max_bins, columns=state.schema.names)
+        categories = {
+            column: sorted(heaviest_first(table, state.schema.kind(column))[0][: max_bins - 1])
+            for column, table in state.tables.items()
+        }
+        return make_bins(state.schema, edges, categories, max_bins)
 
     @property
     def epsilon(self) -> float:
-        """The most that `error_bound` can be."""
+        """The most that `error_bound` can be, in a column of numbers or times."""
         return self._state.epsilon
+
+    @newer_property
+    def max_categories(self) -> int:
+        """In a column of categories, `error_bound` is at most 1 / (max_categories + 1)."""
+        return self._state.max_categories
+
+    @newer_property
+    def kinds(self) -> list[str]:
+        """Each column's kind: "number", "category", "datetime" or "duration"."""
+        return self._state.schema.public_kinds
 
     @property
     def columns(self) -> list[str] | None:
@@ -269,7 +358,7 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
 
     @property
     def error_bound(self) -> Any:
-        """Each column's certified error in rank: at most `epsilon`, and 0 while it is exact."""
+        """Each column's certified error, in rank or in a category's share; 0 while it is exact."""
         return self._per_column("error_bound")
 
     @property
@@ -311,9 +400,9 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         return sketch
 
     @property
-    def _n_columns(self) -> int:
+    def _schema(self) -> Schema:
         """For other modules."""
-        return self._state.schema.n_columns
+        return self._state.schema
 
     def _summaries(self) -> tuple[Summary, ...]:
         """For other modules: each column's summary of all its rows."""
@@ -323,6 +412,12 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
         """For other modules: leave no rows waiting, so that only summaries are saved."""
         with self._lock:
             self._assign(self._state.without_backlog(self._n_threads))
+        return self
+
+    def _widened(self, names: Sequence[str]) -> Self:
+        """For other modules: add named columns, missing so far, which take any kind later."""
+        with self._lock:
+            self._assign(self._state.widened(names, self._n_threads))
         return self
 
     def _assign(self, state: State) -> None:
@@ -339,7 +434,8 @@ class Sketch(Persistent, threads.Threaded, kind="sketch"):
 
     def _per_column(self, name: str) -> Any:
         snapshot = self._current()
-        return _shaped(snapshot.per_column(name, self._n_threads), (), snapshot.state.schema)
+        found, schema = snapshot.per_column(name, self._n_threads), snapshot.state.schema
+        return _shaped(_as_values(found, schema) if name in ("min", "max") else found, (), schema)
 
     def _export(self) -> SavedState:
         return self._state.export()
@@ -356,12 +452,17 @@ def _in_order(table: Table, schema: Schema) -> Table:
     if positions is None:
         return table
     assert isinstance(table, DenseTable)  # only a frame has names
-    columns = [table.source[position] for position in positions]
-    return DenseTable(schema, table.n_rows, columns)
+    source = table.source.T if isinstance(table.source, np.ndarray) else table.source
+    columns = [source[position] for position in positions]
+    return DenseTable(table.schema.select(positions), table.n_rows, columns)
 
 
 def _as_questions(array: NDArray[Any], width: int) -> DenseTable:
     return DenseTable(Schema(width), array.size // width, array.reshape(-1, width))
+
+
+def _as_values(found: NDArray[np.float64], schema: Schema) -> NDArray[Any]:
+    return as_times(found, schema.kind(0)) if schema.is_vector and schema.kind(0).is_time else found
 
 
 def _shaped(answers: NDArray[Any], shape: Sequence[int], schema: Schema) -> Any:

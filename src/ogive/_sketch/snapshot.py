@@ -18,6 +18,7 @@ from ogive._input import DenseTable
 from ogive._kernels.sketch import queries
 from ogive._kernels.sketch.refine import summarize_rows
 from ogive._kernels.sketch.summary import Summary
+from ogive._sketch.categories import read_property
 from ogive._sketch.state import NO_DATA, State, fold_all
 
 _RATIO = 16  # of one round number to the next
@@ -76,10 +77,18 @@ class Snapshot:
             totals = read("total_weight")
             whole = totals.sum(axis=0)
             with np.errstate(under="ignore"):
-                bounds: NDArray[Any] = read(name)[0] * (totals[0] / np.where(whole, whole, 1))
-            return bounds
-        found: NDArray[Any] = {"min": np.fmin, "max": np.fmax}.get(name, np.add).reduce(read(name))
-        return found
+                found = read(name)[0] * (totals[0] / np.where(whole, whole, 1))
+        else:
+            found = {"min": np.fmin, "max": np.fmax}.get(name, np.add).reduce(read(name))
+        state = self.state
+        for column, table in state.tables.items():
+            found[column] = read_property(table, name, state.n_rows, state.max_categories)
+        return np.asarray(found)
+
+    def selected(self, columns: list[int], n_threads: int | None) -> State:
+        """The state of these columns alone, which answers as they do here."""
+        self.layers(n_threads)
+        return self.state.selected(columns, [self._union(column) for column in columns])
 
     def ranks(self, values: DenseTable, n_threads: int | None) -> _Doubles:
         layers = self.layers(n_threads)

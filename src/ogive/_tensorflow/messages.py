@@ -107,7 +107,7 @@ def _read(message: Any, argument: str) -> Summary:
 
 def _read_exact(message: Any) -> Summary:
     sketch = from_bytes(message.ogive_sketch)
-    if not isinstance(sketch, Sketch) or sketch._n_columns != 1:
+    if not isinstance(sketch, Sketch) or sketch._schema.n_columns != 1 or sketch._schema.kinds:
         raise ValueError("its exact state is not a sketch of one column")
     summary = check_float32(sketch._summaries()[0])
     # TensorFlow reads the entries, so both must tell the same story.

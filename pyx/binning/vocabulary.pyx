@@ -1,0 +1,53 @@
+"""Gives each category its place in a list."""
+cimport cython
+from libc.math cimport NAN
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport free
+
+from ogive._kernels.base.cells cimport LONGEST, Cells, new_index, read_key, refuse
+from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.keys cimport MISSING, Index, Key, build_index, find_slot
+
+
+@cython.final
+cdef class Vocabulary:
+    """It never changes, so threads may share it."""
+
+    cdef readonly Cells values
+    cdef Key* keys
+    cdef Index index
+
+    def __cinit__(self, Cells values not None):
+        cdef int64_t place, size = values.layout.size
+        if (values.lengths() == MISSING).any():
+            raise ValueError("a category is missing")
+        self.values, self.index = values, new_index()
+        self.keys = <Key*>allocate(size * sizeof(Key))
+        for place in range(size):
+            read_key(&values.layout, place, &self.keys[place])
+        build_index(&self.index, self.keys, size, size)
+        for place in range(size):
+            if find_slot(&self.index, self.keys, self.keys + place)[0] != place:
+                raise ValueError("a category is repeated")
+
+    def __dealloc__(self):
+        free(self.keys)
+        free(self.index.slots)
+
+    def find(self, Cells cells not None, float[::1] out):
+        """Write each cell's place: the number of values if it has none, and NaN if missing."""
+        if out.shape[0] != cells.layout.size:
+            raise ValueError("the cells and out differ in length")
+        cdef int64_t row
+        cdef int32_t place, rare = <int32_t>self.values.layout.size
+        cdef Key key
+        with nogil:
+            for row in range(cells.layout.size):
+                read_key(&cells.layout, row, &key)
+                if key.length == MISSING:
+                    out[row] = NAN
+                    continue
+                if <uint64_t>key.length > LONGEST:
+                    refuse(key.length)
+                place = find_slot(&self.index, self.keys, &key)[0]
+                out[row] = rare if place < 0 else place

@@ -1,0 +1,268 @@
+"""One category column's summary: a weighted Misra-Gries table.
+
+When more than `most` values have a counter, the next heaviest counter is taken from them all. That
+takes at least most + 1 times as much from their sum, so all such cuts together, the `shortfall`,
+are at most 1 / (most + 1) of the total weight, after any updates and merges.
+"""
+cimport cython
+from libc.math cimport isfinite
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport free, qsort
+from libc.string cimport memcpy
+
+from ogive._kernels.base.cells cimport LONGEST, Cells, new_index, read_key, refuse
+from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.keys cimport (
+    HEAD,
+    MISSING,
+    Index,
+    Key,
+    build_index,
+    bytes_of,
+    compare_keys,
+    find_slot,
+    mix,
+)
+
+import numpy as np
+
+cdef struct Entry:
+    Key key
+    double counter  # decides which values stay
+    double weight  # seen since the value came in: no less than the counter, no more than the truth
+
+# The exact weights of a block's values, as they first appear.
+cdef struct Tally:
+    Index index
+    Key* keys
+    double* weights
+    Py_ssize_t size, room
+    int64_t count
+
+
+@cython.final
+cdef class CategorySummary:
+    """Its entries are in the order of their keys. It never changes, so threads may share it."""
+
+    cdef Entry* entries
+    cdef readonly Py_ssize_t size
+    cdef readonly int64_t count
+    cdef readonly double total_weight, shortfall
+
+    def __dealloc__(self):
+        free(self.entries)
+
+    @staticmethod
+    def of_cells(list parts, const double[::1] weights, Py_ssize_t most):
+        """Summarize a block, whose rows lie in these Cells one after another."""
+        if weights is not None and weights.shape[0] != sum(map(len, parts)) or most < 1:
+            raise ValueError("the weights and the cells differ in length, or there is no room")
+        cdef CategorySummary result = CategorySummary()
+        cdef const double* row_weights = NULL
+        if weights is not None and weights.shape[0]:
+            row_weights = &weights[0]
+        cdef Tally tally = Tally(new_index(), NULL, NULL, 0, 0, 0)
+        cdef Entry* entries = NULL
+        cdef Py_ssize_t i
+        cdef Cells cells
+        try:
+            make_room(&tally)
+            for cells in parts:
+                if cells is None:
+                    raise TypeError("a part is None")
+                with nogil:
+                    add_cells(&tally, cells, row_weights)
+                if row_weights != NULL:
+                    row_weights += cells.layout.size
+            with nogil:
+                entries = <Entry*>allocate(tally.size * sizeof(Entry))
+                for i in range(tally.size):
+                    entries[i].key = tally.keys[i]
+                    entries[i].counter = entries[i].weight = tally.weights[i]
+                    result.total_weight += tally.weights[i]
+                i = prune(entries, tally.size, most, &result.shortfall)
+                qsort(entries, i, sizeof(Entry), compare_entries)
+                result.fill(entries, i)
+        finally:
+            free(tally.index.slots)
+            free(tally.keys)
+            free(entries)
+        result.count = tally.count
+        return result
+
+    @staticmethod
+    def from_arrays(Cells values not None, const double[:, ::1] weights, int64_t count,
+                    double total_weight, double shortfall):
+        """Check what `to_arrays` and the attributes gave, from outside."""
+        cdef Py_ssize_t i, size = values.layout.size
+        if weights.shape[0] != size or weights.shape[1] != 2 or count < size:
+            raise ValueError("the categories, their weights and their count do not agree")
+        cdef CategorySummary result = CategorySummary()
+        cdef Entry* entries = <Entry*>allocate(size * sizeof(Entry))
+        cdef double known = 0
+        try:
+            for i in range(size):
+                read_key(&values.layout, i, &entries[i].key)
+                entries[i].counter, entries[i].weight = weights[i, 0], weights[i, 1]
+                known += entries[i].weight
+                if not 0 <= entries[i].key.length <= LONGEST or (
+                        i and compare_entries(entries + i - 1, entries + i) >= 0):
+                    raise ValueError(f"category {i} is missing or out of order")
+                if not 0 < entries[i].counter <= entries[i].weight:
+                    raise ValueError(f"category {i} has a weight that is out of range")
+            result.fill(entries, size)
+        finally:
+            free(entries)
+        if not (isfinite(total_weight) and known / (1 + 1e-5) <= total_weight
+                and 0 <= shortfall <= total_weight and (count > 0) == (total_weight > 0)):
+            raise ValueError("the categories' weights do not fit their total")
+        result.count, result.total_weight, result.shortfall = count, total_weight, shortfall
+        return result
+
+    def to_arrays(self):
+        """Return the values as `Cells.to_bytes` does, and float64 rows of (counter, weight)."""
+        cdef int32_t[::1] lengths = np.empty(self.size, np.int32)
+        cdef double[:, ::1] weights = np.empty((self.size, 2))
+        cdef Py_ssize_t i, used = 0
+        for i in range(self.size):
+            lengths[i] = <int32_t>self.entries[i].key.length
+            weights[i, 0], weights[i, 1] = self.entries[i].counter, self.entries[i].weight
+            used += lengths[i]
+        cdef bytearray data = bytearray(used)
+        cdef char* end = data
+        for i in range(self.size):
+            memcpy(end, bytes_of(&self.entries[i].key), lengths[i])
+            end += lengths[i]
+        return np.asarray(lengths), np.frombuffer(data, np.uint8), np.asarray(weights)
+
+    def merged(self, CategorySummary other not None, Py_ssize_t most):
+        """Return the summary of both. The caller has checked that the sums cannot overflow."""
+        cdef CategorySummary result = CategorySummary()
+        cdef Entry* both = <Entry*>allocate((self.size + other.size) * sizeof(Entry))
+        cdef Py_ssize_t size
+        result.count = self.count + other.count
+        result.total_weight = self.total_weight + other.total_weight
+        result.shortfall = self.shortfall + other.shortfall
+        try:
+            with nogil:
+                size = unite(self.entries, self.size, other.entries, other.size, both)
+                result.fill(both, prune(both, size, max(most, 1), &result.shortfall))
+        finally:
+            free(both)
+        return result
+
+    cdef int fill(self, const Entry* entries, Py_ssize_t size) except -1 nogil:
+        """Copy the entries, and after them the bytes of their long keys."""
+        cdef Py_ssize_t i, n_bytes = size * sizeof(Entry)
+        for i in range(size):
+            n_bytes += entries[i].key.length if entries[i].key.length > HEAD else 0
+        self.entries = <Entry*>allocate(n_bytes)
+        memcpy(self.entries, entries, size * sizeof(Entry))
+        cdef char* end = <char*>(self.entries + size)
+        for i in range(size):
+            if entries[i].key.length > HEAD:
+                self.entries[i].key.data = <char*>memcpy(
+                    end, entries[i].key.data, entries[i].key.length)
+                end += entries[i].key.length
+        self.size = size
+        return 0
+
+
+cdef int add_cells(Tally* tally, Cells cells, const double* weights) except -1 nogil:
+    cdef int64_t row, count = 0
+    cdef double weight
+    cdef int32_t* slot
+    cdef Key key
+    for row in range(cells.layout.size):
+        read_key(&cells.layout, row, &key)
+        weight = 1.0 if weights == NULL else weights[row]
+        if key.length == MISSING or weight == 0:
+            continue
+        if <uint64_t>key.length > LONGEST:
+            refuse(key.length)
+        count += 1
+        slot = find_slot(&tally.index, tally.keys, &key)
+        if slot[0] >= 0:
+            tally.weights[slot[0]] += weight
+            continue
+        slot[0] = <int32_t>tally.size
+        tally.keys[tally.size], tally.weights[tally.size] = key, weight
+        tally.size += 1
+        if tally.size == tally.room:
+            make_room(tally)
+    tally.count += count
+    return 0
+
+
+cdef int make_room(Tally* tally) except -1 nogil:
+    cdef Py_ssize_t room = 4 * tally.room if tally.room else 8
+    cdef Key* keys = <Key*>allocate(room * (sizeof(Key) + sizeof(double)))
+    if tally.size:
+        memcpy(keys, tally.keys, tally.size * sizeof(Key))
+        memcpy(keys + room, tally.weights, tally.size * sizeof(double))
+    free(tally.keys)
+    tally.keys, tally.weights, tally.room = keys, <double*>(keys + room), room
+    return build_index(&tally.index, keys, tally.size, room)
+
+
+cdef int compare_entries(const void* a, const void* b) noexcept nogil:
+    return compare_keys(&(<const Entry*>a).key, &(<const Entry*>b).key)
+
+
+cdef Py_ssize_t unite(const Entry* left, Py_ssize_t n_left, const Entry* right,
+                      Py_ssize_t n_right, Entry* out) noexcept nogil:
+    cdef Py_ssize_t i = 0, j = 0, size = 0
+    cdef int order
+    while i < n_left or j < n_right:
+        order = 1 if i == n_left else -1 if j == n_right else compare_entries(left + i, right + j)
+        out[size] = left[i] if order <= 0 else right[j]
+        if order == 0:
+            out[size].counter += right[j].counter
+            out[size].weight += right[j].weight
+        i, j, size = i + (order <= 0), j + (order >= 0), size + 1
+    return size
+
+
+cdef Py_ssize_t prune(Entry* entries, Py_ssize_t size, Py_ssize_t most,
+                      double* shortfall) except -1 nogil:
+    """Keep at most `most`, in place and in order. Return how many stay."""
+    if size <= most:
+        return size
+    cdef double* counters = <double*>allocate(size * sizeof(double))
+    cdef Py_ssize_t i, kept = 0
+    for i in range(size):
+        counters[i] = entries[i].counter
+    cdef double cut = select(counters, size, most)
+    free(counters)
+    shortfall[0] += cut
+    for i in range(size):
+        if entries[i].counter > cut:
+            entries[kept] = entries[i]
+            entries[kept].counter -= cut
+            kept += 1
+    return kept
+
+
+cdef double select(double* values, Py_ssize_t size, Py_ssize_t place) noexcept nogil:
+    """The value that has `place` others before it in falling order. It reorders them."""
+    cdef Py_ssize_t above, below, i
+    cdef uint64_t draw = new_index().seeds[0]
+    cdef double pivot
+    while True:
+        draw = mix(draw + 1, 0x9E3779B97F4A7C15ULL)
+        pivot, above, below, i = values[draw % <uint64_t>size], 0, size, 0
+        while i < below:
+            if values[i] > pivot:
+                values[i], values[above] = values[above], values[i]
+                above, i = above + 1, i + 1
+            elif values[i] < pivot:
+                below -= 1
+                values[i], values[below] = values[below], values[i]
+            else:
+                i += 1
+        if place < above:
+            size = above
+        elif place < below:
+            return pivot
+        else:
+            values, size, place = values + below, size - below, place - below

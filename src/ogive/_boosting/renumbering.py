@@ -1,0 +1,154 @@
+"""A model that goes on learning takes in new categories, and columns that find their kind.
+
+A category is its place in the bins' list, and all others are the next number. Newcomers join the
+end of the list, so the old trees go on sending them where they sent the others.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ogive._binning.bins import Bins, make_bins, schema_of
+from ogive._boosting.batches import LabelledRows
+from ogive._boosting.forest import Tree
+from ogive._boosting.model import Model
+from ogive._boosting.replay import Sample
+from ogive._boosting.settings import Settings
+from ogive._boosting.sketching import new_sketch
+from ogive._input import Schema
+from ogive._input.categories import Category
+from ogive._input.conforming import changed_kind, conformed, without_columns
+from ogive._sketch.sketch import Sketch
+
+Lists = Mapping[int, Sequence[Category]]  # by column
+_ADVANTAGE = 2  # a newcomer must be so many times as common as the category that it displaces
+
+
+def following(model: Model, bins: Bins) -> Model:
+    """The model with fresh bins, for more trees. Its own categories all keep their codes."""
+    schema, old, fresh = schema_of(bins), model.bins.categories, bins.categories
+    if schema.kinds is None and model.schema.kinds is None:
+        return replace(model, bins=bins)
+    kinds = [  # a column that the fresh bins saw no values of has its kind only from the model
+        model.schema.kind(column)
+        if len(model.bins.edges[column]) and not len(edges)
+        else schema.kind(column)
+        for column, edges in enumerate(bins.edges)
+    ]
+    _check_kinds(model, schema := schema.with_kinds(kinds))
+    lists = {}
+    for column in schema.category_columns:
+        kept = old[column] or []
+        lists[column] = [*dict.fromkeys([*kept, *(fresh[column] or ())])][
+            : max(bins.max_bins - 1, len(kept))
+        ]
+    return _renumbered(model, schema, bins, lists)
+
+
+def recut(model: Model, rows: Sample, settings: Settings, n_threads: int | None) -> Bins:
+    """Bins of the rows in hand, with the model's kinds and categories."""
+    table = rows.table(replace(model.schema, kinds=None))
+    sketch = new_sketch(replace(settings, categorical=None), n_threads).update(table, rows.weights)
+    bins = sketch.bins(settings.max_bins)
+    if model.schema.kinds is None:
+        return bins
+    return _make_bins(model.schema, bins, _lists_of(model, model.schema))
+
+
+def admitting(
+    model: Model, batch: LabelledRows, settings: Settings, n_threads: int | None
+) -> Model:
+    """The model, ready for `update`: the batch's heaviest new categories have codes.
+
+    They take free codes, or those of categories that are far rarer among the rows in hand.
+    """
+    table = conformed(
+        batch.table, model.schema, settings.categorical or (), lambda i: _is_vacant(model, i)
+    )
+    schema = replace(schema_of(model.bins), kinds=table.schema.kinds)
+    if not schema.category_columns and schema.kinds == model.schema.kinds:
+        return model
+    others = set(range(schema.n_columns)).difference(schema.category_columns)
+    sketch = new_sketch(replace(settings, categorical=None), n_threads)
+    sketch.update(without_columns(table, others), batch.weights)
+    old = _lists_of(model, schema)
+    lists = {column: _choose(model, column, known, sketch[column]) for column, known in old.items()}
+    if lists == old and schema.kinds == model.schema.kinds:
+        return model
+    return _renumbered(model, schema, model.bins, lists)
+
+
+def _lists_of(model: Model, schema: Schema) -> dict[int, list[Category]]:
+    categories = model.bins.categories
+    return {column: categories[column] or [] for column in schema.category_columns}
+
+
+def _make_bins(schema: Schema, bins: Bins, lists: Lists) -> Bins:
+    """A lower `max_bins` takes no code away."""
+    max_bins = max([bins.max_bins, *(len(each) + 1 for each in lists.values())])
+    return make_bins(schema, bins.edges, lists, max_bins)
+
+
+def _choose(model: Model, column: int, known: list[Category], batch: Sketch) -> list[Category]:
+    arrived, room = (
+        dict(zip(*batch.categories(), strict=True)),
+        model.bins.max_bins - 1 - len(known),
+    )
+    coded = set(known)
+    new = [each for each in arrived if each not in coded]
+    if len(new) <= room or model.memory is None or not model.memory.kept.n_rows:
+        return known + sorted(new[:room])
+    held = Sample.join([model.memory.kept, model.memory.waiting])
+    numbers = np.nan_to_num(held.values[:, column], nan=len(known)).astype(np.intp)
+    shares = np.maximum(
+        np.bincount(numbers, held.weights, len(known) + 1)[:-1] / held.weights.sum(),
+        [arrived.get(each, 0) / batch.total_weight for each in known],
+    )
+    leaving = set()
+    for newcomer, place in zip(
+        new[room:], np.argsort(shares, kind="stable").tolist(), strict=False
+    ):
+        rows = arrived[newcomer] / batch.total_weight * batch.count  # of which chance explains some
+        if _ADVANTAGE * shares[place] > max(rows - 2 * np.sqrt(rows), 0) / batch.count:
+            break
+        leaving.add(place)
+    staying = [each for place, each in enumerate(known) if place not in leaving]
+    return staying + sorted(new[: room + len(leaving)])
+
+
+def _is_vacant(model: Model, column: int) -> bool:
+    samples = () if model.memory is None else (model.memory.kept, model.memory.waiting)
+    is_blank = all(np.isnan(each.values[:, column]).all() for each in samples)
+    return is_blank and column in model.idle_columns
+
+
+def _check_kinds(model: Model, schema: Schema) -> None:
+    for column in range(schema.n_columns):
+        before, now = model.schema.kind(column), schema.kind(column)
+        if before is not now and not _is_vacant(model, column):
+            raise changed_kind(model.schema.label(column), before, now)
+
+
+def _renumbered(model: Model, schema: Schema, bins: Bins, lists: Lists) -> Model:
+    """Each list keeps the order of the categories that stay, and has its newcomers last."""
+    nodes, memory, old = Tree.join(model.trees), model.memory, model.bins.categories
+    samples = [] if memory is None else [memory.kept, memory.waiting]
+    samples = [each._replace(values=each.values.copy()) for each in samples]
+    for column, values in lists.items():
+        places = {value: place for place, value in enumerate(values)}
+        numbers = np.array(
+            [places.get(each, len(values)) for each in old[column] or ()] + [len(values)]
+        )
+        cuts = (nodes.left != 0) & (nodes.column == column) & np.isfinite(nodes.value)
+        staying = np.flatnonzero(numbers < len(values))
+        nodes.value[cuts] = staying.searchsorted(nodes.value[cuts], "right") - 1
+        for cells in (each.values[:, column] for each in samples):
+            present = ~np.isnan(cells)
+            cells[present] = numbers[cells[present].astype(np.intp)]
+    if memory is not None:
+        memory = replace(memory, kept=samples[0], waiting=samples[1], leaves=None)
+    trees = nodes.split([len(tree.left) for tree in model.trees])
+    return replace(
+        model, bins=_make_bins(schema, bins, lists), trees=trees, memory=memory, sketch=None
+    )

@@ -1,0 +1,9 @@
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+class ArrowFrame:
+    def __init__(self, frame: object) -> None: ...
+    def names(self) -> list[str]: ...
+    def numbers(self, positions: Sequence[int]) -> tuple[NDArray[Any], list[int]]: ...

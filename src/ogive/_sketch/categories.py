@@ -1,0 +1,69 @@
+"""The summaries of a sketch's category columns: their answers, and their checkpoint fields."""
+
+import itertools
+from collections.abc import Mapping
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._format.record import SavedState
+from ogive._input import Kind, Schema
+from ogive._input.categories import Category, check_spelling, decode
+from ogive._kernels.base.cells import Cells
+from ogive._kernels.sketch.categories import CategorySummary
+
+DEFAULT_CATEGORIES = 1024
+NO_CATEGORIES = CategorySummary()
+Tables = Mapping[int, CategorySummary]  # by column
+
+
+def heaviest_first(
+    summary: CategorySummary, kind: Kind
+) -> tuple[list[Category], NDArray[np.float64]]:
+    """Equal weights are in the order of their values."""
+    lengths, data, weights = summary.to_arrays()
+    values = decode(lengths, data, kind)
+    order = np.array(sorted(range(len(values)), key=values.__getitem__), np.intp)
+    order = order[np.argsort(-weights[order, 1], kind="stable")]
+    return [values[place] for place in order], weights[order, 1]
+
+
+def read_property(summary: CategorySummary, name: str, n_rows: int, most: int) -> float:
+    """One of the properties that a summary of numbers has."""
+    if name == "error_bound":  # rounding must not carry it past the proof
+        return min(summary.shortfall / (summary.total_weight or 1), 1 / (most + 1))
+    return n_rows - summary.count if name == "missing" else getattr(summary, name, np.nan)
+
+
+def export_tables(tables: Tables) -> SavedState:
+    summaries = [tables[column] for column in sorted(tables)]
+    lengths, data, weights = zip(*(each.to_arrays() for each in summaries), strict=True)
+    arrays = {
+        "counts": np.array([(each.size, each.count) for each in summaries], np.int64),
+        "totals": np.array([(each.total_weight, each.shortfall) for each in summaries]),
+        "lengths": np.concatenate(lengths),
+        "bytes": np.concatenate(data),
+        "weights": np.concatenate(weights),
+    }
+    return SavedState({}, arrays)
+
+
+def restore_tables(record: SavedState | None, schema: Schema, most: int) -> Tables:
+    if not (columns := schema.category_columns):
+        return {}
+    if record is None:
+        raise ValueError("the categories are absent")
+    sizes, counts = record.array("counts", np.int64, len(columns), 2).T.tolist()
+    if not 0 <= min(sizes) <= max(sizes) <= most:
+        raise ValueError("a column's number of categories is out of range")
+    totals = record.array("totals", np.float64, len(columns), 2).tolist()
+    weights = record.array("weights", np.float64, sum(sizes), 2)
+    lengths = record.array("lengths", np.int32, sum(sizes))
+    cells = Cells.of_bytes(lengths, record.array("bytes", np.uint8, None))
+    spans = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+    tables = {}
+    for column, (start, stop), count, total in zip(columns, spans, counts, totals, strict=True):
+        values = cells.cut(start, stop)
+        check_spelling(values, schema.kind(column))
+        tables[column] = CategorySummary.from_arrays(values, weights[start:stop], count, *total)
+    return tables
