@@ -139,3 +139,20 @@ def test_the_estimators_take_frames_and_arrays_of_objects():
         assert values[:, :2].tolist() == X[["tag", "x"]].to_numpy().tolist()
         np.testing.assert_array_equal(values[:, 2].astype("M8[us]"), X["at"].dt.tz_convert(None))
     assert QuantileBinner().fit([["a", 5], ["1", 6]]).transform([["1", 6]]).tolist() == [[0, 1]]
+
+
+@pytest.mark.parametrize(("n_rows", "weight"), [(30, 1), (2000, 1e-9)])
+def test_one_light_burst_takes_no_code_from_a_common_category(n_rows, weight):
+    X, y = make_rows("mcxa", 5000)
+    model = Booster(learning_rate=0.5, n_trees=20, max_bins=5).update(X[["tag"]], y)
+    before = model.predict(X)
+    model.update(X[["tag"]][:n_rows].assign(tag="z"), np.full(n_rows, 2), np.full(n_rows, weight))
+    assert model.bins.categories == [[*"acmx"]]
+    np.testing.assert_allclose(model.predict(X), before, atol=0.1)
+
+
+def test_missing_cells_do_not_make_a_category_look_rare():
+    X = pd.DataFrame({"tag": [*"abcd"] * 100 + [None] * 9600})
+    model = Booster(n_trees=2, max_bins=5).update(X, X["tag"] == "a")
+    X["tag"] = [*"abc"] * 100 + ["z"] * 60 + [None] * 9640
+    assert model.update(X, X["tag"] == "a").bins.categories == [[*"abcd"]]

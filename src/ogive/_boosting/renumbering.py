@@ -4,6 +4,7 @@ A category is its place in the bins' list, and all others are the next number. N
 end of the list, so the old trees go on sending them where they sent the others.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -91,26 +92,28 @@ def _make_bins(schema: Schema, bins: Bins, lists: Lists) -> Bins:
 
 
 def _choose(model: Model, column: int, known: list[Category], batch: Sketch) -> list[Category]:
-    arrived, room = (
-        dict(zip(*batch.categories(), strict=True)),
-        model.bins.max_bins - 1 - len(known),
-    )
-    coded = set(known)
+    """A column's next list. `batch` is the sketch of its new values."""
+    arrived = dict(zip(*batch.categories(), strict=True))  # heaviest first
+    coded, room = set(known), model.bins.max_bins - 1 - len(known)
     new = [each for each in arrived if each not in coded]
     if len(new) <= room or model.memory is None or not model.memory.kept.n_rows:
         return known + sorted(new[:room])
+
     held = Sample.join([model.memory.kept, model.memory.waiting])
-    numbers = np.nan_to_num(held.values[:, column], nan=len(known)).astype(np.intp)
+    present = ~np.isnan(cells := held.values[:, column])
+    weights = np.bincount(cells[present].astype(np.intp), held.weights[present], len(known) + 1)
     shares = np.maximum(
-        np.bincount(numbers, held.weights, len(known) + 1)[:-1] / held.weights.sum(),
+        weights[:-1] / (weights.sum() or 1),
         [arrived.get(each, 0) / batch.total_weight for each in known],
     )
-    leaving = set()
-    for newcomer, place in zip(
-        new[room:], np.argsort(shares, kind="stable").tolist(), strict=False
-    ):
-        rows = arrived[newcomer] / batch.total_weight * batch.count  # of which chance explains some
-        if _ADVANTAGE * shares[place] > max(rows - 2 * np.sqrt(rows), 0) / batch.count:
+    # Earlier rows of a newcomer are among the others, so one burst of it does not make it common.
+    all_new = math.fsum(arrived[each] for each in new)
+    uncoded = (weights[-1] + all_new) / (weights.sum() + batch.total_weight)
+    leaving, rarest_first = set(), np.argsort(shares, kind="stable").tolist()
+    for newcomer, place in zip(new[room:], rarest_first, strict=False):
+        share = arrived[newcomer] / batch.total_weight
+        beyond_chance = max(share - 2 * math.sqrt(share / batch.count), 0)
+        if _ADVANTAGE * shares[place] > min(beyond_chance, uncoded * (arrived[newcomer] / all_new)):
             break
         leaving.add(place)
     staying = [each for place, each in enumerate(known) if place not in leaving]
