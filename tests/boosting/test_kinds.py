@@ -156,3 +156,13 @@ def test_missing_cells_do_not_make_a_category_look_rare():
     model = Booster(n_trees=2, max_bins=5).update(X, X["tag"] == "a")
     X["tag"] = [*"abc"] * 100 + ["z"] * 60 + [None] * 9640
     assert model.update(X, X["tag"] == "a").bins.categories == [[*"abcd"]]
+
+
+def test_a_batch_that_takes_a_code_away_is_first_measured_with_it():
+    X = pd.DataFrame({"tag": ["b"] * 100 + [*"cxa"] * 600})
+    model = Booster(learning_rate=0.5, n_trees=20, max_bins=5).update(X, X["tag"].map(EFFECTS))
+    X["tag"] = ["b"] * 100 + [*"czz"] * 600
+    y = X["tag"].map(EFFECTS)
+    expected = np.mean((model.predict(X) - y) ** 2)
+    assert model.update(X, y).bins.categories == [[*"acxz"]]
+    assert model.history["batch"][-1] == pytest.approx(expected, rel=1e-12)

@@ -16,14 +16,13 @@ from ogive._base.errors import warn
 from ogive._base.files import StrPath, replacing
 from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
-from ogive._binning.bins import Bins, numbered
+from ogive._binning.bins import Bins
 from ogive._boosting import resuming
 from ogive._boosting.batches import Batches, LabelledRows
 from ogive._boosting.export import to_xgboost
 from ogive._boosting.forest import Tree
 from ogive._boosting.model import Model
 from ogive._boosting.preparation import Preparation, Prepared
-from ogive._boosting.renumbering import admitting
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
 from ogive._boosting.training import Callback, Plan
 from ogive._boosting.updating import Updater
@@ -274,9 +273,6 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                 (model,) = collections.deque(plan.rounds(prepared, None), 1)
                 self._model = self._updater().begin(self._conclude(plan, prepared, model))
             else:
-                if self._fixed_bins is None:
-                    model = admitting(model, batch, settings, self._n_threads)
-                batch = batch._replace(table=numbered(batch.table, model.bins))
                 self._model = self._updater().update(model, batch)
         return self
 

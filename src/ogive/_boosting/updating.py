@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, numbered
 from ogive._boosting.batches import LabelledRows
 from ogive._boosting.forest import Tree
 from ogive._boosting.losses import Vector, too_large, total_weight
@@ -15,7 +15,7 @@ from ogive._boosting.memory import MAX_HISTORY, Memory
 from ogive._boosting.model import Model
 from ogive._boosting.preparation import check_size
 from ogive._boosting.relearning import Relearning
-from ogive._boosting.renumbering import recut
+from ogive._boosting.renumbering import admitting, recut
 from ogive._boosting.replay import DEFAULT_ROWS, Sample, draw_offset, measure_worth, most_rows
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
@@ -36,15 +36,18 @@ class Updater:
     def update(self, model: Model, batch: LabelledRows) -> Model:
         """Return the model after a batch of positive weight, whose columns are the model's."""
         check_size(batch.table, (self.given_bins or self.settings).max_bins)
-        model = model.named_after(batch.table.schema)
-        model = self._with_classes_of(batch, model)
+        model = before = self._with_classes_of(batch, model.named_after(batch.table.schema))
+        if self.given_bins is None:
+            model = admitting(model, batch, self.settings, self.n_threads)
+        given, batch = batch, batch._replace(table=numbered(batch.table, model.bins))
         memory = self._memory_of(model)
         rows = self._draw(model, batch, memory)
         leaves = model.forest.find_leaves(rows.table(model.schema), self.n_threads)
-        scores = model.scores_at(leaves)
-        scored = ScoredRows(self.settings.loss, rows.labels, rows.weights, scores, self.n_threads)
-        losses = np.append(memory.batch_losses, scored.begin_round())[-MAX_HISTORY:]
-        scored.check_sums()
+        if model is before:
+            loss = self._mean_loss(rows, model.scores_at(leaves))
+        else:  # a category that has just lost its code is no longer predicted as it was
+            loss = self._mean_loss(given, before.scores(given.table, self.n_threads))
+        losses = np.append(memory.batch_losses, loss)[-MAX_HISTORY:]
         if self.given_bins is not None:
             model = model.with_ties(count_ties(model.bins, batch, model.ties, self.n_threads))
         new = Sample.join([memory.waiting, rows])
@@ -70,6 +73,13 @@ class Updater:
         scores = model.scores(rows.table(model.schema), self.n_threads)
         memory = replace(memory, seen=memory.seen + weight, weight=memory.weight + weight)
         return model.with_memory(self._keep(memory, rows, scores, None))
+
+    def _mean_loss(self, rows: Sample | LabelledRows, scores: Vector) -> float:
+        """Refuses rows whose gradients are too large."""
+        scored = ScoredRows(self.settings.loss, rows.labels, rows.weights, scores, self.n_threads)
+        loss = scored.begin_round()
+        scored.check_sums()
+        return loss
 
     def _learn(self, model: Model, memory: Memory, leaves: NDArray[Any]) -> Model:
         """Take in the waiting rows, the last of which reach these leaves."""
