@@ -166,3 +166,12 @@ def test_a_batch_that_takes_a_code_away_is_first_measured_with_it():
     expected = np.mean((model.predict(X) - y) ** 2)
     assert model.update(X, y).bins.categories == [[*"acxz"]]
     assert model.history["batch"][-1] == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_column_with_no_edges_keeps_its_kind_through_a_blank_batch():
+    X, y = make_rows("mc")
+    X["at"] = X.assign(at=X["at"].max())["at"].where(X["tag"] == "m")
+    model = Booster(n_trees=3).update(X[["at", "x"]], y).for_serving()
+    assert not len(model.bins.edges[0])  # the trees ask only whether it is missing
+    model.partial_fit(X[["at", "x"]].assign(at=np.nan), y, n_trees=1)
+    assert model.bins.kinds == ["datetime", "number"]
