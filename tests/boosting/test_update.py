@@ -240,6 +240,22 @@ def test_a_refusal_changes_nothing(problem, change, message):
     assert model.to_bytes() == before
 
 
+def test_a_row_that_will_be_refused_does_not_wait(problem):
+    X, y, _ = problem()
+    model, twin = (ogive.Booster(**QUICK).update(X, y) for _ in range(2))
+    with pytest.raises(ValueError, match="too large"):
+        model.update(X[:1], [np.finfo(np.float32).max], [0.1])
+    assert model.update(X, y).to_bytes() == twin.update(X, y).to_bytes()
+
+
+def test_a_model_that_kept_nothing_takes_any_level_and_the_least_weight(problem):
+    X, y, _ = problem()
+    model = ogive.Booster(**QUICK).fit(X, 1e39 + 1e30 * y)
+    before = model.predict(X)
+    model.update(X, 1e39 - 1e30 * y, np.full(len(y), 1e-310))
+    assert_allclose(model.predict(X), before, rtol=0, atol=1e27)
+
+
 def test_no_weight_changes_nothing(problem):
     X, y, weights = problem()
     for model in (ogive.Booster(**QUICK), ogive.Booster(**QUICK).update(X, y)):

@@ -1,6 +1,7 @@
 """`Booster.update`: what is forgotten, which trees are regrown, and which rows are kept."""
 
 import math
+import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +25,7 @@ from ogive._kernels.trees.objectives import exponential, logarithm
 
 _REGROWTH = 0.35  # the share of the trees regrown while the evidence is renewed e-fold
 _WAITING_SHARE = 1 / 64  # of the kept rows, and of the weight
+_SAFE_SUM = 1e36  # of gradients: well under what is refused
 _WORKING_BYTES = 2**30  # for a batch's values, scores and leaves; a larger batch is sampled
 
 
@@ -50,12 +52,8 @@ class Updater:
         losses = np.append(memory.batch_losses, loss)[-MAX_HISTORY:]
         if self.given_bins is not None:
             model = model.with_ties(count_ties(model.bins, batch, model.ties, self.n_threads))
-        new = Sample.join([memory.waiting, rows])
-        memory = replace(memory, waiting=new, batch_losses=losses)
-        if (
-            new.n_rows < _WAITING_SHARE * memory.kept.n_rows
-            and new.weights.sum() < _WAITING_SHARE * memory.weight
-        ):
+        memory = replace(memory, waiting=Sample.join([memory.waiting, rows]), batch_losses=losses)
+        if self._can_wait(memory):
             return model.with_memory(memory)
         with np.errstate(all="ignore"):  # an overflow is refused by the checks of sums and trees
             return self._learn(model, memory, leaves)
@@ -81,6 +79,16 @@ class Updater:
         scored.check_sums()
         return loss
 
+    def _can_wait(self, memory: Memory) -> bool:
+        """Rows that might be refused cannot: every later batch would be refused along with them."""
+        new, n_kept = memory.waiting, memory.kept.n_rows
+        largest = self.settings.loss.gradient_scale(new.labels)
+        return bool(
+            new.n_rows < _WAITING_SHARE * n_kept
+            and new.weights.sum() < _WAITING_SHARE * memory.weight
+            and largest * max(memory.weight, n_kept) < _SAFE_SUM
+        )
+
     def _learn(self, model: Model, memory: Memory, leaves: NDArray[Any]) -> Model:
         """Take in the waiting rows, the last of which reach these leaves."""
         new, settings = memory.waiting, self.settings
@@ -95,9 +103,9 @@ class Updater:
         rows = Sample.join([kept, new])
 
         # The rows in hand also stand in for any weight of which no sample was kept.
+        scale = min(max(weight / float(rows.weights.sum()), 1), sys.float_info.max)
         in_hand = rows._replace(
-            weights=rows.weights * max(weight / float(rows.weights.sum()), 1),
-            own_weights=np.append(kept.own_weights, new.weights),
+            weights=rows.weights * scale, own_weights=np.append(kept.own_weights, new.weights)
         )
         due, memory = self._schedule(model, memory, in_hand, kept.n_rows)
         bins = model.bins
@@ -177,7 +185,9 @@ class Updater:
         """If a model has none, its first round's hessians tell the weight that it has seen."""
         if model.memory is not None:
             return model.memory
-        one = ScoredRows(self.settings.loss, np.zeros(1), None, model.intercept[:, None].copy(), 1)
+        loss = self.settings.loss
+        label = np.zeros(1) if loss.most_classes else model.intercept  # 0 may be too far from it
+        one = ScoredRows(loss, label, None, model.intercept[:, None].copy(), 1)
         per_weight = sum(float(pairs[0, 1]) for pairs in one.derivatives())
         total = sum(float(tree.hessian[0]) for tree in model.trees[: model.n_outputs])
         weight = total / per_weight if total > 0 and per_weight > 0 else 1.0
