@@ -311,6 +311,17 @@ def test_xgboost_serves_an_updated_model(problem, objective, tmp_path):
         assert_allclose(shares.sum(axis=-1), model.predict(X, raw=True), atol=1e-4)
 
 
+def test_xgboost_explains_rows_in_branches_that_have_long_been_unused(tmp_path):
+    random, model = np.random.default_rng(0), ogive.Booster(half_life=10, **QUICK)
+    batches = [random.normal(size=(1000, 2)) + np.array([0, shift]) for shift in (0, 5, 5, 5)]
+    for X in batches:
+        model.update(X, 3 * X[:, 0] + np.sin(X[:, 1]))
+    model.export_xgboost(tmp_path / "model.json")
+    peer, X = xgboost.Booster(model_file=tmp_path / "model.json"), batches[0]
+    shares = peer.predict(xgboost.DMatrix(X), pred_contribs=True)
+    assert_allclose(shares.sum(axis=1), model.predict(X), atol=1e-4)
+
+
 @pytest.mark.parametrize("train", ["update", "fit"])
 def test_a_copy_for_serving_holds_no_rows(problem, train):
     X, y, _ = problem(n_rows=300)

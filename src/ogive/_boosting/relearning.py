@@ -24,6 +24,7 @@ from ogive._kernels.trees.leaves import add_values, follow_steps, sum_pairs
 _GOOD_ENOUGH = 0.8  # old splits stay if they explain this share of what new ones would
 _STEP = 0.6  # of the learning rate, in the pass that corrects the whole model
 _ANCHOR = 0.5  # the share of the way back to the old scores that old weight asks for
+_LEAST_SHARE = 2.0**-60  # of a tree's hessian in each leaf: too little to change any other sum
 
 
 class Relearning:
@@ -119,7 +120,8 @@ class Relearning:
 
         Scaled so, the sums give the same leaves if the rate is changed.
         """
-        nodes, totals = Tree.join(self.trees), np.concatenate(self.totals)
+        nodes = Tree.join(self.trees)
+        totals = np.concatenate([*map(_with_least_hessians, self.trees, self.totals)])
         values = leaf_values(totals, self.settings) + np.concatenate(self.corrections)
         # A gain is in units of weight, so it follows its node's.
         growth = np.divide(
@@ -187,6 +189,15 @@ def _explained(tree: Tree) -> float:
     values, hessians = tree.value[tree.left == 0], tree.hessian[tree.left == 0]
     mean = (hessians * values).sum() / (hessians.sum() or 1)
     return float((hessians * (values - mean) ** 2).sum())
+
+
+def _with_least_hessians(tree: Tree, totals: Vector) -> Vector:
+    """No leaf fades to nothing: XGBoost divides by hessians, in float32, to explain a score."""
+    if totals[:, 1].min() >= (least := _LEAST_SHARE * totals[0, 1]):
+        return totals
+    leaves, raised = np.flatnonzero(tree.left == 0).astype(np.uint32), np.empty_like(totals)
+    sum_pairs(leaves, np.maximum(totals[leaves], [-np.inf, least]), tree.left, raised)
+    return raised
 
 
 def _implied_gradients(nodes: Tree, settings: Settings) -> Vector:
