@@ -369,9 +369,15 @@ class _Boosted(Tuning, _Estimator):
         fresh = self._new_booster(objective, **options)  # which checks the parameters
         if not hasattr(self, "booster_"):
             return self._adopt(fresh.update(X, y, weights), X)
-        for setting in fields(Tuning):
-            setattr(self.booster_, setting.name, getattr(fresh, setting.name))
-        self.booster_.update(X, y, weights)
+        before = {each.name: getattr(self.booster_, each.name) for each in fields(Tuning)}
+        try:
+            for name in before:
+                setattr(self.booster_, name, getattr(fresh, name))
+            self.booster_.update(X, y, weights)
+        except BaseException:
+            for name, value in before.items():
+                setattr(self.booster_, name, value)
+            raise
         return self
 
     def _adopt(self, booster: Booster, X: Any) -> Self:

@@ -14,6 +14,7 @@ from scipy.special import log_softmax
 import ogive
 from ogive._boosting import relearning, replay, updating
 from ogive._kernels.base import simd
+from ogive.sklearn import BoostedRegressor
 
 QUICK = {"n_trees": 20, "learning_rate": 0.3, "max_depth": 4}
 
@@ -238,6 +239,15 @@ def test_a_refusal_changes_nothing(problem, change, message):
     with pytest.raises(ValueError, match=message):
         model.update(*change(*problem("softmax", seed=1)))
     assert model.to_bytes() == before
+
+
+def test_a_refused_estimator_keeps_its_boosters_settings(problem):
+    X, y, weights = problem()
+    estimator = BoostedRegressor(n_trees=2).partial_fit(X, y)
+    before = estimator.booster_.to_bytes()
+    with pytest.raises(ValueError, match="weights"):
+        estimator.set_params(l2=5).partial_fit(X, y, -weights)
+    assert estimator.booster_.to_bytes() == before
 
 
 def test_a_row_that_will_be_refused_does_not_wait(problem):
