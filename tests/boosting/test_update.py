@@ -138,6 +138,20 @@ def test_a_class_that_appears_late_is_learned(problem, objective, n_classes):
     assert np.isfinite(model.history["batch"][1:]).all()
 
 
+@pytest.mark.parametrize(("objective", "replay"), [("logistic", None), ("softmax", 0)])
+def test_a_model_that_kept_nothing_learns_a_late_class(objective, replay):
+    X, late = np.random.default_rng(0).normal(size=(26_000, 2)), 1 + (objective == "softmax")
+    y = (X[:, 0] > 0) * (late - 1)
+    model = ogive.Booster(objective, replay=replay, **QUICK).fit(X[:20_000], y[:20_000])
+    y[is_late := X[:, 1] > 1] = late
+    for rows in np.split(np.arange(20_000, 26_000), 12):
+        model.update(X[rows], y[rows])
+    chances = model.predict(X).reshape(len(X), -1)[:, -1]
+    # The class has only the newer weight of its region: about 1 - (20 / 26) ** 2, or 0.41.
+    assert 0.3 < chances[is_late].mean() < 0.6
+    assert chances[~is_late].mean() < 0.01
+
+
 def test_a_stream_that_begins_with_one_row(problem, objective):
     X, y, _ = problem(objective, 1500)
     model, test = ogive.Booster(objective, **QUICK), problem(objective, 5000, 1)[:2]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,15 @@ _GOOD_ENOUGH = 0.8  # old splits stay if they explain this share of what new one
 _STEP = 0.6  # of the learning rate, in the pass that corrects the whole model
 _ANCHOR = 0.5  # the share of the way back to the old scores that old weight asks for
 _LEAST_SHARE = 2.0**-60  # of a tree's hessian in each leaf: too little to change any other sum
+_SAMPLING_ERROR = 1.05  # kept rows that fall short of the weight by no more are a sample of it all
+
+
+class Evidence(NamedTuple):
+    """How all weight, old and new, is spread over the labels."""
+
+    labels: Vector
+    new_weights: Vector
+    weights: Vector
 
 
 class Relearning:
@@ -46,6 +55,7 @@ class Relearning:
     ) -> None:
         self.model, self.rows, self.settings, self.n_threads = model, rows, settings, n_threads
         self.new = slice(first_new, None)
+        self.new_weights = np.append(np.zeros(first_new), rows.own_weights[first_new:])
         self.table = rows.table(model.schema)
         self.trees = list(model.trees)
         self.leaves = list(leaves)
@@ -62,7 +72,29 @@ class Relearning:
         # For a unit of weight, a gradient less this one is that of the old prediction as a label.
         self.old_gradients = [pairs[:, 0] for pairs in self._derivatives(model.scores_at(leaves))]
 
-    def boost(self, fading: float, due: NDArray[np.bool_], bins: Bins) -> None:
+    def evidence(self, scale: float) -> Evidence:
+        """The rows' weights were multiplied by `scale`, for old weight of which none was kept.
+
+        That weight had the classes that the model predicts, or a late class would not look new.
+        """
+        rows, loss = self.rows, self.settings.loss
+        if not loss.most_classes or scale <= _SAMPLING_ERROR:
+            return Evidence(rows.labels, self.new_weights, rows.weights)
+        sampled, first = rows.weights / scale, 0 if loss.output_per_class else 1
+        unsampled = rows.weights - sampled
+        predicted = [  # a probability is its gradient plus its label
+            (unsampled * (gradients + (rows.labels == label))).sum()
+            for label, gradients in enumerate(self.old_gradients, first)
+        ]
+        if first:
+            predicted.insert(0, unsampled.sum() - predicted[0])
+        return Evidence(
+            np.append(rows.labels, range(len(predicted))),
+            np.pad(self.new_weights, (0, len(predicted))),
+            np.append(sampled, np.maximum(predicted, 0)),
+        )
+
+    def boost(self, fading: float, due: NDArray[np.bool_], bins: Bins, evidence: Evidence) -> None:
         """Go through the rounds again. Trees that are due, [rounds, outputs], may be replaced.
 
         The others keep their splits, and add the new rows to their faded sums.
@@ -70,7 +102,7 @@ class Relearning:
         rows, loss, n_outputs = self.rows, self.settings.loss, self.model.n_outputs
         self.bins, self.intercept = bins, self.model.intercept
         if (renewed := due.all(axis=0)).any():
-            fresh = loss.intercept(rows.labels, rows.weights, loss.count_classes(n_outputs))
+            fresh = loss.intercept(evidence.labels, evidence.weights, loss.count_classes(n_outputs))
             self.intercept = np.where(renewed, fresh, self.intercept)
         self.scores = self.intercept[:, None].repeat(rows.n_rows, axis=1)
         self.everyone = self._scored(slice(None), rows.weights, self.scores)
@@ -97,8 +129,7 @@ class Relearning:
         New rows pull towards their labels. All older weight pulls towards the old scores instead,
         which sum up the whole stream: its labels, used at every update, would be learned by heart.
         """
-        n_outputs, new = self.model.n_outputs, np.zeros(self.rows.n_rows)
-        new[self.new] = self.rows.own_weights[self.new]
+        n_outputs, new = self.model.n_outputs, self.new_weights
         older = self.rows.weights - new
         for output, pairs in enumerate(self._derivatives(self.scores)):
             gradients, hessians = pairs.T

@@ -32,7 +32,7 @@ def following(model: Model, bins: Bins) -> Model:
     if schema.kinds is None and model.schema.kinds is None:
         return replace(model, bins=bins)
     kinds = [  # a column that the fresh bins saw no values of has its kind only from the model
-        schema.kind(column) if len(edges) or _is_vacant(model, column) else model.schema.kind(column)
+        (schema if len(edges) or _is_vacant(model, column) else model.schema).kind(column)
         for column, edges in enumerate(bins.edges)
     ]
     _check_kinds(model, schema := schema.with_kinds(kinds))

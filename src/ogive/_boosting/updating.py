@@ -15,7 +15,7 @@ from ogive._boosting.losses import Vector, too_large, total_weight
 from ogive._boosting.memory import MAX_HISTORY, Memory
 from ogive._boosting.model import Model
 from ogive._boosting.preparation import check_size
-from ogive._boosting.relearning import Relearning
+from ogive._boosting.relearning import Evidence, Relearning
 from ogive._boosting.renumbering import admitting, recut
 from ogive._boosting.replay import DEFAULT_ROWS, Sample, draw_offset, measure_worth, most_rows
 from ogive._boosting.scoring import ScoredRows
@@ -107,15 +107,16 @@ class Updater:
         in_hand = rows._replace(
             weights=rows.weights * scale, own_weights=np.append(kept.own_weights, new.weights)
         )
-        due, memory = self._schedule(model, memory, in_hand, kept.n_rows)
-        bins = model.bins
-        if due.any() and self.given_bins is None:
-            bins = recut(model, rows, settings, self.n_threads)
         leaves = self._leaves_in_hand(model, memory, rows, leaves)
         work = Relearning(
             model, memory.gradients, in_hand, leaves, kept.n_rows, settings, self.n_threads
         )
-        work.boost(fading, due, bins)
+        evidence = work.evidence(scale)
+        due, memory = self._schedule(model, memory, in_hand, evidence)
+        bins = model.bins
+        if due.any() and self.given_bins is None:
+            bins = recut(model, rows, settings, self.n_threads)
+        work.boost(fading, due, bins, evidence)
         work.correct()
         model, gradients = work.result()
         _ = model.forest  # laying the trees out checks them
@@ -125,14 +126,15 @@ class Updater:
         return model.with_memory(self._keep(memory, rows, work.scores, work.leaves))
 
     def _schedule(
-        self, model: Model, memory: Memory, rows: Sample, first_new: int
+        self, model: Model, memory: Memory, rows: Sample, evidence: Evidence
     ) -> tuple[NDArray[np.bool_], Memory]:
         """Which trees are due, [rounds, outputs], and the credit and turns after them."""
-        new = np.append(np.zeros(first_new), rows.own_weights[first_new:])
-        novelty = self.settings.loss.novelty(rows.labels, new, rows.weights, model.n_outputs)
+        novelty = self.settings.loss.novelty(*evidence, model.n_outputs)
         renewal = np.array([-logarithm(max(1 - share, 1e-9)) for share in novelty])
-        # A few rows that stand for many would grow worse trees than those they replace.
+        # A few rows that stand for many would grow worse trees than those they replace,
+        # except for a class of which those know little.
         trust = min(max(rows.own_weights.sum() / rows.weights.sum(), rows.n_rows / DEFAULT_ROWS), 1)
+        trust = np.maximum(trust, novelty)
         n_rounds = len(model.losses)
         credit = memory.credit + np.minimum(_REGROWTH * trust * renewal, 1) * n_rounds
         counts = np.minimum(credit, n_rounds).astype(np.int64)
