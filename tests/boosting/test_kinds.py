@@ -175,3 +175,19 @@ def test_a_column_with_no_edges_keeps_its_kind_through_a_blank_batch():
     assert not len(model.bins.edges[0])  # the trees ask only whether it is missing
     model.partial_fit(X[["at", "x"]].assign(at=np.nan), y, n_trees=1)
     assert model.bins.kinds == ["datetime", "number"]
+
+
+def test_same_bytes_through_renumbering_and_restarts():
+    def run(n_threads, restart):
+        model = Booster(n_trees=4, max_bins=5, replay=300, half_life=300, n_threads=n_threads)
+        for seed, tags in enumerate(["mc", "mcx", "mcxa", "qk", "qkz", "qkz", "qkzb", "qkzb"]):
+            X, y = make_rows(tags, 3 if seed % 3 == 1 else 900, seed)
+            if seed == 3:
+                model.partial_fit(X, y, n_trees=1).fit_stream([(X, y)].copy, warm_start=True)
+            model.update(X, y)
+            model = ogive.from_bytes(model.to_bytes()) if restart else model
+        return model
+
+    model = run(1, restart=False)
+    assert sorted(model.bins.categories[0]) == [*"bkqz"]
+    assert model.to_bytes() == run(3, restart=True).to_bytes()

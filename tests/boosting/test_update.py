@@ -404,6 +404,57 @@ def test_other_ways_to_train_mix_with_it(problem):
     assert model.n_rounds == rounds + 3 < 50
 
 
+@pytest.mark.parametrize(
+    "setting", [{"learning_rate": 0.05}, {"l1": 3, "l2": 50}, {"max_depth": 9}]
+)
+def test_a_new_setting_leaves_alone_what_was_learned(problem, objective, setting):
+    X, y, weights = problem(objective)
+    model = ogive.Booster(objective, **QUICK).update(X, y).update(*problem(objective, seed=1))
+    before = model.predict(X, raw=True)
+    for name, value in setting.items():
+        setattr(model, name, value)
+    after = model.update(X, y, weights * 1e-6).predict(X, raw=True)
+    assert_allclose(after, before, atol=1e-4)
+    assert (after != before).any()
+
+
+def test_replay_can_be_changed_between_updates(problem):
+    model, sizes = ogive.Booster(**QUICK), []
+    for seed, model.replay in enumerate([None, 100, 0, 700, 700]):
+        sizes.append(kept_of(model.update(*problem(seed=seed))).n_rows)
+    assert sizes == [600, 100, 0, 600, 700]
+
+
+def test_history_keeps_only_the_latest_batches(problem, monkeypatch):
+    def history():
+        model = ogive.Booster(n_trees=1)
+        for seed in range(6):
+            model.update(*problem(seed=seed))
+        return model.history["batch"]
+
+    whole = history()
+    monkeypatch.setattr(updating, "MAX_HISTORY", 4)
+    assert_array_equal(history(), whole[-4:])
+
+
+def test_rows_without_weight_change_nothing(problem, objective):
+    X, y, weights = problem(objective, seed=1)
+    weights[::3] = 0
+    given, left_out = (ogive.Booster(objective, replay=700, **QUICK) for _ in range(2))
+    given.update(*problem(objective)).update(X, y, weights)
+    left_out.update(*problem(objective)).update(*(each[weights > 0] for each in (X, y, weights)))
+    assert given.to_bytes() == left_out.to_bytes()
+
+
+def test_infinities_are_values_beyond_all_others():
+    X = np.random.default_rng(0).choice([-np.inf, -1e300, 0, 1e300, np.inf, np.nan], (8, 300))
+    model = ogive.Booster(replay=200, half_life=100, **QUICK).update(np.zeros(300), np.zeros(300))
+    for values in X:
+        y = np.nan_to_num(np.sign(values) * (1 + np.isinf(values)), nan=5)
+        model = ogive.from_bytes(model.update(values, y).to_bytes())
+    assert_allclose(model.predict(values), y, atol=0.05)
+
+
 def test_a_batch_past_the_working_memory_is_sampled(problem, monkeypatch):
     X = problem(n_rows=35_000)[0]
     y, losses = np.abs(X[:, 0]) + X[:, 1] + X[:, 5] * 0.3 + np.sin(99 * X[:, 6]), []
