@@ -8,6 +8,7 @@ from ogive._boosting import Booster
 from ogive._format.persistent import from_bytes, load
 from ogive._kernels.base.simd import kernel_tier
 from ogive._sketch.sketch import Sketch
+from ogive._sketch.streaming import sketch
 from ogive._tensorflow.accumulator import QuantileAccumulator
 from ogive._tensorflow.registry import reset
 
@@ -27,4 +28,5 @@ __all__ = [
     "kernel_tier",
     "load",
     "reset",
+    "sketch",
 ]

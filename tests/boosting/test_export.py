@@ -173,3 +173,10 @@ def test_trains_like_xgboost(problem, objective):
     matrix = xgboost.DMatrix(X, y, weight=weights, nthread=1)
     model = ogive.Booster(objective, n_trees=10, max_depth=4, l1=0.5).fit(X, y, weights)
     assert_allclose(model.predict(X), xgboost.train(options, matrix, 10).predict(matrix), atol=1e-4)
+
+
+def test_given_bins_with_a_single_column():
+    x = np.arange(9) * 0.1
+    bins = ogive.Sketch().update(x).bins(4)
+    flat, upright = (ogive.Booster(bins=bins, n_trees=2).fit(X, x) for X in (x, x[:, None]))
+    assert flat.to_bytes() == upright.to_bytes()

@@ -121,12 +121,12 @@ def test_a_late_failure_leaves_the_old_output(shell, sketched, small_batches, na
     ("command", "cause"),
     [
         ("sketch absent.csv -o out", "absent.csv: no such file"),
-        ("sketch file:///in.csv -o out", "only local files"),
+        ("sketch file:///in.csv -o out", "/in.csv: no such file"),
         ("sketch in.csv", "Missing option"),
         ("sketch in.csv -o in.csv", "also an input"),
         ("sketch in.csv -o absent/out", "no folder absent"),
         ("sketch in.csv -o out --columns notes", "did you mean 'note'?"),
-        ("sketch in.csv -o out --columns note", "row 2, column 'note'"),
+        ("sketch in.csv -o out --weight note", "row 2, column 'note'"),
         ("sketch in.csv -o out --weight x", "row 3, column 'x': the weight is missing"),
         ("sketch in.csv -o out --epsilon 7", "epsilon"),
         ("sketch in.csv -o out --encoding rot13", "not a text encoding"),
@@ -153,7 +153,9 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
         main()
 
 
-@pytest.mark.parametrize(("name", "fewest"), [("command-line.md", 9), ("files.md", 1)])
+@pytest.mark.parametrize(
+    ("name", "fewest"), [("command-line.md", 9), ("files.md", 1), ("lakes.md", 4)]
+)
 def test_the_examples_in_the_manual(tmp_path, name, fewest):
     """Run each `$` line on the real flights; the lines shown under it must be printed."""
     page = (Path(__file__).parents[2] / "docs" / name).read_text("utf-8")

@@ -209,7 +209,7 @@ def test_parquet_types(shell):
         "point.x": ([8, 9], 0),
     }
     assert all(f"Skipped column '{name}'" in notes for name in ("category", "day", "list", "point"))
-    assert "date32" in shell.refuses("sketch", "in.parquet", "-o", "out", "--columns", "day")
+    assert "list<" in shell.refuses("sketch", "in.parquet", "-o", "out", "--columns", "list")
 
 
 def test_folders_and_globs_give_each_file_once(shell):

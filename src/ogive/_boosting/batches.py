@@ -1,6 +1,7 @@
 """Labelled rows: checked, matched to the model's columns once, and read as floats."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from ogive._input import (
     as_weights,
     widen_alike,
 )
+from ogive._input.streams import Choice, open_stream
 
 Batches = Callable[[], Iterable[Any]]
 
@@ -70,6 +72,21 @@ class BatchReader:
                 error.args = (f"{name}: {error}",)
             raise
         return LabelledRows(table, labels, weights)
+
+
+def labelled_batches(given: Any, choice: Choice, stack: ExitStack) -> Batches:
+    """What `fit_stream` takes, as a function that yields (X, y, weights)."""
+    if choice.target is not None:
+        return open_stream(given, choice, stack, twice=True)
+    if choice.reading:
+        raise TypeError(f"unexpected keyword argument {min(choice.reading)!r}, without a target")
+    if not callable(given) or choice.exclude or (choice.columns, choice.weights) != (None, None):
+        raise TypeError(
+            "batches must be a function that returns the batches on each call, "
+            "unless target names a source's column of labels"
+        )
+    batches: Batches = given
+    return batches
 
 
 def row_ranges(table: Table, most_rows: int = _RANGE_VALUES) -> list[slice]:

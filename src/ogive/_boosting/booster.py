@@ -5,7 +5,8 @@ import copy
 import dataclasses
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
 from ogive._binning.bins import Bins
 from ogive._boosting import resuming
-from ogive._boosting.batches import Batches, LabelledRows
+from ogive._boosting.batches import LabelledRows, labelled_batches
 from ogive._boosting.export import to_xgboost
 from ogive._boosting.forest import Tree
 from ogive._boosting.model import Model
@@ -30,6 +31,7 @@ from ogive._format.persistent import Persistent, encode
 from ogive._format.record import SavedState
 from ogive._input import as_table
 from ogive._input.conforming import check_chosen
+from ogive._input.streams import Choice, as_keys
 
 _WORK_PER_SAVE = 20  # training runs this many times as long as the last save before the next
 
@@ -278,21 +280,34 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
 
     def fit_stream(
         self,
-        batches: Batches,
+        batches: Any,
         *,
+        target: str | int | None = None,
+        columns: Iterable[str | int] | None = None,
+        exclude: Iterable[str | int] = (),
+        weights: str | int | None = None,
         checkpoint: StrPath | None = None,
         cache_dir: StrPath | None = None,
         warm_start: bool = False,
         validation: Any = None,
         patience: int | None = None,
         callback: Callback | None = None,
+        **reading: Any,
     ) -> Self:
         """Train on batches that do not fit in memory together.
 
         Parameters
         ----------
-        batches : function
+        batches : function, or a source
             Yields (X, y) or (X, y, weights), as `fit` takes them, the same on each of two calls.
+            With `target`, it is a source of `ogive.sketch` that can be read twice, or a function
+            that returns one.
+        target : str or int, optional
+            The source's column of labels.
+        columns, exclude : list of str or int, optional
+            The source's features, by default all its other columns; and those to leave out.
+        weights : str or int, optional
+            The source's column of weights.
         checkpoint : path, optional
             Where progress is saved. After a crash, the same call goes on to the same model.
         cache_dir : path, optional
@@ -306,6 +321,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         callback : function, optional
             Called after each round with a named tuple of `round`, `n_rounds`, `train_loss` and
             `validation_loss`.
+        **reading
+            For paths, the reading options of `ogive.sketch`.
 
         Returns
         -------
@@ -327,9 +344,11 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         >>> ogive.Booster().fit_stream(batches, checkpoint="run.ogive").n_rounds
         100
         """
-        if not callable(batches):
-            raise TypeError("batches must be a function that returns the batches on each call")
-        with self._lock:
+        chosen = None if columns is None else as_keys(columns)
+        categorical = self._settings.categorical or ()
+        choice = Choice(chosen, as_keys(exclude), target, weights, categorical, reading)
+        with self._lock, ExitStack() as stack:
+            batches = labelled_batches(batches, choice, stack)
             base, keeps_rows = (
                 self._model if warm_start else None,
                 self._settings.replay is not None,

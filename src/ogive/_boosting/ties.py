@@ -36,9 +36,8 @@ def count_ties(
         if are_exact and values.itemsize == 4:
             continue
         # Coded by the edges beside each value, so that only those two can tie with it.
-        codes = bins.transform(
-            DenseTable(batch.table.schema, len(values), values), n_threads=n_threads
-        ).astype(np.intp)
+        table = DenseTable(batch.table.schema, len(values), values)
+        codes = bins.transform(table, n_threads=n_threads).astype(np.intp).reshape(values.shape)
         weights = np.ones(len(values)) if batch.weights is None else batch.weights[rows]
         for side, found in enumerate(ties):
             places = (starts + codes - side).clip(0, len(edges) - 1)

@@ -18,8 +18,7 @@ from ogive._cli.writing import DASH, Format
 from ogive._format.container import MAGIC
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.formats import open_source
-from ogive._input.reading.locations import Location
-from ogive._input.reading.paths import codec_of
+from ogive._input.reading.locations import Location, codec_of
 
 SKETCH, MODEL, BINS, TABLE = "a sketch", "a model", "a file of bins", "a table"
 PICTURE, XGBOOST = "a picture", "a model for XGBoost"

@@ -31,8 +31,8 @@ from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, merge_sketches, sketch_files
 from ogive._cli.terminal import print_note
 from ogive._cli.writing import DASH, partial_path, piped
+from ogive._input.conforming import KindError
 from ogive._input.reading.locations import Location
-from ogive._input.reading.paths import find_places
 from ogive._sketch.sketch import Sketch
 
 force_option = click.option("--force", is_flag=True, help="Replace a file of another kind.")
@@ -72,7 +72,7 @@ class Commands(click.Group):
                 return super().invoke(context)
             except click.UsageError as error:
                 fail(error.format_message(), error.exit_code)
-            except (ValueError, pa.ArrowException) as error:
+            except (ValueError, KindError, pa.ArrowException) as error:
                 fail(str(error))
             except BrokenPipeError:
                 raise  # Click leaves quietly when a reader such as `head` has had enough
@@ -107,9 +107,10 @@ def write_sketch(
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__)
 def ogive() -> None:
-    """Quantiles, bins and boosted trees from Parquet and CSV files of any size.
+    """Quantiles, bins and boosted trees from tables of any size.
 
-    FILES are files, folders or globs. CSV may be packed as .gz, .bz2, .zst or .lz4.
+    FILES are files, folders, globs, URLs, or - for stdin, in Parquet, CSV, JSON Lines or Arrow.
+    Text may be packed as .gz, .bz2, .zst or .lz4.
     """
 
 
@@ -117,20 +118,21 @@ def ogive() -> None:
 @options.files
 @sketch_output
 @options.columns
-@options.exclude
+@options.choosing
 @options.weight
 @click.option("--epsilon", type=float, help="The most error in rank.  [default: 0.001]")
+@options.max_categories
 @click.option("--resume", is_flag=True, help="Finish a stopped run, or add new files to OUTPUT.")
 @options.checkpoint_seconds
 @options.rulings
 @force_option
 @options.reading
 def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -> None:
-    """Summarize each numeric column of FILES, in one pass."""
+    """Summarize the columns of FILES in one pass: by default, the numeric ones."""
     request = Request(**settings)
     if request.resume and output == DASH:
         raise click.UsageError("--resume needs a file, not -o -")
-    places = find_places(files)
+    places = options.find(files, request.reading)
     write_sketch(lambda path: sketch_files(places, path, request), output, list(places), force)
 
 
@@ -165,6 +167,7 @@ def show(
     if not shares or not all(0 <= share <= 1 for share in shares):
         raise ValueError(f"--quantiles takes shares from 0 to 1, like 0.5,0.99; got {quantiles!r}")
     summary = load(path, Sketch)
+    summary = summary[[0]] if summary._schema.is_vector else summary
     chosen = report.select_columns(summary, columns)
     if picture is not None:
         from ogive._cli.plot import plot  # Matplotlib is slow to import
@@ -183,10 +186,11 @@ def show(
 @click.argument("sketches", nargs=-1, required=True, type=SKETCH_INPUT)
 @sketch_output
 @options.count_as_new
+@options.allow_absent
 @force_option
-def merge(sketches: tuple[Path, ...], output: Path, count_as_new: bool, force: bool) -> None:
+def merge(sketches: tuple[Path, ...], output: Path, force: bool, **choices: bool) -> None:
     """Combine sketches of different files."""
-    write_sketch(lambda path: merge_sketches(sketches, path, count_as_new), output, [], force)
+    write_sketch(lambda path: merge_sketches(sketches, path, **choices), output, [], force)
 
 
 @ogive.command()
@@ -223,7 +227,8 @@ def bucketize(
 ) -> None:
     """Copy FILES with bin codes in place of values."""
     edges = load_bins(path, max_bins)
-    job = bucketizing(edges, column_names(edges.columns, path))
+    column_names(edges.columns, path)
+    job = bucketizing(edges)
     if summary := to.write(job, files, path, with_saved_words(reading, edges)):
         say(printable(summary))
 
@@ -246,7 +251,7 @@ def bucketize(
     help="For a number, two classes, or more.",
 )
 @options.columns
-@options.exclude
+@options.choosing
 @options.weight
 @click.option("--drop-missing-target", is_flag=True, help="Leave out rows without a target.")
 @options.tuning
@@ -290,8 +295,8 @@ def train(
     for name in ("checkpoint_seconds", *vars(rulings)):
         if update is None and options.is_given(name):
             raise click.UsageError(f"{options.flag(name)} applies only with --update")
-    places = find_places(files)
-    written = {"--output": output, "--update": update}
+    places = options.find(files, lesson.reading)
+    written = {"--update": update, "--output": output}
     for name, path in (("--export-xgboost", export_xgboost), ("--export-serving", export_serving)):
         for other, taken in written.items():
             if path is not None and taken is not None and path.resolve() == taken.resolve():

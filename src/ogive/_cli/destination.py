@@ -16,11 +16,10 @@ from ogive._cli.cells import TextGuard
 from ogive._cli.claiming import TABLE, claim, spare_data
 from ogive._cli.mirroring.layout import read_with
 from ogive._cli.mirroring.mirror import Mirror
-from ogive._cli.options import Command
+from ogive._cli.options import Command, find
 from ogive._cli.rewriting import Rewrite
 from ogive._cli.writing import Format, refuse_terminal, write_tables
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.paths import find_files
 from ogive._input.reading.table_reader import TableReader
 
 SUFFIXES = "parquet, csv, tsv, jsonl, arrow or arrows"
@@ -65,10 +64,10 @@ class Destination:
             raise ValueError(f"--output-format takes {SUFFIXES}, or packed text such as csv.gz")
         if output != "-" and (output.endswith(os.sep) or os.path.isdir(output)):
             mirror = Mirror(Path(output), job, reading, suffix, self.escape_text, self.force)
-            return mirror.run(files, saved, self.resume)
+            return mirror.run(files, find(files, reading), saved, self.resume)
         if self.resume:
             raise ValueError("--resume needs a folder: -o FOLDER/")
-        paths, guard = find_files(files), TextGuard(self.escape_text, False)
+        paths, guard = list(find(files, reading)), TextGuard(self.escape_text, False)
         if output == "-":
             if form.codec or not form.is_text:
                 refuse_terminal()

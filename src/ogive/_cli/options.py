@@ -2,7 +2,7 @@
 
 import codecs
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
@@ -12,8 +12,10 @@ from click.core import ParameterSource
 
 from ogive._boosting.settings import Tuning
 from ogive._cli.counting.admission import Rulings
-from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.dialect import FORMATS, Dialect, is_delimiter
+from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import THOUSANDS
+from ogive._input.reading.paths import opened
 
 Command = Callable[..., None]
 INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -21,9 +23,14 @@ OUTPUT = click.Path(dir_okay=False, path_type=Path)
 
 files = click.argument("files", nargs=-1, required=True)
 columns = click.option(
-    "--columns", multiple=True, metavar="A,B", help="Use these columns, not every numeric one."
+    "--columns", multiple=True, metavar="A,B", help="Use these columns, of any kind."
 )
-exclude = click.option("--exclude", multiple=True, metavar="A,B", help="Leave these columns out.")
+max_categories = click.option(
+    "--max-categories",
+    type=int,
+    metavar="N",
+    help="The most categories counted in a column.  [default: 1024]",
+)
 weight = click.option("--weight", metavar="COLUMN", help="The column of row weights.")
 table_output = click.option(
     "-o", "--output", type=OUTPUT, help="A .parquet, .csv or .tsv file.  [default: CSV on stdout]"
@@ -38,6 +45,17 @@ checkpoint_seconds = click.option(
 count_as_new = click.option(
     "--count-as-new", is_flag=True, help="Count files that seem to repeat counted rows."
 )
+allow_absent = click.option(
+    "--allow-absent",
+    is_flag=True,
+    default=None,
+    help="Let files add or lack columns, whose absent cells are missing.",
+)
+
+
+def find(files: Sequence[str], reading: dict[str, Any]) -> dict[Location, str]:
+    """The FILES argument, open until the command ends."""
+    return click.get_current_context().with_resource(opened(files, reading.get("format")))
 
 
 def max_bins(default: int | None, text: str) -> Callable[[Command], Command]:
@@ -80,7 +98,7 @@ def tuning(command: Command) -> Command:
 def _delimiter(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
     if text in ("tab", "\\t"):
         return "\t"
-    if text is not None and (len(text) != 1 or not text.isascii() or text in '"\r\n\0'):
+    if text is not None and not is_delimiter(text):
         raise click.BadParameter("give one ASCII character other than a quote, or 'tab'")
     return text
 
@@ -98,7 +116,7 @@ def _encoding(_context: click.Context, _option: click.Parameter, name: str | Non
 READING = (
     click.option(
         "--format",
-        type=click.Choice(["csv", "jsonl", "arrow", "parquet"]),
+        type=click.Choice(FORMATS),
         help="The format.  [default: by the name, or the first bytes]",
     ),
     click.option("--delimiter", callback=_delimiter, help="CSV: the character between cells."),
@@ -117,6 +135,13 @@ READING = (
     click.option(
         "--not-na", multiple=True, metavar="WORD", help="A name, such as None, that is not missing."
     ),
+    click.option(
+        "--date-format",
+        multiple=True,
+        metavar="[NAME=]FORMAT",
+        help="For dates that are not ISO 8601, such as %d/%m/%Y.",
+    ),
+    allow_absent,
     click.option("--encoding", callback=_encoding, help="CSV: the encoding.  [default: utf-8]"),
     click.option(
         "--keep-blank-rows", is_flag=True, default=None, help="CSV: read them as missing values."
@@ -124,12 +149,22 @@ READING = (
 )
 
 
+def choosing(command: Command) -> Command:
+    """Add --exclude, and the options of `Dialect` that only commands which choose columns take."""
+    text = "Leave these columns out."
+    command = click.option("--exclude", multiple=True, metavar="A,B", help=text)(command)
+    text = "Read these columns as categories, even if they hold digits."
+    command = click.option("--categorical", multiple=True, metavar="A,B", help=text)(command)
+    text = "Also read text, times, folder keys and the fields of structs."
+    return click.option("--all-columns", is_flag=True, default=None, help=text)(command)
+
+
 def reading(command: Command) -> Command:
     """Add the options of `Dialect`. The command gets those given, as one dict named `reading`."""
 
     @functools.wraps(command)
     def gather(**options: Any) -> None:
-        values = {field.name: options.pop(field.name) for field in fields(Dialect)}
+        values = {field.name: options.pop(field.name, None) for field in fields(Dialect)}
         given = {name: value for name, value in values.items() if value not in (None, ())}
         command(**options, reading=given)
 

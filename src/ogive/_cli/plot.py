@@ -13,11 +13,20 @@ from numpy.typing import NDArray
 
 from ogive._base.files import replacing
 from ogive._base.notes import printable, shorten
-from ogive._cli.report import Column, body, format_error, format_number, quantiles
+from ogive._cli.report import (
+    MICROSECONDS,
+    Column,
+    body,
+    format_error,
+    format_values,
+    leaders,
+    quantiles,
+)
+from ogive._input import Kind
 from ogive._sketch.sketch import Sketch
 
 FORMATS = (".png", ".svg", ".pdf")
-MAX_PANELS = 64
+MAX_PANELS, MAX_LEADERS = 64, 8
 MAX_MAGNITUDE = 1e300  # beyond it, an axis overflows
 CURVE, EDGE, BAND, INK = "#1f4e8c", "#e08a2e", "#fdf3e6", "#555555"
 
@@ -45,11 +54,20 @@ def draw(sketch: Sketch, columns: Sequence[Column], max_bins: int) -> Figure:
         axes.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=16, parse_math=False)
         caption = f"{missing[index]:,} missing"
         if not np.isnan(values[0, index]):
-            extremes = " to ".join(map(format_number, values[[0, -1], index]))
+            extremes = " to ".join(format_values(values[[0, -1], index], column.kind))
             error = f"rank ±{format_error(errors[index])}" if errors[index] else "exact"
             caption = f"{extremes}, {caption}, {error}"
-        axes.text(0, 1.03, caption, transform=axes.transAxes, fontsize=8, color=INK)
-        _panel(axes, values[:, index], shares, edges[index], ranges[:, index])
+        if column.kind.is_category:
+            caption += f", shares short by up to {format_error(errors[index])}" * bool(
+                errors[index]
+            )
+            _bars(axes, leaders(sketch, column, MAX_LEADERS))
+        else:
+            _panel(axes, values[:, index], shares, edges[index], ranges[:, index])
+        if column.kind.is_time and not np.isnan(values[0, index]):
+            _mark_times(axes, ranges[:, index], column.kind)
+        size = 6.5 if column.kind.is_time else 8
+        axes.text(0, 1.03, caption, transform=axes.transAxes, fontsize=size, color=INK)
     figure.legend(
         [Line2D([], [], color=CURVE, linewidth=2), Line2D([], [], color=EDGE, linewidth=1)],
         ["share at or below the value (middle 99%)", f"edges of up to {max_bins} bins"],
@@ -59,6 +77,24 @@ def draw(sketch: Sketch, columns: Sequence[Column], max_bins: int) -> Figure:
         fontsize=9,
     )
     return figure
+
+
+def _bars(axes: Axes, shares: Sequence[tuple[str, float]]) -> None:
+    axes.barh(range(len(shares)), [share for _, share in shares], color=CURVE)
+    axes.set_yticks(range(len(shares)), [name for name, _ in shares], parse_math=False)
+    axes.invert_yaxis()
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.tick_params(labelsize=8, colors=INK)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _mark_times(axes: Axes, extent: NDArray[np.float64], kind: Kind) -> None:
+    """Three ticks, on whole days, minutes or seconds if the range allows."""
+    low, high = extent
+    step = next((size for size in MICROSECONDS.values() if high - low >= 6 * size), 1)
+    ticks = np.unique(np.round((low + (high - low) * np.array([0.15, 0.5, 0.85])) / step) * step)
+    axes.set_xticks(ticks, [text.replace("T", "\n") for text in format_values(ticks, kind)])
 
 
 def _panel(

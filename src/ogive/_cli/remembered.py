@@ -17,7 +17,8 @@ def saved_reading(holder: Persistent) -> dict[str, Any]:
     for key in (Ledger.key, ModelLedger.key, SERVING):
         if key in holder.metadata:
             dialect = holder.metadata[key]["dialect"]
-            return {name: dialect[name] for name in (*WORD_LISTS, "thousands") if dialect.get(name)}
+            names = *WORD_LISTS, "thousands", "all_columns"
+            return {name: dialect[name] for name in names if dialect.get(name)}
     return {}
 
 
@@ -29,6 +30,8 @@ def with_saved_words(reading: dict[str, Any], holder: Persistent) -> dict[str, A
             "Warning: 1.234 is read with a decimal point, unlike in the earlier files; "
             "pass --decimal , --thousands . if these are like them, or else --decimal ."
         )
+    if saved.get("all_columns"):  # a column that was empty may have found a kind by now
+        reading = reading | {"all_columns": True}
     return reading | {
         name: list(dict.fromkeys([*saved[name], *reading.get(name, ())]))
         for name in WORD_LISTS

@@ -4,18 +4,23 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from ogive._base.notes import printable, shorten
-from ogive._input.reading.table_reader import split_names
+from ogive._input import Kind
+from ogive._input.reading.choosing import split_names
+from ogive._input.times import as_times
 from ogive._sketch.sketch import Sketch
 
 BARS = " ▁▂▃▄▅▆▇█"
 ASCII_BARS = " .:-=+*#@"
 N_BARS = 16
+N_LEADERS = 3
+MICROSECONDS = {"D": 86_400 * 10**6, "m": 60 * 10**6, "s": 10**6, "ms": 1000, "us": 1}
 TAIL = 0.005  # of the weight, left off each side of a picture so that outliers do not flatten it
 
 
@@ -23,6 +28,7 @@ TAIL = 0.005  # of the weight, left off each side of a picture so that outliers 
 class Column:
     index: int
     name: str
+    kind: Kind = Kind.NUMBER
 
 
 def select_columns(sketch: Sketch, wanted: Sequence[str]) -> list[Column]:
@@ -32,7 +38,7 @@ def select_columns(sketch: Sketch, wanted: Sequence[str]) -> list[Column]:
     if absent := [name for name in chosen if name not in indexes]:
         known = shorten(", ".join(map(repr, names)), 120)
         raise ValueError(f"the sketch has no column {absent[0]!r}; it has {known}")
-    return [Column(indexes[name], name) for name in chosen]
+    return [Column(indexes[name], name, sketch._schema.kind(indexes[name])) for name in chosen]
 
 
 def quantiles(sketch: Sketch, shares: Sequence[float] | NDArray[np.float64]) -> NDArray[np.float64]:
@@ -68,6 +74,7 @@ def as_json(sketch: Sketch, columns: Sequence[Column], shares: Sequence[float]) 
     }
     described = [
         {"name": column.name}
+        | ({"kind": column.kind.public} if sketch._schema.kinds else {})
         | {field: _json_number(each[column.index]) for field, each in fields.items()}
         | {
             "quantiles": {
@@ -79,9 +86,28 @@ def as_json(sketch: Sketch, columns: Sequence[Column], shares: Sequence[float]) 
                 "shares": masses[:, column.index].tolist(),
             },
         }
+        | _json_extras(sketch, column)
         for column in columns
     ]
     return json.dumps({"epsilon": sketch.epsilon, "columns": described}, indent=2, allow_nan=False)
+
+
+def _json_extras(sketch: Sketch, column: Column) -> dict[str, Any]:
+    if not column.kind.is_category:
+        return {"zoned": column.kind is Kind.ZONED} if column.kind.public == "datetime" else {}
+    values, weights = sketch[column.index].categories()
+    found = [
+        {"value": _json_number(value) if isinstance(value, float) else value, "weight": weight}
+        for value, weight in zip(values, weights.tolist(), strict=True)
+    ]
+    return {"histogram": None, "categories": found}
+
+
+def leaders(sketch: Sketch, column: Column, count: int) -> list[tuple[str, float]]:
+    """The heaviest categories as safe text, each with its share of the weight."""
+    values, weights = (part := sketch[column.index]).categories()
+    names = (shorten(printable(str(value)), 20) or "''" for value in values[:count])
+    return list(zip(names, (weights[:count] / part.total_weight).tolist(), strict=True))
 
 
 def _json_number(value: float) -> float | str | None:
@@ -101,9 +127,11 @@ def as_table(sketch: Sketch, columns: Sequence[Column], shares: Sequence[float],
             printable(column.name),
             f"{counts[column.index]:,}",
             f"{missing[column.index]:,}",
-            *map(format_number, values[:, column.index]),
+            *format_values(values[:, column.index], column.kind),
             format_error(errors[column.index]),
-            _sparkline(masses[:, column.index], bars),
+            _listing(leaders(sketch, column, N_LEADERS))
+            if column.kind.is_category
+            else _sparkline(masses[:, column.index], bars),
         ]
         for column in columns
     ]
@@ -115,6 +143,35 @@ def _align(row: list[str], widths: list[int]) -> str:
     name = row[0] + " " * (widths[0] - cell_len(row[0]))
     numbers = map(str.rjust, row[1:-1], widths[1:-1])
     return "  ".join([name, *numbers, row[-1]]).rstrip()
+
+
+def format_values(values: NDArray[np.float64], kind: Kind) -> list[str]:
+    """Times are written no finer than these need, and to the second if they span a minute."""
+    if not kind.is_time or np.isnan(values).all():
+        return [*map(format_number, values)]
+    known = values[~np.isnan(values)]
+    is_wide = np.ptp(known) >= MICROSECONDS["m"]
+    unit = next(
+        unit
+        for unit, size in MICROSECONDS.items()
+        if not (known % size).any() or (unit == "s" and is_wide)
+    )
+    if kind is Kind.DURATION:
+        return [_duration(value, is_fine=unit in ("ms", "us")) for value in values]
+    zone: Any = "UTC" if kind is Kind.ZONED else "naive"
+    texts = np.datetime_as_string(as_times(values, kind), unit, zone, "unsafe")  # type: ignore[call-overload]
+    return list(texts.tolist())
+
+
+def _duration(value: float, *, is_fine: bool) -> str:
+    seconds, micros = divmod(abs(int(value)), 10**6)
+    days, clock = divmod(seconds, 86_400)
+    text = f"{clock // 3600}:{clock // 60 % 60:02}:{clock % 60:02}" + f".{micros:06}" * is_fine
+    return "-" * bool(value < 0) + f"{days}d " * bool(days) + text
+
+
+def _listing(shares: Sequence[tuple[str, float]]) -> str:
+    return ", ".join(f"{name} {share:.{0 if share >= 0.095 else 1}%}" for name, share in shares)
 
 
 def format_number(value: float) -> str:

@@ -7,10 +7,12 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, schema_of
 from ogive._cli.terminal import progress_bar
+from ogive._input import Kind, Schema
+from ogive._input.reading.arrow_types import no_rows
 from ogive._input.reading.source import FileRows
-from ogive._input.reading.table_reader import TableReader, no_rows
+from ogive._input.reading.table_reader import TableReader
 
 
 @dataclass(frozen=True)
@@ -18,32 +20,39 @@ class Rewrite:
     """The kept columns, with those that `compute` makes of `inputs` in their place or after."""
 
     title: str
-    inputs: Sequence[str]
+    schema: Schema  # of the inputs, which have names
     compute: Callable[[pa.Table], dict[str, pa.Array]]
     choose_kept: Callable[[TableReader], Sequence[str]]
     basis: bytes  # all that `compute` and `choose_kept` depend on
+    vacant: Collection[int] = ()  # the inputs whose kind does not matter
+
+    @property
+    def inputs(self) -> Sequence[str]:
+        return self.schema.names or ()
 
     @cached_property
     def results(self) -> dict[str, pa.Array]:
         """The computed columns, without rows."""
-        return self.compute(no_rows(self.inputs))
+        return self.compute(no_rows(dict.fromkeys(self.inputs, Kind.NUMBER)))
 
     def tables(
         self, reader: TableReader, *, one_schema: bool, without: Collection[str] = ()
     ) -> Iterator[pa.Table]:
+        reader.expect(self.schema, self.vacant)
         kept = [name for name in self.choose_kept(reader) if name not in without]
         batches = reader.batches([*self.inputs, *kept])
-        first = reader.sources[0].schema
-        blanks = {name: pa.nulls(0, first.field(name).type) for name in kept}
+        owners = reader.chooser.owners
+        types = {name: owners.get(name, reader.sources[0]).type_of(name) for name in kept}
+        blanks = {name: pa.nulls(0, kind) for name, kind in types.items()}
         empty = pa.table(blanks | self.results)
         if not (names := [name for name in empty.schema.names if name not in without]):
             raise ValueError(f"{reader.sources[0].path}: it has only its folders' columns")
         rows = 0
         with progress_bar(self.title) as show:
             for batch, share in batches:
-                columns = self.compute(reader.numbers(batch, self.inputs))
+                columns = self.compute(reader.table(batch, self.inputs))
                 for name in set(kept).difference(columns):
-                    cells, kind = batch.cells.column(name), first.field(name).type
+                    cells, kind = batch.cells.column(name), types[name]
                     fits = cells.type == kind or not one_schema
                     columns[name] = cells if fits else _recast(batch, name, kind)
                 if batch.cells.num_rows:
@@ -54,19 +63,31 @@ class Rewrite:
             yield empty.select(names)
 
 
-def bucketizing(bins: Bins, columns: list[str]) -> Rewrite:
-    def codes(numbers: pa.Table) -> dict[str, pa.Array]:
-        return dict(zip(columns, map(pa.array, bins.transform(numbers).T), strict=True))
+def bucketizing(bins: Bins) -> Rewrite:
+    columns = bins.columns or []
 
-    return Rewrite("Bucketizing", columns, codes, _every_column, bins.to_json().encode())
+    def codes(table: pa.Table) -> dict[str, pa.Array]:
+        return dict(zip(columns, map(pa.array, bins.transform(table).T), strict=True))
 
+    def every_column(reader: TableReader) -> list[str]:
+        """A struct with a coded field gives way to its fields."""
+        order = dict.fromkeys(reader.sources[0].schema.names)
+        for source in reader.sources:
+            extra = [name for name in source.schema.names if name not in order]
+            if extra and not reader.dialect.allow_absent:
+                raise ValueError(
+                    f"{source.path}: column {min(extra)!r} is not in the first file; "
+                    "--allow-absent leaves its cells empty there"
+                )
+            order |= dict.fromkeys(extra)
+        coded, leaves = {*columns}, {name: [*reader.chooser.leaves([name])] for name in order}
+        return [
+            each
+            for name in order
+            for each in ([name] if coded.isdisjoint(leaves[name]) else leaves[name])
+        ]
 
-def _every_column(reader: TableReader) -> list[str]:
-    order: list[str] = reader.sources[0].schema.names
-    for source in reader.sources:
-        if extra := sorted(set(source.schema.names).difference(order)):
-            raise ValueError(f"{source.path}: column {extra[0]!r} is not in the first file")
-    return order
+    return Rewrite("Bucketizing", schema_of(bins), codes, every_column, bins.to_json().encode())
 
 
 def _recast(batch: FileRows, name: str, kind: pa.DataType) -> pa.Array:

@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from ogive._cli.cells import TextGuard
 from ogive._cli.json_lines import json_lines
-from ogive._input.reading.paths import CODECS, PARQUET
+from ogive._input.reading.locations import CODECS, PARQUET
 
 DASH = Path("-")  # stdin or stdout
 TEXT_FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}

@@ -22,6 +22,10 @@ Chosen = tuple[str | int, ...]  # columns, by name or by position
 _SCAN_ROWS = 2**16
 
 
+class KindError(TypeError):
+    """A column changed its kind, which the command reports as a fault in the data."""
+
+
 def check_categorical(name: str, given: Any) -> Chosen:
     if given is None:
         return ()
@@ -108,8 +112,8 @@ def conformed(
     return DenseTable(schema, table.n_rows, columns)
 
 
-def changed_kind(label: str, before: Kind, now: Kind) -> TypeError:
-    return TypeError(f"{label} held {before.phrase}, but now holds {now.phrase}")
+def changed_kind(label: str, before: Kind, now: Kind) -> KindError:
+    return KindError(f"{label} held {before.phrase}, but now holds {now.phrase}")
 
 
 def category_columns(table: Table) -> dict[int, Categories]:

@@ -5,11 +5,15 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 from ogive._base.notes import note, plural
 from ogive._cli.counting import identity
 from ogive._cli.counting.ledger import ChangedError, Entry, Ledger, UnfinishedError
 from ogive._cli.counting.overlap import Counted
+from ogive._input.reading.locations import Location, Stored
+from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.urls import Remote
 
 
 @dataclass(frozen=True)
@@ -28,19 +32,20 @@ class Rulings:
 class Admission:
     """Pairs files with entries, surest signs first. `pending` holds those with rows to count."""
 
-    def __init__(self, ledger: Ledger, places: dict[Path, str], rulings: Rulings) -> None:
+    def __init__(self, ledger: Ledger, places: dict[Location, str], rulings: Rulings) -> None:
         self._ledger, self._rulings = ledger, rulings
         unread = [entry for entry in ledger.files if not (entry.position or entry.done)]
         ledger.files = [entry for entry in ledger.files if entry.position or entry.done]
+        _mark_vanished(ledger.files, places)
         self._counted = Counted(ledger.files)
-        self._paired: dict[Path, Entry] = {}
+        self._paired: dict[Stored, Entry] = {}
         self._claimed: set[Entry] = set()
-        self._copies: list[tuple[Path, Entry]] = []
+        self._copies: list[tuple[Stored, Entry]] = []
         self._roots: dict[tuple[str, ...], tuple[str, ...]] = {}  # a folder, and where it came from
         self._unpaired = {
             path: Entry.of(path, place)
             for path, place in places.items()
-            if not self._is_untouched(path, place)
+            if not isinstance(path, Pipe) and not self._is_untouched(path, place)
         }
         self._pair_by(self._in_place, lambda found: self._counted.at(found.path))
         self._pair_by(self._moved, self._counted.with_fingerprint_of)
@@ -49,7 +54,12 @@ class Admission:
         self._absent = Counted(entry for entry in absent if entry.has_rows)
         self._check_unfinished(absent, unread)
         self._admit_new()
-        entries = self._paired | self._unpaired
+        pipes = {
+            path: Entry(f"<{path.name}>", "0-0-0") for path in places if isinstance(path, Pipe)
+        }
+        ledger.files += pipes.values()
+        self.has_pipe = bool(pipes)  # such a run cannot be picked up halfway
+        entries: dict[Any, Entry] = {**self._paired, **self._unpaired, **pipes}
         first = {entries[path]: path for path in reversed(places)}
         self.pending = {
             path: entry
@@ -58,7 +68,7 @@ class Admission:
         }
         self._report(absent)
 
-    def check_opening(self, path: Path, entry: Entry) -> None:
+    def check_opening(self, path: Location, entry: Entry) -> None:
         """Look at a new file again, given its first rows. It may then be passed over."""
         earlier = [
             other
@@ -66,9 +76,11 @@ class Admission:
             if other.begins_like(entry) and not other.has_content_of(entry)
         ]
         lookalikes = chain(earlier, self._absent.grown_into(entry))
+        if isinstance(path, Pipe):  # its first rows are all that is known of it
+            lookalikes = chain(other for other in self._ledger.files if _shares_rows(other, entry))
         self._settle(path, entry, lookalikes, "begins with the same rows as {}, counted before")
 
-    def _is_untouched(self, path: Path, place: str) -> bool:
+    def _is_untouched(self, path: Stored, place: str) -> bool:
         """Most files are as they were, and are not even opened."""
         name, stamp = str(path.resolve()), identity.stamp(path)
         for entry in self._counted.at(name):
@@ -80,13 +92,13 @@ class Admission:
                 return True
         return False
 
-    def _claim(self, path: Path, entry: Entry) -> None:
+    def _claim(self, path: Stored, entry: Entry) -> None:
         self._paired[path] = entry
         self._claimed.add(entry)
 
     def _pair_by(
         self,
-        pair: Callable[[Path, Entry, Entry], bool],
+        pair: Callable[[Stored, Entry, Entry], bool],
         candidates: Callable[[Entry], Iterable[Entry]],
     ) -> None:
         for path, found in list(self._unpaired.items()):
@@ -96,7 +108,7 @@ class Admission:
                     del self._unpaired[path]
                     break
 
-    def _is_alike(self, path: Path, found: Entry, entry: Entry) -> bool:
+    def _is_alike(self, path: Stored, found: Entry, entry: Entry) -> bool:
         if found.ends != entry.ends:
             return False
         if found.stamp in (entry.stamp, entry.copies.get(found.path)):
@@ -105,7 +117,7 @@ class Admission:
             found.digest = identity.digest(path, self._ledger.needed)
         return entry.has_content_of(found)
 
-    def _in_place(self, path: Path, found: Entry, entry: Entry) -> bool:
+    def _in_place(self, path: Stored, found: Entry, entry: Entry) -> bool:
         if found.path != entry.path or not self._is_alike(path, found, entry):
             return False
         if entry.digest is None and entry.fingerprint != found.fingerprint:
@@ -119,7 +131,7 @@ class Admission:
         self._follow(entry, found)
         return True
 
-    def _moved(self, path: Path, found: Entry, entry: Entry) -> bool:
+    def _moved(self, path: Stored, found: Entry, entry: Entry) -> bool:
         """A move keeps the time, which a later file of the same bytes would not have."""
         if entry in self._claimed:
             return False
@@ -128,13 +140,15 @@ class Admission:
         old = Path(entry.path)
         if old.is_file() and identity.fingerprint(old) == entry.fingerprint:
             return False
+        if not old.is_absolute() and not entry.is_gone:  # a URL, or a pipe
+            return False
         if not self._is_alike(path, found, entry):
             return False
         self._link_folders(entry, found)
         self._follow(entry, found)
         return True
 
-    def _copied(self, path: Path, found: Entry, entry: Entry) -> bool:
+    def _copied(self, path: Stored, found: Entry, entry: Entry) -> bool:
         is_known = found.path in entry.copies
         if not is_known and (entry in self._claimed or not entry.has_place_of(found)):
             return False
@@ -221,7 +235,7 @@ class Admission:
             for entry in shelf.near("", dates):
                 entry.replaced = True
 
-    def _settle(self, path: Path, found: Entry, lookalikes: Iterable[Entry], sign: str) -> bool:
+    def _settle(self, path: Location, found: Entry, lookalikes: Iterable[Entry], sign: str) -> bool:
         """Whether to count a file that may hold the rows of these."""
         if (lookalike := next(iter(lookalikes), None)) is None:
             return True
@@ -248,3 +262,17 @@ class Admission:
                 f"The {self._ledger.owner} keeps the rows of {plural(len(gone), 'counted file')} "
                 f"now gone, such as {gone[0].path}"
             )
+
+
+def _mark_vanished(entries: Iterable[Entry], places: Iterable[Location]) -> None:
+    listed = {str(path): path.root for path in places if isinstance(path, Remote)}
+    roots = tuple(filter(None, {*listed.values()}))
+    for entry in entries if listed else ():
+        if entry.path in listed or entry.path.startswith(roots):
+            entry.vanished = entry.path not in listed
+
+
+def _shares_rows(other: Entry, entry: Entry) -> bool:
+    shared = list(zip(other.opening.split(), entry.opening.split(), strict=False))
+    is_telling = bool(shared) and not shared[-1][0].startswith(identity.COMMON)
+    return other is not entry and other.has_rows and is_telling and other.begins_like(entry)

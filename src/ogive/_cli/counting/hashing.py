@@ -1,12 +1,13 @@
 """Hashing each file while it is counted, on a thread of its own and from the page cache."""
 
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from pathlib import Path
 from threading import Event
 from typing import Self
 
 from ogive._cli.counting import identity
 from ogive._cli.counting.ledger import ChangedError, Entry
+from ogive._input.reading.locations import Location, Stored
+from ogive._input.reading.pipes import Pipe
 
 PATIENCE_SECONDS = 0.5  # that a checkpoint waits for the hash of the file in hand
 
@@ -14,10 +15,10 @@ PATIENCE_SECONDS = 0.5  # that a checkpoint waits for the hash of the file in ha
 class Hasher:
     """Follows the reader through `pending`, and closes each entry that it leaves behind."""
 
-    def __init__(self, pending: dict[Path, Entry], columns: list[str]) -> None:
+    def __init__(self, pending: dict[Location, Entry], columns: list[str]) -> None:
         self._pending, self._columns = pending, columns
         self._paths = iter(pending)
-        self._current: tuple[Path, Future[str | None]] | None = None
+        self._current: tuple[Location, Future[str | None]] | None = None
         self._pool, self._stop = ThreadPoolExecutor(1), Event()
 
     def __enter__(self) -> Self:
@@ -27,7 +28,7 @@ class Hasher:
         self._stop.set()
         self._pool.shutdown()
 
-    def advance(self, path: Path | None) -> None:
+    def advance(self, path: Location | None) -> None:
         """The files before `path` have been read to their ends. None stands after the last."""
         while self._current is None or self._current[0] != path:
             if self._current is not None:
@@ -43,7 +44,9 @@ class Hasher:
             if wait([future], PATIENCE_SECONDS).done:
                 self._pending[path].digest = future.result()
 
-    def _hash(self, path: Path) -> str | None:
+    def _hash(self, path: Location) -> str | None:
+        if isinstance(path, Pipe):
+            return None
         digest = self._pending[path].digest or identity.digest(path, self._columns, self._stop)
         if not self._is_untouched(path):
             # Links and permissions move the change time too, so that alone proves nothing.
@@ -52,11 +55,14 @@ class Hasher:
                 raise ChangedError(path)
         return digest
 
-    def _is_untouched(self, path: Path) -> bool:
+    def _is_untouched(self, path: Stored) -> bool:
         entry = self._pending[path]
         return identity.stamp(path) in (entry.stamp, *entry.copies.values())
 
-    def _close(self, path: Path, future: Future[str | None]) -> None:
+    def _close(self, path: Location, future: Future[str | None]) -> None:
+        if isinstance(path, Pipe):
+            self._pending[path].close_pipe(path)
+            return
         digest = future.result()
         if not self._is_untouched(path) and identity.digest(path, self._columns) != digest:
             raise ChangedError(path)

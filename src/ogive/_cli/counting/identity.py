@@ -6,7 +6,6 @@ import re
 import zlib
 from collections.abc import Collection
 from contextlib import suppress
-from pathlib import Path
 from threading import Event
 
 import numpy as np
@@ -14,7 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from ogive._input.reading.numbers import is_text
+from ogive._input.reading.arrow_types import is_text
+from ogive._input.reading.locations import Stored, open_bytes
+from ogive._input.reading.urls import Remote
 
 END_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 20
@@ -27,13 +28,13 @@ NESTED_DATE = re.compile(r"/(?:19|20)\d\d/[01]\d/[0-3]\d$")
 GENERATED = re.compile(r"^part\b|^data[-_]\d|[0-9a-f]{8}-[0-9a-f]{4}|[0-9a-f]{32}")
 
 
-def stamp(path: Path) -> str:
+def stamp(path: Stored) -> str:
     """Differs after any write: a program can set the modification time, but not the change time."""
     status = path.stat()
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
 
 
-def fingerprint(path: Path) -> str:
+def fingerprint(path: Stored) -> str:
     """Size, modification time and a checksum of both ends."""
     status = path.stat()
     with path.open("rb") as file:
@@ -43,8 +44,13 @@ def fingerprint(path: Path) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}-{checksum:08x}"
 
 
-def digest(path: Path, columns: Collection[str], stop: Event | None = None) -> str | None:
-    """A hash of every byte that bears on `columns`, or None if stopped."""
+def digest(path: Stored, columns: Collection[str], stop: Event | None = None) -> str | None:
+    """A hash of every byte that bears on `columns`, or None if stopped.
+
+    A large file at a URL has none if its server tells of changes: that would be a second download.
+    """
+    if isinstance(path, Remote) and path.has_version and path.stat().st_size > 2 * END_BYTES:
+        return None
     hashed = hashlib.sha256()
     with path.open("rb") as file:
         # CRC-32 is several times faster, but too short by itself to tell many small files apart.
@@ -59,11 +65,11 @@ def digest(path: Path, columns: Collection[str], stop: Event | None = None) -> s
     return hashed.hexdigest()[:32]
 
 
-def _spans(path: Path, columns: Collection[str], is_parquet: bool) -> list[tuple[int, int]]:
+def _spans(path: Stored, columns: Collection[str], is_parquet: bool) -> list[tuple[int, int]]:
     """Of a large Parquet file, only the footer and these columns: the job reads no more."""
     size = path.stat().st_size
     if is_parquet and size > BLOCK_BYTES:
-        with suppress(pa.ArrowException, OSError), pa.OSFile(str(path)) as file:
+        with suppress(pa.ArrowException, OSError), open_bytes(path) as file:
             metadata, wanted = pq.read_metadata(file), set(columns)
             schema = metadata.schema
             indexes = [index for index in range(len(schema)) if schema[index].path in wanted]

@@ -1,15 +1,19 @@
 """The record, in the metadata of a sketch or a model, of the rows that it has counted."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from ogive._cli.counting import identity
 from ogive._format.persistent import Persistent
+from ogive._input import Kind, Schema
+from ogive._input.reading.choosing import split_names
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.table_reader import TableReader, split_names
+from ogive._input.reading.locations import Location, Stored
+from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.table_reader import TableReader
+from ogive._input.reading.urls import URL
 
 KEY = "ogive sketch"
 
@@ -17,7 +21,7 @@ KEY = "ogive sketch"
 class ChangedError(ValueError):
     """The command adds the remedy."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Location) -> None:
         self.cause = f"{path} has changed since its rows were counted"
         super().__init__(self.cause)
 
@@ -44,11 +48,24 @@ class Entry:
     copies: dict[str, str] = field(default_factory=dict)  # the stamp of each, by its path
     replaced: bool = False  # by another file, and the user has said how that one counts
     passed_over: bool = False  # as the user said that its rows came from other files
+    vanished: bool = False  # for a URL: its folder has been listed without it
 
     @classmethod
-    def of(cls, path: Path, place: str) -> Self:
+    def of(cls, path: Stored, place: str) -> Self:
         stamp = identity.stamp(path)
         return cls(str(path.resolve()), identity.fingerprint(path), place=place, stamp=stamp)
+
+    def close_pipe(self, pipe: Pipe) -> None:
+        """A pipe has no path, and is named after what came through it."""
+        pipe.drain()
+        self.path, self.digest = f"<{pipe.name} {pipe.checksum:08x}>", f"{pipe.checksum:08x}"
+        self.fingerprint, self.done = f"{pipe.length}-0-{pipe.checksum:08x}", True
+
+    def lies_at(self, path: str) -> bool:
+        """No server is asked about a file that the user has not named."""
+        if path.startswith("<"):
+            return True
+        return not self.vanished if URL.match(path) else os.path.exists(path)
 
     @property
     def paths(self) -> list[str]:
@@ -64,7 +81,7 @@ class Entry:
 
     @property
     def is_gone(self) -> bool:
-        return not any(map(os.path.exists, self.paths))
+        return not any(map(self.lies_at, self.paths))
 
     @property
     def size(self) -> int:
@@ -102,7 +119,7 @@ class Entry:
         depth = max(self.depth, other.depth)
         return not self.in_other_partition(other) and (
             self.parts[:-depth] != other.parts[:-depth]
-            or not all(map(os.path.exists, self.paths + other.paths))
+            or not all(each.lies_at(path) for each in (self, other) for path in each.paths)
         )
 
     def has_place_of(self, other: "Entry") -> bool:
@@ -129,6 +146,8 @@ class Ledger:
     weight: str | None
     dialect: Dialect
     files: list[Entry] = field(default_factory=list)
+    kinds: dict[str, str] = field(default_factory=dict)  # as read, unless numbers
+    unused: list[str] | None = None  # the files' other columns; None if no column can be added
 
     @classmethod
     def of(cls, holder: Persistent) -> Self | None:
@@ -161,16 +180,33 @@ class Ledger:
         }
         self.dialect = replace(self.dialect, **options | words)
 
-    def check_columns(
-        self, reader: TableReader, columns: Sequence[str], exclude: Sequence[str], flag: str
-    ) -> None:
+    def check_columns(self, columns: Sequence[str], exclude: Sequence[str], flag: str) -> None:
         """A later run may repeat --columns and --exclude, but not change their outcome."""
-        excluded = set(split_names(exclude, self.columns))
-        wanted = set(split_names(columns, self.columns) or self.columns) - excluded
+        wanted = (self._named(columns) or {*self.columns}) - self._named(exclude)
         if changed := sorted(wanted.symmetric_difference(self.columns)):
             raise ValueError(f"{flag} cannot add or drop the column {changed[0]!r}; start afresh")
-        if not columns:
-            reader.list_other_columns({*self.needed, *excluded}, f"the {self.owner}")
+
+    def _named(self, given: Sequence[str]) -> set[str]:
+        """A struct's name stands for those of its fields that are in use."""
+        names = set()
+        for name in split_names(given, self.columns):
+            fields = [each for each in self.columns if each.startswith(f"{name}.")]
+            names.update([name] if name in self.columns else fields or [name])
+        return names
+
+    def prepare(self, reader: TableReader, schema: Schema, vacant: Collection[int]) -> None:
+        """A column that has had no value yet is read in the kind that the first run found."""
+        kinds = [
+            Kind(self.kinds[name]) if place in vacant and name in self.kinds else schema.kind(place)
+            for place, name in enumerate(self.columns)
+        ]
+        reader.expect(replace(schema, names=tuple(self.columns)).with_kinds(kinds), vacant)
+
+    def remember(self, reader: TableReader) -> None:
+        kinds = {name: reader.kinds[name] for name in self.columns}
+        self.kinds = {name: kind.value for name, kind in kinds.items() if kind is not Kind.NUMBER}
+        if self.unused is not None:
+            self.unused = sorted({*reader.chooser.owners, *self.unused}.difference(self.needed))
 
     def _worth_saving(self) -> list[Entry]:
         return self.files

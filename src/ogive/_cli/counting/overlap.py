@@ -107,7 +107,7 @@ class Counted:
         if (key := ("missing", folder, origin)) not in self._shelves:
             self._shelves[key] = Shelf()
             for other in self._index.get(("folder", origin), []):
-                if not (other.replaced or os.path.exists(os.path.join(folder, other.parts[-1]))):
+                if not (other.replaced or other.lies_at(os.path.join(folder, other.parts[-1]))):
                     self._shelves[key].add(other, "", other.labels[1])
         return self._shelves[key]
 

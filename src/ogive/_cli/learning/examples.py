@@ -16,8 +16,9 @@ from ogive._cli.counting import identity
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.terminal import progress_bar
 from ogive._input.reading.advice import Role, option
+from ogive._input.reading.arrow_types import is_text
 from ogive._input.reading.dialect import MISSING_WORDS
-from ogive._input.reading.numbers import is_among, is_text, to_names, to_numbers, trim
+from ogive._input.reading.numbers import is_among, to_names, to_numbers, trim
 from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
 
@@ -49,16 +50,16 @@ class ExampleReader:
 
         A run that version 1.0 was `begun_with` may have read typed text as numbers.
         """
-        text = self.files.text_columns([self._target])
+        text = self.files.why_not_numeric(self._target)
         if self.loss.most_classes:
             first = self.files.sources[0]
-            is_typed = first.has_types and is_text(first.schema.field(self._target).type)
+            is_typed = first.is_typed(self._target) and is_text(first.type_of(self._target))
             is_typed &= all(isinstance(each, str) for each in begun_with)
             self._has_names = bool(text) or is_typed or self._has_kept_word()
             self._find_classes()
         elif text:
             raise ValueError(
-                f"the target {self._target!r} is not numeric ({text[self._target]}); "
+                f"the target {self._target!r} is not numeric ({text}); "
                 "for classes, pass --objective softmax, or for just two --objective logistic"
             )
 
@@ -77,7 +78,7 @@ class ExampleReader:
                 )
             self.n_dropped += targets.null_count
             batch, targets = batch.filter(known), targets.drop_null()
-        features = self.files.numbers(batch, self.ledger.columns)
+        features = self.files.table(batch, self.ledger.columns)
         return Examples(batch, features, targets, self.files.weights(batch, self.ledger.weight))
 
     def labels(self, examples: Examples) -> NDArray[Any]:
@@ -117,7 +118,7 @@ class ExampleReader:
         lost: set[str] = set()
         with progress_bar("Finding classes") as show:
             rows = 0
-            for batch, share in self.files.batches([self._target]):
+            for batch, share in self.files.batches([self._target], again=True):
                 targets = self._targets(batch)
                 found.update(targets.drop_null().unique().to_pylist())
                 lost.update(self._lost_words(batch, targets) if targets.null_count else ())
@@ -163,7 +164,7 @@ class ExampleReader:
         words = self.files.dialect.not_na
         return bool(words) and any(
             is_among(self._text(batch), words).true_count
-            for batch, _ in self.files.batches([self._target])
+            for batch, _ in self.files.batches([self._target], again=True)
         )
 
     def _targets(self, batch: FileRows) -> pa.Array:

@@ -1,9 +1,8 @@
 """What a model says, in its metadata, of the files that it has learned from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from ogive._cli.counting.ledger import Entry, Ledger
-from ogive._input.reading.table_reader import TableReader
 
 CLASSES = "classes"  # the key in a model's metadata of what each class number stands for
 
@@ -16,15 +15,10 @@ class ModelLedger(Ledger):
 
     target: str
     drop_missing_target: bool
-    unused: list[str] = field(default_factory=list)  # the files' other columns, noted only once
 
     @property
     def needed(self) -> list[str]:
         return [*super().needed, self.target]
-
-    def remember_unused(self, files: TableReader) -> None:
-        names = {name for source in files.sources for name in source.schema.names}
-        self.unused = sorted(names.union(self.unused).difference(self.needed))
 
     def _worth_saving(self) -> list[Entry]:
         """The files begun, in an order that does not show where a run was stopped."""

@@ -10,15 +10,18 @@ from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._cli.learning.ledger import CLASSES
 from ogive._cli.rewriting import Rewrite
-from ogive._input.reading.table_reader import TableReader, no_rows, split_names
+from ogive._input import Kind
+from ogive._input.reading.arrow_types import no_rows
+from ogive._input.reading.choosing import split_names
+from ogive._input.reading.table_reader import TableReader
 
 
 def predicting(model: Booster, features: list[str], keep: Sequence[str], raw: bool) -> Rewrite:
     # A class that was seen only in rows without weight may have no output yet.
     classes = (model.metadata.get(CLASSES) or list(range(model.n_classes or 0)))[: model.n_classes]
 
-    def predictions(numbers: pa.Table) -> dict[str, pa.Array]:
-        scores = model.predict(numbers, raw=raw)
+    def predictions(table: pa.Table) -> dict[str, pa.Array]:
+        scores = model.predict(table, raw=raw)
         if not LOSSES[model.objective].most_classes:
             return {"prediction": pa.array(scores)}
         if scores.ndim == 1:
@@ -29,7 +32,7 @@ def predicting(model: Booster, features: list[str], keep: Sequence[str], raw: bo
         columns = zip(names[-scores.shape[1] :], map(pa.array, scores.T), strict=True)
         return {"prediction": pa.array(classes).take(best), **dict(columns)}
 
-    results = predictions(no_rows(features)).keys()
+    results = predictions(no_rows(dict.fromkeys(features, Kind.NUMBER))).keys()
 
     def choose_kept(reader: TableReader) -> list[str]:
         kept = split_names(keep, reader.sources[0].schema.names)
@@ -40,4 +43,6 @@ def predicting(model: Booster, features: list[str], keep: Sequence[str], raw: bo
     trees = model.for_serving()
     trees.metadata = {}  # its record changes when a file is merely touched
     basis = trees.to_bytes() + json.dumps([classes, keep, raw]).encode()
-    return Rewrite("Predicting", features, predictions, choose_kept, basis)
+    trained = model._trained()
+    vacant = trained.idle_columns
+    return Rewrite("Predicting", trained.schema, predictions, choose_kept, basis, vacant)

@@ -18,6 +18,7 @@ from ogive._cli.learning.ledger import CLASSES, ModelLedger
 from ogive._cli.saved import load
 from ogive._cli.terminal import progress_bar
 from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.locations import Location
 from ogive._input.reading.table_reader import TableReader
 
 
@@ -41,13 +42,14 @@ class Lesson:
             features,
             self.weight,
             Dialect(**self.reading),
+            unused=[],
             target=self.target,
             drop_missing_target=self.drop_missing_target,
         )
 
 
 def begin(
-    model: Booster, paths: list[Path], lesson: Lesson, exports: Exports, stopped: Booster
+    model: Booster, paths: list[Location], lesson: Lesson, exports: Exports, stopped: Booster
 ) -> ExampleReader:
     """Choose the features and the classes of a new model, as any `stopped` run of it did."""
     begun_with = stopped.columns or []
@@ -55,8 +57,8 @@ def begin(
     files.require(reserved := [name for name in (lesson.target, lesson.weight) if name is not None])
     features = files.choose_columns(lesson.columns, lesson.exclude, reserved, begun_with)
     reader = ExampleReader(files, lesson.new_ledger(features), LOSSES[model.objective])
-    reader.ledger.remember_unused(files)
-    exports.check(features, can_exclude=not begun_with)
+    reader.ledger.remember(files)
+    exports.check(files.kinds, can_exclude=not begun_with)
     reader.survey_targets(stopped.metadata.get(CLASSES, ()))
     if reader.classes is not None:
         model.metadata[CLASSES] = reader.classes
@@ -64,7 +66,7 @@ def begin(
 
 
 def train_model(
-    places: dict[Path, str],
+    places: dict[Location, str],
     lesson: Lesson,
     output: Path,
     partial: Path,
@@ -84,7 +86,7 @@ def train_model(
         for entry in entries.values():
             entry.rows = 0
         with progress_bar("Reading") as show:
-            for batch, share in reader.files.batches(ledger.needed):
+            for batch, share in reader.files.batches(ledger.needed, again=True):
                 examples, entry = reader.read(batch), entries[batch.source.path]
                 if len(examples.targets) and not entry.opening:
                     entry.opening = reader.opening(examples)

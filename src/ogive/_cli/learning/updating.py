@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
@@ -23,7 +22,10 @@ from ogive._cli.learning.reopening import apply_settings, reopen
 from ogive._cli.learning.training import Lesson, begin
 from ogive._cli.saved import load
 from ogive._cli.terminal import progress_bar
-from ogive._input.reading.table_reader import TableReader, split_names
+from ogive._input.reading.arrow_types import joined
+from ogive._input.reading.choosing import split_names
+from ogive._input.reading.locations import Location
+from ogive._input.reading.table_reader import TableReader
 
 BATCH_CELLS = 2**24
 FEWEST_COLUMNS = 32  # a narrower row takes about as much memory in an update
@@ -47,7 +49,8 @@ class Update:
         most_rows = BATCH_CELLS // max(len(ledger.columns), FEWEST_COLUMNS)
 
         def save_if_due() -> None:
-            if progress.is_due and self.tally.rows and self.model.n_rounds and not self._n_gathered:
+            is_due = progress.is_due and not (self.admission.has_pipe or self._n_gathered)
+            if is_due and self.tally.rows and self.model.n_rounds:
                 hasher.record()
                 ledger.attach(self.model)
                 progress.save(self.model, self.tally)
@@ -79,33 +82,25 @@ class Update:
             hasher.advance(None)
         ledger.attach(self.model)
 
-    def _learn(self, path: Path | None) -> None:
+    def _learn(self, path: Location | None) -> None:
         parts = [part for part in self._gathered if len(part[1])]
         n_rows, self._gathered, self._n_gathered = self._n_gathered, [], 0
         if not parts:
             return
         tables, labels, weights = zip(*parts, strict=True)
-        joined = None if weights[0] is None else np.concatenate(weights)
+        weighed = None if weights[0] is None else np.concatenate(weights)
         try:
-            self.model.update(_join(tables), np.concatenate(labels), joined)
+            self.model.update(joined(tables), np.concatenate(labels), weighed)
         except ValueError as error:
             raise ValueError(f"{path}: {error}" if path else str(error)) from error
-        weight = n_rows if joined is None else float(joined.sum())
+        weight = n_rows if weighed is None else float(weighed.sum())
         loss = float(self.model.history["batch"][-1]) if weight else 0.0
         self.tally.add(n_rows, weight, loss)
 
 
-def _join(tables: tuple[pa.Table, ...]) -> pa.Table:
-    """A column's type may differ from one file, or one block of text, to the next."""
-    if any(table.schema != tables[0].schema for table in tables):
-        wide = pa.schema([(name, pa.float64()) for name in tables[0].schema.names])
-        tables = tuple(table.cast(wide, safe=False) for table in tables)
-    return pa.concat_tables(tables)
-
-
 @dataclass(frozen=True)
 class UpdateRequest:
-    places: dict[Path, str]
+    places: dict[Location, str]
     source: Path
     lesson: Lesson
     rulings: Rulings
@@ -132,15 +127,16 @@ class UpdateRequest:
 
     def _go_on(self, model: Booster, tally: Tally) -> Update:
         ledger, dialect = reopen(model, self.source, self.lesson)
-        self.exports.check(ledger.columns, can_exclude=False)
         admission = Admission(ledger, self.places, self.rulings)
         files = TableReader(list(admission.pending), dialect)
         columns, exclude = self.lesson.columns, self.lesson.exclude
-        ledger.check_columns(files, columns or ledger.columns, exclude, "--update")
+        ledger.check_columns(columns, exclude, "--update")
+        ledger.prepare(files, (trained := model._trained()).schema, trained.idle_columns)
+        self.exports.check(files.kinds, can_exclude=False)
         if not columns:
-            known = {*ledger.needed, *ledger.unused, *exclude, *split_names(exclude, ())}
+            known = {*ledger.needed, *(ledger.unused or ()), *exclude, *split_names(exclude, ())}
             files.list_other_columns(known, "the model")
-        ledger.remember_unused(files)
+        ledger.remember(files)
         reader = ExampleReader(files, ledger, LOSSES[model.objective], model.metadata.get(CLASSES))
         return Update(model, reader, admission, tally)
 
@@ -149,7 +145,7 @@ def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float
     progress = Progress(request.source, output, request.lesson, checkpoint_seconds)
     try:
         update = request.start(progress)
-        is_first = "batch" not in update.model.history
+        is_first = "batch" not in update.model.history or update.tally.first_rows > 0
         update.run(progress)
     except ChangedError as error:
         raise ValueError(f"{error}; restore it, or train afresh without --update") from None

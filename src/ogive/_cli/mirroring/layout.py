@@ -8,8 +8,9 @@ from pathlib import Path
 
 from ogive._cli.counting.ledger import Entry
 from ogive._cli.writing import Format
-from ogive._input.reading.locations import Location
-from ogive._input.reading.paths import codec_of, find_places
+from ogive._input.reading.locations import Location, codec_of, folders_of
+from ogive._input.reading.paths import local_path
+from ogive._input.reading.pipes import Pipe
 
 
 @dataclass(frozen=True)
@@ -21,14 +22,20 @@ class Task:
     in_folders: frozenset[str]  # the columns that the output's path holds
 
 
-def lay_out(files: Sequence[str], folder: Path, suffix: str | None) -> list[Task]:
+def lay_out(
+    files: Sequence[str], places: dict[Location, str], folder: Path, suffix: str | None
+) -> list[Task]:
     """Without a `suffix`, each output has the name and the format of its input."""
     if (name := read_with(folder, files)) is not None:
         raise ValueError(f"{folder} would be read as part of {name}; choose another output")
     real = folder.resolve()
     tasks: dict[str, Task] = {}
-    for source, under_named in find_places(files).items():
-        if source.resolve().is_relative_to(real):
+    for source, under_named in places.items():
+        if isinstance(source, Pipe):
+            raise ValueError(f"{source} is a pipe, which has no place in a folder; name a file")
+        if ".." in Path(under_named).parts:  # a server lists what it likes
+            raise ValueError(f"{source} would be written outside {folder}")
+        if isinstance(source, Path) and source.resolve().is_relative_to(real):
             raise ValueError(f"{folder} holds the input {source}; choose another output")
         place = _with_partitions(source, Path(under_named), real)
         if suffix is not None:
@@ -40,7 +47,7 @@ def lay_out(files: Sequence[str], folder: Path, suffix: str | None) -> list[Task
                 f"{rival.source} and {source} would both become {folder / place}; "
                 "name a folder that holds both, or rename one"
             )
-        shared = set(_folders(source)).intersection((real / place).parts)
+        shared = set(folders_of(source)).intersection((real / place).parts)
         columns = frozenset(name.partition("=")[0] for name in shared if "=" in name)
         tasks[str(place)] = Task(source, Entry.of(source, ""), str(place), form, columns)
     return list(tasks.values())
@@ -48,19 +55,15 @@ def lay_out(files: Sequence[str], folder: Path, suffix: str | None) -> list[Task
 
 def read_with(output: Path, files: Sequence[str]) -> str | None:
     """The folder, of those named, whose next reading would take `output` for data."""
-    for name in filter(os.path.isdir, files):
+    for name in filter(os.path.isdir, map(local_path, files)):
         steps = Path(os.path.relpath(output.resolve(), os.path.realpath(name))).parts
         if not any(step.startswith((".", "_")) for step in steps):  # outside it, or hidden in it
             return name
     return None
 
 
-def _folders(source: Location) -> tuple[str, ...]:
-    return Path(os.path.abspath(source)).parts[:-1]
-
-
 def _with_partitions(source: Location, place: Path, folder: Path) -> Path:
     """`lake/day=1` goes where it would as part of `lake`, unless the folder is `day=1` itself."""
-    above = _folders(source)[::-1][len(place.parts) - 1 :]
+    above = folders_of(source)[::-1][len(place.parts) - 1 :]
     partitions = takewhile(lambda name: "=" in name and name not in folder.parts, above)
     return Path(*reversed(list(partitions)), place)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -20,6 +21,7 @@ from ogive._cli.rewriting import Rewrite
 from ogive._cli.terminal import print_note
 from ogive._cli.writing import write_tables
 from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.locations import Location
 from ogive._input.reading.table_reader import TableReader
 
 
@@ -38,8 +40,10 @@ class Mirror:
         self._basis = hashlib.sha256(job.basis).hexdigest()[:32]
         self._options = json.dumps([reading, escape], sort_keys=True)
 
-    def run(self, files: Sequence[str], saved: Path, resume: bool) -> str:
-        tasks = lay_out(files, self._folder, self._suffix)
+    def run(
+        self, files: Sequence[str], places: dict[Location, str], saved: Path, resume: bool
+    ) -> str:
+        tasks = lay_out(files, places, self._folder, self._suffix)
         with claim_folder(self._folder), notes_to(cache(print_note)):  # not once for each file
             record = Record(self._folder)
             earlier = self._earlier_outputs(tasks, record)
@@ -161,4 +165,6 @@ def _moving(origin: Entry) -> str:
 
 
 def _has_changed(origin: Entry) -> bool:
+    if not os.path.isabs(origin.path):  # a URL, which is not asked about
+        return False
     return origin.is_gone or identity.stamp(Path(origin.path)) != origin.stamp

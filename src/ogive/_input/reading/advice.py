@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -18,6 +19,7 @@ DECORATIONS = {
     r"[-+]?[0-9][0-9., ]*%": "a percent sign is not read",
     r"[-+]?([$€£¥₹] ?-?[0-9][0-9., ]*|[0-9][0-9., ]*[$€£¥₹])": "a currency sign is not read",
 }
+DECORATED = f"^({'|'.join(DECORATIONS)})$"
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,17 @@ class Role:
 
     if_missing: str | None = ""  # the options that a missing value needs; None if it is refused
     can_exclude: bool = False
+    can_categorize: bool = False
+    began_empty: bool = False  # and was taken for numbers
+
+    def ways_out(self, name: str) -> Iterator[str]:
+        """For a column that may not be of the kind that it seems."""
+        if self.can_exclude:
+            yield f"{option('--exclude', name)} leaves the column out"
+        if self.began_empty:
+            yield "--all-columns takes its kind from its first filled cells"
+        if self.can_categorize:
+            yield f"{option('--categorical', name)} reads it as categories"
 
 
 def option(name: str, *values: str) -> str:

@@ -1,6 +1,6 @@
 """Decoding the next batch while the caller works on this one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -31,3 +31,9 @@ def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
     finally:
         # The garbage collector may run this on any thread, holding any lock, so it must not wait.
         decoder.shutdown(wait=False)
+
+
+def interruptibly(work: Callable[[], Item]) -> Item:
+    """On another thread: a signal does not end Arrow's wait for a pipe or a server."""
+    (result,) = one_ahead(work() for _ in range(1))
+    return result

@@ -15,8 +15,10 @@ import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
 from ogive._input.reading.layout import Layout
+from ogive._input.reading.locations import unpacked
+from ogive._input.reading.pipes import KEPT_BYTES, Pipe
 from ogive._input.reading.source import naming
-from ogive._input.reading.text import MAX_LINE, open_text, read_lines, unpacked
+from ogive._input.reading.text import MAX_LINE, open_text, read_lines
 
 
 @dataclass(frozen=True)
@@ -119,6 +121,11 @@ class Parser:
 
     def _explain(self, n_blocks: int) -> None:
         """Arrow has one error for bytes that are not text and for a row that outgrows a block."""
+        if isinstance(self.layout.path, Pipe) and (n_blocks + 4) * self.block_bytes > KEPT_BYTES:
+            raise ValueError(
+                f"{self.layout.path}: after row {self.last}, bytes are not "
+                f"{self.layout.dialect.encoding} text, or a row is longer than 4 MiB"
+            )
         with open_text(self.layout.path, self.layout.dialect.encoding) as text:
             length = sum(len(text.read(self.block_bytes)) for _ in range(n_blocks + 3))
         if length > self.block_bytes:

@@ -1,7 +1,6 @@
 """CSV files, a block at a time. Every cell is read as text, so no type is guessed from a sample."""
 
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ from ogive._input.reading.blocks import Block, Parser, Ragged
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.footer import MOST_NOTES, Ending, footnotes, last_rows
 from ogive._input.reading.layout import find_layout
+from ogive._input.reading.locations import Location
 from ogive._input.reading.source import FileRows, Source, naming
 from ogive._input.reading.text import MAX_LINE, text_size
 
@@ -20,9 +20,9 @@ BLOCK_BYTES = MAX_LINE  # a stopped `ogive train` knows its data by these cuts
 
 
 class CsvSource(Source):
-    has_types = False
+    has_types = has_nulls = False
 
-    def __init__(self, path: Path, dialect: Dialect) -> None:
+    def __init__(self, path: Location, dialect: Dialect) -> None:
         self.dialect = dialect
         self.layout = find_layout(path, dialect)
         super().__init__(path, pa.schema([(name, pa.string()) for name in self.layout.names]))

@@ -1,9 +1,19 @@
-"""What a user can say about how a file is written."""
+"""What a user can say about how files are written, and what their columns are."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ogive._base.limits import MAX_COUNT, check_integer
+from ogive._input.reading.notation import THOUSANDS
+from ogive._input.reading.time_notation import ISO, patterns_of
+
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "\\n")
+FORMATS = "csv", "jsonl", "arrow", "parquet"
+
+
+def is_delimiter(text: str) -> bool:
+    return len(text) == 1 and text.isascii() and text not in '"\r\n\0'
 
 
 @dataclass(frozen=True)
@@ -21,11 +31,40 @@ class Dialect:
     skip_footer: int = 0
     not_na: Sequence[str] = ()
     format: str | None = None
+    date_format: Sequence[str] = ()  # FORMAT, or NAME=FORMAT
+    allow_absent: bool = False
+    all_columns: bool = False
+    categorical: Sequence[str] = ()
 
     def __post_init__(self) -> None:
+        choices = {"decimal": ".,", "thousands": THOUSANDS, "format": FORMATS}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in (None, *allowed):
+                raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}")
+        if self.delimiter is not None and not is_delimiter(self.delimiter):
+            raise ValueError("delimiter must be one ASCII character other than a quote")
+        check_integer("skip", self.skip or 0, 0, MAX_COUNT)
+        check_integer("skip_footer", self.skip_footer, 0, MAX_COUNT)
         if self.thousands == (self.decimal or "."):
             other = "," if self.thousands == "." else "."
             raise ValueError(f"--thousands {self.thousands!r} needs --decimal {other!r}")
+        for _, has_name, form in (each.rpartition("=") for each in self.date_format):
+            patterns_of(form)
+            if not has_name and re.fullmatch("(%[YymdjHMS])+", form):
+                raise ValueError(
+                    f"--date-format {form} would fit any column of numbers; give it as NAME={form}"
+                )
+
+    @property
+    def dated(self) -> list[str]:
+        """The columns that have a format of their own."""
+        return [each.rpartition("=")[0] for each in self.date_format if "=" in each]
+
+    def formats_of(self, name: str) -> list[str]:
+        """A column's own formats, or else those of all columns."""
+        given = [each.rpartition("=") for each in self.date_format]
+        own = [form for column, has_name, form in given if has_name and column == name]
+        return own or [*(form for _, has_name, form in given if not has_name), ISO]
 
     @property
     def missing_words(self) -> list[str]:

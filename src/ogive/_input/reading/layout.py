@@ -9,10 +9,10 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, islice, takewhile
-from pathlib import Path
 
 from ogive._input.reading.advice import option
 from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import looks_numeric
 from ogive._input.reading.text import MAX_LINE, open_text, read_lines
 
@@ -43,7 +43,7 @@ class SampleRow:
 
 @dataclass(frozen=True)
 class Layout:
-    path: Path
+    path: Location
     dialect: Dialect
     delimiter: str
     names: list[str]  # one for each cell of a row
@@ -60,7 +60,7 @@ class Layout:
         return _other_start(self.path, self.dialect, self.delimiter, self.lines_before_data, row)
 
 
-def find_layout(path: Path, dialect: Dialect) -> Layout:
+def find_layout(path: Location, dialect: Dialect) -> Layout:
     lines = _first_lines(path, dialect)
     skip = dialect.skip or 0
     n_comments = _count_comments(lines, dialect)
@@ -111,7 +111,7 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
     )
 
 
-def _first_lines(path: Path, dialect: Dialect) -> list[str]:
+def _first_lines(path: Location, dialect: Dialect) -> list[str]:
     with open_text(path, dialect.encoding) as text:
         lines = read_lines(text, path)
         first = list(islice(lines, (dialect.skip or 0) + SAMPLE_LINES))
@@ -196,7 +196,7 @@ def _as_wide_as(rows: list[SampleRow], labels: list[str]) -> list[str]:
 
 
 def _other_start(
-    path: Path, dialect: Dialect, delimiter: str, start: int, row: int | None
+    path: Location, dialect: Dialect, delimiter: str, start: int, row: int | None
 ) -> str | None:
     """Find the longest run of like rows with numbers, and say how to read from there."""
     lines = _first_lines(path, dialect)

@@ -1,5 +1,59 @@
-"""Where a file's bytes come from."""
+"""Where a file's bytes come from: a disk, a URL or a pipe."""
 
-from pathlib import Path
+import os
+from pathlib import Path, PurePosixPath
 
-Location = Path
+import pyarrow as pa
+
+from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.urls import Remote
+
+Stored = Path | Remote
+Location = Stored | Pipe
+
+PARQUET = {".parquet", ".parq", ".pq"}
+CSV = {".csv", ".tsv"}
+JSON_LINES = {".jsonl", ".ndjson"}
+ARROW = {".arrow", ".arrows", ".feather", ".ipc"}
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+
+
+def suffix_of(path: Location) -> str:
+    return PurePosixPath(path.name).suffix.lower()
+
+
+def codec_of(path: Location) -> str | None:
+    return CODECS.get(suffix_of(path))
+
+
+def format_suffix(path: Location) -> str:
+    """The suffix under any compression: '.csv' for 'a.CSV.gz'."""
+    return suffix_of(Path(Path(path.name).stem) if codec_of(path) else path)
+
+
+def folders_of(path: Location) -> tuple[str, ...]:
+    """All that lie above it, however it was named."""
+    if isinstance(path, Pipe):
+        return ()
+    return (Path(os.path.abspath(path)) if isinstance(path, Path) else path).parts[:-1]
+
+
+def size_of(path: Location) -> int:
+    """0 if it is not known."""
+    return 0 if isinstance(path, Pipe) else path.stat().st_size
+
+
+def open_bytes(path: Location) -> pa.NativeFile:
+    """As they are stored, in a file that can seek."""
+    if isinstance(path, Path):
+        return pa.OSFile(os.fspath(path))
+    return pa.PythonFile(path.open_whole() if isinstance(path, Pipe) else path.open(), "r")
+
+
+def open_stream(path: Location) -> pa.NativeFile:
+    """As they are stored, from the start."""
+    return pa.PythonFile(path.open(), "r") if isinstance(path, Pipe) else open_bytes(path)
+
+
+def unpacked(path: Location) -> pa.NativeFile:
+    return pa.input_stream(open_stream(path), codec_of(path))

@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ogive._base.notes import shorten
+from ogive._input.kinds import Kind
 from ogive._input.reading import advice
 from ogive._input.reading.advice import Role
+from ogive._input.reading.arrow_types import is_number, is_text, wrong_type
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.notation import (
     ANY_NOTATION,
@@ -24,20 +26,6 @@ from ogive._input.reading.notation import (
     value_of,
 )
 from ogive._input.reading.source import FileRows
-
-
-def value_type(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return value_type(kind) in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def is_number(kind: pa.DataType) -> bool:
-    types = pa.types
-    tests = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null
-    return any(test(value_type(kind)) for test in tests)
 
 
 def trim(cells: pa.Array) -> pa.Array:
@@ -124,16 +112,18 @@ def _decode(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arra
         cells, dialect = cells.cast(pa.string()), Dialect(decimal=".")
     if is_text(cells.type):
         return _parse(cells.cast(pa.string()), batch, name, dialect, role)
-    if not is_number(cells.type):
-        raise ValueError(f"{batch.source.path}: column {name!r} holds {cells.type}, not numbers")
-    return cells.cast(pa.float32()) if pa.types.is_null(cells.type) else cells
+    if is_number(cells.type) and not pa.types.is_null(cells.type):
+        return cells
+    if cells.null_count < len(cells):
+        raise wrong_type(batch, name, Kind.NUMBER, role)
+    return pa.nulls(len(cells), pa.float32())
 
 
 def _parse(cells: pa.Array, batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
     numbers = None
     if dialect.decimal != "," and not dialect.na:
         with suppress(pa.ArrowInvalid):  # most columns need no tidying
-            numbers = _without_gaps(cells).cast(pa.float64())
+            numbers = without_gaps(cells).cast(pa.float64())
     if numbers is None:
         cells = _plain_notation(cells, batch, name, dialect, role)
         numbers = cells.cast(pa.float64())
@@ -141,7 +131,7 @@ def _parse(cells: pa.Array, batch: FileRows, name: str, dialect: Dialect, role: 
     return numbers
 
 
-def _without_gaps(cells: pa.Array) -> pa.Array:
+def without_gaps(cells: pa.Array) -> pa.Array:
     gaps = pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA"))
     return pc.if_else(gaps, None, cells) if gaps.true_count else cells
 
@@ -185,9 +175,7 @@ def _not_a_number(
         remedies = [batch.source.about_row(batch.row_numbers[index])]
         # No option for one column mends rows that put words in several.
         if not remedies[0] or sum(map(has_words, texts)) < 2:
-            remedies.append(advice.about_word(cell, text, role))
-            if role.can_exclude:
-                remedies.append(f"{advice.option('--exclude', name)} leaves the column out")
+            remedies += [advice.about_word(cell, text, role), *role.ways_out(name)]
     problem = f"{batch.place(name, index)}: {shorten(cell)!r} is not a number"
     return ValueError("; ".join([problem, *filter(None, remedies)]))
 

@@ -1,41 +1,48 @@
 """Parquet files, a batch at a time."""
 
-import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ogive._input.reading.paths import PARQUET
+from ogive._input.reading.locations import (
+    PARQUET,
+    Location,
+    open_bytes,
+    open_stream,
+    size_of,
+    suffix_of,
+)
 from ogive._input.reading.source import FileRows, Source, naming
+from ogive._input.reading.urls import Remote
 
 BATCH_CELLS = 1 << 22
 READ_BYTES = 1 << 16  # per column; without a buffer, a whole row group is read at once
 
 
-def is_parquet(path: Path) -> bool:
+def is_parquet(path: Location) -> bool:
     """By the name, or by the mark at both ends. A CSV header may begin with the same letters."""
-    with path.open("rb") as file:
-        start = file.read(256)
-        file.seek(max(path.stat().st_size - 4, 0))
-        end = file.read()
+    with open_stream(path) as file:
+        start, end = file.read(256), b""
+        if (size := size_of(path)) >= 4:
+            file.seek(size - 4)
+            end = file.read(4)
     if start.startswith(b"PARE") and end == b"PARE":
         raise ValueError(f"{path}: it is encrypted Parquet; decrypt it first")
     is_marked = start.startswith(b"PAR1") and (end == b"PAR1" or b"\0" in start)
-    return is_marked or path.suffix.lower() in PARQUET
+    return is_marked or suffix_of(path) in PARQUET
 
 
 class ParquetSource(Source):
-    def __init__(self, path: Path) -> None:
-        with naming(path), pa.OSFile(os.fspath(path)) as file:
+    def __init__(self, path: Location) -> None:
+        with naming(path), open_bytes(path) as file:
             super().__init__(path, pq.ParquetFile(file).schema_arrow)
 
     def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
         batch_rows = max(BATCH_CELLS // max(len(columns), 4), 1)
-        with naming(self.path), pa.OSFile(os.fspath(self.path)) as file:
+        with naming(self.path), open_bytes(self.path) as file:
+            size = READ_BYTES * (16 if isinstance(self.path, Remote) else 1)  # each is a request
             reader = pq.ParquetFile(
-                file, pre_buffer=False, buffer_size=READ_BYTES, page_checksum_verification=True
+                file, pre_buffer=False, buffer_size=size, page_checksum_verification=True
             )
             runs = list(_runs(reader.metadata, batch_rows))
             n_rows = runs[-1][2] if runs else 0  # some writers leave the footer's own count at 0

@@ -1,11 +1,11 @@
-"""What the two file formats have in common."""
+"""What the file formats have in common."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ogive._base.notes import note
+from ogive._input.reading.lakes import folder_keys, struct_fields
+from ogive._input.reading.locations import Location, size_of
 
 
 @dataclass(frozen=True)
@@ -35,18 +37,21 @@ class FileRows:
         return replace(self, cells=cells, row_numbers=np.asarray(self.row_numbers)[keep])
 
     def place(self, column: str, index: int) -> str:
-        return f"{self.source.path}, row {self.row_numbers[index]}, column {column!r}"
+        row = f"{self.source.unit} {self.row_numbers[index]}"
+        return f"{self.source.path}, {row}, column {column!r}"
 
 
 class Source(ABC):
     """A file of named columns."""
 
     has_types = True  # whether the file says which columns are text
+    has_nulls = True  # or else words such as NA stand for them
+    unit = "row"  # what `row_numbers` count
 
-    def __init__(self, path: Path, schema: pa.Schema) -> None:
+    def __init__(self, path: Location, schema: pa.Schema) -> None:
         self.path = path
         self.schema = schema
-        self.size = path.stat().st_size  # 0 if it is not known
+        self.size = size_of(path)
         self.indexes: Collection[str] = ()  # the columns whose place shows them to be row labels
         self._noted: set[str] = set()
         for name, count in Counter(schema.names).items():
@@ -61,6 +66,70 @@ class Source(ABC):
         """Put in the schema any of these columns that it omits until they are asked for."""
         return
 
+    @cached_property
+    def folders(self) -> dict[str, str | None]:
+        """The keys in its folders' names. A column of its own hides a key or a field."""
+        return {key: each for key, each in folder_keys(self.path).items() if not self.holds(key)}
+
+    @cached_property
+    def fields(self) -> dict[str, tuple[str, pa.DataType]]:
+        """The fields of its structs, each with the column that holds it, and its type."""
+        return {
+            name: (column.name, cells.type)
+            for column in self.schema
+            if pa.types.is_struct(column.type)
+            for name, cells in struct_fields(column.name, pa.nulls(0, column.type))
+            if not self.holds(name) and name not in self.folders
+        }
+
+    @property
+    def names(self) -> list[str]:
+        """Its columns and its folders' keys."""
+        return [*self.schema.names, *self.folders]
+
+    def holds(self, name: str) -> bool:
+        return bool(self.schema.get_field_index(name) >= 0)
+
+    def has(self, name: str) -> bool:
+        return self.holds(name) or name in self.fields or name in self.folders
+
+    def lacking(self, names: Collection[str]) -> list[str]:
+        """Those that it does not have, even when asked for them."""
+        if unknown := [name for name in names if not self.has(name)]:
+            self.reveal(unknown)
+        return [name for name in unknown if not self.has(name)]
+
+    def type_of(self, name: str) -> pa.DataType:
+        if self.holds(name):
+            return self.schema.field(name).type
+        if name in self.fields:
+            return self.fields[name][1]
+        return pa.string() if name in self.folders else pa.null()
+
+    def is_typed(self, name: str) -> bool:
+        """Whether text in this column was declared to be text."""
+        return self.has_types and name not in self.folders
+
+    def spells_missing(self, name: str) -> bool:
+        return not self.has_nulls and name not in self.folders
+
+    def read(self, columns: Sequence[str], after: int = 0) -> Generator[FileRows, None, None]:
+        """As `batches`, for keys and fields too. A column that it lacks is null."""
+        stored = list(filter(self.holds, columns))
+        structs = dict.fromkeys(self.fields[name][0] for name in columns if name in self.fields)
+        for batch in self.batches(list(dict.fromkeys([*stored, *structs])), after):
+            if len(stored) < len(columns):
+                found = dict(
+                    pair for top in structs for pair in struct_fields(top, batch.cells.column(top))
+                )
+                found |= {name: batch.cells.column(name) for name in stored}
+                n_rows = len(batch.row_numbers)
+                for key in self.folders.keys() & columns:
+                    found[key] = pa.repeat(pa.scalar(self.folders[key], pa.string()), n_rows)
+                cells = [found[name] if name in found else pa.nulls(n_rows) for name in columns]
+                batch = replace(batch, cells=pa.record_batch(cells, names=list(columns)))
+            yield batch
+
     def about_row(self, row: int | None) -> str | None:
         """Advice, if the row (or with None, the file's start) seems to lie outside the table."""
         return None
@@ -72,7 +141,7 @@ class Source(ABC):
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Location) -> Iterator[None]:
     """Put the file's name on the decoder's errors."""
     try:
         yield

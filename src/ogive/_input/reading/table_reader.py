@@ -1,9 +1,7 @@
 """Many files read as one table, its columns matched by name."""
 
-import difflib
-import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,156 +9,195 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ogive._base.notes import note, shorten
+from ogive._input.kinds import Kind
 from ogive._input.reading.advice import Role, option
 from ogive._input.reading.ahead import one_ahead
+from ogive._input.reading.arrow_types import is_blank, is_text, no_rows
+from ogive._input.reading.categories import lost_words, to_codes, to_text
+from ogive._input.reading.choosing import Chooser
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.formats import open_source
 from ogive._input.reading.locations import Location
-from ogive._input.reading.numbers import is_number, is_text, tidy, to_numbers, why_not_numeric
-from ogive._input.reading.source import FileRows, Source
-
-SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
-SURVEY_CELLS = 2000
-# Row labels, which a model must not learn from: in Parquet, and once read back from a CSV file.
-PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")
-R_INDEX = "...1"
-
-
-def require_columns(source: Source, names: Collection[str]) -> None:
-    source.reveal(names)
-    present = dict.fromkeys(source.schema.names)
-    for name in names:
-        if name not in present:
-            close = difflib.get_close_matches(name, list(present), n=1)
-            known = shorten(", ".join(map(repr, present)), 120)
-            hint = f"did you mean {close[0]!r}?" if close else f"it has {known}"
-            raise ValueError(f"{source.path}: no column {name!r}; {hint}")
+from ogive._input.reading.numbers import to_numbers
+from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.source import FileRows
+from ogive._input.reading.survey import SURVEY_CELLS, UNSEEN, Finding, judge, survey
+from ogive._input.reading.times import to_times
+from ogive._input.schema import Schema
 
 
 class TableReader:
-    """Files whose headers have been read."""
+    """Files whose headers have been read.
+
+    Call `choose_columns`, or `expect` those of a saved object. Then `table` gives each of
+    `batches` in those columns' kinds.
+    """
 
     def __init__(self, paths: Sequence[Location], dialect: Dialect) -> None:
         self.dialect = dialect
         self.sources = [open_source(path, dialect) for path in paths]
-        self._optional: set[str] = set()  # the columns that --exclude could leave out
+        self.kinds: dict[str, Kind] = {}
+        self.chooser = Chooser(self.sources, dialect)
+        self._roles: dict[str, Role] = {}
+        self._vacant: set[str] = set()  # the columns whose first filled cells will set their kind
         self._examined: set[str] = set()
+        self._remarked: set[str] = set()
 
     def require(self, names: Collection[str]) -> None:
-        for source in self.sources:
-            require_columns(source, names)
+        self.chooser.require(names, self.kinds)
 
     def choose_columns(
         self,
-        wanted: Sequence[str],
-        excluded: Sequence[str],
-        reserved: Collection[str],
+        wanted: Sequence[str] = (),
+        excluded: Sequence[str] = (),
+        reserved: Collection[str] = (),
         begun_with: Collection[str] = (),
     ) -> list[str]:
-        """The columns wanted, or else the first file's numeric ones, listing the others.
+        """The columns wanted, or else those that the dialect takes, listing the others.
 
         A resumed run keeps the columns that it was `begun_with`, even an index.
         """
-        first = self.sources[0]
-        first.reveal(begun_with)
-        present = dict.fromkeys(first.schema.names)
-        excluded = split_names(excluded, present)
-        require_columns(first, [*excluded, *reserved])
-        named = split_names(wanted, present) or [name for name in present if name not in reserved]
-        chosen = names = [name for name in named if name not in excluded]
-        if named and not names:
-            raise ValueError("--exclude leaves no columns")
-        if not wanted:
-            skipped = self.text_columns(names)
-            for name in set(names).difference(begun_with):
-                if PANDAS_INDEX.fullmatch(name):
-                    skipped[name] = "a pandas index"
-                elif name in first.indexes or name == R_INDEX:
-                    skipped[name] = "an unnamed index, as pandas and R write"
-            for name in filter(skipped.__contains__, names):
-                note(f"Skipped column {name!r}: {skipped[name]}")
-            self.list_other_columns({*present, *excluded}, "the first file")
-            chosen = [name for name in names if name not in skipped]
-        if not chosen:
-            besides = f" besides {' and '.join(map(repr, reserved))}" if reserved else ""
-            remedy = first.about_row(None)
-            raise ValueError(
-                f"{first.path}: no numeric columns{besides}" + (f"; {remedy}" if remedy else "")
-            )
-        if len(chosen) > 1 and not begun_with:
-            self._optional = set(chosen).difference(reserved)
-        return chosen
+        chosen = self.chooser.choose(wanted, excluded, reserved, begun_with)
+        for name in () if begun_with else chosen.keys() - reserved:
+            hides_kind = chosen[name] is UNSEEN and not self.dialect.all_columns
+            self._roles[name] = Role("", len(chosen) > 1, True, hides_kind)
+        return self._take(chosen)
 
-    def list_other_columns(self, known: Collection[str | None], owner: str) -> None:
-        seen = set(known)
-        for source in self.sources:
-            for name in source.schema.names:
-                if name not in seen:
-                    seen.add(name)
-                    note(f"Skipped column {name!r}: in {source.path}, but not in {owner}")
+    def expect(self, schema: Schema, vacant: Collection[int] = ()) -> None:
+        """Read the columns of a saved object. Those `vacant` have had only missing cells."""
+        categorical, dated = self.chooser.categorical, self.dialect.dated
+        for place, name in enumerate(schema.names or ()):
+            kind = self.kinds[name] = schema.kind(place)
+            is_at_odds = not kind.is_category if name in categorical else not kind.is_time
+            if is_at_odds and (name in categorical or name in dated):
+                if place not in vacant:
+                    flag = "--categorical" if name in categorical else "--date-format"
+                    raise ValueError(
+                        f"{flag} cannot change column {name!r}, which holds {kind.phrase}; "
+                        "start afresh"
+                    )
+                self._take(self.chooser.findings([name]))
+            elif place in vacant:
+                self._vacate(name)
 
-    def text_columns(self, names: Sequence[str]) -> dict[str, str]:
-        """Which of these columns are not numeric, and how one can tell."""
-        found: dict[str, str] = {}
-        undecided = set()
-        for name in names:
-            kind = self.sources[0].schema.field(name).type
-            if is_text(kind):
-                undecided.add(name)
-            elif not is_number(kind):
-                found[name] = f"its type is {kind}"
-        if not undecided:
-            return found
-        batches = (
-            batch
-            for source in self.sources
-            for batch in source.batches(list(undecided.intersection(source.schema.names)))
-        )
-        for batch in islice(batches, SURVEY_BATCHES):
-            for name in undecided.intersection(batch.cells.schema.names):
-                cells = tidy(batch.cells.column(name), self.dialect).drop_null()
-                if len(cells):
-                    undecided.remove(name)
-                    sample = cells[:: len(cells) // SURVEY_CELLS + 1]
-                    if (reason := why_not_numeric(sample)) is not None:
-                        found[name] = reason
-            if not undecided:
-                break
-        return found
+    def list_other_columns(
+        self, known: Collection[str], owner: str, seen: Collection[str] | None = None
+    ) -> list[str]:
+        """Note the columns that are not `known`, and return those that --allow-absent adds.
+
+        It adds none that earlier files had, which are those `seen`; and with None, none at all.
+        """
+        return self._take(self.chooser.others(known, owner, seen))
+
+    def _take(self, findings: dict[str, Finding]) -> list[str]:
+        for name, finding in findings.items():
+            self._settle(name, finding)
+            self._vacate(name)
+        return list(findings)
+
+    def _vacate(self, name: str) -> None:
+        """Writers give an empty column any type, so that only filled cells show its kind."""
+        is_key = any(name in source.folders for source in self.sources[:1])
+        if self.dialect.all_columns and not is_key and name not in self.chooser.categorical:
+            self._vacant.add(name)
+
+    def _settle(self, name: str, finding: Finding) -> None:
+        self.kinds[name] = finding.kind or self.kinds[name]
+        if finding.remark and name not in self._remarked:
+            self._remarked.add(name)
+            note(f"Column {name!r} {finding.remark}")
+
+    def why_not_numeric(self, name: str) -> str | None:
+        plain = replace(self.dialect, all_columns=False, date_format=())
+        return survey(self.sources, [name], plain, ())[name].reason
 
     def batches(
-        self, columns: Sequence[str], positions: Sequence[int] | None = None
+        self,
+        columns: Sequence[str],
+        positions: Sequence[int] | None = None,
+        *,
+        again: bool = False,
     ) -> Iterator[tuple[FileRows, float]]:
-        """Each batch, and the share of all bytes read. The next is decoded meanwhile."""
-        self.require(columns)
-        starts = positions or [0] * len(self.sources)
-        return one_ahead(self._read(list(dict.fromkeys(columns)), starts))
+        """Each batch, and the share of all bytes read. The next is decoded meanwhile.
+
+        A pipe that will be read `again` is kept on disk.
+        """
+        self.require(columns := list(dict.fromkeys(columns)))
+        for source in () if again else self.sources:
+            if isinstance(source.path, Pipe):
+                source.path.begin_last_pass()
+        return one_ahead(self._read(columns, positions or [0] * len(self.sources)))
 
     def _read(
         self, columns: list[str], positions: Sequence[int]
     ) -> Iterator[tuple[FileRows, float]]:
         done, total = 0, max(sum(source.size for source in self.sources), 1)
         for source, position in zip(self.sources, positions, strict=True):
-            for batch in source.batches(columns, position):
+            for batch in source.read(columns, position):
                 yield batch, (done + batch.share * source.size) / total
             done += source.size
 
-    def numbers(self, batch: FileRows, columns: Sequence[str]) -> pa.Table:
-        arrays = []
+    def no_rows(self, columns: Sequence[str]) -> pa.Table:
+        return no_rows({name: self.kinds[name] for name in columns})
+
+    def table(self, batch: FileRows, columns: Sequence[str]) -> pa.Table:
+        """These columns, in types from which the library tells their kinds."""
+        arrays, n_rows = [], batch.cells.num_rows
         for name in columns:
-            role = Role(can_exclude=name in self._optional)
-            arrays.append(numbers := to_numbers(batch, name, self.dialect, role))
-            if name not in self._examined and numbers.null_count < len(numbers):
-                self._note_codes(batch, name, numbers)
+            if name in batch.source.folders:
+                first = self._column(replace(batch, cells=batch.cells[:1]), name)
+                cells = first.take(np.zeros(n_rows, np.int8))
+            else:
+                cells = self._column(batch, name)
+            # A second pass knows more kinds than the first did, and must give the same table.
+            is_empty = cells.null_count == n_rows and self.kinds[name] is not Kind.NUMBER
+            arrays.append(pa.nulls(n_rows, pa.float32()) if is_empty else cells)
         return pa.Table.from_arrays(arrays, names=columns)
 
-    def _note_codes(self, batch: FileRows, name: str, numbers: pa.Array) -> None:
+    def _column(self, batch: FileRows, name: str) -> pa.Array:
+        cells, dialect = batch.cells.column(name), self._dialect_of(batch, name)
+        if name in self._vacant:
+            if is_blank(cells) or not (finding := judge(cells, batch.source, name, dialect)):
+                return pa.nulls(len(cells), pa.float32())
+            self._vacant.remove(name)
+            self._settle(name, finding)
+        if pa.types.is_null(cells.type):
+            return pa.nulls(len(cells), pa.float32())
+        kind, role = self.kinds[name], self._roles.get(name, Role())
+        if kind.is_time:
+            return to_times(batch, name, kind, dialect, role)
+        if kind is Kind.CODE:
+            return to_codes(batch, name, dialect, role)
+        if kind is Kind.TEXT:
+            text = to_text(batch, name, dialect, role)
+            if name not in self._examined and text.null_count and batch.source.spells_missing(name):
+                self._note_words(name, lost_words(cells, text, dialect))
+            return text
+        numbers = to_numbers(batch, name, dialect, role)
+        if name not in self._examined and numbers.null_count < len(numbers):
+            self._note_codes(batch, name, numbers, role)
+        return numbers
+
+    def _dialect_of(self, batch: FileRows, name: str) -> Dialect:
+        """Programs write the names of folders, with a decimal point."""
+        is_key = name in batch.source.folders
+        return replace(self.dialect, decimal=None, thousands=None) if is_key else self.dialect
+
+    def _note_words(self, name: str, words: Sequence[str]) -> None:
+        if words:
+            self._examined.add(name)
+            note(
+                f"Column {name!r}: {' or '.join(map(repr, words))} is read as missing; "
+                f"{option('--not-na', *words)} keeps it as a category"
+            )
+
+    def _note_codes(self, batch: FileRows, name: str, numbers: pa.Array, role: Role) -> None:
         """Digits stored as text, or with leading zeros, may be postcodes and not amounts."""
         self._examined.add(name)
         cells = batch.cells.column(name)
         if not is_text(cells.type):
             return
-        if batch.source.has_types:
+        if batch.source.is_typed(name):
             index = pc.index(numbers.is_valid(), True).as_py()
         else:
             padded = pc.match_substring_regex(cells[:SURVEY_CELLS], "^ *0[0-9]{2,} *$")
@@ -168,13 +205,12 @@ class TableReader:
         if index >= 0:
             cell = shorten(cells[index].as_py())
             message = f"Column {name!r} holds text such as {cell!r}, read as numbers"
-            remedy = f"; {option('--exclude', name)} leaves it out"
-            note(message + (remedy if name in self._optional else ""))
+            note("; ".join([message, *role.ways_out(name)]))
 
     def weights(self, batch: FileRows, name: str | None) -> NDArray[np.float64] | None:
         if name is None:
             return None
-        numbers = to_numbers(batch, name, self.dialect, Role(if_missing=None))
+        numbers = to_numbers(batch, name, self._dialect_of(batch, name), Role(if_missing=None))
         weights = np.asarray(numbers.cast(pa.float64(), safe=False))
         for index in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
             value = "missing" if np.isnan(weights[index]) else weights[index]
@@ -182,16 +218,3 @@ class TableReader:
                 f"{batch.place(name, index)}: the weight is {value}, not a finite number >= 0"
             )
         return weights
-
-
-def no_rows(columns: Sequence[str]) -> pa.Table:
-    return pa.Table.from_arrays([pa.nulls(0, pa.float32())] * len(columns), names=columns)
-
-
-def split_names(given: Sequence[str], present: Collection[str]) -> list[str]:
-    """Commas separate names, except in one that the file has."""
-    names: list[str] = []
-    for text in given:
-        whole = text in present
-        names += [text] if whole else [part.strip() for part in text.split(",")]
-    return list(dict.fromkeys(names))

@@ -2,16 +2,16 @@
 
 import codecs
 import io
-import os
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import TextIO
 
 import pyarrow as pa
 
-from ogive._input.reading.paths import codec_of
+from ogive._input.reading.locations import Location, codec_of, open_bytes, size_of, unpacked
+from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import naming
 
 MAX_LINE = 1 << 22
@@ -27,12 +27,8 @@ SIGNATURES = {
 ENCODINGS = "utf-8", "cp1252", "utf-16", "utf-32", "utf-16-le", "utf-16-be", "latin-1"
 
 
-def unpacked(path: Path) -> pa.NativeFile:
-    return pa.input_stream(pa.OSFile(os.fspath(path)), codec_of(path))
-
-
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+def open_text(path: Location, encoding: str) -> Iterator[TextIO]:
     with naming(path), unpacked(path) as stream:
         try:
             yield io.TextIOWrapper(stream, encoding, newline="")
@@ -40,7 +36,7 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
             raise not_text(path, encoding) from None
 
 
-def read_lines(text: TextIO, path: Path) -> Iterator[str]:
+def read_lines(text: TextIO, path: Location) -> Iterator[str]:
     for index, line in enumerate(iter(lambda: text.readline(MAX_LINE), "")):
         if not index and "\0" in line:
             raise UnicodeError
@@ -49,21 +45,23 @@ def read_lines(text: TextIO, path: Path) -> Iterator[str]:
         yield line if index else line.removeprefix("\ufeff")
 
 
-def text_size(path: Path) -> float:
+def text_size(path: Location) -> float:
     """Roughly the bytes of text, for a progress bar. A packed file is judged by its start."""
-    size = path.stat().st_size
+    size = size_of(path)
     if codec_of(path) is None or size < MAX_LINE:
-        return size
-    with pa.OSFile(os.fspath(path)) as file, pa.input_stream(file, codec_of(path)) as stream:
+        return size or math.inf
+    with open_bytes(path) as file, pa.input_stream(file, codec_of(path)) as stream:
         return float(size * len(stream.read(SAMPLE_BYTES)) / file.tell())
 
 
-def not_text(path: Path, encoding: str) -> ValueError:
+def not_text(path: Location, encoding: str) -> ValueError:
     """The error for bytes that do not decode. It suggests an encoding only if they are text."""
     with unpacked(path) as stream:
         start = stream.read(1 << 16)
     for signature, cause in SIGNATURES.items():
         if start.startswith(signature):
+            if isinstance(path, Pipe) and "end its name" in cause:
+                cause = cause.partition(";")[0] + "; unpack it on the way, as zcat does"
             return ValueError(f"{path}: it is {cause}")
     for other in ENCODINGS:
         with suppress(UnicodeError):

@@ -1,0 +1,91 @@
+"""Arrow's own files (Feather) and streams, a record batch at a time."""
+
+import io
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
+
+import pyarrow as pa
+
+from ogive._input.reading.locations import Location, codec_of, open_bytes, unpacked
+from ogive._input.reading.source import FileRows, Source, naming
+from ogive._input.reading.text import text_size
+
+FILE_MARK, FEATHER_1_MARK = b"ARROW1\0\0", b"FEA1"
+MARKS = FILE_MARK, FEATHER_1_MARK, b"\xff\xff\xff\xff"
+BATCH_CELLS = 1 << 22
+# Smaller batches are joined, up to so many or until they hold so much.
+MOST_JOINED, JOINED_BYTES = 1024, 1 << 20
+
+Batches = Generator[tuple[pa.RecordBatch, float], None, None]  # each with the share read so far
+
+
+class ArrowSource(Source):
+    def __init__(self, path: Location) -> None:
+        with naming(path), unpacked(path) as stream:
+            start = stream.read(len(FILE_MARK))
+        if start.startswith(FEATHER_1_MARK) or not start.startswith(MARKS):
+            raise ValueError(f"{path}: not an Arrow file or stream, or older than Feather 2")
+        self._is_file = start == FILE_MARK
+        if self._is_file and codec_of(path):
+            raise ValueError(f"{path}: it is a packed Arrow file; unpack it first")
+        with naming(path), open_bytes(path) if self._is_file else unpacked(path) as file:
+            reader = pa.ipc.open_file(file) if self._is_file else pa.ipc.open_stream(file)
+            super().__init__(path, reader.schema)
+
+    def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
+        batch_rows, start = max(BATCH_CELLS // max(len(columns), 4), 1), 0
+        names = list(columns) or self.schema.names[:1]  # without one, Arrow loses count of rows
+        stored = self._from_file(names) if self._is_file else self._from_streams(names)
+        with naming(self.path), closing(stored):
+            for whole, share in _joined(stored):
+                for offset in range(0, whole.num_rows, batch_rows):
+                    cells = whole.slice(offset, batch_rows).select(columns)
+                    rows = range(start + 1, start + cells.num_rows + 1)
+                    if (start := start + cells.num_rows) > after:
+                        yield FileRows(self, cells, rows, start, share)
+
+    def _from_file(self, names: list[str]) -> Batches:
+        fields = sorted(map(self.schema.get_field_index, names))
+        options = pa.ipc.IpcReadOptions(included_fields=fields, use_threads=False)
+        with open_bytes(self.path) as file:
+            reader = pa.ipc.open_file(file, options=options)
+            for index in range(reader.num_record_batches):
+                yield reader.get_batch(index), (index + 1) / reader.num_record_batches
+
+    def _from_streams(self, names: list[str]) -> Batches:
+        """One stream, or several that `cat` has joined: Arrow alone would stop after the first."""
+        size, length = text_size(self.path), 0
+        with io.BufferedReader(unpacked(self.path)) as stream:
+            while stream.peek(1):
+                reader = pa.ipc.open_stream(stream)
+                if reader.schema != self.schema:
+                    raise ValueError(f"{self.path}: a stream with other columns follows the first")
+                goes_on = stream.peek(1)
+                for cells in reader:
+                    length += cells.get_total_buffer_size()
+                    yield cells.select(names), min(length / size, 1)
+                    goes_on = stream.peek(1)
+                if not goes_on:
+                    self.note_once(
+                        "end", f"Warning: {self.path} lacks its end mark; was it cut short?"
+                    )
+
+
+def _joined(stored: Batches) -> Batches:
+    held: list[pa.RecordBatch] = []
+    length = 0
+    for cells, share in stored:
+        cells.validate(full=True)  # the format has no checksum, and Arrow trusts its offsets
+        held.append(cells)
+        length += cells.get_total_buffer_size()
+        if length >= JOINED_BYTES or len(held) == MOST_JOINED:
+            yield from ((each, share) for each in _join(held))
+            held, length = [], 0
+    yield from ((each, 1.0) for each in _join(held))
+
+
+def _join(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
+    with suppress(pa.ArrowException):  # it cannot unite every kind of dictionary
+        if len(batches) > 1:
+            return list(pa.Table.from_batches(batches).combine_chunks().to_batches())
+    return batches

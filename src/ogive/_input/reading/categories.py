@@ -1,0 +1,81 @@
+"""From cells to categories: text as it is written, or numbers that only name something."""
+
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive._input.kinds import Kind
+from ogive._input.reading.advice import Role
+from ogive._input.reading.arrow_types import is_blank, is_number, is_text, wrong_type
+from ogive._input.reading.dialect import MISSING_WORDS, Dialect
+from ogive._input.reading.notation import SPACES
+from ogive._input.reading.numbers import is_among, tidy, to_numbers
+from ogive._input.reading.source import FileRows
+from ogive._kernels.base.cells import MAX_CATEGORY_BYTES
+
+
+def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
+    """Null where missing. Outside CSV a word such as NA is a value, as it is in Python."""
+    cells, file = batch.cells.column(name), batch.source
+    if not is_text(cells.type):
+        is_loose = is_number(cells.type) and not file.is_typed(name)  # JSON may mix 7 and "A7"
+        if not is_loose and not is_blank(cells):
+            raise wrong_type(batch, name, Kind.TEXT, role)
+        cells = cells.cast(pa.string()) if is_loose else pa.nulls(len(cells), pa.string())
+    text = as_text(cells, dialect, is_csv=file.spells_missing(name))
+    is_coded = pa.types.is_dictionary(text.type)
+    lengths = pc.binary_length((text.dictionary if is_coded else text).cast(pa.large_string()))
+    if (pc.max(lengths).as_py() or 0) > MAX_CATEGORY_BYTES:
+        lengths = lengths.take(text.indices) if is_coded else lengths
+        if (index := pc.index(pc.greater(lengths, MAX_CATEGORY_BYTES), True).as_py()) >= 0:
+            problem = (
+                f"{batch.place(name, index)}: a category of {lengths[index].as_py():,} bytes is "
+                f"past the limit of {MAX_CATEGORY_BYTES:,}"
+            )
+            remedies = Role(can_exclude=role.can_exclude).ways_out(name)
+            raise ValueError("; ".join([problem, *remedies]))
+    return text
+
+
+def as_text(cells: pa.Array, dialect: Dialect, *, is_csv: bool) -> pa.Array:
+    words = list(dialect.na)
+    if is_csv:
+        kept = [word.strip().lower() for word in dialect.not_na]
+        words += [word for word in MISSING_WORDS if word not in kept]
+        cells = _unpadded(cells)
+    if not words:
+        return cells
+    text = cells.cast(pa.string())
+    return pc.if_else(is_among(text, words), None, text)
+
+
+def _unpadded(cells: pa.Array) -> pa.Array:
+    """Without the spaces around a cell, nor the quotes that Arrow overlooks after a space."""
+    text = pc.utf8_trim(cells, f"{SPACES}\t")
+    if not pc.starts_with(cells, " ").true_count:
+        return text
+    inner = pc.replace_substring(pc.utf8_slice_codeunits(text, 1, -1), '""', '"')
+    is_quoted = pc.match_substring_regex(cells, '(?s)^ +".*" *$')
+    return pc.if_else(is_quoted, pc.utf8_trim(inner, f"{SPACES}\t"), text)
+
+
+def lost_words(cells: pa.Array, text: pa.Array, dialect: Dialect) -> list[str]:
+    """The words that `to_text` read as missing, less those that the user gave."""
+    words = _unpadded(cells.filter(text.is_null()).unique()).unique()
+    return list(words.filter(pc.invert(is_among(words, ["", *dialect.na]))).to_pylist())
+
+
+def to_codes(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
+    """Numbers as a dictionary, which the library takes for categories."""
+    cells = batch.cells.column(name)
+    if is_text(cells.type):
+        text = tidy(cells, dialect)
+        if not pc.match_substring(text, "x", ignore_case=True).true_count:  # Arrow reads 0x10
+            with suppress(pa.ArrowInvalid):  # float64 would confuse long identifiers
+                return text.cast(pa.int64()).dictionary_encode()
+    if pa.types.is_decimal(cells.type) and not cells.type.scale and not dialect.na:
+        return cells.cast(pa.decimal256(76)).dictionary_encode()
+    numbers = to_numbers(batch, name, dialect, role)
+    is_half = pa.types.is_float16(numbers.type)
+    return (numbers.cast(pa.float32()) if is_half else numbers).dictionary_encode()

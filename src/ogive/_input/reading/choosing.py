@@ -1,0 +1,185 @@
+"""Which columns of some files a run reads, with a note on each that it leaves out."""
+
+import difflib
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+
+import pyarrow as pa
+
+from ogive._base.notes import note, plural, shorten
+from ogive._input.kinds import Kind
+from ogive._input.reading.advice import option
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.source import Source
+from ogive._input.reading.survey import Finding, survey
+
+# Row labels, which a model must not learn from: in Parquet, and once read back from a CSV file.
+PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")
+R_INDEX = "...1"
+
+
+def split_names(given: Iterable[str], present: Collection[str]) -> list[str]:
+    """Commas separate names, except in one that the file has."""
+    names: list[str] = []
+    for text in given:
+        whole = text in present
+        names += [text] if whole else [part.strip() for part in text.split(",")]
+    return list(dict.fromkeys(names))
+
+
+class Chooser:
+    def __init__(self, files: Sequence[Source], dialect: Dialect) -> None:
+        self.files, self.dialect = files, dialect
+        self._noted: set[str] = set()
+
+    @cached_property
+    def owners(self) -> dict[str, Source]:
+        """Every column, key and field, with the first file that has it."""
+        found: dict[str, Source] = {}
+        for file in self.files:
+            found |= {name: file for name in (*file.names, *file.fields) if name not in found}
+        return found
+
+    @cached_property
+    def categorical(self) -> list[str]:
+        return split_names(self.dialect.categorical, self.owners)
+
+    @cached_property
+    def _inner_fields(self) -> dict[str, list[str]]:
+        """Of each struct, at any depth, in any file."""
+        found: dict[str, list[str]] = {}
+        for name, file in self.owners.items():
+            if name in file.fields and not pa.types.is_struct(file.type_of(name)):
+                for dot in re.finditer(r"\.", name):
+                    found.setdefault(name[: dot.start()], []).append(name)
+        return found
+
+    def leaves(self, names: Iterable[str]) -> Iterator[str]:
+        """The names, with a struct's innermost fields in its place."""
+        for name in names:
+            yield from self._inner_fields.get(name, [name])
+
+    def require(self, names: Collection[str], counted: Collection[str] = ()) -> None:
+        """Each file must have them. With --allow-absent one will do, or none if `counted`."""
+        lacking: dict[str, list[Source]] = {}
+        for file in self.files:
+            for name in file.lacking(names):
+                lacking.setdefault(name, []).append(file)
+        for name, (first, *others) in lacking.items():
+            is_known = len(others) + 1 < len(self.files) or name in counted
+            if not (is_known and self.dialect.allow_absent):
+                remedy = "; --allow-absent counts its cells as missing" if is_known else ""
+                raise ValueError(_no_column(first, name) + remedy)
+            if name not in self._noted:
+                self._noted.add(name)
+                where = f"{plural(len(others) + 1, 'file')}, such as " if others else ""
+                note(f"Column {name!r} is absent from {where}{first.path}, and counts as missing")
+
+    def choose(
+        self,
+        wanted: Sequence[str],
+        excluded: Sequence[str],
+        reserved: Collection[str],
+        begun_with: Collection[str],
+    ) -> dict[str, Finding]:
+        first = self.files[0]
+        wanted, excluded = split_names(wanted, self.owners), split_names(excluded, self.owners)
+        spoken_of = [*self.categorical, *self.dialect.dated]
+        unlisted = [name for name in (*excluded, *spoken_of) if name not in self.owners]
+        for name in first.lacking(unlisted):
+            raise ValueError(_no_column(first, name))
+        first.lacking(begun_with)
+        pool = self.files if self.dialect.allow_absent else [first]
+        named = wanted or [*(name for file in pool for name in file.names), *spoken_of]
+        if wanted or self.dialect.all_columns:
+            named = list(self.leaves(named))
+        left_out = {*excluded, *self.leaves(excluded)}
+        named = [name for name in dict.fromkeys(named) if wanted or name not in reserved]
+        names = [name for name in named if name not in left_out]
+        if named and not names:
+            raise ValueError("--exclude leaves no columns")
+        self.require([*reserved, *(names if wanted else ())])
+        if wanted:
+            chosen = self.findings(names)
+        else:
+            chosen = self._pick(names, {*begun_with, *spoken_of})
+            self.others({*names, *left_out, *reserved}, "the first file", ())
+        for name, finding in chosen.items():
+            if finding.kind is None:
+                raise ValueError(f"column {name!r} cannot be read: {finding.reason}")
+        if not chosen:
+            besides = f" besides {' and '.join(map(repr, reserved))}" if reserved else ""
+            remedy = first.about_row(None)
+            raise ValueError(
+                f"{first.path}: no {'readable' if self.dialect.all_columns else 'numeric'} "
+                f"columns{besides}" + (f"; {remedy}" if remedy else "")
+            )
+        return chosen
+
+    def others(
+        self, known: Collection[str], owner: str, seen: Collection[str] | None
+    ) -> dict[str, Finding]:
+        """Note the columns that are not `known`. With --allow-absent, pick from those not `seen`.
+
+        Only they were absent from all earlier rows. With None, none can be added.
+        """
+        new = []
+        for top, file in self.owners.items():
+            if top in known or top in file.fields:
+                continue
+            leaves = list(self.leaves([top]))
+            is_split = self.dialect.all_columns or any(name in known for name in leaves)
+            for name in leaves if is_split else [top]:
+                is_new = seen is not None and name not in seen
+                if name in known:
+                    continue
+                if is_new and self.dialect.allow_absent:
+                    new.append(name)
+                    continue
+                where = f"in {self.owners[name].path}, but not in {owner}"
+                remedy = "; --allow-absent lets files add columns" if is_new else ""
+                note(f"Skipped column {name!r}: {where}{remedy}")
+        return self._pick(new, {*self.categorical, *self.dialect.dated})
+
+    def findings(self, names: Sequence[str]) -> dict[str, Finding]:
+        return survey(self.files, names, self.dialect, self.categorical)
+
+    def _pick(self, names: Sequence[str], asked_for: Collection[str]) -> dict[str, Finding]:
+        """The numeric columns that are the files' own, or with --all-columns all that are read."""
+        chosen = {}
+        pandas = self.files[0].schema.pandas_metadata if names else None
+        indexes = (pandas or {}).get("index_columns", [])
+        for name, finding in self.findings(names).items():
+            if name not in asked_for and (reason := self._why_not(name, finding)):
+                note(f"Skipped column {name!r}: {reason}")
+                continue
+            chosen[name] = finding
+            if name in indexes and finding.kind is not Kind.NUMBER:
+                remedy = option("--exclude", name)
+                note(f"Column {name!r} is a pandas index; {remedy} leaves it out")
+        return chosen
+
+    def _why_not(self, name: str, finding: Finding) -> str | None:
+        owner = self.owners.get(name, self.files[0])
+        if PANDAS_INDEX.fullmatch(name):
+            return "a pandas index"
+        if name == R_INDEX or name in owner.indexes:
+            return "an unnamed index, as pandas and R write"
+        if self.dialect.all_columns:
+            return None if finding.kind else finding.reason
+        if name in self._inner_fields:
+            return "a struct; --all-columns adds its fields"
+        if finding.kind is None or (finding.kind is Kind.NUMBER and finding.reason):
+            return finding.reason
+        reason = "a field of a struct" if name in owner.fields else finding.reason
+        reason = "a key in the folders' names" if name in owner.folders else reason
+        return reason and f"{reason}; --all-columns adds it"
+
+
+def _no_column(file: Source, name: str) -> str:
+    present = [*file.names, *file.fields]
+    close = difflib.get_close_matches(name, present, n=1)
+    known = shorten(", ".join(map(repr, present)), 120)
+    hint = f"did you mean {close[0]!r}?" if close else f"it has {known}"
+    return f"{file.path}: no column {name!r}; {hint}"

@@ -1,0 +1,157 @@
+"""Which kind a column is, by its type or else by its first filled cells."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive._base.notes import shorten
+from ogive._input.kinds import Kind
+from ogive._input.reading import advice
+from ogive._input.reading.ahead import interruptibly
+from ogive._input.reading.arrow_types import is_text, kind_of_type
+from ogive._input.reading.categories import as_text
+from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.numbers import tidy, why_not_numeric
+from ogive._input.reading.source import Source
+from ogive._input.reading.time_advice import LIKE_A_TIME
+from ogive._input.reading.time_notation import ISO, KINDS, read_times
+from ogive._input.reading.times import read_any, time_text
+
+SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
+SURVEY_CELLS = 2000
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: Kind | None  # None if no kind reads it
+    reason: str | None = None  # why it is left out unless asked for
+    remark: str | None = None  # what to say if it is read
+
+
+UNSEEN = Finding(Kind.NUMBER)  # of a column whose first batches are empty
+
+
+def survey(
+    files: Sequence[Source], names: Sequence[str], dialect: Dialect, categorical: Collection[str]
+) -> dict[str, Finding]:
+    work = partial(_survey, files, names, dialect, categorical)
+    return work() if all(isinstance(file.path, Path) for file in files) else interruptibly(work)
+
+
+def _survey(
+    files: Sequence[Source], names: Sequence[str], dialect: Dialect, categorical: Collection[str]
+) -> dict[str, Finding]:
+    found = {name: _as_category(files, name) for name in names if name in categorical}
+    undecided, n_batches = [name for name in names if name not in found], Counter[str]()
+    for file in files:
+        unread = []
+        for name in filter(file.has, undecided):
+            stored = file.type_of(name)
+            if name in file.folders:
+                found[name] = _judge_key(files, file, name, dialect)
+            elif is_text(stored) or not file.has_types or name in dialect.dated:
+                unread.append(name)
+            elif finding := judge(pa.nulls(0, stored), file, name, dialect):
+                found[name] = finding
+        with closing(file.read(unread)) as batches:
+            while any(name not in found and n_batches[name] < SURVEY_BATCHES for name in unread):
+                if (batch := next(batches, None)) is None:
+                    break
+                n_batches.update(unread)
+                for name in unread:
+                    cells = batch.cells.column(name)
+                    if name not in found and (finding := judge(cells, file, name, dialect)):
+                        found[name] = finding
+        undecided = [n for n in undecided if n not in found and n_batches[n] < SURVEY_BATCHES]
+    return {name: found.get(name, UNSEEN) for name in names}
+
+
+def _judge_key(files: Sequence[Source], file: Source, name: str, dialect: Dialect) -> Finding:
+    """All its values are at hand, so one word among numbers makes it text."""
+    values = pa.array([each.folders.get(name) for each in files], pa.string()).unique()
+    finding = judge(values, file, name, dialect) or UNSEEN
+    if finding.kind is Kind.NUMBER and len(advice.words_in(tidy(values, dialect))):
+        return Finding(Kind.TEXT, "text")
+    return finding
+
+
+def _as_category(files: Sequence[Source], name: str) -> Finding:
+    """Text keeps its leading zeros, unless some file holds the column as numbers."""
+    stored = (file.type_of(name) for file in files)
+    kinds = {kind_of_type(each) for each in stored if not pa.types.is_null(each)}
+    return Finding(Kind.CODE if kinds & {Kind.NUMBER, Kind.CODE} else Kind.TEXT)
+
+
+def judge(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> Finding | None:
+    """None if these cells cannot tell."""
+    stored = kind_of_type(cells.type)
+    if pa.types.is_null(cells.type):
+        return None
+    if stored is Kind.TEXT or (stored is Kind.NUMBER and name in dialect.dated):
+        return _judge_text(cells, file, name, dialect)
+    if stored is Kind.NUMBER or (stored is Kind.CODE and not dialect.all_columns):
+        return Finding(Kind.NUMBER)
+    return Finding(stored, f"its type is {shorten(str(cells.type), 60)}")
+
+
+def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> Finding | None:
+    is_typed, text = file.is_typed(name), tidy(cells, dialect).drop_null()
+    if not len(text):
+        if name in dialect.dated or not dialect.all_columns:
+            return None
+        text = as_text(cells, dialect, is_csv=file.spells_missing(name)).cast(pa.string())
+        text = text.drop_null() if is_typed else text.filter(pc.not_equal(text, ""))
+        return Finding(Kind.TEXT) if len(text) else None  # the country NA, say
+    text = text[:: len(text) // SURVEY_CELLS + 1]
+    reason, forms = why_not_numeric(text), dialect.formats_of(name)
+    if reason is None and name not in dialect.dated:
+        if is_typed and dialect.all_columns:
+            return Finding(Kind.TEXT, remark=_stored_as_text(text))
+        return Finding(Kind.NUMBER)
+    if not len(times := time_text(text, dialect).drop_null()):
+        return None
+    kinds, lower = read_any(times, forms)[0].kinds, pc.utf8_lower(times)
+    is_time = (kinds > 0) | np.asarray(pc.match_substring_regex(lower, LIKE_A_TIME))
+    if name in dialect.dated or 2 * is_time.sum() >= len(times):
+        kind = _commonest(kinds, Kind.DURATION if _are_clocks(lower) else Kind.DATETIME)
+        asked = (form for form in forms if form != ISO)
+        if name in dialect.dated or any(read_times(times, form).kinds.any() for form in asked):
+            return Finding(kind)
+        if is_typed:
+            remedy = advice.option("--date-format", f"{name}={ISO}")
+            remedy = f"; {remedy} reads it as times" if kinds.all() else ""
+            return Finding(Kind.TEXT, reason, _stored_as_text(text) + remedy)
+        return Finding(kind, reason, _about_clocks(times))
+    if is_typed:
+        return Finding(Kind.TEXT, reason)
+    if 2 * pc.match_substring_regex(text, advice.DECORATED).true_count >= len(text):
+        return Finding(Kind.NUMBER, reason)  # which the first such cell then refuses
+    words = advice.words_in(times.filter(pa.array(~is_time)))
+    if len(words) < len(times) and (options := advice.as_missing(words)):
+        remark = f"is read as categories; if it has words for missing, pass {options}"
+        return Finding(Kind.TEXT, reason, remark)
+    return Finding(Kind.TEXT, reason)
+
+
+def _commonest(kinds: np.ndarray, default: Kind) -> Kind:
+    return KINDS[np.bincount(kinds[kinds > 0], minlength=1).argmax()] or default
+
+
+def _are_clocks(text: pa.Array) -> bool:
+    return bool(2 * pc.match_substring_regex(text, r"^\d+:").true_count >= len(text))
+
+
+def _about_clocks(text: pa.Array) -> str | None:
+    short = text.filter(pc.match_substring_regex(text, r"^\d+:\d\d$"))
+    return f"holds such as {short[0].as_py()!r}, read as hours and minutes" if len(short) else None
+
+
+def _stored_as_text(text: pa.Array) -> str:
+    return f"is stored as text, such as {shorten(text[0].as_py())!r}, and read as categories"

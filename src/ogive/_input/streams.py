@@ -1,0 +1,149 @@
+"""Any source of batches: a table, a lazy frame, a reader, an iterator or files."""
+
+import itertools
+import os
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from ogive._input.devices import on_gpu
+from ogive._input.frames import wrap
+from ogive._input.lazy import is_lazy, lazy_batches, without_structs
+from ogive._input.schema import Schema, listed, make_schema
+
+Batch = tuple[Any, Any, Any]  # X, y and weights; the last two may be None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which columns are read, and as what. Each is a name, or a position."""
+
+    columns: Sequence[str | int] | None = None
+    exclude: Sequence[str | int] = ()
+    target: str | int | None = None
+    weights: str | int | None = None
+    categorical: Collection[str | int] = ()
+    reading: Mapping[str, Any] = field(default_factory=dict)  # for files
+
+    def places(self, schema: Schema) -> tuple[list[int], int | None, int | None]:
+        """Of the features, the target and the weights."""
+        try:
+            target, weights = (
+                None if key is None else schema.find([key])[0]
+                for key in (self.target, self.weights)
+            )
+            left_out = {*schema.find(self.exclude)} if self.exclude else set()
+            if self.columns is None:
+                chosen = [i for i in range(schema.n_columns) if i not in (target, weights)]
+            else:
+                chosen = schema.find(self.columns)
+        except LookupError as error:
+            raise ValueError(error.args[0]) from None
+        if target in (chosen := [place for place in chosen if place not in left_out]):
+            raise ValueError(f"columns includes the target {self.target!r}")
+        if not chosen:
+            raise ValueError("no columns are left to read")
+        return chosen, target, weights
+
+
+def as_keys(given: Any) -> list[Any]:
+    return [given] if isinstance(given, str | int) else list(given)
+
+
+def open_stream(
+    source: Any, choice: Choice, stack: ExitStack, *, twice: bool
+) -> Callable[[], Iterator[Batch]]:
+    """Return a function that yields the batches. `stack` closes what it opens."""
+    if callable(source) and not (is_lazy(source) or _is_table(source)):
+        return lambda: open_stream(source(), choice, stack, twice=False)()
+    is_single = isinstance(source, Iterator) or hasattr(source, "read_next_batch")
+    if isinstance(source, str | os.PathLike):
+        source = [source]
+    elif isinstance(source, Mapping | bytes) or not (
+        isinstance(source, Iterable) or is_lazy(source) or _is_table(source)
+    ):
+        raise TypeError(
+            "the source must be a table, a lazy frame, a reader, an iterator of tables or paths, "
+            f"not {type(source).__name__}"
+        )
+    first = None
+    if not (_is_table(source) or is_lazy(source)):
+        head = [*itertools.islice(rest := iter(source), 1)]
+        first = head[0] if head else None
+        source = itertools.chain(head, rest) if rest is source else source
+    if isinstance(first, str | os.PathLike):
+        return _open_files([os.fspath(path) for path in source], choice, stack, twice)
+    if choice.reading:
+        raise TypeError(
+            f"unexpected keyword for a source that is no file: {listed([*choice.reading])}"
+        )
+    if twice and is_single:
+        raise TypeError(
+            "the source can be read only once, and training reads it twice: "
+            "pass a function that opens it anew"
+        )
+    is_rows = isinstance(source, list | tuple) and not (first is None or _is_table(first))
+    if _is_table(source) or (is_rows and not is_lazy(first)):
+        return lambda: iter([_split(source, choice)])
+    return lambda: (
+        batch for part in ([source] if is_lazy(source) else source) for batch in _read(part, choice)
+    )
+
+
+def _open_files(
+    names: list[str], choice: Choice, stack: ExitStack, twice: bool
+) -> Callable[[], Iterator[Batch]]:
+    try:
+        from ogive._input.reading.from_python import open_files
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError("files are read with PyArrow: pip install pyarrow") from error
+    return open_files(names, choice, stack, twice)
+
+
+def _is_table(data: Any) -> bool:
+    if isinstance(data, np.ndarray) or on_gpu(data):
+        return True
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
+        return True
+    return not is_lazy(data) and isinstance(wrap(data), nw.DataFrame | nw.Series)
+
+
+def _read(part: Any, choice: Choice) -> Iterator[Batch]:
+    if _is_table(part) or isinstance(part, list):
+        yield _split(part, choice)
+        return
+    if not is_lazy(part):  # a row would pass for a column of its cells
+        raise TypeError(f"each item of the source must be a table, not {type(part).__name__}")
+    names = None
+    if choice.columns is not None:
+        keys = [*choice.columns, *choice.exclude, choice.target, choice.weights]
+        if not any(isinstance(key, int) for key in keys):
+            names = [key for key in keys if isinstance(key, str)]
+    for table in lazy_batches(part, names):
+        yield _split(table, choice)
+
+
+def _split(table: Any, choice: Choice) -> Batch:
+    table = without_structs(table)
+    if choice.columns is choice.target is choice.weights is None and not choice.exclude:
+        return table, None, None
+    if isinstance(frame := wrap(table), nw.DataFrame):
+        names = frame.columns
+        chosen, *others = choice.places(make_schema(len(names), names))
+        y, weights = (None if i is None else frame.get_column(names[i]).to_native() for i in others)
+        return frame[:, chosen].to_native(), y, weights
+    array = np.array(table, object) if isinstance(table, list | tuple) else table
+    if len(array.shape) != 2:
+        raise ValueError("a single column has no columns to choose from")
+    chosen, *others = choice.places(Schema(array.shape[1]))
+    if hasattr(array, "tocsr"):
+        array = array.tocsr()
+        y, weights = (None if i is None else array[:, [i]].toarray()[:, 0] for i in others)
+    else:
+        y, weights = (None if i is None else array[:, i] for i in others)
+    return array[:, chosen], y, weights

@@ -1,0 +1,71 @@
+"""`ogive.sketch`: one pass over any source."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any
+
+from ogive._input.streams import Choice, as_keys, open_stream
+from ogive._sketch.sketch import Sketch
+
+_SETTINGS = "epsilon", "categorical", "max_categories", "n_threads"
+
+
+def sketch(
+    source: Any,
+    *,
+    columns: Iterable[str | int] | None = None,
+    exclude: Iterable[str | int] = (),
+    weights: str | int | None = None,
+    **settings: Any,
+) -> Sketch:
+    r"""Sketch a source of any size in one pass, holding a few batches in memory.
+
+    Parameters
+    ----------
+    source : table, lazy frame, Arrow reader or dataset, DuckDB relation, iterator, or paths
+        An iterator or a list gives tables. Paths are files, folders, globs or URLs, as the command
+        takes them. A struct's fields are columns, such as "size.low".
+    columns : list of str or int, optional
+        By default all, of every kind, but for `weights`.
+    exclude : list of str or int
+        Columns to leave out.
+    weights : str or int, optional
+        The column of the rows' weights.
+    **settings
+        Those of `Sketch`. For paths, also the command's reading options, such as ``decimal=","``,
+        ``na=["?"]``, ``date_format="%d/%m/%Y"`` or ``allow_absent=True``.
+
+    Returns
+    -------
+    Sketch
+        A new one, which can go on being updated.
+
+    Raises
+    ------
+    ValueError
+        If a column is absent, a weight is invalid, or a file cannot be read.
+    TypeError
+        If the source is none of these, or a column cannot be read or changes its kind.
+
+    Examples
+    --------
+    >>> with open("trips.csv", "w") as file:
+    ...     print("fare,carrier,seats", "9.5,UA,1", "31,AA,3", sep="\n", file=file)
+    >>> sketch = ogive.sketch("trips.csv", weights="seats")
+    >>> sketch.kinds, sketch["carrier"].categories()[0], float(sketch["fare"].quantile(0.5))
+    (['number', 'category'], ['AA', 'UA'], 31.0)
+    """
+    if not isinstance(weights, str | int | None):
+        raise TypeError("weights names a column: for an array of weights, use Sketch.update")
+    result = Sketch(**{name: settings.pop(name) for name in _SETTINGS if name in settings})
+    choice = Choice(
+        None if columns is None else as_keys(columns),
+        as_keys(exclude),
+        weights=weights,
+        categorical=result._state.categorical,
+        reading=settings,
+    )
+    with ExitStack() as stack:
+        for X, _, weighed in open_stream(source, choice, stack, twice=False)():
+            result.update(X, weighed)
+    return result

@@ -1,0 +1,129 @@
+"""JSON Lines and Arrow files, against Python's own json and the table that was written."""
+
+import gzip
+import json
+import random
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.feather as feather
+import pyarrow.parquet as pq
+import pytest
+
+import ogive
+from ogive._input.reading import json_lines
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 3000)
+    monkeypatch.setattr(json_lines, "SURVEY_BYTES", 3000)
+
+
+def write(rows, name="in.jsonl"):
+    Path(name).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def values(name, path="s"):
+    column = ogive.load(path)[name]
+    return column.quantile((np.arange(column.count) + 0.5) / column.count).tolist()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_types_may_change_from_line_to_line(shell, seed):
+    draw, rows, truth = random.Random(seed), [], []
+    for line in range(900):
+        number = draw.choice([line, line, line + 0.5] if line > 200 * seed else [line])
+        cell = draw.choice([number] * 50 + [None, str(number), "NA"] * (seed % 2))
+        other = draw.choice([1, "a", [1, "b"], {"k": 1}] if seed > 3 else [[1]])
+        row = {"x": cell, "other": other, "in": {"y": -line, "tag": draw.choice("ab")}}
+        rows.append({key: row[key] for key in draw.sample(list(row), 3) if row[key] is not None})
+        truth += [] if cell in (None, "NA") else [number]
+    write(rows)
+    shell("sketch", "in.jsonl", "-o", "s", "--columns", "x,in")
+    assert values("x") == truth and values("in.y") == list(range(-899, 1))
+    assert ogive.load("s")["x"].missing == 900 - len(truth)
+    assert ogive.load("s")["in.tag"].categories()[1].max() >= 450
+
+
+def test_as_users_save_them(shell):
+    text = (
+        '\ufeff{"a": 1, "b": true}\r\n\r\n  {"b": false, "a": 2e0, "a": NaN} \r\n{"a": -Infinity}'
+    )
+    Path("in.ndjson.gz").write_bytes(gzip.compress(text.encode()))
+    Path("in.json").write_text(text[1:], "utf-16")
+    for arguments in (["in.ndjson.gz"], ["in.json", "--encoding", "utf-16"]):
+        shell("sketch", *arguments, "-o", "s")
+        assert (values("a"), values("b")) == ([-np.inf, 1], [0, 1])
+
+
+def test_a_key_that_comes_late(shell):
+    write([{"a": 1}] * 2000 + [{"a": 2, "late": 5, "in": {"z": 7}}] + [{"a": 1}] * 100)
+    assert (
+        "the key 'late' is not in the first lines" in shell("sketch", "in.jsonl", "-o", "s").stderr
+    )
+    shell("sketch", "in.jsonl", "-o", "s", "--columns", "late,in.z")
+    assert (values("late"), values("in.z")) == ([5], [7])
+    line = shell.refuses("sketch", "in.jsonl", "-o", "s", "--columns", "lat")
+    assert "no line has the key 'lat'" in line
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        ('{"a": 1, "in": {"y', 'line 901: \'{"a": 1, "in": {"y\' is cut short'),
+        ('{"a": 1} {"a": 2}\n', 'line 901: \'{"a": 1} {"a": 2}\' is not one whole object'),
+        ("[1, 2]\n", "line 901: '[1, 2]' is not an object"),
+        ('{"a": "many"}\n', "line 901, column 'a': 'many' is not a number"),
+        ('{"a": 1, "in": 5}\n', "column 'in' held objects"),
+        ('{"a": ' + "[" * 10**5 + "]" * 10**5 + "}\n", "line 901"),
+    ],
+    ids=range(6),
+)
+def test_a_bad_line_is_named(shell, ending, message):
+    Path("in.jsonl").write_text('{"a": 1, "in": {"y": 2}}\n' * 900 + ending)
+    assert message in shell.refuses("sketch", "in.jsonl", "-o", "s", "--all-columns")
+
+
+def test_an_array_is_told_from_lines(shell):
+    Path("in.json").write_text(json.dumps([{"a": 1}], indent=1))
+    assert "jq -c '.[]'" in shell.refuses("sketch", "in.json", "-o", "s")
+
+
+def test_other_columns_keep_their_cells(shell):
+    write(rows := [{"a": n, "id": 2**60 + n, "tags": ["x"], "in": {"s": "é"}} for n in range(300)])
+    Path("bins").write_text(ogive.Bins([[0.5]], columns=["a"]).to_json())
+    shell("bucketize", "in.jsonl", "--bins", "bins", "-o", "out.parquet")
+    assert pq.read_table("out.parquet").to_pylist() == [r | {"a": min(r["a"], 1)} for r in rows]
+
+
+def test_a_folder_keeps_its_released_choice_of_files(shell):
+    Path("data").mkdir()
+    write([{"a": 1}], "data/1.jsonl")
+    shell("sketch", "data", "-o", "s")
+    Path("data/2.csv").write_text("a\n2\n")
+    assert "--format chooses others" in shell("sketch", "data", "-o", "t").stderr
+    shell("sketch", "data", "-o", "u", "--format", "jsonl")
+    assert [values("a", name) for name in "stu"] == [[1], [2], [1]]
+
+
+def stream_of(table):
+    with pa.ipc.new_stream(sink := pa.BufferOutputStream(), table.schema) as writer:
+        writer.write_table(table, 7)
+    return sink.getvalue().to_pybytes()
+
+
+def test_arrow_files_and_streams(shell):
+    table = pa.table({"c": pa.array(["a", "b"] * 50).dictionary_encode(), "x": range(100)})
+    feather.write_feather(table, "in.feather", chunksize=9)
+    Path("bare").write_bytes(stream_of(table))
+    Path("in.arrows.gz").write_bytes(gzip.compress(stream_of(table[:30]) + stream_of(table[30:])))
+    for name in ("in.feather", "bare", "in.arrows.gz"):
+        shell("sketch", name, "-o", "s", "--all-columns")
+        assert values("x") == list(range(100))
+        assert ogive.load("s")["c"].categories()[1].tolist() == [50, 50]
+    Path("cut").write_bytes(stream_of(table)[:-8])
+    assert "cut short" in shell("sketch", "cut", "-o", "s").stderr
+    Path("cut").write_bytes(stream_of(table)[:-20])
+    assert "cut: cannot be read" in shell.refuses("sketch", "cut", "-o", "s")
