@@ -192,3 +192,12 @@ def test_a_column_that_begins_empty_keeps_its_kind_over_a_resume(shell):
     shell("sketch", "1.parquet", "-o", "s", "--columns", "day")
     shell("sketch", "2.csv", "-o", "s", "--resume")
     assert ogive.load("s")["day"].max == np.datetime64("2024-03-04")
+
+
+@pytest.mark.parametrize(("a", "b"), [("Oslo", "OSLO"), ("\u00e9", "e\u0301")])
+def test_two_spellings_of_a_category_get_a_note(shell, a, b):
+    Path("1.csv").write_text(f"c\n{a}\nRome\n", "utf-8")
+    Path("2.csv").write_text(f"c\n{b}\n", "utf-8")
+    assert shell("sketch", "1.csv", "-o", "s", "--all-columns").stderr == ""
+    notes = shell("sketch", "1.csv", "2.csv", "-o", "s", "--all-columns").stderr
+    assert f"has both {a!a} and {b!a}" in notes and len(ogive.load("s").categories()[0]) == 3

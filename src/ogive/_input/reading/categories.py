@@ -1,5 +1,6 @@
 """From cells to categories: text as it is written, or numbers that only name something."""
 
+import unicodedata
 from contextlib import suppress
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ from ogive._input.reading.notation import SPACES
 from ogive._input.reading.numbers import is_among, tidy, to_numbers
 from ogive._input.reading.source import FileRows
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES
+
+_SPELLED_CELLS = 2000
 
 
 def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
@@ -64,6 +67,22 @@ def lost_words(cells: pa.Array, text: pa.Array, dialect: Dialect) -> list[str]:
     """The words that `to_text` read as missing, less those that the user gave."""
     words = _unpadded(cells.filter(text.is_null()).unique()).unique()
     return list(words.filter(pc.invert(is_among(words, ["", *dialect.na]))).to_pylist())
+
+
+class Spellings:
+    """Finds two categories that differ only in letter case or Unicode form."""
+
+    def __init__(self) -> None:
+        self._first: dict[str, str] = {}
+
+    def clash(self, text: pa.Array) -> tuple[str, str] | None:
+        for value in text[:_SPELLED_CELLS].cast(pa.string()).unique().drop_null().to_pylist():
+            plain = unicodedata.normalize("NFKC", value).casefold()
+            if len(self._first) < _SPELLED_CELLS:
+                self._first.setdefault(plain, value)
+            if (other := self._first.get(plain, value)) != value:
+                return other, value
+        return None
 
 
 def to_codes(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:

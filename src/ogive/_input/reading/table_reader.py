@@ -13,14 +13,14 @@ from ogive._input.kinds import Kind
 from ogive._input.reading.advice import Role, option
 from ogive._input.reading.ahead import one_ahead
 from ogive._input.reading.arrow_types import is_blank, is_text, no_rows
-from ogive._input.reading.categories import lost_words, to_codes, to_text
+from ogive._input.reading.categories import Spellings, lost_words, to_codes, to_text
 from ogive._input.reading.choosing import Chooser
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.formats import open_source
 from ogive._input.reading.locations import Location
 from ogive._input.reading.numbers import to_numbers
 from ogive._input.reading.pipes import Pipe
-from ogive._input.reading.source import FileRows
+from ogive._input.reading.source import FileRows, Source
 from ogive._input.reading.survey import SURVEY_CELLS, UNSEEN, Finding, judge, survey
 from ogive._input.reading.times import to_times
 from ogive._input.schema import Schema
@@ -42,6 +42,8 @@ class TableReader:
         self._vacant: set[str] = set()  # the columns whose first filled cells will set their kind
         self._examined: set[str] = set()
         self._remarked: set[str] = set()
+        self._spellings: dict[str, Spellings | None] = {}  # None once a clash has been noted
+        self._spelled_in: dict[str, Source] = {}
 
     def require(self, names: Collection[str]) -> None:
         self.chooser.require(names, self.kinds)
@@ -172,6 +174,7 @@ class TableReader:
             text = to_text(batch, name, dialect, role)
             if name not in self._examined and text.null_count and batch.source.spells_missing(name):
                 self._note_words(name, lost_words(cells, text, dialect))
+            self._note_spellings(name, text, batch.source)
             return text
         numbers = to_numbers(batch, name, dialect, role)
         if name not in self._examined and numbers.null_count < len(numbers):
@@ -189,6 +192,19 @@ class TableReader:
             note(
                 f"Column {name!r}: {' or '.join(map(repr, words))} is read as missing; "
                 f"{option('--not-na', *words)} keeps it as a category"
+            )
+
+    def _note_spellings(self, name: str, text: pa.Array, source: Source) -> None:
+        spellings = self._spellings.setdefault(name, Spellings())
+        if spellings is None or self._spelled_in.get(name) is source:
+            return
+        self._spelled_in[name] = source
+        if pair := spellings.clash(text):
+            self._spellings[name] = None
+            spell = repr if pair[0].lower() == pair[1].lower() else ascii
+            note(
+                f"Column {name!r} has both {' and '.join(spell(shorten(each)) for each in pair)}, "
+                "which count as two categories"
             )
 
     def _note_codes(self, batch: FileRows, name: str, numbers: pa.Array, role: Role) -> None:
