@@ -338,3 +338,16 @@ def test_another_file_is_never_replaced(shell, first_day, name):
     Path(name).write_text("notes")
     assert name in shell.refuses(*UPDATE, "--target", "y")
     assert Path(name).read_text() == "notes"
+
+
+def test_unpadded_numbers_get_a_warning(shell):
+    Path("days").mkdir()
+    for day in (9, 10):
+        Path(f"days/{day}.csv").write_text(f"x,y\n1,{day}\n2,0\n")
+    options = "--target", "y", "--n-trees", 1
+    notes = shell("train", "days", "--update", "a", *options).stderr
+    assert "days/10.csv is learned before days/9.csv" in notes
+    notes = shell("train", "days/9.csv", "days/10.csv", "--update", "b", *options).stderr
+    assert "learned before" not in notes
+    line = shell.refuses("train", "days", "--update", "a", "--export-serving", "b")
+    assert "has been updated" in line and "batch" in ogive.load("b").history

@@ -86,3 +86,8 @@ def test_a_sparse_cell_stored_twice_is_refused():
     record.arrays["backlog_columns"][:] = 0
     with pytest.raises(CheckpointError, match="repeat"):
         ogive.from_bytes(sealed("sketch", record))
+
+
+def test_a_pickle_is_named_as_one():
+    with pytest.raises(ogive.CheckpointError, match="may be a pickle"):
+        ogive.from_bytes(pickle.dumps(ogive.Sketch()))

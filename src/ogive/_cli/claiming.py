@@ -121,6 +121,15 @@ def holds(path: Path, kind: str) -> bool:
     return form.codec is not None or b"\0" not in head
 
 
+def spare_kept_rows(output: Path | None, force: bool) -> None:
+    """A copy for serving must not replace a model that can go on learning."""
+    if output is None or force or not output.exists() or not output.stat().st_size:
+        return
+    with suppress(ogive.CheckpointError):
+        if "batch" in ogive.load(output).history:
+            raise in_the_way(output, "is a model that has been updated, not a copy for serving")
+
+
 def spare_data(output: Path | None, columns: Sequence[str], force: bool) -> None:
     """Refuse to replace a table that could be an input, as the first file of `-o *.csv` is."""
     if output is None or force or not output.exists():

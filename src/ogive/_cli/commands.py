@@ -307,6 +307,7 @@ def train(
     hold(claim(output, claiming.MODEL, paths, force or in_place))  # loading it is the check then
     hold(claim(export_xgboost, claiming.XGBOOST, paths, force))
     hold(claim(export_serving, claiming.MODEL, paths, force))
+    claiming.spare_kept_rows(export_serving, force)
     if update is None:
         partial = partial_path(output, resume)
         say(printable(train_model(places, lesson, output, partial, exports, cache_dir)))

@@ -96,6 +96,8 @@ def _is_sealed(view: memoryview) -> bool:
 
 
 def _read_prelude(view: memoryview) -> tuple[int, int, int]:
+    if bytes(view[:2]) in (b"\x80\x04", b"\x80\x05"):
+        raise CheckpointError("this is not an ogive checkpoint, but may be a pickle")
     if not MAGIC.startswith(view[: len(MAGIC)]):
         raise CheckpointError("this is not an ogive checkpoint, or its first bytes were altered")
     if len(view) < _HEADER_START:

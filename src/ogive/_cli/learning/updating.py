@@ -1,7 +1,8 @@
 """`ogive train --update`: a model learns from the files that it has not seen."""
 
+import re
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -146,6 +147,7 @@ def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float
     try:
         update = request.start(progress)
         is_first = "batch" not in update.model.history or update.tally.first_rows > 0
+        _note_order(list(update.admission.pending))
         update.run(progress)
     except ChangedError as error:
         raise ValueError(f"{error}; restore it, or train afresh without --update") from None
@@ -165,3 +167,17 @@ def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float
         f"{output}: {update.tally}; {plural(ledger.rows, 'row')} of "
         f"{plural(len(ledger.files), 'file')} on record"
     )
+
+
+def _note_order(paths: list[Location]) -> None:
+    """Later rows weigh more, and by name 10.csv comes before 9.csv."""
+    for first, second in pairwise(map(str, paths)):
+        parts = [re.split("([0-9]+)", name) for name in (first, second)]
+        if parts[0][::2] == parts[1][::2]:
+            earlier, later = ([*map(int, each[1::2])] for each in parts)
+            if first < second and earlier > later:
+                note(
+                    f"Warning: {first} is learned before {second}, which will weigh more; "
+                    "pad the numbers with zeros, or name the files in their order"
+                )
+                return
