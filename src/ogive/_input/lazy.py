@@ -1,5 +1,6 @@
 """Lazy frames, datasets and readers, in batches whose size follows from their columns alone."""
 
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -26,8 +27,8 @@ def lazy_batches(source: Any, wanted: Collection[str] | None) -> Iterator[Any]:
     if hasattr(source, "__dask_graph__"):
         raise TypeError("the source is a Dask collection: use ogive.dask, or pass its partitions")
     if isinstance(frame := wrap(source), nw.LazyFrame) and wanted is not None:
-        names = frame.collect_schema().names()
-        source = frame.select(nw.nth(*map(names.index, _holding(names, wanted)))).to_native()
+        places = {name: place for place, name in enumerate(frame.collect_schema().names())}
+        source = frame.select(nw.nth([places[n] for n in _holding([*places], wanted)])).to_native()
     polars = sys.modules.get("polars")
     if polars and isinstance(source, polars.LazyFrame):
         if not hasattr(source, "collect_batches"):
@@ -75,8 +76,11 @@ def _holding(names: Sequence[str], wanted: Collection[str] | None) -> list[str]:
     """The columns that are wanted or may have a wanted field; all, if one is not there."""
     if wanted is None:
         return list(names)
-    holders = [[name for name in names if f"{key}.".startswith(f"{name}.")] for key in wanted]
-    return [name for name in names if not all(holders) or any(name in each for each in holders)]
+    present, holders = {*names}, set()
+    for key in wanted:
+        tops = {key[: dot.start()] for dot in re.finditer(r"\.|\Z", key)} & present
+        holders |= tops or present
+    return [name for name in names if name in holders]
 
 
 def _batch_rows(table: Any) -> int:

@@ -43,7 +43,9 @@ class Schema:
 
     def find(self, keys: Iterable[object]) -> list[int]:
         """The places of distinct columns, each given by its name or its position."""
-        places, found = {name: place for place, name in enumerate(self.names or ())}, []
+        keys, found = list(keys), []
+        names = self.names if any(isinstance(key, str) for key in keys) else None
+        places = {name: place for place, name in enumerate(names or ())}
         for key in keys:
             if isinstance(key, numbers.Integral) and not isinstance(key, bool):
                 if not -self.n_columns <= (place := int(key)) < self.n_columns:

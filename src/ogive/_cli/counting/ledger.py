@@ -188,10 +188,11 @@ class Ledger:
 
     def _named(self, given: Sequence[str]) -> set[str]:
         """A struct's name stands for those of its fields that are in use."""
-        names = set()
-        for name in split_names(given, self.columns):
-            fields = [each for each in self.columns if each.startswith(f"{name}.")]
-            names.update([name] if name in self.columns else fields or [name])
+        names = {*split_names(given, self.columns)}
+        for name in names.difference(self.columns):
+            if fields := [each for each in self.columns if each.startswith(f"{name}.")]:
+                names.remove(name)
+                names.update(fields)
         return names
 
     def prepare(self, reader: TableReader, schema: Schema, vacant: Collection[int]) -> None:
