@@ -275,3 +275,13 @@ def test_partial_fit_holds_to_its_classes():
     with pytest.raises(ValueError, match="begun with"):
         model.partial_fit(X, y, classes=[0, 1, 2])
     assert model.booster_.to_bytes() == before
+
+
+def test_times_among_objects_are_times():
+    X = np.array(
+        [[np.datetime64("2024-01-03"), 1.5], [np.datetime64("2024-01-05T10:00"), 2]], object
+    )
+    binner = QuantileBinner().fit(X)
+    assert binner.sketch_.kinds == ["datetime", "number"]
+    codes = binner.transform(X)
+    assert binner.transform(binner.inverse_transform(codes)).tolist() == [[0, 0], [1, 1]]

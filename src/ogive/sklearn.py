@@ -1,6 +1,7 @@
 """scikit-learn estimators over `Sketch`, `Bins` and `Booster`."""
 
 import inspect
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any, Literal, Self
@@ -30,6 +31,14 @@ from ogive._input.times import as_times
 from ogive._sketch.categories import DEFAULT_CATEGORIES
 
 __all__ = ["BoostedClassifier", "BoostedRegressor", "QuantileBinner"]
+
+
+def _has_numpy_times(X: Any) -> bool:
+    """Whether it holds them among objects."""
+    with suppress(ValueError):  # a ragged list is for scikit-learn to refuse
+        if isinstance(X, list | tuple | np.ndarray) and (cells := np.asarray(X)).dtype == object:
+            return not {np.datetime64, np.timedelta64}.isdisjoint(map(type, cells.flat))
+    return False
 
 
 class _Estimator(BaseEstimator):
@@ -63,7 +72,7 @@ class _Estimator(BaseEstimator):
         check = partial(
             check_array, accept_sparse=True, ensure_all_finite=False, estimator=self, input_name="X"
         )
-        if has_text:  # which may all look like numbers in this batch
+        if has_text or _has_numpy_times(X):  # either may pass for numbers
             return check(X if hasattr(X, "dtype") else np.asarray(X, object), dtype=None)
         try:
             array = check(X)

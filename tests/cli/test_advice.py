@@ -174,7 +174,7 @@ def test_a_cause_that_no_option_mends_is_named_without_one(shell, case):
     write(text)
     line = shell.refuses(*SKETCH, *options)
     assert cause in line
-    assert "--" not in line.removesuffix("; --categorical a reads it as categories")
+    assert "--" not in line.removesuffix("; --categorical a=text reads it as categories of text")
 
 
 @pytest.mark.parametrize("plaintext_footer", [False, True])

@@ -6,6 +6,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.feather as feather
 import pyarrow.parquet as pq
@@ -127,3 +128,13 @@ def test_arrow_files_and_streams(shell):
     assert "cut short" in shell("sketch", "cut", "-o", "s").stderr
     Path("cut").write_bytes(stream_of(table)[:-20])
     assert "cut: cannot be read" in shell.refuses("sketch", "cut", "-o", "s")
+
+
+def test_dictionaries_as_polars_writes_them(shell):
+    frame = pl.DataFrame({"c": ["b", None, "a"], "x": [1, 2, 3]}).cast({"c": pl.Categorical})
+    frame.with_columns(inner=pl.struct("c")).write_ipc("in.arrow")
+    shell("sketch", "in.arrow", "-o", "s", "--all-columns")
+    assert ogive.load("s").bins().categories == [["a", "b"], None, ["a", "b"]]
+    shell("sketch", "in.arrow", "-o", "s")
+    shell("bucketize", "in.arrow", "--bins", "s", "-o", "out.parquet")
+    assert pq.read_table("out.parquet")["c"].to_pylist() == ["b", None, "a"]

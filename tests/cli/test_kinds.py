@@ -201,3 +201,45 @@ def test_two_spellings_of_a_category_get_a_note(shell, a, b):
     assert shell("sketch", "1.csv", "-o", "s", "--all-columns").stderr == ""
     notes = shell("sketch", "1.csv", "2.csv", "-o", "s", "--all-columns").stderr
     assert f"has both {a!a} and {b!a}" in notes and len(ogive.load("s").categories()[0]) == 3
+
+
+def test_numbered_categories_are_the_same_in_every_format(shell):
+    frame = pd.DataFrame({"engines": [1, 2, 4] * 20, "y": [0, 9, 3] * 20})
+    frame.to_csv("ints.csv", index=False)
+    frame.astype(float).to_csv("floats.csv", index=False)
+    frame.to_parquet("in.parquet")
+    frame.to_parquet("lake", partition_cols=["engines"])
+    expected = ogive.Booster(categorical="engines").fit(frame[["engines"]], frame["y"])
+    for name in ("ints.csv", "floats.csv", "in.parquet", "lake"):
+        shell("train", name, "--target", "y", "--categorical", "engines", "-o", "model")
+        assert ogive.load("model").bins == expected.bins
+        out = shell("predict", "floats.csv", "--model", "model").stdout.split()[1:]
+        np.testing.assert_allclose([*map(float, out)], expected.predict(frame))
+    model, keyed = ogive.Booster().fit_stream("lake", target="y"), pd.read_parquet("lake")
+    np.testing.assert_allclose(model.predict(keyed), keyed["y"], atol=0.01)
+
+
+def test_a_word_after_numbered_categories(shell, small_batches):
+    Path("in.csv").write_text("zip\n" + "2134\n" * 3000 + "02134\n" + "2134\n" * 3000 + "K1A\n")
+    result = shell.run("sketch", "in.csv", "-o", "s", "--categorical", "zip")
+    assert "'02134' is read as a number" in result.stderr and result.exit_code
+    assert result.stderr.endswith("--categorical zip=text reads it as categories of text\n")
+    shell("sketch", "in.csv", "-o", "s", "--categorical", "zip=text")
+    assert ogive.load("s").categories()[0] == ["2134", "02134", "K1A"]
+
+
+def test_true_and_false_in_a_folders_name(shell):
+    for key in ("true", "False"):
+        Path(f"lake/late={key}").mkdir(parents=True)
+        Path(f"lake/late={key}/a.csv").write_text(f"x\n{len(key)}\n")
+    late = ogive.sketch("lake")["late"]
+    assert (late.kinds, late.min, late.max) == (["number"], 0, 1)
+
+
+def test_text_in_a_column_that_was_empty(shell):
+    Path("1.csv").write_text("a,b\n1,\n")
+    Path("2.csv").write_text("a,b\n2,hi\n")
+    shell("sketch", "1.csv", "-o", "s")
+    assert "--all-columns" in shell.refuses("sketch", "2.csv", "-o", "s", "--resume")
+    shell("sketch", "2.csv", "-o", "s", "--resume", "--all-columns")
+    assert ogive.load("s")["b"].categories()[0] == ["hi"]

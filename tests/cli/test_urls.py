@@ -57,7 +57,7 @@ def server(request, shell):
 def test_files_on_the_web(shell, server):
     csv.write_csv(TABLE, "site/a b.csv")
     expected = ogive.Sketch(0).update(TABLE).bins()
-    for name in ("lake/day=1/part-0.parquet", "a%20b.csv", "lake/"):
+    for name in ("lake/day=1/part-0.parquet", "a%20b.csv", "lake", "lake/"):
         shell("sketch", f"{server.url}/{name}", "-o", "s", "--epsilon", 0)
         assert ogive.load("s").bins() == expected
     assert ogive.sketch(f"{server.url}/lake/")["day"].max == 1

@@ -54,7 +54,7 @@ def test_columns_are_matched_by_name(frame):
         sketch.update(frame({"a": [1], "b": [1], "c": [1]}))
 
 
-@pytest.mark.parametrize("cell", [b"1.5", {"a": 1.5}])
+@pytest.mark.parametrize("cell", [b"1.5", {1.5}])
 def test_other_columns_are_refused_by_name(frame, cell):
     with pytest.raises(TypeError, match="column 'what'"):
         Sketch().update(frame({"fine": [1], "what": [cell]}))

@@ -154,6 +154,28 @@ def test_structs_become_columns(tmp_path):
     for source in (table, pl.from_arrow(table), ds.dataset(path), path):
         assert ogive.sketch(source).columns == ["size.low", "size.more.unit", "n"]
         assert ogive.sketch(source, columns="size.low").missing.tolist() == [1]
+    bins = ogive.sketch(path).bins()
+    codes = [bins.transform_one(row) for row in table.to_pylist()]
+    assert codes == [[0, 0, 0], [255, 255, 1]] == bins.transform(table).tolist()
+    assert ogive.Sketch().update(pl.from_arrow(table)).bins() == bins
+
+
+@pytest.mark.parametrize("index", ["__index_level_0__", "__null_dask_index__"])
+def test_a_stored_index_is_no_feature(tmp_path, index):
+    pq.write_table(pa.table({"x": [1], index: [7]}), path := tmp_path / "in.parquet")
+    assert ogive.sketch(ds.dataset(path)).columns == ["x"]
+    assert ogive.sketch(ds.dataset(path), columns=index).max == 7
+    with pytest.warns(UserWarning, match="index"):
+        assert ogive.sketch(path).columns == ["x"]
+
+
+def test_intervals_of_duckdb():
+    spans = "select unnest([interval '1 day 2 microseconds', null, interval '-3 hours']) as d"
+    sketch = ogive.sketch(duckdb.sql(spans))
+    assert (sketch.kinds, sketch.missing) == (["duration"], 1)
+    assert (sketch.min, sketch.max) == (-3 * 3600e6, 86_400e6 + 2)
+    with pytest.raises(ValueError, match="'d' holds an interval of months"):
+        ogive.sketch(duckdb.sql("select interval '1 month' as d"))
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ def test_any_other_date_gets_the_formats_that_read_its_column(read, cells, readi
         (["25/04/2024", "03/04/2024"], ["%d/%m/%Y", "%m/%d/%Y"], "row 3.*NAME=FORMAT"),
         (["2024-03-04"], ["%Y-%d-%m"], "NAME=FORMAT"),
         (["2024-03-04", "2024-03-14"], ["t=%Y-%d-%m"], "row 3"),
-        (["4 März 2024"], [], "--categorical t"),
+        (["4 März 2024"], [], "--categorical t=text"),
         (["PT1H", "PT2H", "P1M"], [], "row 4.*not a duration"),
         (["PT1H", "P999999999999D"], [], "row 3.*not a duration"),
         (["03/04"], ["%d/%m"], "no year"),

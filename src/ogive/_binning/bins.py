@@ -21,7 +21,7 @@ from ogive._format.record import SavedState
 from ogive._input import Absent, Kind, Table, as_doubles, as_floats, as_numbers, as_table, is_frame
 from ogive._input.arguments import unwrap
 from ogive._input.categories import Category, check_spelling, decode, to_cells
-from ogive._input.conforming import coded, conformed
+from ogive._input.conforming import as_numbers_of, coded, conformed
 from ogive._input.rows import row_reader
 from ogive._input.schema import Schema, make_schema
 from ogive._kernels.base.cells import Cells
@@ -360,7 +360,7 @@ def make_bins(
 
 def numbered(table: Table, bins: Bins) -> Table:
     """A table of the bins' columns as the numbers that their edges cut."""
-    return coded(conformed(table, bins._schema), bins._vocabularies)
+    return coded(conformed(as_numbers_of(table, bins._schema), bins._schema), bins._vocabularies)
 
 
 def schema_of(bins: Bins) -> Schema:

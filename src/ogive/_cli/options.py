@@ -153,7 +153,7 @@ def choosing(command: Command) -> Command:
     """Add --exclude, and the options of `Dialect` that only commands which choose columns take."""
     text = "Leave these columns out."
     command = click.option("--exclude", multiple=True, metavar="A,B", help=text)(command)
-    text = "Read these columns as categories, even if they hold digits."
+    text = "Read the numbers in these columns as categories; with NAME=text, as written."
     command = click.option("--categorical", multiple=True, metavar="A,B", help=text)(command)
     text = "Also read text, times, folder keys and the fields of structs."
     return click.option("--all-columns", is_flag=True, default=None, help=text)(command)

@@ -33,6 +33,7 @@ class Categories:
     label: str
     n_rows: int
     parts: Callable[[slice], list[Cells]]
+    numbers: Any = None  # the column of numbers that it was made of
 
     def __getitem__(self, rows: slice) -> NDArray[Any]:
         return np.full(len(range(self.n_rows)[rows]), np.nan, np.float32)
@@ -92,7 +93,7 @@ def of_numbers(column: Any, n_rows: int, label: str) -> Categories:
         missing = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
         return [Cells.of_numbers(cast(np.ma.getdata(values), dtype), missing)]
 
-    return Categories(Kind.CODE, label, n_rows, parts)
+    return Categories(Kind.CODE, label, n_rows, parts, column)
 
 
 def to_cells(values: NDArray[Any] | Sequence[Any], kind: Kind, label: str) -> Cells:

@@ -14,7 +14,7 @@ from ogive._input.frames import arrow_cells, find_reader, wrap
 from ogive._input.kinds import Kind
 from ogive._input.numbers import as_array
 from ogive._input.tables import Column
-from ogive._input.times import Times
+from ogive._input.times import Times, microseconds
 from ogive._kernels.base.cells import Cells
 
 
@@ -76,6 +76,10 @@ def _from_arrow(cells: Any, series: nw.Series[Any], label: str) -> Column | None
         return categories.of_numbers(reader, len(cells), label) if is_coded else reader
     if kind in (arrow.string(), arrow.large_string(), arrow.string_view()):
         return categories.of_chunks(Cells.of_arrow(cells), label)
+    if kind == arrow.month_day_nano_interval():
+        return Times(
+            Kind.DURATION, label, lambda rows: _of_intervals(cells[rows].cast(kind), label)
+        )
     if not types.is_temporal(kind) or types.is_interval(kind):
         return None
 
@@ -88,6 +92,20 @@ def _from_arrow(cells: Any, series: nw.Series[Any], label: str) -> Column | None
     if types.is_time(kind) or types.is_duration(kind):
         return Times(Kind.DURATION, label, part)
     return Times(Kind.ZONED if getattr(kind, "tz", None) else Kind.DATETIME, label, part)
+
+
+def _of_intervals(cells: Any, label: str) -> NDArray[Any]:
+    """DuckDB's durations."""
+    if not len(cells):
+        return np.empty(0, "m8[us]")
+    cells = cells.combine_chunks()
+    parts = np.frombuffer(cells.buffers()[1], "i4, i4, i8", len(cells), 16 * cells.offset).copy()
+    parts[missing := np.asarray(cells.is_null())] = 0
+    if parts["f0"].any():
+        raise ValueError(f"{label} holds an interval of months, which have no fixed length")
+    days = microseconds(parts["f1"].astype("m8[D]"), Kind.DURATION, label)
+    spans = (days + parts["f2"] // 1000).view("m8[us]")
+    return np.ma.MaskedArray(spans, missing)
 
 
 def _from_pandas(native: Any, label: str) -> Column | None:

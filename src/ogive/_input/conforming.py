@@ -124,6 +124,18 @@ def category_columns(table: Table) -> dict[int, Categories]:
     return {place: each for place, each in enumerate(columns) if isinstance(each, Categories)}
 
 
+def as_numbers_of(table: Table, known: Schema) -> Table:
+    """To be coded, numbers may come in a dictionary, as pandas gives a lake's keys."""
+    found = category_columns(table)
+    places = [i for i in table.schema.columns_of(Kind.CODE) if known.kind(i) is Kind.NUMBER]
+    if not (places := [place for place in places if place in found]):
+        return table
+    columns, kinds = _columns_of(table, known), list(table.schema.kinds or ())
+    for place in places:
+        columns[place], kinds[place] = found[place].numbers, Kind.NUMBER
+    return DenseTable(table.schema.with_kinds(kinds), table.n_rows, columns)
+
+
 def coded(table: Table, vocabularies: Mapping[int, Vocabulary]) -> Table:
     """The table as numbers alone: each category is its place in its column's vocabulary."""
     if not (found := category_columns(table)):

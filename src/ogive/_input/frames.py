@@ -1,5 +1,6 @@
 """Numeric columns of pandas, Polars and Arrow as NumPy arrays, through narwhals."""
 
+import re
 import sys
 from typing import Any
 
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from ogive._input.decimals import ArrowDecimals, Decimals, PolarsDecimals, Sliceable
 from ogive._input.tables import Column
+
+STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # row labels, in Parquet
 
 
 def wrap(data: Any) -> Any:
@@ -29,6 +32,22 @@ def wrap(data: Any) -> Any:
 
 def is_frame(data: Any) -> bool:
     return not isinstance(data, np.ndarray) and isinstance(wrap(data), nw.DataFrame)
+
+
+def without_structs(table: Any) -> Any:
+    """A struct's fields become columns, named as `size.low`."""
+    arrow, polars = sys.modules.get("pyarrow"), sys.modules.get("polars")
+    if arrow and isinstance(table, arrow.Table | arrow.RecordBatch):
+        while any(map(arrow.types.is_struct, table.schema.types)):
+            table = arrow.table(table).flatten()
+    elif polars and isinstance(table, polars.DataFrame):
+        while structs := [each for each in table if each.dtype == polars.Struct]:
+            renamed = [
+                each.struct.rename_fields([f"{each.name}.{name}" for name in each.struct.fields])
+                for each in structs
+            ]
+            table = table.with_columns(renamed).unnest([each.name for each in structs])
+    return table
 
 
 def find_reader(series: nw.Series[Any]) -> Column | None:

@@ -99,19 +99,3 @@ def _evenly(empty: Any, pieces: Iterable[Any], join: Callable[[list[Any]], Any])
             held, n_held, has_given = [whole[size:]], n_held - size, True
     if n_held or not has_given:
         yield join(held) if n_held else empty
-
-
-def without_structs(table: Any) -> Any:
-    """A struct's fields become columns, named as `size.low`."""
-    arrow, polars = sys.modules.get("pyarrow"), sys.modules.get("polars")
-    if arrow and isinstance(table, arrow.Table | arrow.RecordBatch):
-        while any(map(arrow.types.is_struct, table.schema.types)):
-            table = arrow.table(table).flatten()
-    elif polars and isinstance(table, polars.DataFrame):
-        while structs := [each for each in table if each.dtype == polars.Struct]:
-            renamed = [
-                each.struct.rename_fields([f"{each.name}.{name}" for name in each.struct.fields])
-                for each in structs
-            ]
-            table = table.with_columns(renamed).unnest([each.name for each in structs])
-    return table

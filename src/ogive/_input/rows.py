@@ -90,6 +90,12 @@ def _of_record(schema: Schema, row: Any, fields: Sequence[str]) -> Any:
 
 
 def _named(schema: Schema, row: Mapping[Any, Any]) -> list[Any]:
+    while schema.names and not row.keys() >= {*schema.names}:
+        if not (inner := {key: each for key, each in row.items() if _is_struct(key, each, schema)}):
+            row = {**_below_nulls(schema.names, row), **row}
+            break
+        fields = {f"{key}.{name}": cell for key in inner for name, cell in inner[key].items()}
+        row = fields | {key: cell for key, cell in row.items() if key not in inner}
     cells = list(row.values())
     if schema.names is None and len(row) == schema.n_columns == 1:
         return cells
@@ -100,6 +106,17 @@ def _named(schema: Schema, row: Mapping[Any, Any]) -> list[Any]:
         raise ValueError("the row is empty")
     places = Schema(len(names), names).positions_in(make_schema(len(row), row), allow_extra=True)
     return cells if places is None else [cells[place] for place in places]
+
+
+def _is_struct(key: object, cell: object, schema: Schema) -> bool:
+    names = schema.names or ()
+    return isinstance(cell, Mapping) and any(name.startswith(f"{key}.") for name in names)
+
+
+def _below_nulls(names: Sequence[str], row: Mapping[Any, Any]) -> dict[str, None]:
+    """The fields of a null struct are missing."""
+    nulls = tuple(f"{key}." for key, cell in row.items() if cell is None)
+    return {name: None for name in names if name.startswith(nulls)}
 
 
 def _number(

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ogive._base.errors import warn
 from ogive._input.columns import kind_of, read_series, read_vector
 from ogive._input.devices import on_gpu
-from ogive._input.frames import wrap
+from ogive._input.frames import without_structs, wrap
 from ogive._input.kinds import Kind
 from ogive._input.numbers import as_array
 from ogive._input.schema import Schema, make_schema
@@ -44,11 +44,11 @@ def as_table(
     elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
         table = _from_sparse(data, absent == "missing")
     elif (small := as_small_frame(data)) is not None:
-        return _from_small_frame(small, data, expected, allow_extra)
+        return _from_any_frame(small, data, expected, allow_extra)
     else:
         wrapped = wrap(data)
         if isinstance(wrapped, nw.DataFrame):
-            return _from_frame(wrapped, expected, allow_extra)
+            return _from_any_frame(wrapped, data, expected, allow_extra)
         if isinstance(wrapped, nw.LazyFrame):
             raise TypeError(
                 "X is a lazy frame: pass its batches, or use ogive.sketch, fit_stream or ogive.dask"
@@ -122,6 +122,18 @@ def _schema_of(shape: tuple[int, ...]) -> Schema:
     if len(shape) not in (1, 2):
         raise ValueError(f"X must be 1-D or 2-D, but has shape {shape}")
     return make_schema(shape[1] if len(shape) == 2 else 1, None, len(shape) == 1)
+
+
+def _from_any_frame(frame: Any, data: Any, expected: Schema | None, allow_extra: bool) -> Table:
+    """Structs are opened only if that is needed, as a field's name may be a column's too."""
+    try:
+        if isinstance(frame, nw.DataFrame):
+            return _from_frame(frame, expected, allow_extra)
+        return _from_small_frame(frame, data, expected, allow_extra)
+    except (TypeError, ValueError):
+        if (flat := without_structs(data)) is data:
+            raise
+    return as_table(flat, expected, allow_extra=allow_extra)
 
 
 def _from_frame(frame: nw.DataFrame[Any], expected: Schema | None, allow_extra: bool) -> DenseTable:

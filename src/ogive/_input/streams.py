@@ -5,15 +5,15 @@ import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 
 from ogive._input.devices import on_gpu
-from ogive._input.frames import wrap
-from ogive._input.lazy import is_lazy, lazy_batches, without_structs
+from ogive._input.frames import STORED_INDEX, without_structs, wrap
+from ogive._input.lazy import is_lazy, lazy_batches
 from ogive._input.schema import Schema, listed, make_schema
 
 Batch = tuple[Any, Any, Any]  # X, y and weights; the last two may be None
@@ -130,10 +130,14 @@ def _read(part: Any, choice: Choice) -> Iterator[Batch]:
 
 def _split(table: Any, choice: Choice) -> Batch:
     table = without_structs(table)
+    frame = wrap(table)
+    names = frame.columns if isinstance(frame, nw.DataFrame) else []
+    if choice.columns is None:
+        indexes = {name for name in map(str, names) if STORED_INDEX.fullmatch(name)}
+        choice = replace(choice, exclude=[*{*choice.exclude, *indexes}])
     if choice.columns is choice.target is choice.weights is None and not choice.exclude:
         return table, None, None
-    if isinstance(frame := wrap(table), nw.DataFrame):
-        names = frame.columns
+    if names:
         chosen, *others = choice.places(make_schema(len(names), names))
         y, weights = (None if i is None else frame.get_column(names[i]).to_native() for i in others)
         return frame[:, chosen].to_native(), y, weights

@@ -201,7 +201,8 @@ class Ledger:
             Kind(self.kinds[name]) if place in vacant and name in self.kinds else schema.kind(place)
             for place, name in enumerate(self.columns)
         ]
-        reader.expect(replace(schema, names=tuple(self.columns)).with_kinds(kinds), vacant)
+        schema = replace(schema, names=tuple(self.columns)).with_kinds(kinds)
+        reader.expect(schema, vacant, learns=True)
 
     def remember(self, reader: TableReader) -> None:
         kinds = {name: reader.kinds[name] for name in self.columns}

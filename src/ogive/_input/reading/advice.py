@@ -38,7 +38,7 @@ class Role:
         if self.began_empty:
             yield "--all-columns takes its kind from its first filled cells"
         if self.can_categorize:
-            yield f"{option('--categorical', name)} reads it as categories"
+            yield f"{option('--categorical', f'{name}=text')} reads it as categories of text"
 
 
 def option(name: str, *values: str) -> str:

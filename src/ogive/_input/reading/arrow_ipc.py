@@ -30,7 +30,9 @@ class ArrowSource(Source):
             raise ValueError(f"{path}: it is a packed Arrow file; unpack it first")
         with naming(path), open_bytes(path) if self._is_file else unpacked(path) as file:
             reader = pa.ipc.open_file(file) if self._is_file else pa.ipc.open_stream(file)
-            super().__init__(path, reader.schema)
+            self._stored = reader.schema
+        fields = [field.with_type(_plain_type(field.type)) for field in self._stored]
+        super().__init__(path, pa.schema(fields, self._stored.metadata))
 
     def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
         batch_rows, start = max(BATCH_CELLS // max(len(columns), 4), 1), 0
@@ -58,7 +60,7 @@ class ArrowSource(Source):
         with io.BufferedReader(unpacked(self.path)) as stream:
             while stream.peek(1):
                 reader = pa.ipc.open_stream(stream)
-                if reader.schema != self.schema:
+                if reader.schema != self._stored:
                     raise ValueError(f"{self.path}: a stream with other columns follows the first")
                 goes_on = stream.peek(1)
                 for cells in reader:
@@ -71,12 +73,31 @@ class ArrowSource(Source):
                     )
 
 
+def _plain_type(stored: pa.DataType) -> pa.DataType:
+    """Polars writes dictionaries of views, for which Arrow has almost no functions."""
+    if pa.types.is_struct(stored):
+        return pa.struct([field.with_type(_plain_type(field.type)) for field in stored])
+    if pa.types.is_dictionary(stored) and stored.value_type == pa.string_view():
+        return pa.dictionary(stored.index_type, pa.string(), stored.ordered)
+    return stored
+
+
+def _plain(cells: pa.Array) -> pa.Array:
+    if (wanted := _plain_type(cells.type)) == cells.type:
+        return cells
+    if pa.types.is_struct(wanted):
+        fields = [_plain(cells.field(index)) for index in range(wanted.num_fields)]
+        return pa.StructArray.from_arrays(fields, fields=list(wanted), mask=cells.is_null())
+    values = cells.dictionary.cast(pa.string())
+    return pa.DictionaryArray.from_arrays(cells.indices, values, ordered=wanted.ordered)
+
+
 def _joined(stored: Batches) -> Batches:
     held: list[pa.RecordBatch] = []
     length = 0
     for cells, share in stored:
         cells.validate(full=True)  # the format has no checksum, and Arrow trusts its offsets
-        held.append(cells)
+        held.append(pa.record_batch([*map(_plain, cells.columns)], names=cells.schema.names))
         length += cells.get_total_buffer_size()
         if length >= JOINED_BYTES or len(held) == MOST_JOINED:
             yield from ((each, share) for each in _join(held))

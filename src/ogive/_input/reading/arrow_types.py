@@ -9,6 +9,7 @@ from ogive._input.reading.advice import Role, option
 from ogive._input.reading.source import FileRows
 
 TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
+INTERVAL = pa.month_day_nano_interval()
 EMPTY_TYPES = {
     Kind.NUMBER: pa.float32(),
     Kind.TEXT: pa.string(),
@@ -51,7 +52,7 @@ def kind_of_type(stored: pa.DataType) -> Kind | None:
     if is_number(stored):
         return Kind.CODE if pa.types.is_dictionary(stored) else Kind.NUMBER
     values = value_type(stored)
-    if pa.types.is_duration(values) or pa.types.is_time(values):
+    if pa.types.is_duration(values) or pa.types.is_time(values) or values == INTERVAL:
         return Kind.DURATION
     if pa.types.is_timestamp(values) or pa.types.is_date(values):
         return Kind.ZONED if getattr(values, "tz", None) else Kind.DATETIME

@@ -6,6 +6,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ogive._base.notes import shorten
 from ogive._input.kinds import Kind
 from ogive._input.reading.advice import Role
 from ogive._input.reading.arrow_types import is_blank, is_number, is_text, wrong_type
@@ -90,9 +91,16 @@ def to_codes(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arr
     cells = batch.cells.column(name)
     if is_text(cells.type):
         text = tidy(cells, dialect)
+        if (index := pc.index(pc.match_substring_regex(text, "^0[0-9]"), True).as_py()) >= 0:
+            batch.source.note_once(
+                f"zeros {name}",
+                f"{batch.place(name, index)}: {shorten(text[index].as_py())!r} is read as a "
+                "number, as the column's other categories are",
+            )
         if not pc.match_substring(text, "x", ignore_case=True).true_count:  # Arrow reads 0x10
-            with suppress(pa.ArrowInvalid):  # float64 would confuse long identifiers
-                return text.cast(pa.int64()).dictionary_encode()
+            for whole in (pa.int64(), pa.uint64()):  # float64 would confuse long identifiers
+                with suppress(pa.ArrowInvalid):
+                    return text.cast(whole).dictionary_encode()
     if pa.types.is_decimal(cells.type) and not cells.type.scale and not dialect.na:
         return cells.cast(pa.decimal256(76)).dictionary_encode()
     numbers = to_numbers(batch, name, dialect, role)

@@ -8,6 +8,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from ogive._base.notes import note, plural, shorten
+from ogive._input.frames import STORED_INDEX
 from ogive._input.kinds import Kind
 from ogive._input.reading.advice import option
 from ogive._input.reading.dialect import Dialect
@@ -15,7 +16,7 @@ from ogive._input.reading.source import Source
 from ogive._input.reading.survey import Finding, survey
 
 # Row labels, which a model must not learn from: in Parquet, and once read back from a CSV file.
-PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)*")
+PANDAS_INDEX = re.compile(rf"{STORED_INDEX.pattern}|Unnamed: 0(\.\d+)*")
 R_INDEX = "...1"
 
 
@@ -42,8 +43,11 @@ class Chooser:
         return found
 
     @cached_property
-    def categorical(self) -> list[str]:
-        return split_names(self.dialect.categorical, self.owners)
+    def categorical(self) -> dict[str, bool]:
+        """Each with whether its digits are to stay text."""
+        given = split_names(self.dialect.categorical, self.owners)
+        names = [each if each in self.owners else each.removesuffix("=text") for each in given]
+        return {name: f"{name}=text" in given for name in names}
 
     @cached_property
     def _inner_fields(self) -> dict[str, list[str]]:

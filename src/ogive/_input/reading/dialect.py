@@ -34,7 +34,7 @@ class Dialect:
     date_format: Sequence[str] = ()  # FORMAT, or NAME=FORMAT
     allow_absent: bool = False
     all_columns: bool = False
-    categorical: Sequence[str] = ()
+    categorical: Sequence[str] = ()  # NAME, or NAME=text
 
     def __post_init__(self) -> None:
         choices = {"decimal": ".,", "thousands": THOUSANDS, "format": FORMATS}

@@ -60,7 +60,7 @@ def why_not_numeric(text: pa.Array) -> str | None:
         text.cast(pa.float64())
         return None
     words = advice.words_in(text)
-    if 2 * len(words) <= len(text) or _is_truth(pc.utf8_lower(text)):
+    if 2 * len(words) <= len(text) or is_truth(pc.utf8_lower(text)):
         return None
     word = words[0].as_py()
     reason = f"text, such as {shorten(word)!r}"
@@ -140,7 +140,7 @@ def _plain_notation(
     cells: pa.Array, batch: FileRows, name: str, dialect: Dialect, role: Role
 ) -> pa.Array:
     text = pc.utf8_lower(tidy(cells, dialect))
-    if _is_truth(text):
+    if is_truth(text):
         return pc.equal(text, "true")
     valid = pc.match_substring_regex(text, NOTATIONS[dialect.decimal or ".", dialect.thousands])
     index = pc.index(valid, False).as_py()
@@ -151,7 +151,7 @@ def _plain_notation(
     return pc.replace_substring(pc.replace_substring(text, ",", "."), MINUS, "-")
 
 
-def _is_truth(text: pa.Array) -> bool:
+def is_truth(text: pa.Array) -> bool:
     return bool(pc.all(pc.is_in(text.drop_null(), pa.array(TRUTH_WORDS))).as_py())
 
 

@@ -1,10 +1,11 @@
 """Which kind a column is, by its type or else by its first filled cells."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +16,10 @@ from ogive._base.notes import shorten
 from ogive._input.kinds import Kind
 from ogive._input.reading import advice
 from ogive._input.reading.ahead import interruptibly
-from ogive._input.reading.arrow_types import is_text, kind_of_type
+from ogive._input.reading.arrow_types import is_number, is_text, kind_of_type
 from ogive._input.reading.categories import as_text
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.numbers import tidy, why_not_numeric
+from ogive._input.reading.numbers import is_truth, tidy, why_not_numeric
 from ogive._input.reading.source import Source
 from ogive._input.reading.time_advice import LIKE_A_TIME
 from ogive._input.reading.time_notation import ISO, KINDS, read_times
@@ -26,6 +27,7 @@ from ogive._input.reading.times import read_any, time_text
 
 SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
 SURVEY_CELLS = 2000
+PLAIN_NUMBER = r"^(-?(0|[1-9][0-9]{0,17})(\.0+)?|-?(0|[1-9][0-9]*)\.[0-9]+|true|false)$"
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,20 @@ UNSEEN = Finding(Kind.NUMBER)  # of a column whose first batches are empty
 
 
 def survey(
-    files: Sequence[Source], names: Sequence[str], dialect: Dialect, categorical: Collection[str]
+    files: Sequence[Source], names: Sequence[str], dialect: Dialect, categorical: Mapping[str, bool]
 ) -> dict[str, Finding]:
     work = partial(_survey, files, names, dialect, categorical)
     return work() if all(isinstance(file.path, Path) for file in files) else interruptibly(work)
 
 
 def _survey(
-    files: Sequence[Source], names: Sequence[str], dialect: Dialect, categorical: Collection[str]
+    files: Sequence[Source], names: Sequence[str], dialect: Dialect, categorical: Mapping[str, bool]
 ) -> dict[str, Finding]:
-    found = {name: _as_category(files, name) for name in names if name in categorical}
+    found = {
+        name: Finding(Kind.TEXT if categorical[name] else _kind_of_category(files, name, dialect))
+        for name in names
+        if name in categorical
+    }
     undecided, n_batches = [name for name in names if name not in found], Counter[str]()
     for file in files:
         unread = []
@@ -77,16 +83,37 @@ def _judge_key(files: Sequence[Source], file: Source, name: str, dialect: Dialec
     """All its values are at hand, so one word among numbers makes it text."""
     values = pa.array([each.folders.get(name) for each in files], pa.string()).unique()
     finding = judge(values, file, name, dialect) or UNSEEN
-    if finding.kind is Kind.NUMBER and len(advice.words_in(tidy(values, dialect))):
+    words = advice.words_in(text := tidy(values, dialect))
+    if finding.kind is Kind.NUMBER and len(words) and not is_truth(pc.utf8_lower(text)):
         return Finding(Kind.TEXT, "text")
     return finding
 
 
-def _as_category(files: Sequence[Source], name: str) -> Finding:
-    """Text keeps its leading zeros, unless some file holds the column as numbers."""
-    stored = (file.type_of(name) for file in files)
-    kinds = {kind_of_type(each) for each in stored if not pa.types.is_null(each)}
-    return Finding(Kind.CODE if kinds & {Kind.NUMBER, Kind.CODE} else Kind.TEXT)
+def _kind_of_category(files: Sequence[Source], name: str, dialect: Dialect) -> Kind:
+    """Numbers, as a frame would hold them, unless that would lose a word or a leading zero."""
+    holders = [file for file in files if file.has(name)]
+    kinds = {kind_of_type(file.type_of(name)) for file in holders if file.is_typed(name)}
+    if kinds & {Kind.NUMBER, Kind.CODE} or Kind.TEXT in kinds:
+        return Kind.CODE if kinds & {Kind.NUMBER, Kind.CODE} else Kind.TEXT
+    if keys := [file.folders[name] for file in holders if name in file.folders]:
+        text = tidy(pa.array(keys, pa.string()), dialect).drop_null()
+    else:
+        text = _first_filled(holders, name, dialect)
+    is_plain = pc.match_substring_regex(text, PLAIN_NUMBER, ignore_case=True)
+    return Kind.CODE if pc.all(is_plain).as_py() else Kind.TEXT
+
+
+def _first_filled(files: Sequence[Source], name: str, dialect: Dialect) -> pa.Array:
+    for file in files[:SURVEY_BATCHES]:
+        with closing(file.read([name])) as batches:
+            for batch in islice(batches, SURVEY_BATCHES):
+                if not is_text((cells := batch.cells.column(name)).type) and not is_number(
+                    cells.type
+                ):
+                    break
+                if len(text := tidy(cells, dialect).drop_null()):
+                    return text
+    return pa.array([], pa.string())
 
 
 def judge(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> Finding | None:

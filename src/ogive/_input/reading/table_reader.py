@@ -65,12 +65,17 @@ class TableReader:
             self._roles[name] = Role("", len(chosen) > 1, True, hides_kind)
         return self._take(chosen)
 
-    def expect(self, schema: Schema, vacant: Collection[int] = ()) -> None:
-        """Read the columns of a saved object. Those `vacant` have had only missing cells."""
+    def expect(self, schema: Schema, vacant: Collection[int] = (), *, learns: bool = False) -> None:
+        """Read the columns of a saved object. Those `vacant` have had only missing cells.
+
+        A command that `learns` has the options that choose a column's kind.
+        """
+        vacant = {*vacant}
         categorical, dated = self.chooser.categorical, self.dialect.dated
         for place, name in enumerate(schema.names or ()):
             kind = self.kinds[name] = schema.kind(place)
             is_at_odds = not kind.is_category if name in categorical else not kind.is_time
+            is_at_odds |= categorical.get(name, False) and kind is Kind.CODE
             if is_at_odds and (name in categorical or name in dated):
                 if place not in vacant:
                     flag = "--categorical" if name in categorical else "--date-format"
@@ -81,6 +86,8 @@ class TableReader:
                 self._take(self.chooser.findings([name]))
             elif place in vacant:
                 self._vacate(name)
+                hides_kind = learns and kind is Kind.NUMBER and not self.dialect.all_columns
+                self._roles[name] = Role(began_empty=hides_kind)
 
     def list_other_columns(
         self, known: Collection[str], owner: str, seen: Collection[str] | None = None
@@ -111,7 +118,7 @@ class TableReader:
 
     def why_not_numeric(self, name: str) -> str | None:
         plain = replace(self.dialect, all_columns=False, date_format=())
-        return survey(self.sources, [name], plain, ())[name].reason
+        return survey(self.sources, [name], plain, {})[name].reason
 
     def batches(
         self,

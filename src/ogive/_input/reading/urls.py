@@ -141,8 +141,10 @@ def reaching(name: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = error.__cause__ or error
-        if status := getattr(cause, "status", None):
+        if hasattr(cause, "request_info") and (status := getattr(cause, "status", None)):
             reason = f"the server answered {status} {getattr(cause, 'message', '')}"
+        elif "Payload" in type(error).__name__:
+            reason = "the download was cut short"
         elif isinstance(cause, FileNotFoundError):
             reason = "no such file or folder"
         else:
@@ -167,7 +169,14 @@ def find_remote(url: str) -> tuple[list[Remote], bool]:
                 for each, info in sorted(found.items())
                 if info["type"] == "file"
             ], False
-        if not (url.endswith("/") if is_web else system.isdir(path)):
+        if is_web and not url.endswith("/"):
+            info = system.info(path)
+            if info.get("mimetype") != "text/html" or "." in path.partition("?")[0].split("/")[-1]:
+                return [Remote(system, path, None, info)], False
+            if not str(info.get("url")).endswith("/"):
+                raise ValueError("it is a web page, not a table")
+            path += "/"
+        elif not is_web and not system.isdir(path):
             return [Remote(system, path, None)], False
         found = system.find(path, detail=True)
     files = [Remote(system, each, path, info) for each, info in found.items()]
