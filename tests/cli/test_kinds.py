@@ -129,9 +129,10 @@ def test_sketches_of_other_kinds_do_not_merge(shell):
 
 @pytest.fixture
 def lake(shell):
+    fields = pa.struct([("low", pa.int64()), ("high", pa.int64())])
     table = pa.table(
         {
-            "size": [{"low": 1, "high": 9}, None, {"low": 3, "high": None}, {"low": 4, "high": 5}],
+            "size": pa.array([(1, 9), None, (3, None), (4, 5)], fields),
             "n": [1, 2, 3, 4],
             "year": [2023, 2023, 2024, 2024],
             "city": ["São Paulo", "a/b=c", None, "São Paulo"],

@@ -68,7 +68,7 @@ def _arrow_reader(source: Any, wanted: Collection[str] | None) -> Any:
         return source.to_reader()
     for name in ("to_arrow_reader", "fetch_arrow_reader"):  # DuckDB's own are a million rows
         if hasattr(type(source), name):
-            return getattr(source, name)(_PIECE_ROWS)
+            return getattr(source.project("*"), name)(_PIECE_ROWS)  # version 1.1 runs each once
     return pa.RecordBatchReader.from_stream(source)
 
 
