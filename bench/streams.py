@@ -82,7 +82,8 @@ TARGETS: dict[str, Stream] = {
     "Steady": ("logistic", lambda: made_up(40, 20_000)),
     "The rule changes halfway": ("logistic", lambda: made_up(40, 20_000, 1, changes=True)),
 }
-# Of these, only steady Friedman 1 had a part in choosing the constants of the method.
+# Of these, only steady Friedman 1 and the delay by destination had a part in choosing the method's
+# constants. So had the weather's temperature, though not its humidity.
 UNSEEN: dict[str, Stream] = {
     "Flights: early, on time or late; by fortnight, backwards": (
         "softmax",

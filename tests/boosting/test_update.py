@@ -119,6 +119,55 @@ def test_a_changed_rule_is_learned_faster_than_by_retraining(problem):
     assert short < default < 0.7 * retrained
 
 
+def priced(n_rows, seed):
+    """The label rises steeply with column 0, which also scales the other columns' effects."""
+    random = np.random.default_rng(seed)
+    X = random.random((n_rows, 3))
+    return X, 100 * X[:, 0] ** 2 * (1 + X[:, 1] + X[:, 2] / 2) + random.normal(0, 3, n_rows)
+
+
+@pytest.mark.parametrize(
+    ("settings", "most"), [({}, 1.5), ({"half_life": 1e12}, 1.5), ({"replay": 500}, 2)]
+)
+def test_a_stream_in_the_order_of_a_column_spoils_nothing(settings, most):
+    (X, y), test = priced(10_000, 0), priced(5000, 1)
+    model = ogive.Booster(**settings, **QUICK)
+    for rows in np.split(X[:, 0].argsort(), 20):
+        twin = ogive.from_bytes(model.to_bytes()).update(X[rows], y[rows])
+        assert model.update(X[rows], y[rows]).to_bytes() == twin.to_bytes()
+    assert loss_of(model, *test) < most * loss_of(ogive.Booster(**QUICK).fit(X, y), *test)
+
+
+def test_rows_are_foreign_only_if_both_crowded_and_badly_predicted():
+    (X, y), (new, labels) = priced(8000, 0), priced(1000, 1)
+
+    def regrown(rows, shift):
+        model = ogive.Booster(**QUICK).update(X, y)
+        return model.update(new[rows], labels[rows] + shift)._model.memory.turns[0]
+
+    anywhere, corner = slice(200), new[:, 0].argsort()[:200]
+    assert regrown(anywhere, 50) == regrown(corner, 0) == 0 < regrown(corner, 50)
+
+
+def test_a_model_that_kept_nothing_keeps_what_no_batch_speaks_of():
+    (X, y), (new, labels) = priced(5000, 0), priced(25_000, 1)
+    model, far = ogive.Booster(**QUICK).fit(X, y), X[:, 0] > 0.7
+    before = loss_of(model, X[far], y[far])
+    for rows in np.array_split(np.flatnonzero(new[:, 0] < 0.2), 10):
+        model.update(new[rows], labels[rows])
+    assert loss_of(model, X[far], y[far]) < 1.1 * before
+
+
+def test_a_bad_label_fades_with_the_half_life():
+    (X, y), test, losses = priced(15_000, 0), priced(5000, 1), []
+    for label in (0, 1e8):
+        model, y[1200] = ogive.Booster(half_life=500, **QUICK), label
+        for rows in np.split(np.arange(15_000), 30):
+            model.update(X[rows], y[rows])
+        losses.append(loss_of(model, *test))
+    assert losses[1] < 1.2 * losses[0]
+
+
 @pytest.mark.parametrize(
     ("objective", "n_classes"), [("logistic", None), ("softmax", None), ("softmax", 5)]
 )

@@ -26,6 +26,8 @@ _STEP = 0.6  # of the learning rate, in the pass that corrects the whole model
 _ANCHOR = 0.5  # the share of the way back to the old scores that old weight asks for
 _LEAST_SHARE = 2.0**-60  # of a tree's hessian in each leaf: too little to change any other sum
 _SAMPLING_ERROR = 1.05  # kept rows that fall short of the weight by no more are a sample of it all
+_PROBES = 8  # about so many trees tell whether new rows crowd into a few leaves
+_MOST_STRETCH = 2  # the rows in hand speak for at most so many times their hessian in a leaf
 
 
 class Evidence(NamedTuple):
@@ -70,7 +72,8 @@ class Relearning:
         self.corrections = [corrections[start:stop] for start, stop in spans]
 
         # For a unit of weight, a gradient less this one is that of the old prediction as a label.
-        self.old_gradients = [pairs[:, 0] for pairs in self._derivatives(model.scores_at(leaves))]
+        self.old_pairs = list(self._derivatives(model.scores_at(leaves)))
+        self.old_gradients = [pairs[:, 0] for pairs in self.old_pairs]
 
     def evidence(self, scale: float) -> Evidence:
         """The rows' weights were multiplied by `scale`, for old weight of which none was kept.
@@ -94,10 +97,37 @@ class Relearning:
             np.append(sampled, np.maximum(predicted, 0)),
         )
 
-    def boost(self, fading: float, due: NDArray[np.bool_], bins: Bins, evidence: Evidence) -> None:
+    def foreign_share(self, least: float) -> float:
+        """The mean of the new rows' shares: of the errors, and of the weight in their leaves.
+
+        It is 0 unless both pass `least`. Errors alone rise in any bad week, and a column of dates
+        alone crowds new rows together.
+        """
+        new, weights = self.new_weights, self.rows.weights
+        squares = sum(gradients**2 for gradients in self.old_gradients)
+        errors = float((new * squares).sum() / ((weights * squares).sum() or 1))
+        if not errors > least:
+            return 0
+        pairs, shares = np.stack([new, weights], axis=1), []
+        for index in range(0, len(self.trees), len(self.trees) // _PROBES + 1):
+            arrived, held = self._sum(index, slice(None), pairs)[self.trees[index].left == 0].T
+            shares.append((arrived * _ratio(arrived, held)).sum() / arrived.sum())
+        crowding = float(np.mean(shares))
+        return (errors + crowding) / 2 if crowding > least else 0
+
+    def boost(
+        self,
+        fading: float,
+        due: NDArray[np.bool_],
+        bins: Bins,
+        evidence: Evidence,
+        *,
+        is_foreign: bool,
+    ) -> None:
         """Go through the rounds again. Trees that are due, [rounds, outputs], may be replaced.
 
-        The others keep their splits, and add the new rows to their faded sums.
+        The others keep their splits, and add the new rows to their faded sums. Foreign rows move
+        the early trees far, so the later ones' old sums must follow the old rows' scores.
         """
         rows, loss, n_outputs = self.rows, self.settings.loss, self.model.n_outputs
         self.bins, self.intercept = bins, self.model.intercept
@@ -107,19 +137,33 @@ class Relearning:
         self.scores = self.intercept[:, None].repeat(rows.n_rows, axis=1)
         self.everyone = self._scored(slice(None), rows.weights, self.scores)
         newcomers = self._scored(self.new, rows.own_weights, self.scores)
+        shifts = self._first_shifts() if is_foreign else None
         for number, regrown in enumerate(due):
             newcomers.begin_round()
             if regrown.any():
                 self.everyone.begin_round()
             for output, index in enumerate(range(number * n_outputs, (number + 1) * n_outputs)):
+                if shifts:
+                    old_leaves = self.leaves[index]
+                    old_values = leaf_values(self.totals[index], self.settings)
+                self.totals[index] = self.totals[index] * fading
                 if regrown[output] and self._regrow(index, output):
-                    continue
-                if output:
-                    newcomers.differentiate(output)
-                sums = self._sum(index, self.new, newcomers.pairs)
-                totals = self.totals[index] = self.totals[index] * fading + sums
-                values = leaf_values(totals, self.settings)
+                    values = self.trees[index].value
+                else:
+                    if output:
+                        newcomers.differentiate(output)
+                    if shifts:
+                        self._shift_sums(index, shifts[output])
+                    self.totals[index] += self._sum(index, self.new, newcomers.pairs)
+                    values = leaf_values(self.totals[index], self.settings)
                 add_values(self.leaves[index], values, self.scores[output])
+                if shifts:
+                    follow_steps(old_leaves, -old_values, shifts[output])
+                    follow_steps(self.leaves[index], values, shifts[output])
+        if self.settings.half_life is not None:
+            # They answer old rows too. The default fading is no promise to forget, and they gain
+            # more there by adding up.
+            self.corrections = [each * fading for each in self.corrections]
         for index, correction in enumerate(self.corrections):
             add_values(self.leaves[index], correction, self.scores[index % n_outputs])
 
@@ -175,10 +219,24 @@ class Relearning:
         splitter = Splitter(codes, self.bins, self.everyone, self.settings, self.n_threads)
         return LevelWise(splitter, self.settings)
 
+    def _first_shifts(self) -> list[Vector]:
+        """For each output, [rows, 2]: how far old weight's gradient has moved, and its hessian."""
+        older, steps = self.rows.weights - self.new_weights, self.intercept - self.model.intercept
+        return [
+            (older * pairs[:, 1])[:, None] * [step, 1]
+            for pairs, step in zip(self.old_pairs, steps, strict=True)
+        ]
+
+    def _shift_sums(self, index: int, shifts: Vector) -> None:
+        """Move a tree's old gradients as far as those of the rows in hand have moved."""
+        totals, (moved, hessians) = self.totals[index], self._sum(index, slice(None), shifts).T
+        totals[:, 0] += moved * np.minimum(_ratio(totals[:, 1], hessians), _MOST_STRETCH)
+
     def _regrow(self, index: int, output: int) -> bool:
         """Grow a tree, and return whether it replaced the old one.
 
         Later trees have mended the old one's errors, so one that is merely as good does harm.
+        The old one also has credit for what it knows of weight that no row in hand speaks for.
         """
         if output:
             self.everyone.differentiate(output)
@@ -189,10 +247,11 @@ class Relearning:
             value=leaf_values(sums, self.settings), hessian=sums[:, 1]
         )
         tree, leaves = self._grower.propose()
-        if _explained(refitted) > _GOOD_ENOUGH * _explained(tree):
+        unseen = np.maximum(self.totals[index][:, 1] - _MOST_STRETCH * sums[:, 1], 0)
+        lost = _spread(self.trees[index]._replace(hessian=unseen), _mean(tree))
+        if _explained(refitted) + lost > _GOOD_ENOUGH * _explained(tree):
             return False
         self.trees[index], self.leaves[index] = tree, leaves
-        add_values(leaves, tree.value, self.scores[output])
         self.totals[index] = self._sum(index, slice(None), self.everyone.pairs)
         self.corrections[index] = np.zeros(len(tree.left))
         return True
@@ -215,11 +274,24 @@ class Relearning:
         )
 
 
+def _ratio(above: Vector, below: Vector) -> Vector:
+    ratios: Vector = np.divide(above, below, np.zeros(len(above)), where=below > 0)
+    return ratios
+
+
 def _explained(tree: Tree) -> float:
-    """The weighted squares of the leaves, about their mean."""
+    return _spread(tree, _mean(tree))
+
+
+def _mean(tree: Tree) -> float:
     values, hessians = tree.value[tree.left == 0], tree.hessian[tree.left == 0]
-    mean = (hessians * values).sum() / (hessians.sum() or 1)
-    return float((hessians * (values - mean) ** 2).sum())
+    return float((hessians * values).sum() / (hessians.sum() or 1))
+
+
+def _spread(tree: Tree, centre: float) -> float:
+    """The weighted squares of the leaves, about `centre`."""
+    values, hessians = tree.value[tree.left == 0], tree.hessian[tree.left == 0]
+    return float((hessians * (values - centre) ** 2).sum())
 
 
 def _with_least_hessians(tree: Tree, totals: Vector) -> Vector:

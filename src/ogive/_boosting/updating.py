@@ -24,6 +24,7 @@ from ogive._boosting.ties import count_ties
 from ogive._kernels.trees.objectives import exponential, logarithm
 
 _REGROWTH = 0.35  # the share of the trees regrown while the evidence is renewed e-fold
+_FOREIGN_PACE = 1.5  # foreign rows renew the evidence about them so many times as fast as the rest
 _WAITING_SHARE = 1 / 64  # of the kept rows, and of the weight
 _SAFE_SUM = 1e36  # of gradients: well under what is refused
 _WORKING_BYTES = 2**30  # for a batch's values, scores and leaves; a larger batch is sampled
@@ -112,11 +113,13 @@ class Updater:
             model, memory.gradients, in_hand, leaves, kept.n_rows, settings, self.n_threads
         )
         evidence = work.evidence(scale)
-        due, memory = self._schedule(model, memory, in_hand, evidence)
+        staying = max(1 - arrived / float(in_hand.weights.sum()), 1e-9)
+        foreign = work.foreign_share(1 - exponential(_FOREIGN_PACE * logarithm(staying)))
+        due, memory = self._schedule(model, memory, in_hand, evidence, foreign)
         bins = model.bins
         if due.any() and self.given_bins is None:
             bins = recut(model, rows, settings, self.n_threads)
-        work.boost(fading, due, bins, evidence)
+        work.boost(fading, due, bins, evidence, is_foreign=foreign > 0)
         work.correct()
         model, gradients = work.result()
         _ = model.forest  # laying the trees out checks them
@@ -126,15 +129,15 @@ class Updater:
         return model.with_memory(self._keep(memory, rows, work.scores, work.leaves))
 
     def _schedule(
-        self, model: Model, memory: Memory, rows: Sample, evidence: Evidence
+        self, model: Model, memory: Memory, rows: Sample, evidence: Evidence, foreign: float
     ) -> tuple[NDArray[np.bool_], Memory]:
         """Which trees are due, [rounds, outputs], and the credit and turns after them."""
         novelty = self.settings.loss.novelty(*evidence, model.n_outputs)
-        renewal = np.array([-logarithm(max(1 - share, 1e-9)) for share in novelty])
+        renewal = np.array([-logarithm(max(1 - max(share, foreign), 1e-9)) for share in novelty])
         # A few rows that stand for many would grow worse trees than those they replace,
-        # except for a class of which those know little.
+        # except for a class or a region of which those know little.
         trust = min(max(rows.own_weights.sum() / rows.weights.sum(), rows.n_rows / DEFAULT_ROWS), 1)
-        trust = np.maximum(trust, novelty)
+        trust = np.maximum(1 if foreign else trust, novelty)
         n_rounds = len(model.losses)
         credit = memory.credit + np.minimum(_REGROWTH * trust * renewal, 1) * n_rounds
         counts = np.minimum(credit, n_rounds).astype(np.int64)
