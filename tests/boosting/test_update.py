@@ -537,6 +537,12 @@ def test_bad_settings(setting):
         ogive.Booster(**setting)
 
 
+@pytest.mark.parametrize("half_life", [-1, 0, np.inf, np.nan])
+def test_every_bad_half_life_is_told_the_same_range(half_life):
+    with pytest.raises(ValueError, match="finite and above 0"):
+        ogive.Booster(half_life=half_life)
+
+
 def test_a_tree_is_replaced_only_by_a_clearly_better_one():
     """On a steady rule most splits stay, and after a change most that come due go."""
     random = np.random.default_rng(0)

@@ -32,22 +32,26 @@ def _optional(check: Callable[[str, Any], _Value]) -> Callable[[str, Any], _Valu
     return lambda name, value: None if value is None else check(name, value)
 
 
-def _amount(name: str, value: object) -> float:
+def _number(name: str, value: object) -> float:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
-    if not 0 <= float(value) < math.inf:
-        raise ValueError(f"{name} must be finite and at least 0, not {value}")
     return float(value)
 
 
+def _amount(name: str, value: object) -> float:
+    if not 0 <= (amount := _number(name, value)) < math.inf:
+        raise ValueError(f"{name} must be finite and at least 0, not {value}")
+    return amount
+
+
 def _positive(name: str, value: object) -> float:
-    if not (amount := _amount(name, value)):
-        raise ValueError(f"{name} must be above 0, not {value}")
+    if not 0 < (amount := _number(name, value)) < math.inf:
+        raise ValueError(f"{name} must be finite and above 0, not {value}")
     return amount
 
 
 def _rate(name: str, value: object) -> float:
-    if not 0 < (rate := _amount(name, value)) <= 1:
+    if not 0 < (rate := _number(name, value)) <= 1:
         raise ValueError(f"{name} must be in (0, 1], not {rate}")
     return rate
 
