@@ -18,6 +18,7 @@ Floats = NDArray[np.floating[Any]]
 Rounding = Literal["nearest", "up", "down"]
 
 EXACT_INTEGERS = 2**53
+_NATIVE_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 _PLAIN_CELL = float | int | None | decimal.Decimal | numbers.Real
 
 
@@ -26,6 +27,8 @@ def as_array(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
 
     An array on a GPU is refused, or with `gpu` becomes a CuPy array.
     """
+    if type(data) is np.ndarray and data.dtype.kind in "biuf":  # a small batch notices the rest
+        return data
     if on_gpu(data):
         if not gpu:
             raise TypeError(
@@ -74,9 +77,9 @@ def as_floats(
     if isinstance(array, np.ma.MaskedArray):
         floats, rounded = as_floats(array.filled(0), rounding)
         return np.where(np.ma.getmaskarray(array), floats.dtype.type("nan"), floats), rounded
-    dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-    if array.dtype == dtype and array.flags.aligned:
+    if array.dtype in _NATIVE_FLOATS and array.flags.aligned:
         return array, None
+    dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
     try:
         floats = cast(array, dtype)
     except OverflowError as error:
@@ -96,6 +99,8 @@ def as_floats(
 
 def as_doubles(array: NDArray[Any]) -> NDArray[np.float64]:
     """Return the nearest float64 of each cell, C-contiguous, and NaN where masked."""
+    if type(array) is np.ndarray and array.dtype == np.float64 and array.flags.carray:
+        return array
     floats = cast(as_floats(np.atleast_1d(array))[0], np.float64)
     return np.ascontiguousarray(floats).reshape(array.shape)
 
