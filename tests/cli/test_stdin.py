@@ -92,6 +92,35 @@ def test_the_last_pass_keeps_only_the_start(tmp_path, monkeypatch):
         pipe.open().read()
 
 
+def test_a_closed_pipe_takes_no_more_though_bytes_keep_coming(tmp_path):
+    os.mkfifo(path := tmp_path / "fifo")
+    with open(path, "r+b", buffering=0) as writer:
+        view = (pipe := pipes.Pipe(path)).open()
+        writer.write(b"1\n")
+        assert view.read(2) == b"1\n"
+        writer.write(b"2\n")
+        pipe.close()
+        with pytest.raises(InterruptedError):
+            view.read(2)
+
+
+def test_no_reader_calls_python_while_it_ends():
+    program = """if True:
+        import atexit
+        atexit.register(lambda: print(len(csv_reader._loans)))
+        import ogive
+        from ogive._input.reading import csv_reader, delimited
+        delimited.BLOCK_BYTES = 1000
+        ogive.sketch("-")
+    """
+    data = b"x\n" + b"1\n" * 10**4 + b"word\n" + b"1\n" * 10**6
+    environment = os.environ | {"PYTHONPATH": str(Path(ogive.__file__).parents[1])}
+    arguments = [sys.executable, "-c", program]
+    run = subprocess.run(arguments, input=data, capture_output=True, env=environment, check=False)
+    assert b"'word' is not a number" in run.stderr
+    assert (run.returncode, run.stdout) == (1, b"0\n")
+
+
 def test_a_named_pipe(shell):
     os.mkfifo(path := Path("in.csv.gz").absolute())
     threading.Thread(target=path.write_bytes, args=[gzip.compress(CSV)], daemon=True).start()

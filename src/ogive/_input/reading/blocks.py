@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
+from ogive._input.reading.csv_reader import read_csv
 from ogive._input.reading.layout import Layout
-from ogive._input.reading.locations import unpacked
 from ogive._input.reading.pipes import KEPT_BYTES, Pipe
 from ogive._input.reading.source import naming
 from ogive._input.reading.text import MAX_LINE, open_text, read_lines
@@ -88,9 +88,8 @@ class Parser:
             return "skip" if goes_on else "error"
 
         try:
-            for cells in arrow_csv.open_csv(
-                # Not closed here: Arrow reads ahead in the background, and closes it when done.
-                unpacked(layout.path),
+            for cells in read_csv(
+                layout.path,
                 arrow_csv.ReadOptions(
                     column_names=layout.names,
                     skip_rows=layout.lines_before_data,

@@ -95,10 +95,10 @@ class Pipe:
             self._stream = open(self._path or "", "rb")  # noqa: SIM115
             weakref.finalize(self, self._stream.close)
         with suppress(io.UnsupportedOperation):  # unless a program has put a buffer in its place
-            while not select.select([self._stream.fileno()], [], [], _POLL_SECONDS)[0]:
-                if self._is_closed:
-                    raise InterruptedError("the run was stopped")
-            return os.read(self._stream.fileno(), size)
+            while not self._is_closed:  # before each read, as a trickle never leaves it idle
+                if select.select([self._stream.fileno()], [], [], _POLL_SECONDS)[0]:
+                    return os.read(self._stream.fileno(), size)
+            raise InterruptedError("the run was stopped")
         return bytes(self._stream.read(size))
 
 
