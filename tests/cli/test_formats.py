@@ -48,6 +48,25 @@ def test_types_may_change_from_line_to_line(shell, seed):
     assert ogive.load("s")["in.tag"].categories()[1].max() >= 450
 
 
+@pytest.mark.parametrize("first", [float("nan"), 0.5])
+def test_long_identifiers_stay_apart_beside_a_float(shell, monkeypatch, first):
+    monkeypatch.setattr(json_lines, "SAMPLE_LINES", 1)
+    write({"id": each} for each in [first, 10**17 + 1, 10**17 + 2])
+    found = ogive.sketch("in.jsonl", categorical=["id=text"])["id"].categories()[0]
+    assert found == ["0.5"] * (first == 0.5) + [str(10**17 + 1), str(10**17 + 2)]
+
+
+@pytest.mark.filterwarnings("ignore:Column .k. is read as categories")
+def test_a_number_among_text_has_one_spelling_and_nan_is_missing(shell):
+    numbers = [{"k": each} for each in (1.0, 1e-7, 10**15, float("nan"))]
+    write([{"k": "a"}] * 9 + numbers)
+    write(numbers, "later.jsonl")
+    column = ogive.sketch(["in.jsonl", "later.jsonl"])["k"]
+    found, weights = column.categories()
+    assert dict(zip(found, weights, strict=True)) == {"a": 9, "1": 2, "1e-07": 2, str(10**15): 2}
+    assert column.missing == 2
+
+
 def test_as_users_save_them(shell):
     text = (
         '\ufeff{"a": 1, "b": true}\r\n\r\n  {"b": false, "a": 2e0, "a": NaN} \r\n{"a": -Infinity}'

@@ -51,6 +51,8 @@ def find_chosen(chosen: Chosen, schema: Schema) -> set[int]:
     places: dict[str | int, int] = {}
     if any(isinstance(each, str) for each in chosen):
         places = {name: place for place, name in enumerate(schema.names or ())}
+        # NAME=text tells the reader of files to keep digits as they are written.
+        places = {f"{name}=text": place for name, place in places.items()} | places
     n_columns = schema.n_columns
     places |= {
         i: i % n_columns for i in chosen if isinstance(i, int) and -n_columns <= i < n_columns

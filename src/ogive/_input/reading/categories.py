@@ -11,6 +11,7 @@ from ogive._input.kinds import Kind
 from ogive._input.reading.advice import Role
 from ogive._input.reading.arrow_types import is_blank, is_number, is_text, wrong_type
 from ogive._input.reading.dialect import MISSING_WORDS, Dialect
+from ogive._input.reading.json_shapes import spelled
 from ogive._input.reading.notation import SPACES
 from ogive._input.reading.numbers import is_among, tidy, to_numbers
 from ogive._input.reading.source import FileRows
@@ -26,7 +27,7 @@ def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arra
         is_loose = is_number(cells.type) and not file.is_typed(name)  # JSON may mix 7 and "A7"
         if not is_loose and not is_blank(cells):
             raise wrong_type(batch, name, Kind.TEXT, role)
-        cells = cells.cast(pa.string()) if is_loose else pa.nulls(len(cells), pa.string())
+        cells = _spelled(cells) if is_loose else pa.nulls(len(cells), pa.string())
     text = as_text(cells, dialect, is_csv=file.spells_missing(name))
     is_coded = pa.types.is_dictionary(text.type)
     lengths = pc.binary_length((text.dictionary if is_coded else text).cast(pa.large_string()))
@@ -40,6 +41,13 @@ def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arra
             remedies = Role(can_exclude=role.can_exclude).ways_out(name)
             raise ValueError("; ".join([problem, *remedies]))
     return text
+
+
+def _spelled(numbers: pa.Array) -> pa.Array:
+    if not pa.types.is_floating(numbers.type):
+        return numbers.cast(pa.string())
+    coded = numbers.dictionary_encode()
+    return pa.array(map(spelled, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
 def as_text(cells: pa.Array, dialect: Dialect, *, is_csv: bool) -> pa.Array:

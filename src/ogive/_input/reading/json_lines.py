@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 
+import numpy as np
 import pyarrow as pa
 
 from ogive._base.notes import shorten
+from ogive._input.numbers import EXACT_INTEGERS
 from ogive._input.reading import json_shapes as shapes
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.json_blocks import Lines, read_blocks
@@ -85,6 +87,8 @@ class JsonSource(Source):
             rows = lines.parse(arrow_type(needed), is_strict=False)
         else:
             rows = None
+        if rows is not None and _may_be_rounded(_columns(rows, columns)):
+            rows = None
         found = guess if rows is not None else shapes.shape_of(lines.objects)
         needed = _needed(found, columns)
         for keys in shapes.lost_objects(self._declared, needed):
@@ -112,10 +116,18 @@ def _parse_all(lines: Lines, shape: Shape) -> pa.StructArray | None:
     return lines.parse(arrow_type(shape), is_strict=True)
 
 
+def _may_be_rounded(cells: pa.RecordBatch) -> bool:
+    """Read as floats, long identifiers would run together."""
+    floats = (each for each in cells.columns if each.type == pa.float64())
+    sizes = (np.abs(each.to_numpy(zero_copy_only=False)) for each in floats)
+    return any(((size >= EXACT_INTEGERS) & (size <= 2.0**64)).any() for size in sizes)
+
+
 def _needed(shape: Shape, columns: Sequence[str]) -> Shape:
     assert isinstance(shape, dict)
     tops = {way[0] for name in columns if (way := shapes.way_to(name, shape))}
-    return {key: inner for key, inner in shape.items() if key in tops or escaped(key) in columns}
+    names = {*columns}
+    return {key: inner for key, inner in shape.items() if key in tops or escaped(key) in names}
 
 
 def _columns(rows: pa.StructArray, names: Sequence[str]) -> pa.RecordBatch:

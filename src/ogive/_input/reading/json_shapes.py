@@ -6,6 +6,8 @@ from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from ogive._input.numbers import EXACT_INTEGERS
+
 # None for nulls alone; a Python type; the shape of each key; or the one shape of a list's items.
 Shape: TypeAlias = "type | dict[str, Shape] | list[Shape] | None"
 Keys = tuple[str, ...]
@@ -17,8 +19,9 @@ MOST_KEYS, MOST_LEVELS = 1000, 16  # past these, an object inside a row is data 
 
 def shape_of(values: Sequence[Any], level: int = 0) -> Shape:
     kinds = set(map(type, values)) - {type(None)}
-    if kinds == {int, float} or kinds == {int}:
-        if any(type(value) is int and not -(2**63) <= value < 2**63 for value in values):
+    if kinds == {int, float} or kinds == {int}:  # MIXED keeps every digit
+        limit = EXACT_INTEGERS if float in kinds else 2**63
+        if any(type(value) is int and not -limit <= value < limit for value in values):
             return MIXED
         return float if float in kinds else int
     if len(kinds) != 1 or level > MOST_LEVELS:
@@ -69,6 +72,16 @@ def plain(value: Any, shape: Shape) -> Any:
         return [plain(item, shape[0]) for item in value]
     if shape is float:
         return float(value)
+    return spelled(value)
+
+
+def spelled(value: Any) -> str | None:
+    """As text, which must not depend on whether the lines around it made an int a float."""
+    if isinstance(value, float):
+        if value != value:
+            return None
+        if value.is_integer() and abs(value) <= EXACT_INTEGERS:
+            value = int(value)
     return escaped(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
 
 
