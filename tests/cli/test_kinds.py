@@ -237,6 +237,22 @@ def test_true_and_false_in_a_folders_name(shell):
     assert (late.kinds, late.min, late.max) == (["number"], 0, 1)
 
 
+def test_python_takes_the_advice_to_keep_digits_as_text(shell):
+    Path("in.csv").write_text("zip,y\n7,1\n8,2\n")
+    assert ogive.sketch("in.csv", categorical=["zip=text"])["zip"].categories()[0] == ["7", "8"]
+    ogive.Booster(n_trees=1, categorical=["zip=text"]).fit_stream("in.csv", target="y").save("m")
+    assert ogive.load("m").bins.categories == [["7", "8"]]
+
+
+def test_a_word_among_dates_in_folders_names(shell):
+    days = ["2024-01-01", "2024-01-02", "unknown"]
+    for day in days:
+        Path(f"lake/day={day}").mkdir(parents=True)
+        Path(f"lake/day={day}/a.csv").write_text("x\n1\n")
+    assert ogive.sketch("lake")["day"].categories()[0] == days
+    assert ogive.sketch("lake", na=["unknown"])["day"].max == np.datetime64("2024-01-02")
+
+
 def test_text_in_a_column_that_was_empty(shell):
     Path("1.csv").write_text("a,b\n1,\n")
     Path("2.csv").write_text("a,b\n2,hi\n")

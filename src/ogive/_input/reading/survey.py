@@ -80,12 +80,16 @@ def _survey(
 
 
 def _judge_key(files: Sequence[Source], file: Source, name: str, dialect: Dialect) -> Finding:
-    """All its values are at hand, so one word among numbers makes it text."""
+    """All its values are at hand, so one word among numbers or times makes it text."""
     values = pa.array([each.folders.get(name) for each in files], pa.string()).unique()
     finding = judge(values, file, name, dialect) or UNSEEN
     words = advice.words_in(text := tidy(values, dialect))
     if finding.kind is Kind.NUMBER and len(words) and not is_truth(pc.utf8_lower(text)):
         return Finding(Kind.TEXT, "text")
+    if finding.kind and finding.kind.is_time and name not in dialect.dated:
+        times = time_text(values, dialect).drop_null()
+        if not _are_like_times(times, read_any(times, dialect.formats_of(name))[0].kinds).all():
+            return Finding(Kind.TEXT, "text")
     return finding
 
 
@@ -145,7 +149,7 @@ def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> F
     if not len(times := time_text(text, dialect).drop_null()):
         return None
     kinds, lower = read_any(times, forms)[0].kinds, pc.utf8_lower(times)
-    is_time = (kinds > 0) | np.asarray(pc.match_substring_regex(lower, LIKE_A_TIME))
+    is_time = _are_like_times(times, kinds)
     if name in dialect.dated or 2 * is_time.sum() >= len(times):
         kind = _commonest(kinds, Kind.DURATION if _are_clocks(lower) else Kind.DATETIME)
         asked = (form for form in forms if form != ISO)
@@ -165,6 +169,12 @@ def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> F
         remark = f"is read as categories; if it has words for missing, pass {options}"
         return Finding(Kind.TEXT, reason, remark)
     return Finding(Kind.TEXT, reason)
+
+
+def _are_like_times(text: pa.Array, kinds: np.ndarray) -> np.ndarray:
+    """Those that were read as these `kinds`, and those that some format might read."""
+    is_alike = np.asarray(pc.match_substring_regex(pc.utf8_lower(text), LIKE_A_TIME))
+    return np.asarray((kinds > 0) | is_alike)
 
 
 def _commonest(kinds: np.ndarray, default: Kind) -> Kind:
