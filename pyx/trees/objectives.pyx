@@ -25,10 +25,11 @@ cdef struct Strip:
 
 def differentiate(Formula formula, const double[::1] scores, const double[::1] labels,
                   const double[::1] weights, const double[::1] normalizers, int output,
-                  float[:, ::1] pairs):
+                  float[:, ::1] pairs, bint measures=True):
     """Fill `pairs` [rows, 2] with one output's gradients and hessians. Softmax needs `normalize`.
 
     Return the sums of |gradient|, of hessian, and of this output's share of the weighted loss.
+    The last means nothing unless it `measures`.
     """
     cdef Py_ssize_t start = 0, i, length, count = scores.shape[0]
     if (labels.shape[0] != count or pairs.shape[0] != count or pairs.shape[1] != 2
@@ -47,7 +48,7 @@ def differentiate(Formula formula, const double[::1] scores, const double[::1] l
             if formula == SQUARED_ERROR:
                 squared_error(&scores[start], &labels[start], length, &strip)
             elif formula == LOGISTIC:
-                logistic(&scores[start], &labels[start], length, &strip)
+                logistic(&scores[start], &labels[start], length, measures, &strip)
             else:
                 softmax(&scores[start], &labels[start], &normalizers[start], output, length, &strip)
             for i in range(length):
@@ -90,7 +91,7 @@ cdef inline void squared_error(const double* scores, const double* labels, Py_ss
 
 
 cdef inline void logistic(const double* scores, const double* labels, Py_ssize_t count,
-                          Strip* out) noexcept nogil:
+                          bint measures, Strip* out) noexcept nogil:
     cdef Py_ssize_t i
     cdef double lesser, side  # the smaller of the two probabilities; 1 if that is class 0's
     for i in range(count):
@@ -101,6 +102,8 @@ cdef inline void logistic(const double* scores, const double* labels, Py_ssize_t
         lesser, side = out.hessians[i] / out.losses[i], copysign(1, scores[i])
         out.gradients[i] = (0.5 + 0.5 * side - labels[i]) - side * lesser
         out.hessians[i] = lesser * (1 - lesser)
+    if not measures:
+        return
     log_all(out.losses, count)
     for i in range(count):
         out.losses[i] += (0.5 + copysign(0.5, scores[i]) - labels[i]) * scores[i]

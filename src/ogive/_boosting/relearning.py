@@ -139,7 +139,8 @@ class Relearning:
         newcomers = self._scored(self.new, rows.own_weights, self.scores)
         shifts = self._first_shifts() if is_foreign else None
         for number, regrown in enumerate(due):
-            newcomers.begin_round()
+            if n_outputs > 1:  # each class's gradients rest on all scores as the round began
+                newcomers.begin_round()
             if regrown.any():
                 self.everyone.begin_round()
             for output, index in enumerate(range(number * n_outputs, (number + 1) * n_outputs)):
@@ -150,7 +151,7 @@ class Relearning:
                 if regrown[output] and self._regrow(index, output):
                     values = self.trees[index].value
                 else:
-                    if output:
+                    if output or n_outputs == 1:
                         newcomers.differentiate(output)
                     if shifts:
                         self._shift_sums(index, shifts[output])
@@ -258,8 +259,7 @@ class Relearning:
 
     def _derivatives(self, scores: Vector) -> Iterator[Vector]:
         """Each output's gradients and hessians, for a unit of weight."""
-        labels = self.rows.labels
-        return ScoredRows(self.settings.loss, labels, None, scores, self.n_threads).derivatives()
+        return self._scored(slice(None), None, scores).derivatives()
 
     def _sum(self, index: int, rows: slice, pairs: NDArray[np.floating]) -> Vector:
         left = self.trees[index].left
@@ -267,11 +267,10 @@ class Relearning:
         sum_pairs(self.leaves[index][rows], pairs, left, totals)
         return totals
 
-    def _scored(self, rows: slice, weights: Vector, scores: Vector) -> ScoredRows:
-        labels = self.rows.labels[rows]
-        return ScoredRows(
-            self.settings.loss, labels, weights[rows], scores[:, rows], self.n_threads
-        )
+    def _scored(self, rows: slice, weights: Vector | None, scores: Vector) -> ScoredRows:
+        loss, labels = self.settings.loss, self.rows.labels[rows]
+        weights = None if weights is None else weights[rows]
+        return ScoredRows(loss, labels, weights, scores[:, rows], self.n_threads, measures=False)
 
 
 def _ratio(above: Vector, below: Vector) -> Vector:

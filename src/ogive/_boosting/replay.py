@@ -110,7 +110,7 @@ def measure_worth(
 ) -> Vector:
     """How much each row, per unit of weight, adds to the sums that trees are grown from."""
     squares = np.zeros(len(labels))
-    for pairs in ScoredRows(loss, labels, None, scores, n_threads).derivatives():
+    for pairs in ScoredRows(loss, labels, None, scores, n_threads, measures=False).derivatives():
         squares += pairs[:, 0] ** 2 + loss.curvature(pairs[:, 0], pairs[:, 1], weights)
     worth = np.sqrt(squares)
     return worth / (worth.max() or 1) + 1e-6  # every row has some chance

@@ -19,7 +19,11 @@ class ScoredRows:
         weights: Vector | None,
         scores: Vector,
         n_threads: int | None,
+        *,
+        measures: bool = True,
     ) -> None:
+        """Unless it `measures`, it gives only derivatives, which is quicker, and no loss."""
+        self.measures = measures
         self.loss, self.labels, self.weights, self.scores = loss, labels, weights, scores
         self.total_weight = total_weight(labels, weights)
         self.pairs = np.empty((len(labels), 2), np.float32)  # each row's gradient and hessian
@@ -37,7 +41,7 @@ class ScoredRows:
                 self.n_threads,
             )
         total = 0.0
-        for output in reversed(range(len(self.scores))):
+        for output in reversed(range(len(self.scores) if self.measures else 1)):
             self.differentiate(output)
             total += self.sums[2]
         return total / self.total_weight
@@ -73,6 +77,7 @@ class ScoredRows:
                 None if self.normalizers is None else self.normalizers[rows],
                 output,
                 self.pairs[rows],
+                self.measures,
             )
 
         threads.run(fill, len(self.parts), self.n_threads)

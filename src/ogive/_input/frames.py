@@ -64,7 +64,7 @@ def find_reader(series: nw.Series[Any]) -> Column | None:
             return ArrowDecimals(column)
         is_float = types.is_floating(column.type)
         is_number = is_float or types.is_integer(column.type) or types.is_boolean(column.type)
-        return _Slices(column, is_float=is_float) if is_number else None
+        return _ArrowNumbers(column, is_float=is_float) if is_number else None
     dtype = series.dtype
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         return (PolarsDecimals if series.implementation.is_polars() else Decimals)(series)
@@ -91,12 +91,29 @@ class _ArrowColumn:
         self.type = cells.type.value_type if self.is_coded else cells.type
 
     def __getitem__(self, rows: slice) -> nw.Series[Any]:
-        part = self.cells[rows]
-        if self.is_coded:
-            chunks = [chunk.dictionary_decode() for chunk in part.chunks]
-            part = sys.modules["pyarrow"].chunked_array(chunks, self.type)
-        series: nw.Series[Any] = wrap(part)
+        series: nw.Series[Any] = wrap(self.native(rows))
         return series
+
+    def native(self, rows: slice) -> Any:
+        part = self.cells[rows]
+        if not self.is_coded:
+            return part
+        chunks = [chunk.dictionary_decode() for chunk in part.chunks]
+        return sys.modules["pyarrow"].chunked_array(chunks, self.type)
+
+
+class _ArrowNumbers:
+    """As `_Slices`, without wrapping each part, which costs more than reading it."""
+
+    def __init__(self, column: _ArrowColumn, *, is_float: bool) -> None:
+        self.column, self.is_float = column, is_float
+
+    def __getitem__(self, rows: slice) -> NDArray[Any]:
+        part = self.column.native(rows)
+        if self.is_float or not part.null_count:
+            return np.asarray(part.to_numpy())
+        filled = part.fill_null(False if part.type == "bool" else 0)
+        return np.ma.MaskedArray(filled.to_numpy(), part.is_null().to_numpy())
 
 
 class _Densified:

@@ -51,7 +51,7 @@ def digest(path: Stored, columns: Collection[str], stop: Event | None = None) ->
     """
     if isinstance(path, Remote) and path.has_version and path.stat().st_size > 2 * END_BYTES:
         return None
-    hashed = hashlib.sha256()
+    hashed, block = hashlib.sha256(), memoryview(bytearray(BLOCK_BYTES))
     with path.open("rb") as file:
         # CRC-32 is several times faster, but too short by itself to tell many small files apart.
         hashed.update(head := file.read(END_BYTES))
@@ -60,8 +60,8 @@ def digest(path: Stored, columns: Collection[str], stop: Event | None = None) ->
             for offset in range(start, end, BLOCK_BYTES):
                 if stop is not None and stop.is_set():
                     return None
-                block = file.read(min(BLOCK_BYTES, end - offset))
-                hashed.update(zlib.crc32(block).to_bytes(4))
+                size = file.readinto(block[: end - offset])  # type: ignore[attr-defined]
+                hashed.update(zlib.crc32(block[:size]).to_bytes(4))
     return hashed.hexdigest()[:32]
 
 

@@ -107,7 +107,9 @@ def patterns_of(form: str) -> tuple[str, ...]:
 def read_times(text: pa.Array, form: str) -> Reading:
     """Each cell by the first of the format's patterns that it fits."""
     found = Reading(np.zeros(len(text), np.int64), np.zeros(len(text), np.int8))
-    unread = np.flatnonzero(pc.match_substring_regex(text, r"\d").fill_null(False))
+    # Compiling a pattern costs more than a batch does, so most text must never get that far.
+    start = r"^([-+]?[pP][tT]?)?[-+]?\d" if form == ISO else r"\d"
+    unread = np.flatnonzero(pc.match_substring_regex(text, start).fill_null(False))
     for pattern in patterns_of(form):
         if len(unread):
             groups = pc.extract_regex(text.take(unread), f"(?i)^(?:{pattern})$")

@@ -116,6 +116,11 @@ class _Reached:
     def __exit__(self, *_: object) -> None:
         self._file.close()
 
+    def readinto(self, buffer: memoryview) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
     def read(self, size: int = -1) -> bytes:
         left = max(self._file.size - self._file.tell(), 0) if hasattr(self._file, "size") else 0
         with reaching(self._name):
