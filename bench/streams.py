@@ -82,8 +82,7 @@ TARGETS: dict[str, Stream] = {
     "Steady": ("logistic", lambda: made_up(40, 20_000)),
     "The rule changes halfway": ("logistic", lambda: made_up(40, 20_000, 1, changes=True)),
 }
-# Of these, only steady Friedman 1 and the delay by destination had a part in choosing the method's
-# constants. So had the weather's temperature, though not its humidity.
+# Friedman 1 (steady), the delay by destination and the weather had a part in tuning the method.
 UNSEEN: dict[str, Stream] = {
     "Flights: early, on time or late; by fortnight, backwards": (
         "softmax",
