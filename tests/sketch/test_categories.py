@@ -189,3 +189,9 @@ def test_json_is_enough_to_serve_and_a_histogram_keeps_the_kinds(frame):
     ]:
         with pytest.raises(ValueError):
             Bins.from_json(bins.to_json().replace(old, new))
+
+
+def test_a_merged_kind_outlasts_the_choice_of_categorical():
+    days = pd.DataFrame({"a": np.array(["2024-03-04"], "M8[s]"), "b": [1], "c": ["x"]})
+    sketch = Sketch(categorical=["a", "b"]).merge(Sketch().update(days))
+    assert sketch.update(days.assign(c=None)).kinds == ["datetime", "number", "category"]

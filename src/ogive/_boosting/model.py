@@ -151,6 +151,10 @@ class Model:
             if not sizes:
                 raise ValueError("a model that has been updated has no trees")
             memory = Memory.restore(part, loss, len(bins.edges), len(intercept), sum(sizes))
+            for column in schema_of(bins).category_columns:
+                codes = np.append(memory.kept.values[:, column], memory.waiting.values[:, column])
+                if not np.isin(codes[codes == codes], range(len(bins.edges[column]) + 1)).all():
+                    raise ValueError("a kept row has a category that the bins lack")
         names = make_schema(len(bins.edges), record.fields.get("columns")).names
         ties = None
         if "ties" in record.arrays:

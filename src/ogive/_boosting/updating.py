@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base.limits import MAX_COUNT
 from ogive._binning.bins import Bins, numbered
 from ogive._boosting.batches import LabelledRows
 from ogive._boosting.forest import Tree
@@ -123,6 +124,8 @@ class Updater:
         work.correct()
         model, gradients = work.result()
         _ = model.forest  # laying the trees out checks them
+        if not np.isfinite(gradients).all():
+            raise too_large()
 
         none = Sample.empty(model.schema.n_columns)
         memory = replace(memory, waiting=none, seen=seen, weight=weight, gradients=gradients)
@@ -160,7 +163,8 @@ class Updater:
         offset = draw_offset(self.settings.seed, f"kept {memory.n_draws}")
         kept, places = rows.thinned(most, worth, offset)
         known = None if leaves is None else np.stack([each.take(places) for each in leaves])
-        return replace(memory, kept=kept, n_draws=memory.n_draws + 1, leaves=known)
+        n_draws = (memory.n_draws + 1) % MAX_COUNT
+        return replace(memory, kept=kept, n_draws=n_draws, leaves=known)
 
     def _draw(self, model: Model, batch: LabelledRows, memory: Memory) -> Sample:
         """The batch's rows of positive weight, or as many of them as there is room for."""

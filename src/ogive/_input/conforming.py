@@ -87,6 +87,8 @@ def conformed(
         return table  # such as [], which has no columns
     named = found if known is None else known.named_after(found)
     chosen = find_chosen(categorical, named)
+    if known is not None:  # after a merge, a chosen column may have another kind already
+        chosen = {i for i in chosen if known.kind(i).is_category or is_vacant(i)}
     kinds = []
     for column in range(found.n_columns):
         kind, label = found.kind(column), named.label(column)
