@@ -24,8 +24,6 @@ SHARES = np.linspace(0, 1, 201)
 @pytest.fixture(scope="module", autouse=True)
 def client():
     with (
-        # On a busy machine, an idle worker would take over a task, and its rows with it.
-        dask.config.set({"distributed.scheduler.work-stealing": False}),
         LocalCluster(
             n_workers=2,
             threads_per_worker=1,

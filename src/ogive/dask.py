@@ -4,7 +4,6 @@ Each partition is summarized by its own task. The summaries are merged in a tree
 on their number, so the result does not depend on the workers, their timing or their failures.
 """
 
-import copy
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar
 
@@ -14,6 +13,7 @@ import pandas as pd
 from dask.delayed import delayed
 
 from ogive import Bins, Histogram, Sketch
+from ogive._format.persistent import from_bytes
 from ogive._input import dask_rows
 from ogive._sketch.categories import DEFAULT_CATEGORIES
 
@@ -68,13 +68,13 @@ def sketch(
     >>> ogive.dask.sketch(frame, weights="volume").quantile(0.5).tolist()
     [9.0]
     """
-    # One thread: Dask already runs a task on each.
-    empty = Sketch(epsilon, categorical=categorical, max_categories=max_categories, n_threads=1)
+    # It goes inside each task: as a task of its own, it would draw partitions to its worker.
+    empty = Sketch(epsilon, categorical=categorical, max_categories=max_categories)
     if isinstance(weights, str):
         if not isinstance(data, dd.DataFrame) or weights not in data.columns:
             raise ValueError(f"weights names the column {weights!r}, which data does not have")
-        return _reduce(_sketch_partition, _shared((empty, weights)), data=data)
-    return _reduce(_sketch_partition, _shared((empty, None)), data=data, weights=weights)
+        return _reduce(_sketch_partition, (empty.to_bytes(), weights), data=data)
+    return _reduce(_sketch_partition, (empty.to_bytes(), None), data=data, weights=weights)
 
 
 def transform(bins: Bins, data: Any, *, missing: _Missing = "code") -> Any:
@@ -213,13 +213,13 @@ def _merge(*summaries: Any) -> Any:
     return None if None in summaries else sum(summaries[1:], summaries[0])
 
 
-def _sketch_partition(
-    settings: tuple[Sketch, str | None], data: Any, weights: Any = None
-) -> Sketch:
+def _sketch_partition(settings: tuple[bytes, str | None], data: Any, weights: Any = None) -> Sketch:
     empty, column = settings
     if column is not None:
         data, weights = data.drop(columns=column), data[column]
-    leaf = copy.copy(empty).update(data, weights)
+    leaf: Sketch = from_bytes(empty)
+    leaf.n_threads = 1  # Dask already runs a task on each
+    leaf.update(data, weights)
     return leaf._fold_backlog()  # or a small partition would travel as rows
 
 
