@@ -84,18 +84,17 @@ class Forest:
         self.steps["threshold"] = np.where(is_split, nodes.value, np.nan)
         self.steps["left"] = np.where(is_split, left, place - 1)
         self.roots, self.values = roots.astype(np.int32), nodes.value
+        self._layout = self.steps, self.values, self.roots, self.depths, self.inputs
         self.place_type = np.min_scalar_type(int(sizes.max(initial=1)) - 1)
 
     def add_scores(self, table: Table, scores: NDArray[np.float64], n_threads: int | None) -> None:
         """Add each tree in turn, as training did, to scores [outputs, rows]."""
-        layout = self.steps, self.values, self.roots, self.depths, self.inputs
         self._share(
-            table, lambda rows, floats: add_trees(*layout, floats, scores[:, rows]), n_threads
+            table, lambda rows, floats: add_trees(*self._layout, floats, scores[:, rows]), n_threads
         )
 
     def row_scorer(self, intercept: NDArray[np.float64], reader: RowReader) -> RowScorer:
-        layout = self.steps, self.values, self.roots, self.depths, self.inputs
-        return RowScorer(*layout, intercept, reader)
+        return RowScorer(*self._layout, intercept, reader)
 
     def find_leaves(self, table: Table, n_threads: int | None) -> NDArray[Any]:
         """The node that each row reaches in each tree: [trees, rows]."""

@@ -13,8 +13,12 @@ BATCH_CELLS = 2**22
 _PIECE_ROWS = 2**16  # asked of the other library, which holds several at once
 
 
+def is_dask(source: Any) -> bool:
+    return hasattr(type(source), "__dask_graph__")
+
+
 def is_lazy(source: Any) -> bool:
-    if hasattr(type(source), "__dask_graph__"):
+    if is_dask(source):
         return True
     if isinstance(wrapped := wrap(source), nw.DataFrame | nw.Series):
         return False
@@ -24,7 +28,7 @@ def is_lazy(source: Any) -> bool:
 
 def lazy_batches(source: Any, wanted: Collection[str] | None) -> Iterator[Any]:
     """At least one table, with the `wanted` columns that it has."""
-    if hasattr(source, "__dask_graph__"):
+    if is_dask(source):
         raise TypeError("the source is a Dask collection: use ogive.dask, or pass its partitions")
     if isinstance(frame := wrap(source), nw.LazyFrame) and wanted is not None:
         places = {name: place for place, name in enumerate(frame.collect_schema().names())}

@@ -13,7 +13,7 @@ import numpy as np
 
 from ogive._input.devices import on_gpu
 from ogive._input.frames import STORED_INDEX, without_structs, wrap
-from ogive._input.lazy import is_lazy, lazy_batches
+from ogive._input.lazy import is_dask, is_lazy, lazy_batches
 from ogive._input.schema import Schema, listed, make_schema
 
 Batch = tuple[Any, Any, Any]  # X, y and weights; the last two may be None
@@ -110,7 +110,7 @@ def _is_table(data: Any) -> bool:
         return True
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
         return True
-    return not is_lazy(data) and isinstance(wrap(data), nw.DataFrame | nw.Series)
+    return not is_dask(data) and isinstance(wrap(data), nw.DataFrame | nw.Series)
 
 
 def _read(part: Any, choice: Choice) -> Iterator[Batch]:

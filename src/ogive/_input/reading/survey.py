@@ -97,8 +97,10 @@ def _kind_of_category(files: Sequence[Source], name: str, dialect: Dialect) -> K
     """Numbers, as a frame would hold them, unless that would lose a word or a leading zero."""
     holders = [file for file in files if file.has(name)]
     kinds = {kind_of_type(file.type_of(name)) for file in holders if file.is_typed(name)}
-    if kinds & {Kind.NUMBER, Kind.CODE} or Kind.TEXT in kinds:
-        return Kind.CODE if kinds & {Kind.NUMBER, Kind.CODE} else Kind.TEXT
+    if kinds & {Kind.NUMBER, Kind.CODE}:
+        return Kind.CODE
+    if Kind.TEXT in kinds:
+        return Kind.TEXT
     if keys := [file.folders[name] for file in holders if name in file.folders]:
         text = tidy(pa.array(keys, pa.string()), dialect).drop_null()
     else:
