@@ -108,7 +108,37 @@ OGIVE_INLINE void ogive_sweep_any(const ogive_sweep *s, int counted_form) {
 
 static inline void ogive_sweep_portable(const ogive_sweep *s) { ogive_sweep_any(s, OGIVE_COUNTED); }
 
+#ifdef OGIVE_X86
+/* The usual counted sweep, of float32 rows and contiguous byte codes, with all else in registers. */
+OGIVE_TARGET_AVX2 OGIVE_INLINE void ogive_sweep_usual(const ogive_sweep *s, const int32_t *nodes,
+                                                      int width) {
+    const float *gradients = s->gradients, *hessians = s->hessians;
+    const ptrdiff_t n_rows = s->n_rows, node_cells = s->node_cells;
+    const uint8_t *codes[4];
+    ogive_cell4 *cells[4];
+    for (int k = 0; k < width; k++) {
+        codes[k] = (const uint8_t *)s->codes + k * s->column_stride;
+        cells[k] = (ogive_cell4 *)s->cells[k];
+        __asm__("" : "+r"(codes[k]), "+r"(cells[k]));
+    }
+#pragma GCC unroll 4
+    for (ptrdiff_t i = 0; i < n_rows; i++) {
+        const __m128 pair = _mm_unpacklo_ps(_mm_load_ss(gradients + i), _mm_load_ss(hessians + i));
+        const __m256d row = _mm256_cvtps_pd(_mm_or_ps(pair, (__m128){0, 0, 1, 0}));
+        const ptrdiff_t node = nodes ? nodes[i] * node_cells : 0;
+        for (int k = 0; k < width; k++) cells[k][node + codes[k][i]] += row;
+    }
+}
+#endif
+
 OGIVE_TARGET_AVX2 static inline void ogive_sweep_avx2(const ogive_sweep *s) {
+#ifdef OGIVE_X86
+    if (!s->pairs && !s->wide_codes && !s->wide_gradients && s->row_stride == 1) {
+        if (s->width == 4 && !s->nodes) return ogive_sweep_usual(s, NULL, 4);
+        if (s->width == 4) return ogive_sweep_usual(s, s->nodes, 4);
+        if (s->width == 2 && s->nodes) return ogive_sweep_usual(s, s->nodes, 2);
+    }
+#endif
     ogive_sweep_any(s, OGIVE_COUNTED_VECTOR);
 }
 
