@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 
 from ogive._kernels.base.common cimport Scratch
 
@@ -9,6 +9,10 @@ cdef extern from "base/search.h" nogil:
         int32_t shift
         int32_t offset
         int32_t last
+
+cdef extern from "base/listing.h" nogil:
+    Py_ssize_t list_marked "ogive_list_marked"(const int32_t* marks, Py_ssize_t count,
+                                               int32_t* rows)
 
 cdef enum:
     STRIP = 512  # the most values in one call of `locate`: its work stays in the first-level cache
@@ -27,3 +31,5 @@ cdef class Guide:
                    bint wide) except -1 nogil
     cdef void locate(self, const void* values, Py_ssize_t count, int32_t bonus, int32_t missing,
                      int32_t* out) noexcept nogil
+    cdef Py_ssize_t locate_bytes(self, const void* values, Py_ssize_t count, uint8_t missing,
+                                 uint8_t* out, const char* coming) noexcept nogil

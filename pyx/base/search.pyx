@@ -8,7 +8,7 @@ crowded, and its values take a branch-free binary search whose depth is bounded 
 cimport cython
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, NAN, fabs, isinf, nextafterf
-from libc.stdint cimport int32_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uintptr_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
@@ -32,7 +32,7 @@ cdef extern from "base/search_avx2.h" nogil:
 cdef extern from "base/search_avx512.h" nogil:
     void ogive_plant_tree(float*, const float*, Py_ssize_t)
     void ogive_search_tree_avx512(const float*, Py_ssize_t, const float*, Py_ssize_t, int32_t,
-                                  int32_t*)
+                                  void*, bint, const char*)
     enum:
         TREE_STEP "OGIVE_TREE_STEP"
 
@@ -80,6 +80,20 @@ cdef class Guide:
             search(self, &lookup, <const double*>values, count, out)
         else:
             search(self, &lookup, <const float*>values, count, out)
+
+    cdef Py_ssize_t locate_bytes(self, const void* values, Py_ssize_t count, uint8_t missing,
+                                 uint8_t* out, const char* coming) noexcept nogil:
+        """A quicker `locate` for as many of any number of values as it can take, which it returns.
+        It fetches the memory at `coming` meanwhile."""
+        count &= -TREE_STEP if has_tree(self) else 0
+        if count:
+            ogive_search_tree_avx512(self.tree, self.n_edges, <const float*>values, count, missing,
+                                     out, True, coming)
+        return count
+
+
+cdef inline bint has_tree(Guide guide) noexcept nogil:
+    return current_tier() == AVX512 and not guide.wide and guide.n_edges <= TREE_EDGES
 
 
 cdef inline float distance(Map map, real value) noexcept nogil:
@@ -196,9 +210,10 @@ cdef void search(Guide guide, const Lookup* lookup, const real* values, Py_ssize
     cdef Py_ssize_t done = 0
     cdef int32_t seen = 0
     if real is float:
-        if tier == AVX512 and guide.n_edges <= TREE_EDGES and lookup.bonus == 0:
+        if has_tree(guide) and lookup.bonus == 0:
             done = count & -TREE_STEP
-            ogive_search_tree_avx512(guide.tree, guide.n_edges, values, done, lookup.missing, out)
+            ogive_search_tree_avx512(guide.tree, guide.n_edges, values, done, lookup.missing, out,
+                                     False, <const char*>values)
         elif tier >= AVX2:
             done = count & ~7
             seen = ogive_search_floats_avx2(lookup, values, done, out)
@@ -239,12 +254,9 @@ cdef int32_t search_portable(Lookup lookup, const real* values, Py_ssize_t count
 cdef void search_crowded(const real* edges, int32_t step, int32_t bonus, const real* values,
                          Py_ssize_t count, int32_t* out) noexcept nogil:
     """Finish the values whose result is the complement of their cell's first edge."""
-    cdef int32_t[STRIP] rows, found
+    cdef int32_t[STRIP + 1] rows, found
     cdef real[STRIP] keys
-    cdef Py_ssize_t i, n_keys = 0
-    for i in range(count):
-        rows[n_keys] = i
-        n_keys += out[i] < 0
+    cdef Py_ssize_t i, n_keys = list_marked(out, count, rows)
     for i in range(n_keys):
         keys[i] = values[rows[i]]
         found[i] = ~out[rows[i]]

@@ -39,15 +39,18 @@ OGIVE_TARGET_AVX512 OGIVE_INLINE __m512 ogive_pick(const float *tables, int node
 #define OGIVE_EACH _Pragma("GCC unroll 4") for (int k = 0; k < OGIVE_TREE_STEP / 16; k++)
 #define OGIVE_BELOW(edge) _mm512_cmp_ps_mask(edge, x[k], _CMP_LT_OQ)
 
-/* `count` is a multiple of OGIVE_TREE_STEP. */
+/* `count` is a multiple of OGIVE_TREE_STEP. The results are bytes, or else int32. Meanwhile as much
+   memory as the values take is fetched from `coming`, a line at a time so that nothing waits. */
 OGIVE_TARGET_AVX512 static void ogive_search_tree_avx512(const float *tables, ptrdiff_t n_edges,
                                                          const float *values, ptrdiff_t count,
-                                                         int32_t missing, int32_t *out) {
+                                                         int32_t missing, void *out, int as_bytes,
+                                                         const char *coming) {
     for (ptrdiff_t i = 0; i < count; i += OGIVE_TREE_STEP) {
         __m512 x[4];
         __m512i found[4], index[4];
         __mmask16 first[4], second[4], third[4];
         OGIVE_EACH {
+            __builtin_prefetch(coming + 4 * i + 64 * k, 0, 2);
             x[k] = _mm512_loadu_ps(values + i + 16 * k);
             found[k] = _mm512_maskz_mov_epi32(OGIVE_BELOW(_mm512_loadu_ps(tables)),
                                               _mm512_set1_epi32(8));
@@ -81,13 +84,16 @@ OGIVE_TARGET_AVX512 static void ogive_search_tree_avx512(const float *tables, pt
                     found[k], OGIVE_BELOW(_mm512_mask_blend_ps(third[k], edge[0], edge[1])), 1);
             }
         }
-        OGIVE_EACH _mm512_storeu_si512(
-            out + i + 16 * k, _mm512_mask_blend_epi32(_mm512_cmp_ps_mask(x[k], x[k], _CMP_UNORD_Q),
-                                                      found[k], _mm512_set1_epi32(missing)));
+        OGIVE_EACH found[k] = _mm512_mask_blend_epi32(_mm512_cmp_ps_mask(x[k], x[k], _CMP_UNORD_Q),
+                                                      found[k], _mm512_set1_epi32(missing));
+        if (as_bytes)
+            OGIVE_EACH _mm_storeu_si128((__m128i *)((uint8_t *)out + i) + k,
+                                        _mm512_cvtepi32_epi8(found[k]));
+        else OGIVE_EACH _mm512_storeu_si512((int32_t *)out + i + 16 * k, found[k]);
     }
 }
 #else
-#define ogive_search_tree_avx512(tables, n_edges, values, count, missing, out) ((void)0)
+#define ogive_search_tree_avx512(...) ((void)0)
 #endif
 
 #endif

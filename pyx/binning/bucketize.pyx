@@ -20,7 +20,7 @@ cdef extern from "binning/narrow.h" nogil:
 
 cdef enum:
     PIECE = 256  # values searched between two rounds of prefetching; at most a guide's strip
-    TILE_ROWS = 2048
+    TILE_ROWS = 1024
     TILE_COLUMNS = 32
     TILE_STRIDE = TILE_ROWS + 16  # a power of two would put every column in the same cache sets
 
@@ -80,6 +80,13 @@ cdef inline void encode(Guide guide, const char* values, Py_ssize_t count, int32
     """Search one column of a tile, while this column's share of the next tile is fetched."""
     cdef int32_t[PIECE] found
     cdef Py_ssize_t i, length, done, n_fetched = (PIECE - 1) // coming.n_columns + 1
+    cdef bint is_solid = coming.column_stride == 1 and coming.row_stride == coming.n_columns
+    if result is uint8_t:
+        if stride == 1 and (is_solid or coming.n_rows <= 0):
+            done = guide.locate_bytes(values, count, missing, out,
+                                      coming.data if coming.n_rows > 0 else values)
+            coming.data += 4 * done
+            values, out, count = values + 4 * done, out + done, count - done
     while count:
         length = min(count, <Py_ssize_t>PIECE)
         if coming.n_rows >= n_fetched and coming.column_stride == 1 and coming.n_columns >= 4:
