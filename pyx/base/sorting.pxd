@@ -7,6 +7,7 @@ cdef struct Entry:
 
 cdef Entry* sort_entries(Entry* entries, Entry* spare, Py_ssize_t count) noexcept nogil
 cdef Entry* sort_interruptibly(Entry* entries, Entry* spare, Py_ssize_t count) except NULL nogil
+cdef Py_ssize_t add_repeats(Entry* entries, Py_ssize_t count) noexcept nogil
 
 
 cdef inline uint64_t key_of(double value) noexcept nogil:

@@ -23,6 +23,18 @@ cdef Entry* sort_interruptibly(Entry* entries, Entry* spare, Py_ssize_t count) e
     return sort(entries, spare, count, True)
 
 
+cdef Py_ssize_t add_repeats(Entry* entries, Py_ssize_t count) noexcept nogil:
+    """Join sorted entries of equal keys, in place. Return how many are left."""
+    cdef Py_ssize_t i, size = 0
+    for i in range(count):
+        if size and entries[i].key == entries[size - 1].key:
+            entries[size - 1].weight += entries[i].weight
+        else:
+            entries[size] = entries[i]
+            size += 1
+    return size
+
+
 cdef Entry* sort(Entry* entries, Entry* spare, Py_ssize_t count,
                  bint interruptible) except? NULL nogil:
     cdef Py_ssize_t i, total

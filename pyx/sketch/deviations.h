@@ -5,6 +5,8 @@
 #include "base/simd.h"
 
 enum { OGIVE_SUM_LANES = 8 };
+/* Stretches of this many rows are taken to be finite, until the sums show that one was not. */
+enum { OGIVE_TRUSTED = 512 };
 
 /* The weight, the distances and their squares, of the finite values that have weight. */
 typedef struct {
@@ -14,25 +16,43 @@ typedef struct {
 #define OGIVE_DEVIATIONS(name, target, N, widen)                                                   \
     typedef double name##_doubles __attribute__((vector_size(8 * N), aligned(8), may_alias));      \
     typedef int64_t name##_mask __attribute__((vector_size(8 * N)));                               \
-    target OGIVE_INLINE ogive_sums name##_of(const void *values, const int wide,                   \
-                                             const double *weights, const int weighted,            \
-                                             ptrdiff_t count, double center) {                     \
+    target OGIVE_INLINE void name##_add(name##_doubles sums[3][OGIVE_SUM_LANES / N],               \
+                                        const void *values, const int wide, const double *weights, \
+                                        const int weighted, ptrdiff_t start, ptrdiff_t stop,       \
+                                        double center, const int trusting) {                       \
         const name##_doubles zero = {0};                                                           \
-        name##_doubles sums[3][OGIVE_SUM_LANES / N] = {{{0}}};                                     \
-        for (ptrdiff_t row = 0; row < count; row += OGIVE_SUM_LANES)                               \
+        for (ptrdiff_t row = start; row < stop; row += OGIVE_SUM_LANES)                            \
             for (int k = 0; k < OGIVE_SUM_LANES / N; k++) {                                        \
                 const ptrdiff_t at = row + N * k;                                                  \
                 name##_doubles x, w = zero + 1;                                                    \
                 if (wide) x = *(const name##_doubles *)((const double *)values + at);              \
                 else x = widen((const float *)values + at);                                        \
                 if (weighted) w = *(const name##_doubles *)(weights + at);                         \
-                const name##_mask finite = (name##_mask)(x - x == zero);                           \
+                const name##_mask finite = trusting ? ~(name##_mask)zero                           \
+                                                    : (name##_mask)(x - x == zero);                \
                 const name##_doubles d = (name##_doubles)((name##_mask)(x - center) & finite);     \
                 const name##_doubles moment = w * d;                                               \
                 sums[0][k] += (name##_doubles)((name##_mask)w & finite);                           \
                 sums[1][k] += moment;                                                              \
                 sums[2][k] += moment * d;                                                          \
             }                                                                                      \
+    }                                                                                              \
+    target OGIVE_INLINE ogive_sums name##_of(const void *values, const int wide,                   \
+                                             const double *weights, const int weighted,            \
+                                             ptrdiff_t count, double center) {                     \
+        name##_doubles sums[3][OGIVE_SUM_LANES / N] = {{{0}}}, tried[3][OGIVE_SUM_LANES / N];      \
+        ptrdiff_t row = 0;                                                                         \
+        for (; row + OGIVE_TRUSTED <= count; row += OGIVE_TRUSTED) {                               \
+            memcpy(tried, sums, sizeof sums);                                                      \
+            name##_add(tried, values, wide, weights, weighted, row, row + OGIVE_TRUSTED, center, 1);\
+            name##_doubles squares = tried[2][0];                                                  \
+            double total = 0;                                                                      \
+            for (int k = 1; k < OGIVE_SUM_LANES / N; k++) squares += tried[2][k];                  \
+            for (int k = 0; k < N; k++) total += squares[k];                                       \
+            if (total - total != 0) break;                                                         \
+            memcpy(sums, tried, sizeof sums);                                                      \
+        }                                                                                          \
+        name##_add(sums, values, wide, weights, weighted, row, count, center, 0);                  \
         double lanes[3][OGIVE_SUM_LANES], totals[3] = {0};                                         \
         memcpy(lanes, sums, sizeof lanes);                                                         \
         for (int k = 0; k < OGIVE_SUM_LANES; k++)                                                  \

@@ -11,17 +11,11 @@ from ogive._kernels.base.search cimport STRIP, Guide
 from ogive._kernels.base.sorting cimport Entry, key_of
 from ogive._kernels.sketch.moments cimport Weighed, combined, measure_rows, no_rows
 from ogive._kernels.sketch.summary cimport Summary, as_accuracy, fits_float32
+from ogive._kernels.sketch.tally cimport add_weights, join_lanes, room_for
 
 import numpy as np
 
-cdef extern from "sketch/tally.h" nogil:
-    enum:
-        LANES "OGIVE_LANES"
-    void add_weights "ogive_add_weights"(const int32_t* slots, const double* weights,
-                                         Py_ssize_t count, double* tallies, Py_ssize_t lane_stride)
-
 cdef enum:
-    FEW_SLOTS = 512  # up to here, repeats are common and the tallies get lanes
     TURN = 8 * STRIP
     SAMPLED_ROUNDS = 4  # after these, what is left is sorted, so no order of rows is quadratic
 
@@ -29,8 +23,8 @@ cdef struct Part:
     int64_t missing
     Weighed moments
 
-cdef double[TURN] ONES
-for _row in range(TURN):
+cdef double[STRIP] ONES
+for _row in range(STRIP):
     ONES[_row] = 1
 
 
@@ -157,7 +151,7 @@ cdef class Fold:
 
     cdef Py_ssize_t part_size(self) noexcept nogil:
         # The padding keeps two threads off one cache line.
-        return self.n_slots() * (LANES if self.n_slots() <= FEW_SLOTS else 1) + 8
+        return room_for(self.n_slots()) + 8
 
     cdef int index_pivots(self, Py_ssize_t n_parts) except -1 nogil:
         self.guide.build(<const double*>self.refinement.pivots, 4, self.refinement.size, self.wide)
@@ -168,8 +162,7 @@ cdef class Fold:
 
     cdef int tally_rows(self, const char* values, const double* weights, Py_ssize_t count,
                         int32_t* slots, double* tallies, Weighed* moments) except -1 nogil:
-        cdef Py_ssize_t n_slots = self.n_slots(), start = 0, stop, row, lane
-        cdef Py_ssize_t lane_stride = n_slots if n_slots <= FEW_SLOTS else 0
+        cdef Py_ssize_t n_slots = self.n_slots(), start = 0, stop, row
         memset(tallies, 0, self.part_size() * sizeof(double))
         while start < count:
             # The guide and the tallies each fill the first-level cache, so they take long turns.
@@ -180,8 +173,8 @@ cdef class Fold:
                                   min(stop - row, <Py_ssize_t>STRIP), n_slots // 2, n_slots - 1,
                                   slots + row)
                 row += STRIP
-            add_weights(slots + start, weights + start if weights else ONES, stop - start, tallies,
-                        lane_stride)
+            add_weights(slots + start, weights + start if weights else NULL, stop - start, tallies,
+                        n_slots)
             if moments:
                 moments[0] = combined(moments[0], measure_rows(
                     values + start * (8 if self.wide else 4), self.wide,
@@ -189,9 +182,7 @@ cdef class Fold:
             start = stop
             if not start % STRETCH:
                 heed_after(start)
-        if lane_stride:
-            for lane in range(1, LANES):
-                add_to(tallies, tallies + lane * lane_stride, n_slots)
+        join_lanes(tallies, n_slots)
         return 0
 
 

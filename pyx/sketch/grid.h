@@ -2,13 +2,24 @@
 #ifndef OGIVE_GRID_H
 #define OGIVE_GRID_H
 
-#include "base/search.h"
+#include "base/simd.h"
 
-/* A monotone map onto cells 0 to `top`. The cell after those is for NaN. */
+/* The last two segments are one cell each. */
+enum { OGIVE_SEGMENTS = 16, OGIVE_TOP_SEGMENT = OGIVE_SEGMENTS - 2, OGIVE_NAN_SEGMENT };
+enum { OGIVE_DEPTH_BITS = 8, OGIVE_DEPTHS = 1 << OGIVE_DEPTH_BITS };
+
+/* A monotone map onto the cells below `top`, which is for values beyond them on either side. The cell
+   after that is for NaN.
+
+   A value's position is linear within `width` of the center, and logarithmic beyond. Positions from
+   `low` to `high`, times `slope`, are points t in segments (int)t. Each segment stretches its points
+   to places: a cell, with the depth in that cell as the low bits. The least depths are its `lip`. */
 typedef struct {
-    double center;
-    float scale, slope;
-    int32_t low, high, top;
+    double center, lowest, highest; /* the last two lie just beyond the cells */
+    float width, slope;
+    int32_t low, high, top, lip;
+    float stretches[OGIVE_SEGMENTS];
+    int32_t bases[OGIVE_SEGMENTS];
 } ogive_grid;
 
 /* What a strip holds, besides rows that are only tallied. */
@@ -16,81 +27,118 @@ typedef struct {
     int32_t n_absent, has_kept;
 } ogive_findings;
 
-OGIVE_INLINE int32_t ogive_grid_cell(ogive_grid grid, int32_t position) {
-    position = position < grid.low ? grid.low : position;
-    position = position > grid.high ? grid.high : position;
-    return (int32_t)((float)(position - grid.low) * grid.slope);
+/* float32 and float64 give a number the same position, as the center is one of the column's. */
+static inline int32_t ogive_grid_position(const ogive_grid *grid, double value) {
+    const union { float real; int32_t bits; } distance = {value - grid->center + 0},
+        far = {__builtin_fabsf(distance.real) + grid->width}, near = {grid->width};
+    return (far.bits - near.bits) ^ (distance.bits >> 31);
 }
 
-/* float32 and float64 give a number the same position, as the center is one of the column's.
-   Adding 0 makes the two zeros one. */
-#define OGIVE_FIND_CELL(real, x)                                                                   \
-    cell = ogive_grid_cell(grid, ogive_position((float)(x + 0 - (real)grid.center) * grid.scale)); \
-    is_kept = cell == grid.top
+/* Subtracting a center of -0.0 makes the two zeros one. A short last vector is padded. */
+#define OGIVE_CELL_FINDER(name, target, real, N, lesser, look_up)                                  \
+    target static ogive_findings name(const ogive_grid *given, const void *data, ptrdiff_t count,  \
+                                      int32_t *cells, int32_t *marks) {                            \
+        typedef real reals __attribute__((vector_size(sizeof(real) * N), aligned(4), may_alias));  \
+        typedef float floats __attribute__((vector_size(4 * N)));                                  \
+        typedef int32_t ints __attribute__((vector_size(4 * N), aligned(4), may_alias));           \
+        typedef uint32_t counts __attribute__((vector_size(4 * N)));                               \
+        const ogive_grid grid = *given;                                                            \
+        const real *values = data, center = grid.center ? grid.center : -0.0;                      \
+        const floats width = (floats){0} + grid.width;                                             \
+        const counts span = (counts){0} + (uint32_t)(grid.high - grid.low);                        \
+        const ints beyond = (ints)(span + span / 9); /* in the segment for NaN */                  \
+        ints n_absent = {0}, has_kept = {0};                                                       \
+        real padded[N];                                                                            \
+        for (ptrdiff_t i = 0; i < count; i += N, values += N) {                                    \
+            if (__builtin_expect(i + N > count, 0)) {                                              \
+                for (int k = 0; k < N; k++) padded[k] = i + k < count ? values[k] : center;        \
+                values = padded;                                                                   \
+            }                                                                                      \
+            const floats apart = __builtin_convertvector(*(const reals *)values - center, floats); \
+            const ints far = (ints)((floats)((ints)apart & 0x7FFFFFFF) + width);                   \
+            const ints absent = apart != apart;                                                    \
+            const counts position = (counts)((far - (ints)width) ^ ((ints)apart >> 31));           \
+            ints offset = (ints)lesser(position - (uint32_t)grid.low, span);                       \
+            offset = (offset & ~absent) | (beyond & absent);                                       \
+            const floats point = __builtin_convertvector(offset, floats) * grid.slope;             \
+            const ints segment = __builtin_convertvector(point, ints);                             \
+            const floats stretched = point * (floats)look_up(grid.stretches, segment);             \
+            const ints place =                                                                     \
+                __builtin_convertvector(stretched, ints) + (ints)look_up(grid.bases, segment);     \
+            *(ints *)(cells + i) = place >> OGIVE_DEPTH_BITS;                                      \
+            *(ints *)(marks + i) = (place & (OGIVE_DEPTHS - 1)) - grid.lip;                        \
+            n_absent -= absent, has_kept |= segment == OGIVE_TOP_SEGMENT;                          \
+        }                                                                                          \
+        ogive_findings found = {0, 0};                                                             \
+        for (int k = 0; k < N; k++) found.n_absent += n_absent[k];                                 \
+        for (int k = 0; k < N; k++) found.has_kept |= has_kept[k];                                 \
+        return found;                                                                              \
+    }
 
 /* Here cell k is the whole number `low` + k, and the top cell is for every other value. */
-#define OGIVE_FIND_WHOLE(real, x)                                                                  \
-    const real raised = x > (real)grid.low ? x : (real)grid.low;                                   \
-    const int32_t whole = (int32_t)(raised < (real)grid.high ? raised : (real)grid.high);          \
-    is_kept = (real)whole != x;                                                                    \
-    cell = ((whole - grid.low) & (is_kept - 1)) | (grid.top & -is_kept)
-
-#define OGIVE_FINDER(name, target, real, FIND)                                                     \
-    target static ogive_findings name(const ogive_grid *given, const void *data, ptrdiff_t count,  \
-                                      int32_t *restrict cells) {                                   \
-        const ogive_grid grid = *given;                                                            \
-        const real *values = data;                                                                 \
-        int32_t n_absent = 0, has_kept = 0, cell, is_kept;                                         \
+#define OGIVE_WHOLE_FINDER(name, target, real)                                                     \
+    target static ogive_findings name(const ogive_grid *grid, const void *data, ptrdiff_t count,   \
+                                      int32_t *restrict cells, int32_t *restrict marks) {          \
+        const int32_t low = grid->low, high = grid->high, top = grid->top;                         \
+        int32_t n_absent = 0, has_kept = 0;                                                        \
         for (ptrdiff_t i = 0; i < count; i++) {                                                    \
-            const real x = values[i];                                                              \
-            const int32_t absent = -(x != x);                                                      \
-            FIND(real, x);                                                                         \
-            cells[i] = (cell & ~absent) | ((grid.top + 1) & absent);                               \
-            n_absent -= absent, has_kept |= is_kept & ~absent;                                     \
+            const real x = ((const real *)data)[i], raised = x > (real)low ? x : (real)low;        \
+            const int32_t whole = (int32_t)(raised < (real)high ? raised : (real)high);            \
+            const int32_t absent = -(x != x), is_other = -((real)whole != x);                      \
+            cells[i] = ((whole - low) & ~is_other) | ((top - absent) & is_other);                  \
+            marks[i] = is_other & ~absent;                                                         \
+            n_absent -= absent, has_kept |= marks[i];                                              \
         }                                                                                          \
         return (ogive_findings){n_absent, has_kept};                                               \
     }
 
-typedef ogive_findings (*ogive_finder)(const ogive_grid *, const void *, ptrdiff_t, int32_t *);
+typedef ogive_findings (*ogive_finder)(const ogive_grid *, const void *, ptrdiff_t, int32_t *,
+                                       int32_t *);
 
-#define OGIVE_FINDERS(name, target)                                                                \
-    OGIVE_FINDER(name##_float_cells, target, float, OGIVE_FIND_CELL)                               \
-    OGIVE_FINDER(name##_double_cells, target, double, OGIVE_FIND_CELL)                             \
-    OGIVE_FINDER(name##_float_wholes, target, float, OGIVE_FIND_WHOLE)                             \
-    OGIVE_FINDER(name##_double_wholes, target, double, OGIVE_FIND_WHOLE)                           \
+#define OGIVE_FINDERS(name, target, N)                                                             \
+    OGIVE_CELL_FINDER(name##_float_cells, target, float, N, OGIVE_LESSER_##N, OGIVE_LOOK_UP_##N)   \
+    OGIVE_CELL_FINDER(name##_double_cells, target, double, N, OGIVE_LESSER_##N, OGIVE_LOOK_UP_##N) \
+    OGIVE_WHOLE_FINDER(name##_float_wholes, target, float)                                         \
+    OGIVE_WHOLE_FINDER(name##_double_wholes, target, double)                                       \
     static const ogive_finder name[2][2] = {{name##_float_cells, name##_double_cells},             \
                                             {name##_float_wholes, name##_double_wholes}};
 
-OGIVE_FINDERS(ogive_portable, )
+#ifdef __AARCH64EL__
+#include <arm_neon.h>
+#define OGIVE_LESSER_4(a, b) vminq_u32((uint32x4_t)(a), (uint32x4_t)b)
+#define OGIVE_LOOK_UP_4(table, k)                                                                  \
+    vqtbl4q_u8(vld1q_u8_x4((const uint8_t *)table), (uint8x16_t)(k * 0x04040404 + 0x03020100))
+#else
+#define OGIVE_LESSER_4(a, b) (b ^ (((a) ^ b) & (counts)((a) < b)))
+#define OGIVE_LOOK_UP_4(table, k)                                                                  \
+    (__typeof__(table[0] + 0) __attribute__((vector_size(16)))){table[k[0]], table[k[1]],          \
+                                                                table[k[2]], table[k[3]]}
+#endif
+OGIVE_FINDERS(ogive_portable, , 4)
+
 #ifdef OGIVE_X86
-OGIVE_FINDERS(ogive_avx2, OGIVE_TARGET_AVX2)
-OGIVE_FINDERS(ogive_avx512, OGIVE_TARGET_AVX512)
+#define OGIVE_LESSER_8(a, b) _mm256_min_epu32((__m256i)(a), (__m256i)b)
+#define OGIVE_HALF(table, k)                                                                       \
+    _mm256_permutevar8x32_ps(_mm256_loadu_ps((const float *)(table)), (__m256i)k)
+#define OGIVE_LOOK_UP_8(table, k)                                                                  \
+    _mm256_blendv_ps(OGIVE_HALF(table, k), OGIVE_HALF(table + 8, k), (__m256)(k << 28))
+OGIVE_FINDERS(ogive_avx2, OGIVE_TARGET_AVX2, 8)
+
+#define OGIVE_LESSER_16(a, b) _mm512_min_epu32((__m512i)(a), (__m512i)b)
+#define OGIVE_LOOK_UP_16(table, k) _mm512_permutexvar_ps((__m512i)k, _mm512_loadu_ps(table))
+OGIVE_FINDERS(ogive_avx512, OGIVE_TARGET_AVX512, 16)
 #endif
 
-/* Writes each value's cell. A grid of no slope is one of whole numbers. */
+/* Writes each value's cell, and a mark that is negative in a lip or the top cell. Both arrays have
+   room for a multiple of 16. A grid of no slope is one of whole numbers. */
 static inline ogive_findings ogive_find_cells(int tier, const ogive_grid *grid, const void *values,
-                                              int wide, ptrdiff_t count, int32_t *cells) {
+                                              int wide, ptrdiff_t count, int32_t *cells,
+                                              int32_t *marks) {
     const ogive_finder(*finders)[2] = ogive_portable;
 #ifdef OGIVE_X86
     if (tier != OGIVE_PORTABLE) finders = tier == OGIVE_AVX2 ? ogive_avx2 : ogive_avx512;
 #endif
-    return finders[!grid->slope][wide](grid, values, count, cells);
-}
-
-/* Lists the rows in one cell, which are few, and returns how many. */
-static inline ptrdiff_t ogive_list_rows(const int32_t *cells, ptrdiff_t count, int32_t cell,
-                                        int32_t *rows) {
-    ptrdiff_t found = 0;
-    for (ptrdiff_t start = 0; start < count; start += 32) {
-        int32_t some = start + 32 > count;
-        if (!some) {
-#pragma GCC unroll 1 /* or it is unrolled before it can be vectorized */
-            for (int k = 0; k < 32; k++) some |= -(cells[start + k] == cell);
-        }
-        for (ptrdiff_t i = start; some && i < start + 32 && i < count; i++)
-            rows[found] = i, found += cells[i] == cell;
-    }
-    return found;
+    return finders[!grid->slope][wide](grid, values, count, cells, marks);
 }
 
 #endif

@@ -3,39 +3,40 @@
 Where the sample's values differ, a row's cell is computed, with no search. Each cell keeps its
 weight and its least value, which is a pivot of exact rank. Where they repeat, each has a cell to
 itself, which is computed if they are whole numbers and else searched for. Either way the top cell's
-rows are kept whole: the largest values, or those that the sample missed. The sample affects only
+rows are kept whole: the extremes, or the values that the sample missed. The sample affects only
 the speed: a grid whose cells turn out too heavy gives no summary, and the caller folds those rows.
+
+A weight and a least value together cost twice what a weight does. So where weighted cells will get
+many distinct values, only the rows in a cell's lowest part, its lip, are compared. If it has any,
+the least of them is the least of the cell. If not, the cell has no pivot, and widens the gap below.
 """
 cimport cython
 from cpython.ref cimport PyObject
-from libc.math cimport INFINITY, NAN
+from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from ogive._kernels.base.common cimport allocate, real
-from ogive._kernels.base.search cimport STRIP, Guide
+from ogive._kernels.base.search cimport STRIP, Guide, list_marked
 from ogive._kernels.base.simd cimport current_tier
-from ogive._kernels.base.sorting cimport Entry, key_of, sort_entries, value_of
+from ogive._kernels.base.sorting cimport Entry, add_repeats, key_of, sort_entries, value_of
 from ogive._kernels.base.transpose cimport Panel, copy_columns, cut_panel, view_panel
-from ogive._kernels.sketch.grid_maps cimport Map, choose_map, choose_wholes
+from ogive._kernels.sketch.grid_maps cimport Map, choose_lip, choose_map, choose_wholes
 from ogive._kernels.sketch.moments cimport Weighed, combined, measure_rows, no_rows
 from ogive._kernels.sketch.summary cimport (
     Accuracy, Excess, Pivot, Summary, budget_for, exact_capacity, gap_share, measure, prune, unite,
 )
+from ogive._kernels.sketch.tally cimport add_weights, join_lanes, room_for
 
 cdef extern from "sketch/grid.h" nogil:
     ctypedef struct Findings "ogive_findings":
         int32_t n_absent
         int32_t has_kept
     Findings find_cells "ogive_find_cells"(int tier, const Map* map, const void* values, int wide,
-                                           Py_ssize_t count, int32_t* cells)
-    Py_ssize_t list_rows "ogive_list_rows"(const int32_t* cells, Py_ssize_t count, int32_t cell,
-                                           int32_t* rows)
+                                           Py_ssize_t count, int32_t* cells, int32_t* marks)
 
 cdef extern from "sketch/cells.h" nogil:
-    enum:
-        LANES "OGIVE_LANES"
     ctypedef struct CellKind "ogive_cell_kind":
         Py_ssize_t cell_size
         void (*clear)(void* cells, Py_ssize_t count) noexcept nogil
@@ -44,26 +45,21 @@ cdef extern from "sketch/cells.h" nogil:
         void (*gather)(const void* cells, Py_ssize_t count, double* least,
                        double* weights) noexcept nogil
     const CellKind* cells_for "ogive_cells_for"(int wide, int weighted)
-    void add_weights "ogive_add_weights"(const int32_t* slots, const double* weights,
-                                         Py_ssize_t count, double* tallies, Py_ssize_t lane_stride)
 
 cdef enum:
     TILE_ROWS = 4096
     TILE_STRIDE = TILE_ROWS + 16  # a power of two would put every column in the same cache sets
     TILE_COLUMNS = 32
-    FEW_SLOTS = 512  # up to here, repeats are common and the tallies get lanes
     RARE = 32  # one row in so many may be of a value that the sample missed
 
 # Of the widest gap allowed: what a cell is sized for, and the most that it may turn out to take.
-cdef double AIMED = 0.3, ALLOWED = 0.7
-
-cdef double[STRIP] ONES
-for _row in range(STRIP):
-    ONES[_row] = 1
+cdef double AIMED = 0.35, ALLOWED = 0.7
+cdef double CHANCE = 4  # a cell of n rows may hold so many times sqrt(n) more
 
 # What one thread has found in one run of rows.
 cdef struct Part:
-    void* cells  # of a CellKind; or, for repeated values, float64 weights in lanes
+    void* cells  # of a CellKind, unless the values repeat
+    double* tallies  # unless the cells count the weight
     Entry* kept
     Py_ssize_t n_kept, room
     int64_t n_absent  # rows that are missing, or have no weight
@@ -80,18 +76,20 @@ cdef class Grid:
     cdef const CellKind* kind
     cdef Part* parts
     cdef Py_ssize_t n_parts, n_slots, n_distinct
+    cdef int64_t n_rows
     cdef double epsilon
-    cdef bint wide, weighted, is_searched
+    cdef bint wide, weighted, is_searched, has_lips
     cdef readonly bint is_usable
 
-    def __cinit__(self, sample, const double[::1] weights, double epsilon, Py_ssize_t n_parts):
+    def __cinit__(self, sample, const double[::1] weights, double epsilon, int64_t n_rows,
+                  Py_ssize_t n_parts):
         """The rows will have the sample's dtype, and weights if it has."""
         cdef Panel panel = view_panel(sample[:, None])
         self.epsilon, self.wide, self.weighted = epsilon, panel.wide, weights is not None
         if n_parts < 1 or (self.weighted and weights.shape[0] != panel.n_rows):
             raise ValueError("a grid needs parts, and a weight for each sampled value")
         self.parts = <Part*>memset(allocate(n_parts * sizeof(Part)), 0, n_parts * sizeof(Part))
-        self.n_parts, self.guide, self.kind = n_parts, Guide(), cells_for(self.wide, self.weighted)
+        self.n_rows, self.n_parts, self.guide = n_rows, n_parts, Guide()
         cdef Entry* entries = <Entry*>allocate(2 * panel.n_rows * sizeof(Entry))
         cdef Py_ssize_t i, count = 0
         cdef double value
@@ -110,19 +108,20 @@ cdef class Grid:
         cdef Py_ssize_t part
         for part in range(self.n_parts):
             free(self.parts[part].cells)
+            free(self.parts[part].tallies)
             free(self.parts[part].kept)
         free(self.parts)
         free(self.repeated)
 
-    def finish(self, int64_t n_rows, int64_t n_counted, double epsilon):
+    def finish(self, int64_t n_counted, double epsilon):
         """Return the summary of these rows, `n_counted` of positive weight; or None."""
         self.epsilon = epsilon
         cdef Summary summary = Summary()
         cdef Py_ssize_t part, n_kept = 0
         cdef Weighed moments = no_rows()
-        summary.count = n_rows
+        summary.count = self.n_rows
         for part in range(self.n_parts):
-            if not self.is_usable or self.parts[part].cells == NULL:
+            if not self.is_usable or self.parts[part].kept == NULL:
                 return None
             n_kept += self.parts[part].n_kept
             summary.count -= self.parts[part].n_absent
@@ -142,9 +141,16 @@ cdef class Grid:
             n_single += ((i == 0 or sample[i - 1].key != sample[i].key)
                          & (i + 1 == count or sample[i + 1].key != sample[i].key))
         self.n_distinct = size = add_repeats(sample, count)
+        cdef double share = AIMED * gap_share(self.epsilon), apart
         if n_single * RARE > n_drawn:
-            self.is_usable = 4 * size > 3 * count and choose_map(
-                sample, size, AIMED * gap_share(self.epsilon), &self.map)
+            share /= 1 + CHANCE / sqrt(share * self.n_rows * count / n_drawn)
+            self.is_usable = 4 * size > 3 * count and choose_map(sample, size, share, &self.map)
+            # The share of the rows that each distinct value has, judged by the sample's repeats.
+            apart = <double>n_drawn / count / self.n_rows + 2.0 * (count - size) / count / count
+            if self.weighted:
+                self.map.lip = choose_lip(share / apart)
+            self.has_lips = self.map.lip > 1
+            self.kind = cells_for(self.wide, self.weighted and not self.has_lips)
         else:
             self.is_usable, self.is_searched = True, not choose_wholes(sample, size, &self.map)
             if self.is_searched:
@@ -158,14 +164,14 @@ cdef class Grid:
         return 0
 
     cdef int begin(self, Part* part, Py_ssize_t n_rows) except -1 nogil:
-        cdef Py_ssize_t size = 8 * self.n_slots * (LANES if self.n_slots <= FEW_SLOTS else 1)
+        cdef Py_ssize_t size = room_for(self.n_slots) * sizeof(double)
         part.room = 4 * n_rows // RARE + STRIP
-        part.kept = <Entry*>allocate(part.room * sizeof(Entry))
-        if self.repeated:
-            part.cells = memset(allocate(size), 0, size)
-        else:
+        if self.repeated or self.has_lips:
+            part.tallies = <double*>memset(allocate(size), 0, size)
+        if not self.repeated:
             part.cells = allocate(self.n_slots * self.kind.cell_size)
             self.kind.clear(part.cells, self.n_slots)
+        part.kept = <Entry*>allocate(part.room * sizeof(Entry))
         return 0
 
     cdef void take(self, Part* part, const void* values, const double* weights, Py_ssize_t count,
@@ -185,7 +191,11 @@ cdef class Grid:
         cdef Pivot* both = room + self.n_slots + n_kept
         cdef Entry* entries = <Entry*>both
         cdef Py_ssize_t i, size
-        size = self.read_repeated(room) if self.repeated else self.read_cells(room, <double*>both)
+        cdef const double* tallies = self.join_tallies()
+        if self.repeated:
+            size = self.read_repeated(room, tallies)
+        else:
+            size = self.read_cells(room, tallies, <double*>both)
         n_kept = 0
         for i in range(self.n_parts):
             memcpy(entries + n_kept, self.parts[i].kept, self.parts[i].n_kept * sizeof(Entry))
@@ -205,9 +215,18 @@ cdef class Grid:
             return 0
         return summary.fill(both, prune(both, size, Accuracy(self.epsilon, 0), Excess(0, 0), None))
 
-    cdef Py_ssize_t read_cells(self, Pivot* out, double* spare) noexcept nogil:
-        """The top cell's weight is with the kept rows."""
-        cdef Py_ssize_t cell, k, size = 0, count = self.map.top + 1
+    cdef const double* join_tallies(self) noexcept nogil:
+        cdef Py_ssize_t k, cell
+        cdef double* totals = self.parts[0].tallies
+        for k in range(self.n_parts if totals else 0):
+            join_lanes(self.parts[k].tallies, self.n_slots)
+            for cell in range(self.n_slots if k else 0):
+                totals[cell] += self.parts[k].tallies[cell]
+        return totals
+
+    cdef Py_ssize_t read_cells(self, Pivot* out, const double* tallies,
+                               double* spare) noexcept nogil:
+        cdef Py_ssize_t cell, k, size = 1, count = self.map.top
         cdef double before = 0
         cdef double* least = spare
         cdef double* weights = spare + count
@@ -215,20 +234,20 @@ cdef class Grid:
             least[cell], weights[cell] = INFINITY, 0
         for k in range(self.n_parts):
             self.kind.gather(self.parts[k].cells, count, least, weights)
+        out[0] = Pivot(self.map.lowest, 0, 0, 0)
         for cell in range(count):
             if weights[cell]:
                 out[size] = Pivot(least[cell] + 0.0, 0, before, 0)
-                size, before = size + 1, weights[cell]
-        return size
+                size, before = size + 1, 0
+            before += tallies[cell] if tallies else weights[cell]
+        out[size] = Pivot(self.map.highest, 0, before, 0)
+        return size + 1
 
-    cdef Py_ssize_t read_repeated(self, Pivot* out) noexcept nogil:
-        cdef Py_ssize_t cell, k, lane, size = 0
+    cdef Py_ssize_t read_repeated(self, Pivot* out, const double* tallies) noexcept nogil:
+        cdef Py_ssize_t cell, size = 0
         for cell in range(self.map.top):
-            out[size] = Pivot(self.repeated[cell], 0, 0, 0)
-            for k in range(self.n_parts):
-                for lane in range(LANES if self.n_slots <= FEW_SLOTS else 1):
-                    out[size].weight += (<double*>self.parts[k].cells)[lane * self.n_slots + cell]
-            size += out[size].weight > 0
+            out[size] = Pivot(self.repeated[cell], tallies[cell], 0, 0)
+            size += tallies[cell] > 0
         return size
 
 
@@ -269,54 +288,55 @@ def tally(list grids, table, const double[::1] weights, bint has_zeros, Py_ssize
 
 cdef void take_strip(Grid grid, Part* part, const real* values, const double* weights,
                      Py_ssize_t count, bint has_zeros) noexcept nogil:
-    cdef int32_t[STRIP] cells
+    cdef int32_t[STRIP] cells, marks
     cdef int32_t[STRIP + 1] rows
     cdef real[STRIP] weighed
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, n_marked = 0
     cdef Findings found
     if has_zeros and weights and count > 0:
         for i in range(count):
             weighed[i] = values[i] if weights[i] > 0 else <real>NAN
         values = weighed
     if grid.is_searched:
-        found = search_cells(grid.guide, grid.map.top, values, count, cells)
+        found = search_cells(grid.guide, grid.map.top, values, count, cells, marks)
     else:
-        found = find_cells(current_tier(), &grid.map, values, grid.wide, count, cells)
-    if grid.repeated:
-        add_weights(cells, weights if weights else ONES, count, <double*>part.cells,
-                    grid.n_slots if grid.n_slots <= FEW_SLOTS else 0)
-    else:
-        grid.kind.fill(cells, values, weights, count, part.cells)
+        found = find_cells(current_tier(), &grid.map, values, grid.wide, count, cells, marks)
     part.n_absent += found.n_absent
+    if found.has_kept or grid.has_lips:
+        n_marked = list_marked(marks, count, rows)
+    if part.tallies:
+        add_weights(cells, weights, count, part.tallies, grid.n_slots)
+    if grid.has_lips:
+        fill_listed(grid, part, cells, values, rows, n_marked)
+    elif part.cells:
+        grid.kind.fill(cells, values, weights, count, part.cells)
     if found.has_kept and part.n_kept + count > part.room:
         grid.is_usable = False
     elif found.has_kept:
-        for i in range(list_rows(cells, count, grid.map.top, rows)):
+        for i in range(n_marked):
             part.kept[part.n_kept] = Entry(
                 key_of(values[rows[i]]), weights[rows[i]] if weights else 1)
-            part.n_kept += 1
+            part.n_kept += cells[rows[i]] == grid.map.top
+
+
+cdef inline void fill_listed(Grid grid, Part* part, const int32_t* cells, const real* values,
+                             const int32_t* rows, Py_ssize_t count) noexcept nogil:
+    cdef int32_t[STRIP] listed_cells
+    cdef real[STRIP] listed_values
+    cdef Py_ssize_t i
+    for i in range(count):
+        listed_cells[i], listed_values[i] = cells[rows[i]], values[rows[i]]
+    grid.kind.fill(listed_cells, listed_values, NULL, count, part.cells)
 
 
 cdef Findings search_cells(Guide guide, int32_t top, const void* values, Py_ssize_t count,
-                           int32_t* cells) noexcept nogil:
+                           int32_t* cells, int32_t* marks) noexcept nogil:
     cdef int32_t cell, n_absent = 0, signs = 0
     cdef Py_ssize_t i
     guide.locate(values, count, top + 1, 2 * top + 2, cells)
     for i in range(count):
-        cell = cells[i] - top - 1  # negative between two of the values
+        marks[i] = cell = cells[i] - top - 1  # negative between two of the values
         signs |= cell
         n_absent += cell > top
         cells[i] = top if cell < 0 else cell
     return Findings(n_absent, signs < 0)
-
-
-cdef Py_ssize_t add_repeats(Entry* entries, Py_ssize_t count) noexcept nogil:
-    """Join sorted entries of equal keys, in place. Return how many are left."""
-    cdef Py_ssize_t i, size = 0
-    for i in range(count):
-        if size and entries[i].key == entries[size - 1].key:
-            entries[size - 1].weight += entries[i].weight
-        else:
-            entries[size] = entries[i]
-            size += 1
-    return size

@@ -15,7 +15,7 @@ from libc.string cimport memset
 
 from ogive._kernels.base.common cimport Scratch, reserve
 from ogive._kernels.base.interrupts cimport heed_after
-from ogive._kernels.base.sorting cimport Entry, key_of, sort_interruptibly, value_of
+from ogive._kernels.base.sorting cimport Entry, add_repeats, key_of, sort_interruptibly, value_of
 from ogive._kernels.sketch.moments cimport combined, measure_rows, no_rows
 from ogive._kernels.sketch.summary cimport (
     Accuracy, Pivot, Scale, Summary, budget_for, clear, copy_pivots, exact_capacity, excess_of,
@@ -139,15 +139,12 @@ cdef class Refinement:
     cdef int insert_entries(self, Py_ssize_t count) except -1 nogil:
         cdef Entry* entries = <Entry*>self.entries.data
         cdef Pivot* arrivals = <Pivot*>reserve(&self.arrivals, count * sizeof(Pivot))
-        cdef Py_ssize_t i, distinct = 0
+        cdef Py_ssize_t i, distinct
         entries = sort_interruptibly(entries, entries + count, count)
         heed_after(count)
-        for i in range(count):
-            if i and entries[i].key == entries[i - 1].key:
-                arrivals[distinct - 1].weight += entries[i].weight
-            else:
-                arrivals[distinct] = Pivot(value_of(entries[i].key), entries[i].weight, 0, 0)
-                distinct += 1
+        distinct = add_repeats(entries, count)
+        for i in range(distinct):
+            arrivals[i] = Pivot(value_of(entries[i].key), entries[i].weight, 0, 0)
 
         heed_after(count)
         cdef Pivot* both = <Pivot*>reserve(&self.spare, (self.size + distinct) * sizeof(Pivot))

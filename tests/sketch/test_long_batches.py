@@ -32,6 +32,9 @@ SUITED = {
     "missing": lambda random, n: sprinkled(random.normal(size=n), [np.nan], 9),
     "few, and missing": lambda random, n: sprinkled(random.integers(0, 9, n), [np.nan], 3),
     "infinite": lambda random, n: sprinkled(random.normal(size=n), [np.inf], 50),
+    "infinitely low": lambda random, n: sprinkled(random.normal(size=n), [-np.inf], 50),
+    "two humps": lambda random, n: random.normal(size=n) + 30 * random.integers(0, 2, n),
+    "cents": lambda random, n: random.lognormal(6, 1, n).round(2),
     "extremes": lambda random, n: sprinkled(
         random.normal(size=n), [np.inf, -np.inf, 3e38, -3e38, 0.0, -0.0, 1e-42], n // 8
     ),
@@ -39,7 +42,6 @@ SUITED = {
 UNSUITED = {
     "half zeros": lambda random, n: sprinkled(random.normal(size=n), [0], 2),
     "two far humps": lambda random, n: random.normal(size=n) + 3e4 * random.integers(0, 2, n),
-    "infinitely low": lambda random, n: sprinkled(random.normal(size=n), [-np.inf], 50),
     "tiny": lambda random, n: random.random(n) * 1e-37,
 }
 
@@ -99,6 +101,20 @@ def test_intervals_hold_the_truth_where_values_tie_within_cells(kind, folded):
     assert error <= 2 * first.error_bound * first.total_weight
 
 
+@pytest.mark.parametrize("kind", ["exponential", "zeros"])
+def test_the_bound_holds_where_only_lips_are_compared(kind, folded):
+    table, weights = make_table(SUITED, 400_000), make_weights(kind, 400_000)
+    assert_certified(ogive.Sketch().update(table, weights), table, weights)
+    assert not folded & {0, 1, 2, 3, 4}
+
+
+@pytest.mark.parametrize("n_repeats", [10, 30, 100])
+def test_the_bound_holds_where_repeats_that_the_sample_missed_leave_lips_empty(n_repeats):
+    values = np.random.default_rng(0).normal(size=600_000 // n_repeats).repeat(n_repeats)
+    weights = make_weights("exponential", len(values))
+    assert_certified(ogive.Sketch().update(values, weights), values, weights)
+
+
 def test_only_unsuited_columns_are_folded(folded):
     ogive.Sketch().update(make_table(SUITED | UNSUITED, 300_000))
     assert folded == set(range(len(SUITED), len(SUITED) + len(UNSUITED)))
@@ -124,7 +140,7 @@ def test_columns_of_few_values_stay_exact(n_distinct):
     np.testing.assert_allclose(sketch.rank(distinct), expected, rtol=1e-14)
 
 
-@pytest.mark.parametrize("kind", ["none", "zeros"])
+@pytest.mark.parametrize("kind", ["none", "exponential", "zeros"])
 def test_the_bytes_ignore_tier_threads_layout_and_dtype(kind):
     table, weights = make_table(SUITED | UNSUITED, 2**18 + 5), make_weights(kind, 2**18 + 5)
 

@@ -67,8 +67,13 @@ class Run:
         grids: dict[int, Grid] = {}
 
         def lay_out(index: int) -> None:
-            grid = Grid(samples[index], sampled_weights, min(epsilon, _COARSEST), len(self.parts))
-            grids[columns.start + index] = grid
+            grids[columns.start + index] = Grid(
+                samples[index],
+                sampled_weights,
+                min(epsilon, _COARSEST),
+                self.n_rows,
+                len(self.parts),
+            )
 
         def take(index: int) -> None:
             place, part = divmod(index, len(self.parts))
@@ -81,7 +86,7 @@ class Run:
 
         def finish(index: int) -> None:
             column = columns.start + index
-            if (found := grids.pop(column).finish(self.n_rows, self.n_counted, epsilon)) is None:
+            if (found := grids.pop(column).finish(self.n_counted, epsilon)) is None:
                 left.append(column)
             else:
                 summaries[column] = summaries[column].merged(found, epsilon)

@@ -9,11 +9,12 @@ class Grid:
         sample: NDArray[np.floating],
         weights: NDArray[np.float64] | None,
         epsilon: float,
+        n_rows: int,
         n_parts: int,
     ) -> None: ...
     @property
     def is_usable(self) -> bool: ...
-    def finish(self, n_rows: int, n_counted: int, epsilon: float) -> Summary | None: ...
+    def finish(self, n_counted: int, epsilon: float) -> Summary | None: ...
 
 def tally(
     grids: list[Grid],
