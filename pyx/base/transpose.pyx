@@ -2,6 +2,8 @@
 from ogive._kernels.base.common cimport real
 from ogive._kernels.base.simd cimport AVX2, AVX512, current_tier
 
+import numpy as np
+
 cdef extern from "base/transpose.h" nogil:
     void ogive_transpose_rows(const float*, Py_ssize_t, Py_ssize_t, float*, Py_ssize_t)
     void ogive_transpose_floats_avx2(const float*, Py_ssize_t, Py_ssize_t, float*, Py_ssize_t)
@@ -12,6 +14,14 @@ cdef extern from "base/transpose.h" nogil:
 cdef enum:
     BAND = 16  # rows copied together
     AHEAD = 32  # rows between a prefetch and its use
+
+
+def empty_columns(Py_ssize_t n_columns, Py_ssize_t n_rows, dtype):
+    """For `transpose`: each starts on a cache line, and they fall in different cache sets."""
+    cdef Py_ssize_t stride = (n_rows + 16 - n_rows % 16) | 16
+    memory = np.empty(n_columns * stride + 16, dtype)
+    memory = memory[-memory.ctypes.data % 64 // memory.itemsize:]
+    return memory[:n_columns * stride].reshape(n_columns, stride)[:, :n_rows]
 
 
 def transpose(table, out):

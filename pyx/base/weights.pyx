@@ -11,24 +11,30 @@ def scan_weights(const double[::1] weights):
 
     NaN and infinity show in the sum.
     """
-    cdef Py_ssize_t i, k, count = weights.shape[0]
-    cdef const double* data = &weights[0] if count else NULL
+    cdef const double* first = &weights[0] if weights.shape[0] else NULL
+    cdef Scan found
+    with nogil:
+        found = scan(first, weights.shape[0])
+    return found.total, found.n_positive, found.is_signed
+
+
+cdef Scan scan(const double* weights, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i, k
     cdef double[LANES] sums
     cdef double total = 0
     cdef uint64_t bits = 0, signs = 0
     cdef int64_t positive = 0
-    with nogil:
+    for k in range(LANES):
+        sums[k] = 0
+    for i in range(count // LANES):
         for k in range(LANES):
-            sums[k] = 0
-        for i in range(count // LANES):
-            for k in range(LANES):
-                sums[k] += data[i * LANES + k]
-        for i in range(count - count % LANES, count):
-            total += data[i]
-        for k in range(LANES):
-            total += sums[k]
-        for i in range(count):
-            memcpy(&bits, data + i, 8)
-            signs |= bits
-            positive += (-bits & ~bits) >> 63
-    return total, positive, signs >> 63 != 0
+            sums[k] += weights[i * LANES + k]
+    for i in range(count - count % LANES, count):
+        total += weights[i]
+    for k in range(LANES):
+        total += sums[k]
+    for i in range(count):
+        memcpy(&bits, weights + i, 8)
+        signs |= bits
+        positive += (-bits & ~bits) >> 63
+    return Scan(total, positive, signs >> 63 != 0)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base import threads
 from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
 from ogive._input import (
@@ -18,6 +19,7 @@ from ogive._input import (
     as_weights,
     widen_alike,
 )
+from ogive._kernels.base.transpose import empty_columns, transpose
 from ogive._kernels.base.weights import scan_weights
 
 # The backlog is saved with the state, so this bounds a checkpoint as well.
@@ -26,6 +28,7 @@ _MOST_BYTES = 2**27
 _MANY_PIVOTS = 20_000  # in a column: beyond this, the backlog may grow as large as the pivots
 _PIVOT_BYTES = 32
 _PIECE_BYTES = 2**15  # smaller pieces are joined, or their headers would outweigh their rows
+_TASK_VALUES = 2**17
 
 # Arrays that join along their first axis: weights, values and, if sparse, row_sizes and columns.
 _Piece = dict[str, NDArray[Any]]
@@ -53,7 +56,7 @@ class Backlog(NamedTuple):
     itemsize: int = 4
 
     def admit(
-        self, batch: WeightedRows, schema: Schema, capacity: int
+        self, batch: WeightedRows, schema: Schema, capacity: int, n_threads: int | None
     ) -> tuple["Backlog", list[WeightedRows]]:
         """Return the backlog after this batch, and the rows that are due to be folded, in order."""
         table = batch.table
@@ -68,18 +71,22 @@ class Backlog(NamedTuple):
         backlog = backlog._with(_copied(batch), layout)
         if _bytes(layout, backlog.n_rows, backlog.n_values, backlog.itemsize) < capacity:
             return backlog, due
-        return EMPTY, due + backlog.drained(schema)
+        return EMPTY, due + backlog.drained(schema, n_threads)
 
-    def with_rows(self, values: NDArray[np.float64], weights: NDArray[np.float64]) -> "Backlog":
+    def with_rows(self, values: NDArray[np.floating], weights: NDArray[np.float64]) -> "Backlog":
         """With dense rows that are known to fit, and that nobody will change."""
         return self._with({"weights": weights, "values": values}, "dense") if len(values) else self
 
-    def drained(self, schema: Schema) -> list[WeightedRows]:
+    def drained(self, schema: Schema, n_threads: int | None = 1) -> list[WeightedRows]:
         """All the rows as one batch, or no batch."""
-        return [self.between(0, self.n_rows, schema)] if self.n_rows else []
+        return [self.between(0, self.n_rows, schema, n_threads)] if self.n_rows else []
 
-    def between(self, start: int, stop: int, schema: Schema) -> WeightedRows:
-        piece = self._joined(start, stop)
+    def between(self, start: int, stop: int, schema: Schema, n_threads: int | None) -> WeightedRows:
+        pieces = self._pieces(start, stop)
+        is_large = (stop - start) * schema.n_columns >= _TASK_VALUES and self.layout == "dense"
+        piece = (
+            _join_by_column(pieces, n_threads) if is_large and len(pieces) > 1 else _join(pieces)
+        )
         weights = Weights(piece["weights"], *scan_weights(piece["weights"])[:2])
         if self.layout == "dense":
             return WeightedRows(DenseTable(schema, stop - start, piece["values"]), weights)
@@ -103,7 +110,7 @@ class Backlog(NamedTuple):
             max(self.itemsize, piece["values"].itemsize),
         )
 
-    def _joined(self, start: int, stop: int) -> _Piece:
+    def _pieces(self, start: int, stop: int) -> list[_Piece]:
         parts, end = [], self.n_rows
         for piece in itertools.chain([self.last], reversed(self.earlier)):
             first = end - len(piece["weights"])
@@ -111,12 +118,12 @@ class Backlog(NamedTuple):
                 parts.append(_cut(piece, max(start - first, 0), min(stop, end) - first))
             if (end := first) <= start:
                 break
-        return _join(parts[::-1])
+        return parts[::-1]
 
     def export(self) -> SavedState:
         if not self.n_rows:
             return SavedState({}, {})
-        piece, fields = self._joined(0, self.n_rows), dict[str, Any]()
+        piece, fields = _join(self._pieces(0, self.n_rows)), dict[str, Any]()
         arrays = {f"backlog_{name}": narrowed(array) for name, array in piece.items()}
         if (piece["weights"] == 1).all():
             del arrays["backlog_weights"]
@@ -198,6 +205,20 @@ def _join(pieces: list[_Piece]) -> _Piece:
     return {
         name: np.concatenate(widen_alike([piece[name] for piece in pieces])) for name in pieces[0]
     }
+
+
+def _join_by_column(pieces: list[_Piece], n_threads: int | None) -> _Piece:
+    """Dense rows, in the layout that spares their fold a second copy."""
+    tables = widen_alike([piece["values"] for piece in pieces])
+    weights, width = np.concatenate([piece["weights"] for piece in pieces]), tables[0].shape[1]
+    columns, copies, top = empty_columns(width, len(weights), tables[0].dtype), [], 0
+    for table in tables:
+        for rows in range(0, len(table), step := (_TASK_VALUES // width | 15) + 1):
+            part = table[rows : rows + step]
+            copies.append((part, columns[:, top : (top := top + len(part))]))
+    n_threads = threads.thread_count(n_threads, columns.size)
+    threads.run(lambda index: transpose(*copies[index]), len(copies), n_threads)
+    return {"weights": weights, "values": columns.T}
 
 
 def _bytes(layout: str, n_rows: int, n_values: int, itemsize: int) -> int:

@@ -1,6 +1,6 @@
 """Sketch: weighted quantiles of a table that arrives in batches."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
@@ -31,7 +31,7 @@ from ogive._sketch.saving import export_state, restore_state
 from ogive._sketch.settings import Settings, check_factor
 from ogive._sketch.snapshot import Snapshot, in_units
 from ogive._sketch.state import State
-from ogive._sketch.trays import open_tray, state_of
+from ogive._sketch.trays import state_of, tray_after
 
 
 class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
@@ -142,7 +142,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
             table, checked = dispatch.fetch_if_short(table, checked)
             state = state.updated(WeightedRows(table, checked), self._n_threads)
             table.warn_if_rounded()
-            self._assign(state, Tray if row is None else open_tray)
+            self._assign(state, tray_after(state, X, row is not None, self._tray))
         return self
 
     def decay(self, factor: float) -> Self:
@@ -427,10 +427,10 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         self._tray.close()
         return self._state
 
-    def _assign(self, state: State, make_tray: Callable[[State], Tray] = Tray) -> None:
+    def _assign(self, state: State, tray: Tray | None = None) -> None:
         if state.summaries is not self._tray.state.summaries:
             self._snapshot = None  # the next one could use none of it
-        self._tray = make_tray(state)
+        self._tray = tray or Tray(state)
 
     def _current(self) -> Snapshot:
         """What queries read. They never change what is saved."""

@@ -181,7 +181,7 @@ def _cut_backlog(state: State) -> Iterator[_Span]:
 def _summarize(state: State, span: _Span, n_threads: int | None) -> Layer:
     if span.start == span.stop:
         return state.summaries
-    batch = state.backlog.between(span.start, span.stop, state.schema)
+    batch = state.backlog.between(span.start, span.stop, state.schema, n_threads)
     if not span.is_exact:
         return fold_all(state.summaries, state.settings.accuracy, [batch], n_threads)
     table, rows = batch.table, slice(0, batch.table.n_rows)

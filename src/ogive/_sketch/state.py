@@ -109,7 +109,7 @@ class State(NamedTuple):
             if len(state.tables) == len(state.summaries):
                 return state
         capacity = capacity_for(len(state.summaries), state.n_pivots)
-        backlog, due = state.backlog.admit(batch, state.schema, capacity)
+        backlog, due = state.backlog.admit(batch, state.schema, capacity, n_threads)
         state = state._replace(totals=totals, backlog=backlog)
         if not due:
             return state
@@ -117,7 +117,7 @@ class State(NamedTuple):
 
     def without_backlog(self, n_threads: int | None) -> "State":
         """The same rows, all in the summaries."""
-        due = self.backlog.drained(self.schema)
+        due = self.backlog.drained(self.schema, n_threads)
         return self._with(fold_all(self.summaries, self.settings.accuracy, due, n_threads))
 
     def settled(self, n_threads: int | None) -> "State":

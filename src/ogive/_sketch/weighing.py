@@ -13,7 +13,7 @@ from ogive._input import DeviceTable, Table, Weights
 from ogive._kernels.sketch.summary import LEAST_TOTAL
 from ogive._kernels.sketch.tray import LEAST_UNIT, MOST_UNSETTLED
 
-_FEW_ROWS = 2**13
+FEW_ROWS = 2**13
 
 
 class Totals(NamedTuple):
@@ -43,7 +43,7 @@ class Totals(NamedTuple):
         """A batch's weights in this unit, or None if settling so many pivots is cheaper."""
         if self.unit == 1:
             return weights
-        if table.n_rows > max(_FEW_ROWS, n_pivots) or isinstance(table, DeviceTable):
+        if table.n_rows > max(FEW_ROWS, n_pivots) or isinstance(table, DeviceTable):
             return None
         if not self.weight + (total := weights.total / self.unit) <= MOST_UNSETTLED:
             return None

@@ -1,5 +1,6 @@
 from typing import Any
 
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+def empty_columns(n_columns: int, n_rows: int, dtype: DTypeLike) -> NDArray[Any]: ...
 def transpose(table: NDArray[Any], out: NDArray[Any]) -> None: ...

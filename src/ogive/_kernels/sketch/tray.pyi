@@ -9,14 +9,21 @@ LEAST_UNIT: float
 class Tray:
     state: Any
     latest: Any
-    values: NDArray[np.float64]
+    values: NDArray[np.floating]
     weights: NDArray[np.float64]
     is_used: bool
     def __init__(self, state: Any) -> None: ...
     def open(
-        self, room: int, n_columns: int, names: tuple[str, ...] | None, weight: float, unit: float
+        self,
+        room: int,
+        longest: int,
+        n_columns: int,
+        names: tuple[str, ...] | None,
+        wide: bool,
+        weight: float,
+        unit: float,
     ) -> None: ...
     def close(self) -> None: ...
-    def progress(self) -> tuple[int, float, float]: ...
+    def progress(self) -> tuple[int, int, float, float]: ...
     def add(self, row: object, weight: object) -> bool: ...
     def decay(self, factor: object) -> bool: ...
