@@ -344,6 +344,12 @@ def test_a_word_for_missing_that_the_model_knows_is_a_category(shell):
     np.testing.assert_allclose(predict(shell).prediction, [1, 5, 20, 12], atol=0.1)
     np.testing.assert_allclose(predict(shell, "--na", "NA").prediction, [12, 5, 20, 12], atol=0.1)
     assert "knows ' US'" in shell("predict", "in.csv", "--model", "m").stderr
+    frame.to_parquet("in.parquet")
+    frame.to_json("in.jsonl", orient="records", lines=True)
+    for untrimmed in ("in.parquet", "in.jsonl"):
+        result = shell("predict", untrimmed, "--model", "m")
+        assert "knows" not in result.stderr
+        assert float(result.stdout.split()[-1]) == pytest.approx(9, abs=0.1)
 
 
 def test_such_a_word_stays_missing_in_the_other_columns(shell):

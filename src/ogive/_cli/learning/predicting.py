@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ogive._base.notes import note, shorten
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._cli.learning.ledger import CLASSES
@@ -17,19 +16,9 @@ from ogive._input.reading.choosing import split_names
 from ogive._input.reading.table_reader import TableReader
 
 
-def _note_spaced_categories(model: Booster) -> None:
-    known = (each for values in model._trained().bins.categories for each in values or ())
-    if spaced := [each for each in known if isinstance(each, str) and each != each.strip()]:
-        note(
-            f"Warning: the model knows {shorten(repr(spaced[0]))}, but text files are read without "
-            "the spaces around a cell: use Parquet, or train on trimmed text"
-        )
-
-
 def predicting(
     model: Booster, features: list[str], keep: Sequence[str], raw: bool, n_rounds: int | None
 ) -> Rewrite:
-    _note_spaced_categories(model)
     # A class that was seen only in rows without weight may have no output yet.
     classes = (model.metadata.get(CLASSES) or list(range(model.n_classes or 0)))[: model.n_classes]
 

@@ -18,6 +18,7 @@ from ogive._input.reading.choosing import Chooser
 from ogive._input.reading.dialect import MISSING_WORDS, Dialect
 from ogive._input.reading.formats import open_source
 from ogive._input.reading.locations import Location
+from ogive._input.reading.notation import SPACES
 from ogive._input.reading.numbers import to_numbers
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows, Source
@@ -105,11 +106,20 @@ class TableReader:
     def keep_categories(
         self, names: Sequence[str], categories: Sequence[Collection[object] | None]
     ) -> None:
-        """A word such as NA is not missing in a column that has it as a category, without --na."""
+        """A word such as NA is not missing in a column that has it as a category, without --na.
+
+        A category that no cell of these files can match gets a warning.
+        """
         for name, values in zip(names, categories, strict=True):
-            texts = (each for each in values or () if isinstance(each, str))
+            texts = [each for each in values or () if isinstance(each, str)]
             if words := [each for each in texts if each and each.lower() in MISSING_WORDS]:
                 self._kept_words[name] = words
+            spaced = [each for each in texts if each != each.strip(f"{SPACES}\t")]
+            if spaced and any(source.spells_missing(name) for source in self.sources):
+                note(
+                    f"Warning: column {name!r} knows {shorten(spaced[0])!r}, but CSV is read "
+                    "without the spaces around a cell: use Parquet, or start from trimmed text"
+                )
 
     def list_other_columns(
         self, known: Collection[str], owner: str, seen: Collection[str] | None = None
