@@ -131,7 +131,16 @@ def _read(part: Any, choice: Choice) -> Iterator[Batch]:
 
 
 def _split(table: Any, choice: Choice) -> Batch:
-    table = without_structs(table)
+    """As in `as_table`, structs are opened only on need, so a struct's name takes its fields."""
+    try:
+        return _split_as_it_is(table, choice)
+    except ValueError:
+        if (flat := without_structs(table)) is table:
+            raise
+    return _split_as_it_is(flat, choice)
+
+
+def _split_as_it_is(table: Any, choice: Choice) -> Batch:
     frame = wrap(table)
     names = frame.columns if isinstance(frame, nw.DataFrame) else []
     if choice.columns is None:
