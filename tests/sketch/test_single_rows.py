@@ -45,6 +45,13 @@ def test_values_of_any_class():
     assert ogive.Sketch().update(day).update(pd.NaT).max == np.datetime64(day)
 
 
+@pytest.mark.parametrize("later", [2.5, ["a"], datetime.timedelta(1)])
+def test_a_first_none_is_missing(later):
+    sketch = ogive.Sketch().update(None).update(later)
+    assert (sketch.count, sketch.missing) == (1, 1)
+    assert ogive.GroupedSketch().update("key", None).missing.tolist() == [1]
+
+
 def test_dict_rows_match_by_name():
     rows = [{"a": 1, "b": 2.5}, {"b": None, "a": 3}, {"b": 7, "a": np.float64(4)}] * 20
     sketch = ogive.Sketch()

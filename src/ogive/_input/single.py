@@ -20,7 +20,7 @@ def single_row(row: Any, expected: Schema | None) -> DenseTable | None:
         if expected is None or not expected.names or row.keys() != {*expected.names}:
             row = dict(_flattened(row, expected))
         schema, cells = make_schema(len(row), row), list(row.values())
-    elif is_missing(row) and (row is not None or expected is not None):
+    elif is_missing(row):
         schema, cells = Schema(1, None, True), [row]
     elif (kind := kind_of_cell(row)) is not None:
         if kind is Kind.TEXT and (expected is None or expected.kind(0) is not kind):
