@@ -18,13 +18,12 @@ from ogive._cli.writing import DASH, Format
 from ogive._format.container import MAGIC
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.formats import open_source
-from ogive._input.reading.locations import Location, codec_of
+from ogive._input.reading.locations import Location, unpacked
 
 SKETCH, MODEL, BINS, TABLE = "a sketch", "a model", "a file of bins", "a table"
 PICTURE, XGBOOST = "a picture", "a model for XGBoost"
 HEAD_BYTES = 1 << 16
 SIGNATURES = {"parquet": b"PAR1", "arrow": b"ARROW1", "arrows": b"\xff\xff\xff\xff"}
-ARROW_READERS = {"arrow": pa.ipc.open_file, "arrows": pa.ipc.open_stream}
 
 
 @contextmanager
@@ -143,7 +142,7 @@ def spare_data(output: Path | None, columns: Sequence[str], force: bool) -> None
 
 def _is_data(path: Path, columns: Sequence[str]) -> bool:
     """A result has predictions, or codes as `write_tables` writes them."""
-    with pa.input_stream(str(path), codec_of(path)) as stream:
+    with unpacked(path) as stream:
         head = stream.read(HEAD_BYTES)
     form = Format.of(path.name)
     assert form is not None
@@ -151,16 +150,12 @@ def _is_data(path: Path, columns: Sequence[str]) -> bool:
         return bool(head) and not OUR_SPACING.match(head)
     if not head or (form.is_text and len(head.splitlines()) < 2):
         return False
-    if form.name in ARROW_READERS:
-        with pa.OSFile(str(path)) as file:
-            schema = ARROW_READERS[form.name](file).schema
-    else:
-        schema = (source := open_source(path, Dialect())).schema
-    names = set(schema.names)
+    source = open_source(path, Dialect())
+    names = set(source.schema.names)
     if "prediction" in names.difference(columns) or not names.issuperset(columns):
         return False
     if not form.is_text:
-        return any(schema.field(name).type not in ("uint8", "uint16") for name in columns)
+        return any(source.type_of(name) not in ("uint8", "uint16") for name in columns)
     return not head.startswith(b'"') or not all(
         pc.all(pc.match_substring_regex(cells, r"^\d{1,5}$"), min_count=0).as_py()
         for batch in islice(source.batches(columns), 1)

@@ -36,9 +36,6 @@ epsilon = click.option("--epsilon", type=float, help="The most error in rank.  [
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full precision.")
 picture = click.option("--plot", "picture", type=OUTPUT, help="Also draw a .png, .svg or .pdf.")
 weight = click.option("--weight", metavar="COLUMN", help="The column of row weights.")
-table_output = click.option(
-    "-o", "--output", type=OUTPUT, help="A .parquet, .csv or .tsv file.  [default: CSV on stdout]"
-)
 checkpoint_seconds = click.option(
     "--checkpoint-seconds",
     type=click.FloatRange(0),

@@ -1,11 +1,11 @@
 """Opening the files that earlier commands wrote."""
 
-import sys
 from pathlib import Path
 from typing import Any, TypeVar
 
 import ogive
 from ogive._cli.writing import DASH
+from ogive._input.reading.pipes import piped_stdin
 
 Saved = TypeVar("Saved")
 AnySketch = ogive.Sketch | ogive.GroupedSketch
@@ -27,10 +27,8 @@ def as_sketch(thing: Any, path: Path, *, or_window: bool) -> AnySketch:
 
 
 def _read(path: Path) -> Any:
-    if path == DASH and (sys.stdin is None or sys.stdin.isatty()):
-        raise ValueError("- stands for stdin, and nothing is piped to it")
     try:
-        return ogive.from_bytes(sys.stdin.buffer.read()) if path == DASH else ogive.load(path)
+        return ogive.from_bytes(piped_stdin().read()) if path == DASH else ogive.load(path)
     except ogive.CheckpointError as error:
         raise ValueError(f"{path}: {error}") from error
 

@@ -15,14 +15,15 @@ from pyarrow import csv
 
 from ogive._cli.cells import TextGuard
 from ogive._cli.json_lines import json_lines
-from ogive._input.reading.locations import CODECS, PARQUET
+from ogive._input.reading.locations import ARROW, CODECS, CSV, JSON_LINES, PARQUET
 
 DASH = Path("-")  # stdin or stdout
-TEXT_FORMATS = {".csv": "csv", ".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl"}
+TEXT_FORMATS = {suffix: suffix[1:] for suffix in CSV} | dict.fromkeys(JSON_LINES, "jsonl")
 FORMATS = (
     TEXT_FORMATS
     | dict.fromkeys(PARQUET, "parquet")
-    | {".arrow": "arrow", ".feather": "arrow", ".ipc": "arrow", ".arrows": "arrows"}
+    | dict.fromkeys(ARROW, "arrow")
+    | {".arrows": "arrows"}  # a stream, where the others are files
 )
 
 

@@ -23,6 +23,12 @@ class PassedError(OSError):
         super().__init__("a pipe cannot be read again from its start; save it to a file")
 
 
+def piped_stdin() -> BinaryIO:
+    if sys.stdin is None or sys.stdin.isatty():
+        raise ValueError("- stands for stdin, and nothing is piped to it")
+    return sys.stdin.buffer
+
+
 class Pipe:
     """Any number of views read it from the start, also on Arrow's threads."""
 
@@ -31,16 +37,12 @@ class Pipe:
         self._path = path
         self.name = "stdin" if path is None else path.name
         self.length = self.checksum = 0  # of all that has come so far
-        self._stream: Any = None
+        self._stream = piped_stdin() if path is None else None
         self._kept = tempfile.TemporaryFile(prefix="ogive-", buffering=0)  # noqa: SIM115
         self._n_kept = self._era = 0
         self._is_last_pass = self._has_ended = self._is_closed = False
         self._lock = threading.Lock()
         weakref.finalize(self, self._kept.close)
-        if path is None:
-            if sys.stdin is None or sys.stdin.isatty():
-                raise ValueError("- stands for stdin, and nothing is piped to it")
-            self._stream = sys.stdin.buffer
 
     def __str__(self) -> str:
         return str(self._path or self.name)
@@ -99,7 +101,7 @@ class Pipe:
                 if select.select([self._stream.fileno()], [], [], _POLL_SECONDS)[0]:
                     return os.read(self._stream.fileno(), size)
             raise InterruptedError("the run was stopped")
-        return bytes(self._stream.read(size))
+        return self._stream.read(size)
 
 
 class _View(io.RawIOBase):
