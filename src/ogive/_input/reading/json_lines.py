@@ -39,7 +39,7 @@ class JsonSource(Source):
         shape: Shape = {}
         for lines in first if self._is_surveyed else first[:1]:
             shape = shapes.updated(shape, shapes.shape_of(lines[:SAMPLE_LINES].objects))
-            if len(lines.texts) > SAMPLE_LINES and _parse_all(lines, shape) is None:
+            if len(lines.texts) > SAMPLE_LINES and not _all_fit(lines, shape):
                 shape = shapes.updated(shape, shapes.shape_of(lines.objects))
         assert isinstance(shape, dict)
         if shapes.width(shape) > MOST_COLUMNS:
@@ -64,10 +64,9 @@ class JsonSource(Source):
             for start in range(0, len(block.numbers), batch_rows):
                 lines = block[start : start + batch_rows]
                 if (position := int(lines.numbers[-1])) > after:
-                    rows, found = self._parse(lines, columns, guess)
+                    cells, found = self._parse(lines, columns, guess)
                     guess = shapes.updated(guess, found)
                     unseen = {name for name in unseen if not shapes.way_to(name, found)}
-                    cells = _columns(rows, columns)
                     yield FileRows(self, cells, lines.numbers, position, min(length / size, 1))
         if unseen and not after and not self.dialect.allow_absent:
             raise ValueError(
@@ -77,19 +76,20 @@ class JsonSource(Source):
 
     def _parse(
         self, lines: Lines, columns: Sequence[str], guess: Shape
-    ) -> tuple[pa.StructArray, Shape]:
-        """At least these columns, and their shape. Arrow is quick, but must be told the types."""
+    ) -> tuple[pa.RecordBatch, Shape]:
+        """These columns, and the lines' shape. Arrow is quick, but must be told the types."""
         guess = shapes.updated(guess, shapes.shape_of(lines[:SAMPLE_LINES].objects))
         needed = _needed(guess, columns)
-        if shapes.is_tidy(guess) and shapes.width(guess) * len(lines.texts) <= BATCH_CELLS:
-            rows = _parse_all(lines, guess)
+        if _can_parse_whole(lines, guess):  # which shows that the lines have no other keys
+            rows = lines.parse(arrow_type(guess), is_strict=True)
         elif shapes.is_tidy(needed) and all(shapes.way_to(name, needed) for name in columns):
             rows = lines.parse(arrow_type(needed), is_strict=False)
         else:
             rows = None
-        if rows is not None and _may_be_rounded(_columns(rows, columns)):
-            rows = None
-        found = guess if rows is not None else shapes.shape_of(lines.objects)
+        cells = None if rows is None else _columns(rows, columns)
+        if cells is not None and _may_be_rounded(cells):
+            cells = None
+        found = guess if cells is not None else shapes.shape_of(lines.objects)
         needed = _needed(found, columns)
         for keys in shapes.lost_objects(self._declared, needed):
             raise ValueError(
@@ -103,17 +103,21 @@ class JsonSource(Source):
                     f"Warning: {self.path}: the key {shorten(name)!r} is not in the first lines, "
                     "and is left out; naming it in --columns reads it",
                 )
-        if rows is None:
-            cells = [shapes.plain(each, needed) for each in lines.objects]
-            rows = pa.array(cells, arrow_type(needed))
-        return rows, found
+        if cells is None:
+            objects = [shapes.plain(each, needed) for each in lines.objects]
+            cells = _columns(pa.array(objects, arrow_type(needed)), columns)
+        return cells, found
 
 
-def _parse_all(lines: Lines, shape: Shape) -> pa.StructArray | None:
-    """Every key, which shows that the lines have no others."""
-    if not shapes.is_tidy(shape) or shapes.width(shape) * len(lines.texts) > BATCH_CELLS:
-        return None
-    return lines.parse(arrow_type(shape), is_strict=True)
+def _can_parse_whole(lines: Lines, shape: Shape) -> bool:
+    return shapes.is_tidy(shape) and shapes.width(shape) * len(lines.texts) <= BATCH_CELLS
+
+
+def _all_fit(lines: Lines, shape: Shape) -> bool:
+    """Whether Arrow can show that the lines have no other keys or types."""
+    if not _can_parse_whole(lines, shape):
+        return False
+    return lines.parse(arrow_type(shape), is_strict=True) is not None
 
 
 def _may_be_rounded(cells: pa.RecordBatch) -> bool:
