@@ -70,14 +70,16 @@ class Admission:
 
     def check_opening(self, path: Location, entry: Entry) -> None:
         """Look at a new file again, given its first rows. It may then be passed over."""
-        earlier = [
-            other
-            for other in self._counted.at(entry.path)
-            if other.begins_like(entry) and not other.has_content_of(entry)
-        ]
-        lookalikes = chain(earlier, self._absent.grown_into(entry))
+        lookalikes: Iterable[Entry]
         if isinstance(path, Pipe):  # its first rows are all that is known of it
-            lookalikes = chain(other for other in self._ledger.files if _shares_rows(other, entry))
+            lookalikes = (other for other in self._ledger.files if _shares_rows(other, entry))
+        else:
+            earlier = [
+                other
+                for other in self._counted.at(entry.path)
+                if other.begins_like(entry) and not other.has_content_of(entry)
+            ]
+            lookalikes = chain(earlier, self._absent.grown_into(entry))
         self._settle(path, entry, lookalikes, "begins with the same rows as {}, counted before")
 
     def _is_untouched(self, path: Stored, place: str) -> bool:
@@ -137,10 +139,9 @@ class Admission:
             return False
         if entry.inode not in ("", found.inode) and entry.in_other_partition(found):
             return False  # archives give their files one time
-        old = Path(entry.path)
-        if old.is_file() and identity.fingerprint(old) == entry.fingerprint:
+        if not (entry.is_on_disk or entry.is_gone):
             return False
-        if not old.is_absolute() and not entry.is_gone:  # a URL, or a pipe
+        if (old := Path(entry.path)).is_file() and identity.fingerprint(old) == entry.fingerprint:
             return False
         if not self._is_alike(path, found, entry):
             return False

@@ -13,7 +13,6 @@ from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location, Stored
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.table_reader import TableReader
-from ogive._input.reading.urls import URL
 
 KEY = "ogive sketch"
 
@@ -30,6 +29,11 @@ class UnfinishedError(ValueError):
     def __init__(self, path: str) -> None:
         self.cause = f"{path} is not counted to its end"
         super().__init__(f"{self.cause}; name it again")
+
+
+def _is_on_disk(path: str) -> bool:
+    """A file's path is recorded resolved, unlike a URL or a pipe's name in brackets."""
+    return os.path.isabs(path)
 
 
 @dataclass(eq=False)
@@ -63,9 +67,11 @@ class Entry:
 
     def lies_at(self, path: str) -> bool:
         """No server is asked about a file that the user has not named."""
-        if path.startswith("<"):
-            return True
-        return not self.vanished if URL.match(path) else os.path.exists(path)
+        return os.path.exists(path) if _is_on_disk(path) else not self.vanished
+
+    @property
+    def is_on_disk(self) -> bool:
+        return _is_on_disk(self.path)
 
     @property
     def paths(self) -> list[str]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cache
@@ -165,6 +164,6 @@ def _moving(origin: Entry) -> str:
 
 
 def _has_changed(origin: Entry) -> bool:
-    if not os.path.isabs(origin.path):  # a URL, which is not asked about
+    if not origin.is_on_disk:  # no server is asked
         return False
     return origin.is_gone or identity.stamp(Path(origin.path)) != origin.stamp
