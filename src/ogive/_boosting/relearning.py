@@ -80,7 +80,6 @@ class Relearning:
         # For a unit of weight, a gradient less this one is that of the old prediction as a label.
         self.old_scores = model.scores_at(leaves)
         self.old_pairs = list(self._derivatives(self.old_scores))
-        self.old_gradients = [pairs[:, 0] for pairs in self.old_pairs]
 
     def evidence(self, scale: float) -> Evidence:
         """The rows' weights were multiplied by `scale`, for old weight of which none was kept.
@@ -93,8 +92,8 @@ class Relearning:
         sampled, first = rows.weights / scale, 0 if loss.output_per_class else 1
         unsampled = rows.weights - sampled
         predicted = [  # a probability is its gradient plus its label
-            (unsampled * (gradients + (rows.labels if first else rows.labels == label))).sum()
-            for label, gradients in enumerate(self.old_gradients, first)
+            (unsampled * (pairs[:, 0] + (rows.labels if first else rows.labels == label))).sum()
+            for label, pairs in enumerate(self.old_pairs, first)
         ]
         if first:
             predicted.insert(0, unsampled.sum() - predicted[0])
@@ -188,7 +187,7 @@ class Relearning:
         older = self.rows.weights - new
         for output, pairs in enumerate(self._derivatives(self.scores)):
             gradients, hessians = pairs.T
-            change = gradients - self.old_gradients[output]
+            change = gradients - self.old_pairs[output][:, 0]
             # The overall level is pulled back all the way, so that it fades at the stated rate.
             level = hessians * ((older * change).sum() / ((older * hessians).sum() or 1))
             pairs[:, 0] = new * gradients + older * (_ANCHOR * change + (1 - _ANCHOR) * level)
@@ -236,7 +235,7 @@ class Relearning:
         return self._grower.propose(f"{number} of update {self.number}", output)
 
     def _errors(self) -> Vector:
-        errors: Vector = np.sum([gradients**2 for gradients in self.old_gradients], axis=0)
+        errors: Vector = np.sum([pairs[:, 0] ** 2 for pairs in self.old_pairs], axis=0)
         return errors
 
     def _in_order(self, tree: Tree, values: Vector, weights: Vector) -> Vector:
@@ -286,7 +285,7 @@ class Relearning:
         if output:
             self.everyone.differentiate(output)
         borrowed = self.rows.weights - self.rows.own_weights
-        self.everyone.subtract_gradients(borrowed * self.old_gradients[output])
+        self.everyone.subtract_gradients(borrowed * self.old_pairs[output][:, 0])
         sums = self._sum(index, slice(None), self.everyone.pairs)
         refitted = self._fitted(self.trees[index], sums)
         tree, leaves = self._propose(index)
