@@ -150,6 +150,7 @@ CAUSES = {
         "column 'a' cannot be read: its type is binary",
     ),
     "brackets": ("a\n1\n2\n(3)\n", [], "brackets are not read as a minus sign"),
+    "brackets in the first row": ("a\n(3)\n1\n2\n", [], "number; brackets are not read"),
     "late minus": ("a\n1\n2\n3-\n", [], "a sign is read only before the digits"),
     "percent": ("a\n1\n2\n3%\n", [], "a percent sign"),
     "currency": ("a\n1\n2\n3 €\n", [], "a currency sign"),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby, islice, takewhile
 
-from ogive._input.reading.advice import option
+from ogive._input.reading.advice import decoration, option
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import looks_numeric
@@ -228,6 +228,8 @@ def _other_start(
         if len(set(header.filled)) < len(header.filled):
             remedies.clear()
         if top.first_line == start + 1 == row:
+            if any(map(decoration, header.filled)):
+                return None  # a row of data, with a number such as (3)
             remedies.append("if it is a row of units, delete it")
         return "; ".join(remedies) or None
     if not text or any(each.has_number and each.cells[0][:1] != "#" for each in above[1:]):

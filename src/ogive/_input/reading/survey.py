@@ -189,7 +189,9 @@ def _are_clocks(text: pa.Array) -> bool:
 
 def _about_clocks(text: pa.Array) -> str | None:
     short = text.filter(pc.match_substring_regex(text, r"^\d+:\d\d$"))
-    return f"holds such as {short[0].as_py()!r}, read as hours and minutes" if len(short) else None
+    if not len(short):
+        return None
+    return f"holds times such as {short[0].as_py()!r}, read as hours and minutes"
 
 
 def _stored_as_text(text: pa.Array) -> str:
