@@ -75,7 +75,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
     subsample, column_sample : float
         The share of the rows that a round is fitted to, and of the columns that a tree may split.
     random_cuts : float
-        The chance that a column of numbers offers a node one random cut, and not its best.
+        The chance that a node tries one random cut of a column of numbers, and not all cuts.
     smoothing : float
         Draws each node's value towards its parent's, which counts as rows of this weight.
     replay : int, optional

@@ -85,11 +85,11 @@ class Tuning:
 
     n_trees: int = _setting(100, _count(MAX_ROUNDS), "Rounds of boosting.")
     learning_rate: float = _setting(0.1, _rate, "Scales each tree.")
-    max_depth: int = _setting(6, _count(MAX_DEPTH), "The most levels in a tree.")
+    max_depth: int = _setting(6, _count(MAX_DEPTH), "The most splits from root to leaf.")
     max_bins: int = _setting(255, _count(MAX_BINS), "The most bins per column.")
     l1: float = _setting(0.0, _amount, "Penalty on leaf values.")
-    l2: float = _setting(1.0, _amount, "Penalty on their squares.")
-    min_child_weight: float = _setting(1.0, _amount, "Least hessian in a leaf.")
+    l2: float = _setting(1.0, _amount, "Penalty on squared leaf values.")
+    min_child_weight: float = _setting(1.0, _amount, "Least sum of hessians in a leaf.")
     min_child_rows: int = _setting(1, _count(MAX_COUNT), "Fewest rows in a leaf.")
     max_leaves: int | None = _setting(
         None, _optional(_count(MAX_LEAVES, 2)), "The most leaves in a tree, grown best first."
@@ -97,10 +97,10 @@ class Tuning:
     subsample: float = _setting(1.0, _rate, "The share of the rows that a round is fitted to.")
     column_sample: float = _setting(1.0, _rate, "The share of the columns that a tree may split.")
     random_cuts: float = _setting(
-        0.0, _chance, "The chance that a column offers a node a random cut, and not its best."
+        0.0, _chance, "The chance that a column is cut at random, not at its best value."
     )
     smoothing: float = _setting(
-        0.0, _amount, "The weight of rows with which a node's parent counts in its value."
+        0.0, _amount, "Draws a node's value towards its parent's, as if by so many rows."
     )
     replay: int | None = _setting(
         None, _optional(_count(MAX_REPLAY, 0)), "The most rows that the model keeps, for updates."

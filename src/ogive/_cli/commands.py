@@ -135,7 +135,10 @@ def ogive() -> None:
 @force_option
 @options.reading
 def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -> None:
-    """Summarize the columns of FILES in one pass: by default, the numeric ones."""
+    """Summarize the columns of FILES in one pass.
+
+    By default it reads the numeric ones.
+    """
     request = Request(**settings)
     if request.resume and output == DASH:
         raise click.UsageError("--resume needs a file, not -o -")
@@ -155,7 +158,7 @@ def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -
 )
 @options.as_json
 @options.picture
-@options.max_bins(16, "The bins to draw.")
+@options.max_bins(16, "The bins that --plot draws.")
 @force_option
 def show(
     path: Path,
@@ -308,7 +311,7 @@ def bucketize(
     show_default=True,
     help="For a mean, two classes, more classes, a median, a quantile, or counts.",
 )
-@click.option("--quantile", type=float, help="The level, for --objective quantile.")
+@click.option("--quantile", type=float, help="Which one, such as 0.9, for --objective quantile.")
 @options.monotone
 @options.columns
 @options.choosing
@@ -321,7 +324,9 @@ def bucketize(
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Where the binned rows are kept meanwhile.  [default: the temporary folder]",
 )
-@click.option("--export-xgboost", type=options.OUTPUT, help="Also write a JSON model for XGBoost.")
+@click.option(
+    "--export-xgboost", type=options.OUTPUT, help="Also write a .json or .ubj model for XGBoost."
+)
 @click.option("--export-serving", type=options.OUTPUT, help="Also write a copy without raw rows.")
 @options.checkpoint_seconds
 @options.rulings

@@ -44,7 +44,7 @@ checkpoint_seconds = click.option(
     help="How often progress is saved.",
 )
 count_as_new = click.option(
-    "--count-as-new", is_flag=True, help="Count files that seem to repeat counted rows."
+    "--count-as-new", is_flag=True, help="Count files even if they seem to repeat counted rows."
 )
 allow_absent = click.option(
     "--allow-absent",
@@ -144,7 +144,9 @@ READING = (
         type=click.Choice(FORMATS),
         help="The format.  [default: by the name, or the first bytes]",
     ),
-    click.option("--delimiter", callback=_delimiter, help="CSV: the character between cells."),
+    click.option(
+        "--delimiter", callback=_delimiter, help="CSV: the character between cells, or tab."
+    ),
     click.option(
         "--skip", type=click.IntRange(0), metavar="N", help="CSV: lines above the header."
     ),
@@ -158,7 +160,7 @@ READING = (
     click.option("--thousands", type=click.Choice(list(THOUSANDS)), help="The thousands mark."),
     click.option("--na", multiple=True, metavar="WORD", help="One more way to write 'missing'."),
     click.option(
-        "--not-na", multiple=True, metavar="WORD", help="A name, such as None, that is not missing."
+        "--not-na", multiple=True, metavar="WORD", help="A word, such as None, that is not missing."
     ),
     click.option(
         "--date-format",
@@ -169,7 +171,7 @@ READING = (
     allow_absent,
     click.option("--encoding", callback=_encoding, help="CSV: the encoding.  [default: utf-8]"),
     click.option(
-        "--keep-blank-rows", is_flag=True, default=None, help="CSV: read them as missing values."
+        "--keep-blank-rows", is_flag=True, default=None, help="CSV: count empty rows as missing."
     ),
 )
 
@@ -178,7 +180,7 @@ def choosing(command: Command) -> Command:
     """Add --exclude, and the options of `Dialect` that only commands which choose columns take."""
     text = "Leave these columns out."
     command = click.option("--exclude", multiple=True, metavar="A,B", help=text)(command)
-    text = "Read the numbers in these columns as categories; with NAME=text, as written."
+    text = "Read these columns' numbers as categories. NAME=text keeps their spelling."
     command = click.option("--categorical", multiple=True, metavar="A,B", help=text)(command)
     text = "Also read text, times, folder keys and the fields of structs."
     return click.option("--all-columns", is_flag=True, default=None, help=text)(command)
