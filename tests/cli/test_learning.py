@@ -269,6 +269,13 @@ def test_typed_text_is_names_even_if_it_reads_as_numbers(shell, kind):
     assert pq.read_table("out.parquet")["prediction"].to_pylist() == names
 
 
+def test_typed_text_of_digits_sorts_as_numbers(shell):
+    pq.write_table(pa.table({"a": [0, 1] * 30, "y": ["10", "9"] * 30}), "in.parquet")
+    shell("train", "in.parquet", "--target", "y", *LOGISTIC, "-o", "m", *QUICK)
+    shell("predict", "in.parquet", "--model", "m", "-o", "out.parquet")
+    assert (pq.read_table("out.parquet")["probability_10"].to_numpy()[::2] > 0.5).all()
+
+
 def test_words_for_missing_pass_to_predict_and_bucketize(shell):
     Path("in.csv").write_text("a,b,y\n" + "-999,0,9\n1,0,1\n2,0,9\n" * 10)
     train(shell, "y", "--na", -999, "--export-serving", "serving")

@@ -1,5 +1,6 @@
 """Rows of files as features, labels and weights."""
 
+import re
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from ogive._input.reading.dialect import MISSING_WORDS
 from ogive._input.reading.numbers import is_among, to_names, to_numbers, trim
 from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
+
+_NUMERAL = re.compile(r"[-+]?[0-9]+(\.[0-9]+)?")
 
 
 class Examples(NamedTuple):
@@ -145,6 +148,8 @@ class ExampleReader:
                 if len(found) > most:
                     break
         classes = sorted(found)
+        if self._has_names and all(map(_NUMERAL.fullmatch, classes)):
+            classes.sort(key=float)  # as they would be from a CSV file
         if len(classes) > most and self._are_chances(classes):
             note(f"Column {self._target!r} is read as the chance of class 1")
             return

@@ -103,8 +103,9 @@ class Parser:
                     ignore_empty_lines=False,
                     invalid_row_handler=on_ragged_row,
                 ),
-                arrow_csv.ConvertOptions(column_types=self._schema),
+                arrow_csv.ConvertOptions(column_types=self._schema, check_utf8=False),
             ):
+                _check_text(cells)
                 n_blocks += 1
                 if cells.num_rows:
                     rows = np.arange(self.last + 1, self.last + 1 + cells.num_rows + len(dropped))
@@ -173,3 +174,10 @@ class Parser:
         self.last = max(rows)
         columns = [pa.array(column, pa.string()) for column in zip(*rows.values(), strict=True)]
         return Block(pa.record_batch(columns, schema=self._schema), np.array(list(rows)))
+
+
+def _check_text(cells: pa.RecordBatch) -> None:
+    """Arrow checks cell by cell, at a tenth of a numeric file's time. ASCII needs none of that."""
+    for column in cells.columns:
+        if np.frombuffer(column.buffers()[2] or b"", np.uint8).max(initial=0) > 127:
+            column.validate(full=True)
