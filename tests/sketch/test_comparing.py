@@ -106,3 +106,11 @@ def test_float32_on_one_side_is_pointed_out():
     with pytest.warns(UserWarning, match="float32 on one side only.* at most 0.0000"):
         drift = ogive.compare(ogive.sketch(values), ogive.sketch(values.astype(np.float32)))
     assert drift.low == 1 / 3
+
+
+def test_the_least_weights_compare_as_any_others():
+    tiny, plain = (
+        ogive.compare(*(ogive.Sketch().update(x, [weight] * 3) for x in ([1, 2, 3], [2, 3, 3])))
+        for weight in (5e-324, 1)
+    )
+    assert_allclose([tiny.low, tiny.high, tiny.psi], [plain.low, plain.high, plain.psi])

@@ -6,6 +6,7 @@ from sketch.test_sketch import hostile_table
 from truth import weighted_quantiles
 
 import ogive
+from ogive._sketch.display.formats import format_error
 
 
 @pytest.mark.parametrize("settings", [{"epsilon": 0.02}, {"tails": 0.05}, {"epsilon": 0}])
@@ -110,3 +111,14 @@ def test_means_between_two_microseconds_are_printed():
     assert len(lines) == 4 and "0:00:02.333333" in lines[1] and "00:00:02.333333Z" in lines[3]
     lines = repr(ogive.sketch(frame, by="at").describe()).splitlines()
     assert len(lines) == 7 and lines[1].startswith("2024-01-01T00:00:01Z ")
+
+
+def test_a_histogram_may_span_all_of_float64():
+    sketch = ogive.Sketch().update([-1.5e308, 1, 1.5e308])
+    for span in (None, (-1.5e308, 1.5e308)):
+        weights, edges = sketch.histogram(2, range=span)
+        assert (weights.tolist(), edges.tolist()) == ([1, 2], [-1.5e308, 0, 1.5e308])
+
+
+def test_the_least_error_is_printed_as_a_bound():
+    assert 0 < float(format_error(5e-324).removesuffix("%")) < 1e-290

@@ -61,8 +61,8 @@ class Curve(NamedTuple):
 
     def shares_through(self, points: _Doubles) -> _Doubles:
         places = np.searchsorted(self.values, points, "right")
-        with np.errstate(under="ignore"):
-            return (self.low[places] / 2 + self.high[places] / 2) / self.total
+        with np.errstate(under="ignore"):  # shares are halved, as the least weights have no half
+            return (self.low[places] / self.total + self.high[places] / self.total) / 2
 
     def weights_between(self, edges: _Doubles) -> _Doubles:
         """As in `np.histogram`, each bin holds its left edge, and the last its right one too."""

@@ -191,6 +191,8 @@ def _edges(bins: Any, span: Any, values: NDArray[np.float64], schema: Schema) ->
     span = None if span is None else tuple(as_doubles(read_questions(span, schema)))
     ends = finite[[0, -1]] if len(finite) else finite
     if not schema.kind(0).is_time:
+        if np.abs(ends if span is None else span).max(initial=0) > 2.0**1022:  # widths overflow
+            return 2 * np.histogram_bin_edges(ends / 2, bins, span and (span[0] / 2, span[1] / 2))
         return np.histogram_bin_edges(ends, bins, span)
     low, high = span or (ends if len(ends) else (0, 0))
     if low <= high:  # a bin is at least a microsecond wide

@@ -74,5 +74,6 @@ def format_error(bound: float) -> str:
     """Rounded up, so that what is printed is still a bound."""
     if not bound > 0:
         return "exact"
+    bound = max(bound, 1e-300)  # or the power of ten would overflow
     digits = 1 - math.floor(math.log10(100 * bound))
     return f"{math.ceil(100 * bound * 10**digits) / 10**digits:g}%"
