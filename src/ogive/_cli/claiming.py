@@ -18,7 +18,7 @@ from ogive._cli.writing import DASH, Format
 from ogive._format.container import MAGIC
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.formats import open_source
-from ogive._input.reading.locations import Location, codec_of
+from ogive._input.reading.locations import Location, open_bytes, unpacked
 
 SKETCH, MODEL, BINS, TABLE = "a sketch", "a model", "a file of bins", "a table"
 PICTURE, XGBOOST = "a picture", "a model for XGBoost"
@@ -143,7 +143,7 @@ def spare_data(output: Path | None, columns: Sequence[str], force: bool) -> None
 
 def _is_data(path: Path, columns: Sequence[str]) -> bool:
     """A result has predictions, or codes as `write_tables` writes them."""
-    with pa.input_stream(str(path), codec_of(path)) as stream:
+    with unpacked(path) as stream:
         head = stream.read(HEAD_BYTES)
     form = Format.of(path.name)
     assert form is not None
@@ -152,7 +152,7 @@ def _is_data(path: Path, columns: Sequence[str]) -> bool:
     if not head or (form.is_text and len(head.splitlines()) < 2):
         return False
     if form.name in ARROW_READERS:
-        with pa.OSFile(str(path)) as file:
+        with open_bytes(path) as file:
             schema = ARROW_READERS[form.name](file).schema
     else:
         schema = (source := open_source(path, Dialect())).schema

@@ -5,8 +5,10 @@ from typing import Any
 from ogive._base.notes import note
 from ogive._cli.counting.ledger import Ledger
 from ogive._cli.learning.ledger import ModelLedger
+from ogive._cli.records import rebuilt
 from ogive._format.persistent import Persistent
 from ogive._input.reading.advice import option
+from ogive._input.reading.dialect import Dialect
 
 SERVING = "ogive predict"  # the key of these options in a model's copy that has no ledger
 WORD_LISTS = {"na": "--na", "not_na": "--not-na"}
@@ -16,9 +18,11 @@ def saved_reading(holder: Persistent) -> dict[str, Any]:
     """Those that would change a value in silence if they were left out."""
     for key in (Ledger.key, ModelLedger.key, SERVING):
         if key in holder.metadata:
-            dialect = holder.metadata[key]["dialect"]
+            saved = holder.metadata[key]
+            saved = saved.get("dialect") if isinstance(saved, dict) else saved
+            dialect = vars(rebuilt(Dialect, saved, "the record of the reading options"))
             names = *WORD_LISTS, "thousands", "all_columns"
-            return {name: dialect[name] for name in names if dialect.get(name)}
+            return {name: dialect[name] for name in names if dialect[name]}
     return {}
 
 

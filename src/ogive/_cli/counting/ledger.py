@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 from ogive._cli.counting import identity
+from ogive._cli.records import rebuilt
 from ogive._format.persistent import Persistent
 from ogive._input import Kind, Schema
 from ogive._input.reading.choosing import split_names
@@ -49,6 +50,10 @@ class Entry:
     replaced: bool = False  # by another file, and the user has said how that one counts
     passed_over: bool = False  # as the user said that its rows came from other files
     vanished: bool = False  # for a URL: its folder has been listed without it
+
+    def __post_init__(self) -> None:
+        if not self.fingerprint.partition("-")[0].isdecimal():
+            raise ValueError("a fingerprint does not begin with a size")
 
     @classmethod
     def of(cls, path: Stored, place: str) -> Self:
@@ -154,8 +159,13 @@ class Ledger:
     def of(cls, holder: Persistent) -> Self | None:
         if (saved := holder.metadata.get(cls.key)) is None:
             return None
-        files = [Entry(**entry) for entry in saved["files"]]
-        return cls(**saved | {"dialect": Dialect(**saved["dialect"]), "files": files})
+        return rebuilt(cls, saved, f"the {cls.owner}'s record of its files")
+
+    def __post_init__(self) -> None:
+        for kind in self.kinds.values():
+            Kind(kind)
+        if unknown := {*self.by} - self.kinds.keys() if self.files else None:
+            raise ValueError(f"the key {min(unknown)!r} has no kind")
 
     def attach(self, holder: Persistent) -> None:
         dialect = {

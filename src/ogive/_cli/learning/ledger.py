@@ -1,10 +1,32 @@
 """What a model says, in its metadata, of the files that it has learned from."""
 
 from dataclasses import dataclass
+from typing import Any, cast
 
+from ogive._boosting.booster import Booster
 from ogive._cli.counting.ledger import Entry, Ledger
+from ogive._input.reading.json_shapes import escaped
 
 CLASSES = "classes"  # the key in a model's metadata of what each class number stands for
+
+
+def classes_of(model: Booster) -> list[Any] | None:
+    """None if its targets are the labels themselves. Python programs write this metadata too."""
+    if not (classes := model.metadata.get(CLASSES)) or not model._settings.loss.most_classes:
+        return None
+    is_plain = isinstance(classes, list) and (
+        all(type(each) is str and escaped(each) == each for each in classes)
+        or all(type(each) is float or _is_int64(each) for each in classes)
+    )
+    if not is_plain or not (model.n_classes or 0) <= len({*classes}) == len(classes):
+        raise ValueError(
+            f"the model's metadata[{CLASSES!r}] must list a name, or else a number, for each class"
+        )
+    return cast(list[Any], classes)  # the list itself, to which an update adds
+
+
+def _is_int64(value: object) -> bool:
+    return isinstance(value, int) and abs(value) < 2**63
 
 
 @dataclass(kw_only=True)

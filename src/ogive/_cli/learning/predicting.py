@@ -9,7 +9,7 @@ import pyarrow as pa
 from ogive._base.notes import note, shorten
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
-from ogive._cli.learning.ledger import CLASSES
+from ogive._cli.learning.ledger import classes_of
 from ogive._cli.rewriting import Rewrite
 from ogive._input import Kind
 from ogive._input.reading.arrow_types import no_rows
@@ -31,7 +31,7 @@ def predicting(
 ) -> Rewrite:
     _note_spaced_categories(model)
     # A class that was seen only in rows without weight may have no output yet.
-    classes = (model.metadata.get(CLASSES) or list(range(model.n_classes or 0)))[: model.n_classes]
+    classes = (classes_of(model) or list(range(model.n_classes or 0)))[: model.n_classes]
 
     def predictions(table: pa.Table) -> dict[str, pa.Array]:
         scores = model.predict(table, raw=raw, n_rounds=n_rounds)

@@ -12,6 +12,7 @@ from pathlib import Path
 from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
 from ogive._cli.learning.training import Lesson
+from ogive._cli.records import rebuilt
 from ogive._cli.saved import load
 
 KEY = "ogive train --update"
@@ -58,11 +59,11 @@ class Progress:
     def find(self) -> tuple[Booster, Tally] | None:
         if not self.path.exists() or not self.path.stat().st_size:
             return None
-        with suppress(ValueError, KeyError):
+        with suppress(ValueError, KeyError, TypeError):
             model = load(self.path, Booster)
             saved = model.metadata.pop(KEY)
             if saved["origin"] == self._origin:
-                return model, Tally(**saved["tally"])
+                return model, rebuilt(Tally, saved["tally"], "the tally")
             self.give_up("it began with another model or other options")
             return None
         raise ValueError(f"{self.path} is not a stopped update; move it out of the way")

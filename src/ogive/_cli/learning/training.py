@@ -14,7 +14,7 @@ from ogive._cli.counting.admission import Admission, Rulings
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.learning.examples import ExampleReader
 from ogive._cli.learning.exports import Exports
-from ogive._cli.learning.ledger import CLASSES, ModelLedger
+from ogive._cli.learning.ledger import CLASSES, ModelLedger, classes_of
 from ogive._cli.saved import load
 from ogive._cli.terminal import progress_bar
 from ogive._input.reading.dialect import Dialect
@@ -59,7 +59,7 @@ def begin(
     reader = ExampleReader(files, lesson.new_ledger(features), LOSSES[model.objective])
     reader.ledger.remember(files)
     exports.check(files.kinds, can_exclude=not begun_with)
-    reader.survey_targets(stopped.metadata.get(CLASSES, ()))
+    reader.survey_targets(classes_of(stopped) or ())
     if reader.classes is not None:
         model.metadata[CLASSES] = reader.classes
     if model._settings.monotone:

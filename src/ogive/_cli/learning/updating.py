@@ -17,7 +17,7 @@ from ogive._cli.counting.ledger import ChangedError, UnfinishedError
 from ogive._cli.counting.overlap import note_twins
 from ogive._cli.learning.examples import ExampleReader
 from ogive._cli.learning.exports import Exports
-from ogive._cli.learning.ledger import CLASSES
+from ogive._cli.learning.ledger import classes_of
 from ogive._cli.learning.progress import Progress, Tally
 from ogive._cli.learning.reopening import apply_settings, reopen
 from ogive._cli.learning.training import Lesson, begin
@@ -139,7 +139,7 @@ class UpdateRequest:
             known = {*ledger.needed, *(ledger.unused or ()), *exclude, *split_names(exclude, ())}
             files.list_other_columns(known, "the model")
         ledger.remember(files)
-        reader = ExampleReader(files, ledger, LOSSES[model.objective], model.metadata.get(CLASSES))
+        reader = ExampleReader(files, ledger, LOSSES[model.objective], classes_of(model))
         return Update(model, reader, admission, tally)
 
 

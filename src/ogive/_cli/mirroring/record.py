@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ogive._base.files import replacing
 from ogive._cli.counting.ledger import Entry
+from ogive._cli.records import rebuilt
 
 HEADER = b'"The files that ogive wrote in the folder of this name"\n'
 
@@ -24,6 +25,10 @@ class Output:
     options: str  # those for reading and writing
     status: str
     digest: str
+
+    def __post_init__(self) -> None:
+        if os.path.isabs(self.place) or os.pardir in self.place.split(os.sep):
+            raise ValueError("a file that may be deleted must lie in the folder")
 
     def to_line(self) -> bytes:
         origin = {name: getattr(self.origin, name) for name in ("path", "fingerprint", "stamp")}
@@ -52,8 +57,8 @@ class Record:
             raise self._unreadable()
         try:
             lines = map(json.loads, text.split(b"\n")[1:-1])  # a crash may have cut the last
-            outputs = [Output(**each | {"origin": Entry(**each["origin"])}) for each in lines]
-        except (ValueError, TypeError, KeyError):
+            outputs = [rebuilt(Output, each, "the record") for each in lines]
+        except (ValueError, RecursionError):
             raise self._unreadable() from None
         latest = {output.place: output for output in outputs}
         self.outputs = {

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
+from typing import Any
 
 import pyarrow as pa
 
@@ -13,10 +14,26 @@ from ogive._input.reading.text import text_size
 FILE_MARK, FEATHER_1_MARK = b"ARROW1\0\0", b"FEA1"
 MARKS = FILE_MARK, FEATHER_1_MARK, b"\xff\xff\xff\xff"
 BATCH_CELLS = 1 << 22
+READ_BYTES = 1 << 24
 # Smaller batches are joined, up to so many or until they hold so much.
 MOST_JOINED, JOINED_BYTES = 1024, 1 << 20
 
 Batches = Generator[tuple[pa.RecordBatch, float], None, None]  # each with the share read so far
+
+
+class _Stream(io.BufferedReader):
+    """A damaged length may ask for any size, so memory is taken only as the bytes come."""
+
+    def __init__(self, path: Location) -> None:
+        super().__init__(unpacked(path))
+
+    def read(self, size: int | None = -1) -> Any:
+        if size is None or size <= READ_BYTES:
+            return super().read(size)
+        data = bytearray()
+        while more := super().read(min(size - len(data), READ_BYTES)):
+            data += more
+        return data
 
 
 class ArrowSource(Source):
@@ -28,7 +45,7 @@ class ArrowSource(Source):
         self._is_file = start == FILE_MARK
         if self._is_file and codec_of(path):
             raise ValueError(f"{path}: it is a packed Arrow file; unpack it first")
-        with naming(path), open_bytes(path) if self._is_file else unpacked(path) as file:
+        with naming(path), open_bytes(path) if self._is_file else _Stream(path) as file:
             reader = pa.ipc.open_file(file) if self._is_file else pa.ipc.open_stream(file)
             self._stored = reader.schema
         fields = [field.with_type(_plain_type(field.type)) for field in self._stored]
@@ -57,7 +74,7 @@ class ArrowSource(Source):
     def _from_streams(self, names: list[str]) -> Batches:
         """One stream, or several that `cat` has joined: Arrow alone would stop after the first."""
         size, length = text_size(self.path), 0
-        with io.BufferedReader(unpacked(self.path)) as stream:
+        with _Stream(self.path) as stream:
             while stream.peek(1):
                 reader = pa.ipc.open_stream(stream)
                 if reader.schema != self._stored:

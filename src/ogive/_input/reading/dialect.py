@@ -43,6 +43,10 @@ class Dialect:
                 raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}")
         if self.delimiter is not None and not is_delimiter(self.delimiter):
             raise ValueError("delimiter must be one ASCII character other than a quote")
+        try:
+            "a".encode(self.encoding)
+        except LookupError:
+            raise ValueError(f"{self.encoding!r} is not a text encoding") from None
         check_integer("skip", self.skip or 0, 0, MAX_COUNT)
         check_integer("skip_footer", self.skip_footer, 0, MAX_COUNT)
         if self.thousands == (self.decimal or "."):

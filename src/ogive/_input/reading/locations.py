@@ -46,7 +46,7 @@ def size_of(path: Location) -> int:
 def open_bytes(path: Location) -> pa.NativeFile:
     """As they are stored, in a file that can seek."""
     if isinstance(path, Path):
-        return pa.OSFile(os.fspath(path))
+        return pa.OSFile(os.fsencode(path))  # Arrow takes text only if it is UTF-8
     return pa.PythonFile(path.open_whole() if isinstance(path, Pipe) else path.open(), "r")
 
 
