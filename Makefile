@@ -60,8 +60,9 @@ sanitize: $(VENV)/.test $(VENV)/.build
 	tests/sanitize.sh $(abspath $(BIN))/python
 
 fuzz: $(VENV)/.built $(VENV)/.test
-	PYTHONPATH=tests $(BIN)/python -m faults.fuzz checkpoints --seconds 600
-	PYTHONPATH=tests $(BIN)/python -m faults.fuzz messages --seconds 600
+	for target in checkpoints messages tables times records; do \
+		PYTHONPATH=tests $(BIN)/python -m faults.fuzz $$target --seconds 600 || exit; \
+	done
 
 leaks: $(VENV)/.built $(VENV)/.test
 	PYTHONPATH=tests $(BIN)/python -m faults.leaks --updates 1000000 --creations 100000

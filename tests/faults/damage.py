@@ -8,6 +8,7 @@ import zlib
 import numpy as np
 
 from ogive._format.upgrades import newest_version
+from ogive._input import Kind
 
 INTEGERS = [0, 1, -1, 2, 3, 255, 256, 65_535, 65_536, 2**24, 2**31 - 1, -(2**31), 2**32, 2**62]
 INTEGERS += [2**63 - 1, -(2**63)]
@@ -15,15 +16,16 @@ FLOATS = [0.0, -0.0, -1.0, 0.5, 0.999, 5e-324, 1e-300, 1e-45, 1e-17, 1e17, 3.4e3
 FLOATS += [-1.79e308, math.inf, -math.inf, math.nan]
 VALUES = [*INTEGERS, *FLOATS, 2**64, 10**400, None, True, False, "", "a", "\ud800", [], {}, [[]]]
 VALUES += ["sketch", "bins", "histogram", "dense", "zero", "missing", "softmax", "logistic"]
+VALUES += ["quantile", "poisson", "absolute_error", "x", *(kind.value for kind in Kind)]
 DTYPES = ["|b1", "|u1", "<u2", "<i4", "<i8", "<f4", "<f8"]
 
 
-def damage_bytes(rng, data):
-    """Overwrite, insert, repeat or cut off a few bytes."""
+def damage_bytes(rng, data, in_place=False):
+    """Overwrite, insert, repeat or cut off a few bytes. `in_place`, it mostly keeps the length."""
     start = rng.randrange(len(data) + 1)
     stop = start + rng.choice([0, 1, 1, 1, 4, 8, 22, len(data)])
     patch = rng.choice([b"", data[start:stop] * 2, b"\xff" * 9, *[rng.randbytes(1)] * 3])
-    if rng.random() < 0.5:
+    if rng.random() < (0.9 if in_place else 0.5):
         patch = (patch * 22 + data[start:stop])[: len(data[start:stop])]
     return data[:start] + patch + data[stop:]
 
@@ -68,7 +70,7 @@ def damage_array(rng, array):
 
 def damage_checkpoint(rng, data):
     """Damage the contents, then give them true lengths and checksums."""
-    header, arrays = unpack(data)
+    (header, arrays), version = unpack(data), int.from_bytes(data[8:12], "little")
     for _ in range(rng.choice([1, 1, 1, 2, 4])):
         if rng.random() < 0.3:
             header["fields"] = damage_json(rng, header.get("fields", {}))
@@ -77,10 +79,10 @@ def damage_checkpoint(rng, data):
             arrays[name] = damage_array(rng, arrays.get(name, np.zeros(1)))
     if rng.random() < 0.15:
         header, arrays = unpack(data)
-        return pack(header, arrays, lambda contents: damage_json(rng, contents))
-    data = pack(header, arrays)
+        return pack(header, arrays, lambda contents: damage_json(rng, contents), version)
+    data = pack(header, arrays, version=version)
     if rng.random() < 0.15:
-        return seal(damage_bytes(rng, data[32:-4]), int.from_bytes(data[20:28], "little"))
+        return seal(damage_bytes(rng, data[32:-4]), int.from_bytes(data[20:28], "little"), version)
     return data
 
 
@@ -95,16 +97,17 @@ def unpack(data):
     return header, arrays
 
 
-def pack(header, arrays, alter=lambda contents: contents):
+def pack(header, arrays, alter=lambda contents: contents, version=None):
     layout = [[name, array.dtype.str, list(array.shape)] for name, array in arrays.items()]
     text = json.dumps(
         alter(header | ({"arrays": layout} if layout else {})), separators=(",", ":")
     ).encode()
     parts = [text, *(array.tobytes() for array in arrays.values())]
-    return seal(b"".join(part + bytes(-len(part) % 8) for part in parts), len(text))
+    return seal(b"".join(part + bytes(-len(part) % 8) for part in parts), len(text), version)
 
 
-def seal(body, header_length):
-    data = struct.pack("<8sIQQ", b"\x89OGIVE\r\n", newest_version(), len(body) + 36, header_length)
+def seal(body, header_length, version=None):
+    version = version or newest_version()
+    data = struct.pack("<8sIQQ", b"\x89OGIVE\r\n", version, len(body) + 36, header_length)
     data += struct.pack("<I", zlib.crc32(data)) + body
     return data + struct.pack("<I", zlib.crc32(data))

@@ -1,7 +1,8 @@
 """Fuzz ogive's readers under a memory cap. A crash, hang or unexpected error fails the run.
 
     PYTHONPATH=tests python -m faults.fuzz checkpoints --seconds 600
-    PYTHONPATH=tests python -m faults.fuzz messages --seconds 600
+
+The other targets are messages, tables, times and records.
 
 A case depends only on its number, so `--first N --cases 1` repeats one. To find the number behind
 a crash, run again with `--verbose`.
@@ -9,16 +10,21 @@ a crash, run again with `--verbose`.
 
 import argparse
 import collections
+import contextlib
 import faulthandler
 import itertools
 import random
+import re
 import sys
+import tempfile
 import time
 import traceback
 import warnings
+from pathlib import Path
 
 import numpy as np
-from faults import damage
+import pyarrow as pa
+from faults import damage, readers
 from faults.isolation import cap_memory
 from faults.specimens import exercise, make_rows, make_specimens
 
@@ -26,6 +32,7 @@ import ogive
 from ogive import ops
 from ogive._tensorflow import messages
 
+DATA = Path(__file__).parents[1] / "data"
 MEMORY_CAP = 2**29
 HANG_SECONDS = 30
 ENTRY_FIELDS = ("value", "weight", "min_rank", "max_rank")
@@ -34,6 +41,7 @@ ENTRY_FIELDS = ("value", "weight", "min_rank", "max_rank")
 class Checkpoints:
     def __init__(self):
         self.seeds = [thing.to_bytes() for thing in make_specimens().values()]
+        self.seeds += [path.read_bytes() for path in sorted(DATA.glob("format-1/*.ogive"))]
 
     def run(self, rng):
         """Return whether the damaged input was accepted."""
@@ -125,17 +133,25 @@ class Messages:
         return True
 
 
+TARGETS = {"checkpoints": Checkpoints, "messages": Messages}
+TARGETS |= {"tables": readers.Tables, "times": readers.Times, "records": readers.Records}
+
+
 def main():
-    targets = {"checkpoints": Checkpoints, "messages": Messages}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("target", choices=targets)
+    parser.add_argument("target", choices=TARGETS)
     parser.add_argument("--seconds", type=float, default=600)
     parser.add_argument("--cases", type=int)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--verbose", action="store_true")
     options = parser.parse_args()
+    pa.set_memory_pool(pa.system_memory_pool())  # the others reserve more than the cap at once
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        return fuzz(options)
 
-    target, tally, failures = targets[options.target](), collections.Counter(), {}
+
+def fuzz(options):
+    target, tally, failures = TARGETS[options.target](), collections.Counter(), {}
     warnings.simplefilter("ignore", UserWarning)
     warnings.simplefilter("error", RuntimeWarning)
     faulthandler.enable()
@@ -152,7 +168,8 @@ def main():
         except Exception as error:
             tally["failed"] += 1
             frame = traceback.extract_tb(error.__traceback__)[-1]
-            if failures.setdefault((frame.filename, frame.lineno), case) == case:
+            kind = frame.filename, frame.lineno, re.sub(r"\S*[\d'/]\S*", "", str(error))[:40]
+            if failures.setdefault(kind, case) == case:
                 print(f"case {case}: {traceback.format_exc()}", flush=True)
     faulthandler.cancel_dump_traceback_later()
     print(", ".join(f"{tally[outcome]} {outcome}" for outcome in ("accepted", "refused", "failed")))

@@ -33,5 +33,8 @@ def run_isolated(scenario, *arguments):
 
 def cap_memory(extra_bytes):
     """Make a larger allocation fail, even one whose pages are never touched."""
-    limit = psutil.Process().memory_info().vms + extra_bytes
-    resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+    used = psutil.Process().memory_info()
+    # Where it can, this leaves out the addresses that malloc only reserves for each thread.
+    kind = resource.RLIMIT_DATA if hasattr(used, "data") else resource.RLIMIT_AS
+    limit = getattr(used, "data", used.vms) + extra_bytes
+    resource.setrlimit(kind, (limit, limit))

@@ -1,12 +1,14 @@
 """Every kind of object in every kind of state, and what must still work on one that loads."""
 
 import contextlib
+import warnings
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 
 import ogive
+from ogive._boosting.export import to_xgboost
 
 SHARES = np.linspace(0, 1, 11)
 
@@ -70,6 +72,8 @@ def make_specimens():
     tuples = ogive.GroupedSketch(max_categories=2).update((tags, untidy["at"]), untidy, labels)
     window = ogive.Window(ogive.Sketch(), panes=4).update(frame[:5]).advance(2).update(frame[5:9])
     panes = ogive.Window(ogive.GroupedSketch(), panes=3).advance(7).update(tags[:9], few[:9, 0])
+    close = 1 + np.arange(40.0)[:, None] % 4 * [1e-12, 1, 1]  # float32 cannot tell the first apart
+    tied = ogive.Booster(bins=ogive.Sketch().update(close).bins(), **small)
     folded.metadata = {"files": ["a.csv"]}
     return {
         "empty sketch": ogive.Sketch(),
@@ -96,6 +100,8 @@ def make_specimens():
         "booster of sets": medians,
         "sparse learner": ogive.Booster(replay=20, **small).update(thin, labels[:40]),
         "poisson": ogive.Booster("poisson", monotone={0: -1}, **small).fit(many[:30], labels[:30]),
+        "booster of ties": tied.fit(close, np.arange(40) % 4),
+        "provisional sketch": ogive.Sketch().update(few).update(frame[:0]),
         "decayed tails": tailed,
         "empty groups": ogive.GroupedSketch(tails=0.1),
         "groups": groups.decay(0.5).update(np.arange(70), many[:70]),
@@ -133,6 +139,8 @@ def _exercise_sketch(sketch):
         drift = ogive.compare(sketch, sketch)
         assert not np.any(drift.low > 0) and not np.any(drift.high > 1)
         repr(sketch.describe())
+        with _refusable():
+            assert not (sketch[0].histogram(3)[0] < 0).any()
 
     query()
     with _refusable():
@@ -179,6 +187,7 @@ def _exercise_bins(bins):
         codes = bins.transform(of_kinds(values, bins))
         assert np.array_equal(codes[:, numeric], expected[:, numeric])
         assert codes.max() <= bins.max_bins
+        assert bins.transform_one(of_kinds(values, bins)[0]) == codes[0].tolist()
     assert ogive.Bins.from_json(bins.to_json()) == bins
 
 
@@ -208,8 +217,14 @@ def _exercise_booster(booster):
     rows = make_rows(40, 3 if booster.bins is None else len(booster.bins.edges))
     rows = rows if booster.bins is None else of_kinds(rows, booster.bins)
     if booster.n_rounds:
-        assert len(booster.predict(rows)) == 40
+        scores = booster.predict(rows, raw=True)
+        assert len(scores) == 40
+        assert np.array_equal(booster.predict_one(rows[0], raw=True), scores[0])
+        with _refusable(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            to_xgboost(booster._model, booster._settings.loss, with_names=True, binary=False)
         assert len(booster.importances) == rows.shape[1]
+    booster.n_trees = min(booster.n_trees, 3)  # a million are valid, and no hang
     with _refusable():
         booster.update(rows, np.arange(40) % 2)
     with _refusable():

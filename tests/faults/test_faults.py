@@ -17,11 +17,14 @@ def test_the_fuzzer_knows_every_kind_and_the_layout():
         assert damage.pack(*damage.unpack(thing.to_bytes())) == thing.to_bytes()
 
 
-@pytest.mark.parametrize("target", ["checkpoints", "messages"])
-def test_damaged_input_is_refused_or_usable(target):
-    report = run_python("-m", "faults.fuzz", target, "--cases", "2000")
+@pytest.mark.parametrize(
+    ("target", "n_cases"),
+    [("checkpoints", 2000), ("messages", 2000), ("tables", 150), ("times", 50), ("records", 150)],
+)
+def test_damaged_input_is_refused_or_usable(target, n_cases):
+    report = run_python("-m", "faults.fuzz", target, "--cases", str(n_cases))
     accepted, refused, _ = map(int, report.split()[::2])
-    assert accepted > 200 and refused > 200
+    assert min(accepted, refused) > n_cases / 10
 
 
 def test_nothing_leaks(monkeypatch):
@@ -76,3 +79,10 @@ def test_threads(scenario):
 @pytest.mark.parametrize("n_threads", [1, 4])
 def test_control_c_leaves_a_valid_object(n_threads):
     run_isolated(scenarios.press_control_c, n_threads)
+
+
+def test_ties_without_given_bins_are_refused():
+    header, arrays = damage.unpack(make_specimens()["booster of ties"].to_bytes())
+    header["fields"]["bins_given"] = False
+    with pytest.raises(ogive.CheckpointError, match="only for bins that were given"):
+        ogive.from_bytes(damage.pack(header, arrays))

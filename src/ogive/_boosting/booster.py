@@ -692,6 +692,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             booster._model = Model.restore(record, bins, settings)
             if booster._fixed_bins is None:
                 check_chosen(settings.categorical or (), booster._model.schema)
+                if booster._model.ties is not None:
+                    raise ValueError("ties are kept only for bins that were given")
         return booster
 
 
