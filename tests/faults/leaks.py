@@ -7,10 +7,16 @@ import argparse
 import contextlib
 import gc
 import itertools
+import json
 import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow as pa
+import pyarrow.csv
+import scipy.sparse
 from faults.specimens import make_rows, make_specimens
 
 import ogive
@@ -18,6 +24,12 @@ from ogive import ops
 
 MOST_BLOCKS = 200  # of Python's allocator; its free lists and caches wander by less
 MOST_BYTES = 2**22
+
+
+def make_untidy(n_rows):
+    steps = np.arange(n_rows)
+    tags = [f"tag {step % 13}" for step in steps]
+    return pa.table({"x": make_rows(n_rows, 1)[:, 0], "tag": tags, "at": steps.astype("M8[us]")})
 
 
 def updates():
@@ -29,7 +41,12 @@ def updates():
     histogram, ones = ogive.Histogram(bins), np.ones(100)
     single, window = ogive.Sketch(0.01), ogive.Window(ogive.GroupedSketch(0.01), panes=4)
     keys = np.arange(100) % 7
+    untidy, kinds = make_untidy(100), ogive.Sketch(0.01, tails=0.1, max_categories=8)
+    model = ogive.Booster(n_trees=2).fit(untidy, keys)
+    row = untidy.to_pylist()[1]
     return {
+        "Categories, times, tails": lambda: kinds.update(untidy),
+        "One row": lambda: (model.predict_one(row), model.bins.transform_one(row)),
         "One value, decay": lambda: single.decay(0.9).update(rows[0, 0]).quantile(0.5),
         "Window of groups": lambda: window.update(keys, next(batches)).advance().merged().max,
         "Sketch.update": lambda: sketch.update(next(batches), ones),
@@ -75,6 +92,25 @@ def creations():
     }
 
 
+def long_jobs(folder):
+    """Work that takes milliseconds, and so is repeated less often."""
+    untidy, labels = make_untidy(60), np.arange(60) % 4
+    thin = scipy.sparse.csr_array(np.eye(60, 3))
+    growth = {"n_trees": 1, "max_leaves": 3, "subsample": 0.8, "smoothing": 1, "replay": 50}
+    lines = (json.dumps(row, default=str) for row in untidy.to_pylist())
+    (folder / "rows.jsonl").write_text("\n".join(lines))
+    pyarrow.csv.write_csv(untidy, folder / "rows.csv")
+    with pa.ipc.new_stream(folder / "rows.arrows", untidy.schema) as writer:
+        writer.write_table(untidy)
+    paths, tables = itertools.cycle(sorted(folder.iterdir())), itertools.cycle([untidy, thin])
+
+    def learn():
+        table, model = next(tables), ogive.Booster("absolute_error", **growth)
+        model.update(table, labels).update(table, labels).predict(table)
+
+    return {"Booster.update": learn, "Files": lambda: ogive.sketch(next(paths), by="tag")}
+
+
 def measure_after(step, count):
     for _ in range(count):
         step()
@@ -96,8 +132,17 @@ def main():
     parser.add_argument("--updates", type=int, default=1_000_000)
     parser.add_argument("--creations", type=int, default=100_000)
     options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        return leaks(
+            (updates(), options.updates),
+            (creations(), options.creations),
+            (long_jobs(Path(folder)), options.creations // 10),
+        )
+
+
+def leaks(*plans):
     leaked = False
-    for steps, count in [(updates(), options.updates), (creations(), options.creations)]:
+    for steps, count in plans:
         gc.freeze()
         for name, step in steps.items():
             blocks, resident = growth(step, count)

@@ -31,7 +31,7 @@ def test_nothing_leaks(monkeypatch):
     # AddressSanitizer would otherwise hold on to freed memory.
     monkeypatch.setenv("ASAN_OPTIONS", os.getenv("ASAN_OPTIONS", "") + ":quarantine_size_mb=0")
     report = run_python("-m", "faults.leaks", "--updates", "2000", "--creations", "500")
-    assert report.count("blocks") == 9
+    assert report.count("blocks") == 13
 
 
 def test_a_hundred_kills_leave_the_old_state_or_the_new(tmp_path):
