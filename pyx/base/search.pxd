@@ -25,10 +25,11 @@ cdef class Guide:
     cdef float[19 * 16] tree
     cdef Py_ssize_t n_edges
     cdef int32_t first_step
-    cdef bint wide
+    cdef bint wide, has_tree, is_rounded
 
     cdef int build(self, const double* edges, Py_ssize_t stride, Py_ssize_t n_edges,
                    bint wide) except -1 nogil
+    cdef void plant_wide_tree(self, const double* edges) noexcept nogil
     cdef void locate(self, const void* values, Py_ssize_t count, int32_t bonus, int32_t missing,
                      int32_t* out) noexcept nogil
     cdef Py_ssize_t locate_bytes(self, const void* values, Py_ssize_t count, uint8_t missing,

@@ -29,7 +29,9 @@ cdef extern from "base/search_avx2.h" nogil:
     int32_t ogive_search_floats_avx2(const Lookup*, const float*, Py_ssize_t, int32_t*)
     int32_t ogive_search_doubles_avx2(const Lookup*, const double*, Py_ssize_t, int32_t*)
 
-cdef extern from "base/search_avx512.h" nogil:
+cdef extern from "base/search_wide.h" nogil:
+    void ogive_search_wide_avx512(const float*, Py_ssize_t, const double*, const double*,
+                                  Py_ssize_t, int32_t, uint8_t*, const char*)
     void ogive_plant_tree(float*, const float*, Py_ssize_t)
     void ogive_search_tree_avx512(const float*, Py_ssize_t, const float*, Py_ssize_t, int32_t,
                                   void*, bint, const char*)
@@ -62,12 +64,28 @@ cdef class Guide:
         self.wide = wide
         # The binary search may look as far past the last edge as there are edges.
         cdef void* own = reserve(&self.edges, (2 * n_edges + 8) * (8 if wide else 4))
+        self.has_tree = n_edges <= TREE_EDGES
         if wide:
-            return index_edges(self, edges, stride, <double*>own)
-        index_edges(self, edges, stride, <float*>own)
-        if n_edges <= TREE_EDGES:
-            ogive_plant_tree(self.tree, <float*>own, n_edges)
+            index_edges(self, edges, stride, <double*>own)
+            if self.has_tree:
+                self.plant_wide_tree(<const double*>own)
+        else:
+            index_edges(self, edges, stride, <float*>own)
+            if self.has_tree:
+                ogive_plant_tree(self.tree, <float*>own, n_edges)
         return 0
+
+    cdef void plant_wide_tree(self, const double* edges) noexcept nogil:
+        cdef float[TREE_EDGES] rounded
+        cdef Py_ssize_t i
+        self.is_rounded = False
+        for i in range(self.n_edges):
+            rounded[i] = <float>edges[i]
+            if rounded[i] < edges[i]:
+                rounded[i] = nextafterf(rounded[i], INFINITY)
+            self.is_rounded |= rounded[i] != edges[i]
+            self.has_tree &= i == 0 or rounded[i - 1] < rounded[i]
+        ogive_plant_tree(self.tree, rounded, self.n_edges)
 
     cdef void locate(self, const void* values, Py_ssize_t count, int32_t bonus, int32_t missing,
                      int32_t* out) noexcept nogil:
@@ -85,15 +103,15 @@ cdef class Guide:
                                  uint8_t* out, const char* coming) noexcept nogil:
         """A quicker `locate` for as many of any number of values as it can take, which it returns.
         It fetches the memory at `coming` meanwhile."""
-        count &= -TREE_STEP if has_tree(self) else 0
-        if count:
+        count &= -TREE_STEP if self.has_tree and current_tier() == AVX512 else 0
+        if count and self.wide:
+            ogive_search_wide_avx512(
+                self.tree, self.n_edges, <const double*>self.edges.data if self.is_rounded else NULL,
+                <const double*>values, count, missing, out, coming)
+        elif count:
             ogive_search_tree_avx512(self.tree, self.n_edges, <const float*>values, count, missing,
                                      out, True, coming)
         return count
-
-
-cdef inline bint has_tree(Guide guide) noexcept nogil:
-    return current_tier() == AVX512 and not guide.wide and guide.n_edges <= TREE_EDGES
 
 
 cdef inline float distance(Map map, real value) noexcept nogil:
@@ -210,7 +228,7 @@ cdef void search(Guide guide, const Lookup* lookup, const real* values, Py_ssize
     cdef Py_ssize_t done = 0
     cdef int32_t seen = 0
     if real is float:
-        if has_tree(guide) and lookup.bonus == 0:
+        if tier == AVX512 and guide.has_tree and lookup.bonus == 0:
             done = count & -TREE_STEP
             ogive_search_tree_avx512(guide.tree, guide.n_edges, values, done, lookup.missing, out,
                                      False, <const char*>values)

@@ -20,7 +20,8 @@ cdef extern from "binning/narrow.h" nogil:
 
 cdef enum:
     PIECE = 256  # values searched between two rounds of prefetching; at most a guide's strip
-    TILE_ROWS = 1024
+    AHEAD = 2048  # bytes, in a column that is read whole
+    TILE_ROWS = 2048
     TILE_COLUMNS = 32
     TILE_STRIDE = TILE_ROWS + 16  # a power of two would put every column in the same cache sets
 
@@ -80,18 +81,19 @@ cdef inline void encode(Guide guide, const char* values, Py_ssize_t count, int32
     """Search one column of a tile, while this column's share of the next tile is fetched."""
     cdef int32_t[PIECE] found
     cdef Py_ssize_t i, length, done, n_fetched = (PIECE - 1) // coming.n_columns + 1
+    cdef Py_ssize_t size = 8 if guide.wide else 4
     cdef bint is_solid = coming.column_stride == 1 and coming.row_stride == coming.n_columns
     if result is uint8_t:
         if stride == 1 and (is_solid or coming.n_rows <= 0):
             done = guide.locate_bytes(values, count, missing, out,
-                                      coming.data if coming.n_rows > 0 else values)
-            coming.data += 4 * done
-            values, out, count = values + 4 * done, out + done, count - done
+                                      coming.data if coming.n_rows > 0 else values + AHEAD)
+            coming.data += size * done
+            values, out, count = values + size * done, out + done, count - done
     while count:
         length = min(count, <Py_ssize_t>PIECE)
         if coming.n_rows >= n_fetched and coming.column_stride == 1 and coming.n_columns >= 4:
             prefetch_rows(coming, 0, n_fetched)
-            coming.data += n_fetched * coming.row_stride * (8 if coming.wide else 4)
+            coming.data += n_fetched * coming.row_stride * size
             coming.n_rows -= n_fetched
         guide.locate(values, length, 0, missing, found)
         if result is float:
@@ -108,6 +110,6 @@ cdef inline void encode(Guide guide, const char* values, Py_ssize_t count, int32
         else:
             for i in range(length):
                 out[i * stride] = <result>found[i]
-        values += length * (8 if guide.wide else 4)
+        values += length * size
         out += length * stride
         count -= length

@@ -12,16 +12,25 @@
 #define OGIVE_TARGET_AVX512
 #define OGIVE_INLINE static inline
 #define __mmask16 simde__mmask16
-/* Older SIMDe lacks this one. */
+/* SIMDe lacks these. */
 #undef _mm512_cvtepi32_epi8
 #define _mm512_cvtepi32_epi8(x) \
     _mm512_cvtsepi32_epi8(_mm512_sub_epi32(x, _mm512_slli_epi32(_mm512_srli_epi32(x, 7), 8)))
-#include "base/search_avx512.h"
+static float rounded_up(double x) { return (float)x < x ? nextafterf(x, INFINITY) : x; }
+static __m256 each_rounded_up(__m512d vector) {
+    __m256 rounded;
+    for (int k = 0; k < 8; k++) rounded[k] = rounded_up(vector[k]);
+    return rounded;
+}
+#undef _mm512_cvt_roundpd_ps
+#define _mm512_cvt_roundpd_ps(vector, upwards) each_rounded_up(vector)
+#include "base/search_wide.h"
 
 enum { VALUES = 576 };
 
-int main(void) {
-    int wrong = 0, checked = 0;
+static int wrong, checked;
+
+static void check_floats(void) {
     float values[VALUES], tree[19 * 16];
     int32_t codes[VALUES];
     uint8_t bytes[VALUES];
@@ -40,5 +49,36 @@ int main(void) {
             wrong += bytes[i] != (isnan(values[i]) ? 255 : below);
         }
     }
+}
+
+/* The values are the edges and their neighbours in float64, which float32 cannot tell apart. */
+static void check_doubles(double step, int are_rounded) {
+    double edges[256], values[VALUES];
+    float rounded[255], tree[19 * 16];
+    uint8_t bytes[VALUES];
+    for (int i = 0; i < 256; i++) edges[i] = (i - 90) * step;
+    for (int i = 0; i < 255; i++) rounded[i] = rounded_up(edges[i]);
+    for (int n_edges = 0; n_edges <= 255; n_edges++) {
+        for (int i = 0; i < VALUES; i++) {
+            const double edge = edges[(i * 37 + n_edges) % 256];
+            values[i] = nextafter(edge, edge + i % 3 - 1);
+        }
+        values[5] = NAN, values[6] = INFINITY, values[7] = -INFINITY;
+        values[8] = 1e300, values[9] = -1e300, values[10] = -0.0;
+        ogive_plant_tree(tree, rounded, n_edges);
+        ogive_search_wide_avx512(tree, n_edges, are_rounded ? edges : NULL, values, VALUES, 255,
+                                 bytes, (char *)values);
+        for (int i = 0; i < VALUES; i++, checked++) {
+            int below = 0;
+            for (int k = 0; k < n_edges; k++) below += edges[k] < values[i];
+            wrong += bytes[i] != (isnan(values[i]) ? 255 : below);
+        }
+    }
+}
+
+int main(void) {
+    check_floats();
+    check_doubles(0.25, 0);
+    check_doubles(0.1, 1);
     printf("%d wrong of %d\n", wrong, checked);
 }

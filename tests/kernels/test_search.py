@@ -66,7 +66,7 @@ def test_the_environment_forces_a_tier():
 )
 def test_the_avx512_tree_under_emulation(tmp_path):
     here = Path(__file__).parent
-    sources = [f"-I{here.parents[1] / 'pyx'}", here / "avx512_emulated.c"]
+    sources = [f"-I{here.parents[1] / 'pyx'}", here / "avx512_emulated.c", "-lm"]
     subprocess.run(["cc", "-O1", "-w", "-Wno-psabi", *sources, "-o", tmp_path / "tree"], check=True)
     result = subprocess.run(tmp_path / "tree", capture_output=True, text=True)
-    assert result.stdout == "0 wrong of 147456\n"
+    assert result.stdout == "0 wrong of 442368\n"

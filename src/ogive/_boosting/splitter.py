@@ -194,6 +194,6 @@ class Splitter(ABC):
         """Share out the lanes of these spans."""
         if len(spans) == 1:
             return work(0, 1)
-        n_threads = threads.thread_count(self.n_threads, count_rows(spans))
+        n_threads = threads.thread_count(self.n_threads, 4 * count_rows(spans))  # rows lie apart
         parts = threads.spans(len(spans), min(-(-self.n_blocks // n_threads), _TASK_BLOCKS))
         threads.run(lambda i: work(parts[i].start, parts[i].stop), len(parts), n_threads)
