@@ -15,7 +15,7 @@ from ogive._sketch.window import Window
 from ogive._tensorflow.accumulator import QuantileAccumulator
 from ogive._tensorflow.registry import reset
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 __all__ = [
     "Bins",
