@@ -26,8 +26,13 @@ cdef extern from "base/search.h" nogil:
     int32_t ogive_lookup_floats(const Lookup*, const float*, Py_ssize_t, int32_t*)
 
 cdef extern from "base/search_avx2.h" nogil:
-    int32_t ogive_search_floats_avx2(const Lookup*, const float*, Py_ssize_t, int32_t*)
-    int32_t ogive_search_doubles_avx2(const Lookup*, const double*, Py_ssize_t, int32_t*)
+    int32_t ogive_search_avx2(const Lookup*, const void*, bint, Py_ssize_t, int32_t*)
+
+cdef extern from "base/search_bytes.h" nogil:
+    void ogive_search_few_avx2(const float*, Py_ssize_t, const float*, Py_ssize_t, uint8_t,
+                               uint8_t*, const char*)
+    void ogive_search_bytes_avx2(Map, const void*, const void*, bint, Py_ssize_t, uint8_t, uint8_t*,
+                                 const char*)
 
 cdef extern from "base/search_wide.h" nogil:
     void ogive_search_wide_avx512(const float*, Py_ssize_t, const double*, const double*,
@@ -103,14 +108,25 @@ cdef class Guide:
                                  uint8_t* out, const char* coming) noexcept nogil:
         """A quicker `locate` for as many of any number of values as it can take, which it returns.
         It fetches the memory at `coming` meanwhile."""
-        count &= -TREE_STEP if self.has_tree and current_tier() == AVX512 else 0
-        if count and self.wide:
+        cdef int tier = current_tier()
+        count &= -TREE_STEP
+        if not count or tier < AVX2 or missing < self.n_edges:
+            return 0
+        if tier == AVX512 and self.has_tree and self.wide:
             ogive_search_wide_avx512(
                 self.tree, self.n_edges, <const double*>self.edges.data if self.is_rounded else NULL,
                 <const double*>values, count, missing, out, coming)
-        elif count:
+        elif tier == AVX512 and self.has_tree:
             ogive_search_tree_avx512(self.tree, self.n_edges, <const float*>values, count, missing,
                                      out, True, coming)
+        elif self.n_edges < 16 and not self.wide:
+            ogive_search_few_avx2(<const float*>self.edges.data, self.n_edges, <const float*>values,
+                                  count, missing, out, coming)
+        elif self.first_step == 1:
+            ogive_search_bytes_avx2(self.map, self.first_cell, values, self.wide, count, missing,
+                                    out, coming)
+        else:
+            return 0
         return count
 
 
@@ -227,17 +243,13 @@ cdef void search(Guide guide, const Lookup* lookup, const real* values, Py_ssize
     cdef int tier = current_tier()
     cdef Py_ssize_t done = 0
     cdef int32_t seen = 0
-    if real is float:
-        if tier == AVX512 and guide.has_tree and lookup.bonus == 0:
-            done = count & -TREE_STEP
-            ogive_search_tree_avx512(guide.tree, guide.n_edges, values, done, lookup.missing, out,
-                                     False, <const char*>values)
-        elif tier >= AVX2:
-            done = count & ~7
-            seen = ogive_search_floats_avx2(lookup, values, done, out)
+    if tier == AVX512 and guide.has_tree and not guide.wide and lookup.bonus == 0:
+        done = count & -TREE_STEP
+        ogive_search_tree_avx512(guide.tree, guide.n_edges, <const float*>values, done,
+                                 lookup.missing, out, False, <const char*>values)
     elif tier >= AVX2:
         done = count & ~7
-        seen = ogive_search_doubles_avx2(lookup, values, done, out)
+        seen = ogive_search_avx2(lookup, values, guide.wide, done, out)
     if done < count:
         seen |= search_portable(lookup[0], values + done, count - done, out + done)
     if seen < 0:

@@ -5,104 +5,107 @@
 #include "base/search.h"
 
 #ifdef OGIVE_X86
-/* ogive_cell, as offsets in units of 8 bytes, which an address can scale for free. */
-OGIVE_TARGET_AVX2 OGIVE_INLINE void ogive_store_cells(ogive_map map, __m256 distance, int doublings,
-                                                      int32_t *out) {
-    const __m256 unsign = _mm256_castsi256_ps(_mm256_set1_epi32(0x7FFFFFFF));
-    __m256 magnitude = _mm256_add_ps(_mm256_and_ps(distance, unsign), _mm256_set1_ps(1.0f));
+/* ogive_cell of eight values, as offsets in units of 8 bytes, which an address can scale for free. */
+OGIVE_TARGET_AVX2 OGIVE_INLINE void ogive_store_cells(ogive_map map, const void *values, int wide,
+                                                      uint32_t *out) {
+    __m256 distance;
+    if (wide) {
+        __m128 half[2];
+        for (int k = 0; k < 2; k++)
+            half[k] = _mm256_cvtpd_ps(
+                (_mm256_loadu_pd((const double *)values + 4 * k) - map.center) * map.scale);
+        distance = _mm256_set_m128(half[1], half[0]);
+    } else {
+        distance = (_mm256_loadu_ps(values) - (float)map.center) * (float)map.scale;
+    }
+    const __m256 magnitude = _mm256_andnot_ps(_mm256_set1_ps(-0.0f), distance) + 1.0f;
     __m256i cell = _mm256_xor_si256(
-        _mm256_sub_epi32(_mm256_castps_si256(magnitude), _mm256_set1_epi32(OGIVE_ONE_BITS)),
-        _mm256_srai_epi32(_mm256_castps_si256(distance), 31));
+        _mm256_sub_epi32((__m256i)magnitude, _mm256_set1_epi32(OGIVE_ONE_BITS)),
+        _mm256_srai_epi32((__m256i)distance, 31));
     cell = _mm256_add_epi32(_mm256_srav_epi32(cell, _mm256_set1_epi32(map.shift)),
                             _mm256_set1_epi32(map.offset));
     cell = _mm256_min_epi32(_mm256_max_epi32(cell, _mm256_setzero_si256()),
                             _mm256_set1_epi32(map.last));
-    _mm256_storeu_si256((__m256i *)out, _mm256_slli_epi32(cell, doublings));
+    _mm256_storeu_si256((__m256i *)out, _mm256_slli_epi32(cell, 1 + wide));
 }
 
-/* Both take a multiple of 8 values, and return a negative number if any fell in a crowded cell. */
-OGIVE_TARGET_AVX2 static int32_t ogive_search_floats_avx2(const ogive_lookup *lookup,
-                                                          const float *values, ptrdiff_t count,
-                                                          int32_t *out) {
-    const ogive_map map = lookup->map;
-    const uint64_t *cells = (const uint64_t *)lookup->cells;
-    const int matching = lookup->bonus != 0;
-    const __m256 center = _mm256_set1_ps((float)map.center);
-    const __m256 scale = _mm256_set1_ps((float)map.scale);
-    const __m256i bonus = _mm256_set1_epi32(lookup->bonus);
-    const __m256 missing = _mm256_castsi256_ps(_mm256_set1_epi32(lookup->missing));
-    __m256 seen = _mm256_setzero_ps();
-    for (ptrdiff_t i = 0; i < count; i += 8) {
-        __m256 distance = _mm256_mul_ps(_mm256_sub_ps(_mm256_loadu_ps(values + i), center), scale);
-        ogive_store_cells(map, distance, 1, out + i);
+/* What eight values find in their cells. Each mask is -1 where it holds. */
+typedef struct {
+    __m256i below, is_equal, is_nan;
+} ogive_eight;
+
+OGIVE_TARGET_AVX2 OGIVE_INLINE ogive_eight ogive_read_floats(const uint64_t *cells,
+                                                             const uint32_t *at,
+                                                             const float *values) {
+    __m256 x = _mm256_loadu_ps(values), v[4];
+    for (int k = 0; k < 4; k++) v[k] = ogive_load_halves(cells + at[k], cells + at[k + 4]);
+    ogive_transpose_halves(v);
+    ogive_eight found = {(__m256i)v[3], {0}, (__m256i)(x != x)};
+    for (int k = 0; k < 3; k++) {
+        found.below = _mm256_sub_epi32(found.below, (__m256i)(v[k] < x));
+        found.is_equal |= (__m256i)(v[k] == x);
     }
-    for (ptrdiff_t i = 0; i < count; i += 8) {
-        const uint32_t *at = (const uint32_t *)out + i;
-        __m256 x = _mm256_loadu_ps(values + i), v[4], equal = _mm256_setzero_ps();
-        for (int k = 0; k < 4; k++) v[k] = ogive_load_halves(cells + at[k], cells + at[k + 4]);
-        ogive_transpose_halves(v);
-        __m256i found = _mm256_castps_si256(v[3]);
-        for (int k = 0; k < 3; k++)
-            found = _mm256_sub_epi32(found, _mm256_castps_si256(_mm256_cmp_ps(v[k], x, _CMP_LT_OQ)));
-        if (matching) {
-            for (int k = 0; k < 3; k++)
-                equal = _mm256_or_ps(equal, _mm256_cmp_ps(v[k], x, _CMP_EQ_OQ));
-            found = _mm256_add_epi32(found, _mm256_and_si256(_mm256_castps_si256(equal), bonus));
-        }
-        __m256 result = _mm256_blendv_ps(_mm256_castsi256_ps(found), missing,
-                                         _mm256_cmp_ps(x, x, _CMP_UNORD_Q));
-        seen = _mm256_or_ps(seen, result);
-        _mm256_storeu_ps((float *)(out + i), result);
-    }
-    return -_mm256_movemask_ps(seen);
+    return found;
 }
 
-OGIVE_TARGET_AVX2 static int32_t ogive_search_doubles_avx2(const ogive_lookup *lookup,
-                                                           const double *values, ptrdiff_t count,
-                                                           int32_t *out) {
-    const ogive_map map = lookup->map;
-    const uint64_t *cells = (const uint64_t *)lookup->cells;
-    const int matching = lookup->bonus != 0;
-    const __m256d center = _mm256_set1_pd(map.center), scale = _mm256_set1_pd(map.scale);
-    const __m256i bonus = _mm256_set1_epi64x(lookup->bonus);
-    const __m256d missing = _mm256_castsi256_pd(_mm256_set1_epi64x(lookup->missing));
-    const __m256i low_words = _mm256_setr_epi32(0, 2, 4, 6, 0, 2, 4, 6);
-    __m128i seen = _mm_setzero_si128();
-    for (ptrdiff_t i = 0; i < count; i += 8) {
-        __m128 half[2];
-        for (int k = 0; k < 2; k++)
-            half[k] = _mm256_cvtpd_ps(
-                _mm256_mul_pd(_mm256_sub_pd(_mm256_loadu_pd(values + i + 4 * k), center), scale));
-        ogive_store_cells(map, _mm256_set_m128(half[1], half[0]), 2, out + i);
-    }
-    for (ptrdiff_t i = 0; i < count; i += 4) {
-        const uint32_t *at = (const uint32_t *)out + i;
-        __m256d x = _mm256_loadu_pd(values + i), v[4], equal = _mm256_setzero_pd();
+OGIVE_TARGET_AVX2 OGIVE_INLINE __m256i ogive_low_words(const __m256i halves[2]) {
+    return _mm256_permute4x64_epi64(
+        (__m256i)_mm256_shuffle_ps((__m256)halves[0], (__m256)halves[1], 0x88), 0xD8);
+}
+
+OGIVE_TARGET_AVX2 OGIVE_INLINE ogive_eight ogive_read_doubles(const uint64_t *cells,
+                                                              const uint32_t *at,
+                                                              const double *values) {
+    __m256i below[2], is_equal[2] = {{0}}, is_nan[2];
+    for (int half = 0; half < 2; half++, at += 4) {
+        __m256d x = _mm256_loadu_pd(values + 4 * half), v[4];
         for (int k = 0; k < 4; k += 2) {
-            __m256d even = _mm256_castps_pd(ogive_load_halves(cells + at[0] + k, cells + at[2] + k));
-            __m256d odd = _mm256_castps_pd(ogive_load_halves(cells + at[1] + k, cells + at[3] + k));
+            __m256d even = (__m256d)ogive_load_halves(cells + at[0] + k, cells + at[2] + k);
+            __m256d odd = (__m256d)ogive_load_halves(cells + at[1] + k, cells + at[3] + k);
             v[k] = _mm256_unpacklo_pd(even, odd);
             v[k + 1] = _mm256_unpackhi_pd(even, odd);
         }
-        __m256i found = _mm256_castpd_si256(v[3]);
-        for (int k = 0; k < 3; k++)
-            found = _mm256_sub_epi64(found, _mm256_castpd_si256(_mm256_cmp_pd(v[k], x, _CMP_LT_OQ)));
-        if (matching) {
-            for (int k = 0; k < 3; k++)
-                equal = _mm256_or_pd(equal, _mm256_cmp_pd(v[k], x, _CMP_EQ_OQ));
-            found = _mm256_add_epi64(found, _mm256_and_si256(_mm256_castpd_si256(equal), bonus));
+        below[half] = (__m256i)v[3], is_nan[half] = (__m256i)(x != x);
+        for (int k = 0; k < 3; k++) {
+            below[half] = _mm256_sub_epi32(below[half], (__m256i)(v[k] < x));
+            is_equal[half] |= (__m256i)(v[k] == x);
         }
-        found = _mm256_castpd_si256(_mm256_blendv_pd(_mm256_castsi256_pd(found), missing,
-                                                     _mm256_cmp_pd(x, x, _CMP_UNORD_Q)));
-        __m128i result = _mm256_castsi256_si128(_mm256_permutevar8x32_epi32(found, low_words));
-        seen = _mm_or_si128(seen, result);
-        _mm_storeu_si128((__m128i *)(out + i), result);
     }
-    return -_mm_movemask_ps(_mm_castsi128_ps(seen));
+    return (ogive_eight){ogive_low_words(below), ogive_low_words(is_equal), ogive_low_words(is_nan)};
+}
+
+OGIVE_TARGET_AVX2 OGIVE_INLINE ogive_eight ogive_read_cells(const void *cells, const uint32_t *at,
+                                                            const void *values, int wide) {
+    return wide ? ogive_read_doubles(cells, at, values) : ogive_read_floats(cells, at, values);
+}
+
+OGIVE_TARGET_AVX2 OGIVE_INLINE int32_t ogive_search_eights(ogive_lookup lookup, const char *values,
+                                                           int wide, ptrdiff_t count,
+                                                           uint32_t *out) {
+    __m256i seen = {0};
+    for (ptrdiff_t i = 0; i < count; i += 8)
+        ogive_store_cells(lookup.map, values + (4 * i << wide), wide, out + i);
+    for (ptrdiff_t i = 0; i < count; i += 8) {
+        ogive_eight found = ogive_read_cells(lookup.cells, out + i, values + (4 * i << wide), wide);
+        if (lookup.bonus)
+            found.below =
+                _mm256_add_epi32(found.below, found.is_equal & _mm256_set1_epi32(lookup.bonus));
+        const __m256i result = (__m256i)_mm256_blendv_ps(
+            (__m256)found.below, (__m256)_mm256_set1_epi32(lookup.missing), (__m256)found.is_nan);
+        seen |= result;
+        _mm256_storeu_si256((__m256i *)(out + i), result);
+    }
+    return -_mm256_movemask_ps((__m256)seen);
+}
+
+/* Takes a multiple of 8 values, and returns a negative number if any fell in a crowded cell. */
+OGIVE_TARGET_AVX2 static int32_t ogive_search_avx2(const ogive_lookup *lookup, const void *values,
+                                                   int wide, ptrdiff_t count, int32_t *out) {
+    return wide ? ogive_search_eights(*lookup, values, 1, count, (uint32_t *)out)
+                : ogive_search_eights(*lookup, values, 0, count, (uint32_t *)out);
 }
 #else
-#define ogive_search_floats_avx2(lookup, values, count, out) 0
-#define ogive_search_doubles_avx2(lookup, values, count, out) 0
+#define ogive_search_avx2(...) 0
 #endif
 
 #endif

@@ -54,19 +54,28 @@ OGIVE_INLINE void ogive_add_row(const ogive_sweep *s, const char *const *codes, 
     else if (s->wide_gradients)
         pair = (ogive_cell2){((const double *)s->gradients)[i], ((const double *)s->hessians)[i]};
     else pair = (ogive_cell2){((const float *)s->gradients)[i], ((const float *)s->hessians)[i]};
+    ptrdiff_t places[4];
+    ogive_cell2 sums[4];
     for (int k = 0; k < width; k++) {
         ptrdiff_t code = wide_codes ? *(const uint16_t *)(codes[k] + at) : (uint8_t)codes[k][at];
-        double *cell = (double *)(cells[k] + (node + code) * cell_bytes);
+        places[k] = (node + code) * (cell_bytes / 8);
+        __asm__("" : "+r"(places[k])); /* so that the addresses scale it, which is free */
+        double *cell = (double *)cells[k] + places[k];
         if (form == OGIVE_FULL) {
             double square = pair[0] * pair[0] + s->square_shift - s->square_shift;
             *(ogive_cell4 *)cell += (ogive_cell4){pair[0], pair[1], pair[1] > 0, square};
         } else if (form == OGIVE_COUNTED_VECTOR) {
             *(ogive_cell4 *)cell += (ogive_cell4){pair[0], pair[1], 1, 0};
+        } else if (plain) {
+            sums[k] = *(ogive_cell2 *)cell + pair;
         } else {
             *(ogive_cell2 *)cell += pair;
-            if (!plain) cell[2] += 1;
+            cell[2] += 1;
         }
     }
+    /* Storing last spares each load the doubt whether an earlier column wrote its cell. */
+    for (int k = 0; k < width && cell_bytes == 16; k++)
+        *(ogive_cell2 *)((double *)cells[k] + places[k]) = sums[k];
 }
 
 OGIVE_INLINE void ogive_sweep_rows(ogive_sweep s, int form, int wide_codes, int width) {
@@ -121,13 +130,27 @@ OGIVE_TARGET_AVX2 OGIVE_INLINE void ogive_sweep_usual(const ogive_sweep *s, cons
         cells[k] = (ogive_cell4 *)s->cells[k];
         __asm__("" : "+r"(codes[k]), "+r"(cells[k]));
     }
+    ptrdiff_t i = 0;
+    for (; i + 4 <= n_rows; i += 4) {
+        const __m128 g = _mm_loadu_ps(gradients + i), h = _mm_loadu_ps(hessians + i);
+        const __m256d one = {1, 0, 1, 0}, pairs[2] = {_mm256_cvtps_pd(_mm_unpacklo_ps(g, h)),
+                                                      _mm256_cvtps_pd(_mm_unpackhi_ps(g, h))};
 #pragma GCC unroll 4
-    for (ptrdiff_t i = 0; i < n_rows; i++) {
-        const __m128 pair = _mm_unpacklo_ps(_mm_load_ss(gradients + i), _mm_load_ss(hessians + i));
-        const __m256d row = _mm256_cvtps_pd(_mm_or_ps(pair, (__m128){0, 0, 1, 0}));
-        const ptrdiff_t node = nodes ? nodes[i] * node_cells : 0;
-        for (int k = 0; k < width; k++) cells[k][node + codes[k][i]] += row;
+        for (int j = 0; j < 4; j++) {
+            const __m256d row = j % 2 ? _mm256_permute2f128_pd(pairs[j / 2], one, 0x21)
+                                      : _mm256_blend_pd(pairs[j / 2], one, 12);
+            const ptrdiff_t node = nodes ? nodes[i + j] * node_cells : 0;
+            for (int k = 0; k < width; k++) {
+                ptrdiff_t place = 4 * (node + codes[k][i + j]);
+                __asm__("" : "+r"(place));
+                *(ogive_cell4 *)((double *)cells[k] + place) += row;
+            }
+        }
     }
+    for (; i < n_rows; i++)
+        for (int k = 0; k < width; k++)
+            cells[k][(nodes ? nodes[i] * node_cells : 0) + codes[k][i]] +=
+                (ogive_cell4){gradients[i], hessians[i], 1, 0};
 }
 #endif
 
