@@ -7,7 +7,7 @@ INSTALL = $(BIN)/python -m pip install --quiet
 INSTALL_OLDEST = $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python \
 	--resolution lowest-direct --requirements pyproject.toml
 
-.PHONY: demo docs test test-oldest test-arm test-gpu test-tensorflow lint bench \
+.PHONY: demo docs test test-oldest test-arm test-avx512 test-gpu test-tensorflow lint bench \
 	sanitize fuzz leaks packaging clean
 
 demo: $(VENV)/.built $(VENV)/.demo
@@ -37,6 +37,12 @@ test-oldest: $(OLDEST)/.built
 test-arm: $(VENV)/.build
 	CC=aarch64-linux-gnu-gcc LDSHARED=true $(BIN)/python setup.py --quiet build_ext \
 		--build-lib build/arm --build-temp build/arm
+
+test-avx512: $(VENV)/.test $(VENV)/.build
+	CFLAGS="-O1 -Wno-psabi -mavx2 -include tests/kernels/emulation.h" $(BIN)/python setup.py --quiet build \
+		--build-lib build/emulated --build-temp build/emulated.objects
+	PYTHONPATH=$(abspath build/emulated) $(BIN)/python -m pytest -q \
+		tests/kernels tests/binning tests/sketch/test_long_batches.py
 
 test-gpu: $(VENV)/.built $(VENV)/.test
 	$(INSTALL) "cupy-cuda13x[ctk]"

@@ -37,6 +37,7 @@ cdef extern from "base/search_bytes.h" nogil:
 cdef extern from "base/search_wide.h" nogil:
     void ogive_search_wide_avx512(const float*, Py_ssize_t, const double*, const double*,
                                   Py_ssize_t, int32_t, uint8_t*, const char*)
+    bint ogive_rounds_up()
     void ogive_plant_tree(float*, const float*, Py_ssize_t)
     void ogive_search_tree_avx512(const float*, Py_ssize_t, const float*, Py_ssize_t, int32_t,
                                   void*, bint, const char*)
@@ -83,7 +84,7 @@ cdef class Guide:
     cdef void plant_wide_tree(self, const double* edges) noexcept nogil:
         cdef float[TREE_EDGES] rounded
         cdef Py_ssize_t i
-        self.is_rounded = False
+        self.has_tree, self.is_rounded = ogive_rounds_up(), False
         for i in range(self.n_edges):
             rounded[i] = <float>edges[i]
             if rounded[i] < edges[i]:
@@ -112,11 +113,11 @@ cdef class Guide:
         count &= -TREE_STEP
         if not count or tier < AVX2 or missing < self.n_edges:
             return 0
-        if tier == AVX512 and self.has_tree and self.wide:
-            ogive_search_wide_avx512(
-                self.tree, self.n_edges, <const double*>self.edges.data if self.is_rounded else NULL,
-                <const double*>values, count, missing, out, coming)
-        elif tier == AVX512 and self.has_tree:
+        if tier == AVX512 and self.has_tree and self.wide and ogive_rounds_up():
+            ogive_search_wide_avx512(self.tree, self.n_edges,
+                                     <const double*>self.edges.data if self.is_rounded else NULL,
+                                     <const double*>values, count, missing, out, coming)
+        elif tier == AVX512 and self.has_tree and not self.wide:
             ogive_search_tree_avx512(self.tree, self.n_edges, <const float*>values, count, missing,
                                      out, True, coming)
         elif self.n_edges < 16 and not self.wide:

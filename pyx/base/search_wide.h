@@ -8,6 +8,9 @@
 #include "base/search_avx512.h"
 
 #ifdef OGIVE_X86
+/* Some libraries have the processor take subnormals for zero, and then tiny values round down. */
+#define ogive_rounds_up() (!(_mm_getcsr() & 0x8040))
+
 /* As ogive_search_tree_avx512, into bytes. `edges` is null if rounding changed none of them. */
 OGIVE_TARGET_AVX512 static void ogive_search_wide_avx512(const float *tables, ptrdiff_t n_edges,
                                                          const double *edges, const double *values,
@@ -36,6 +39,7 @@ OGIVE_TARGET_AVX512 static void ogive_search_wide_avx512(const float *tables, pt
     }
 }
 #else
+#define ogive_rounds_up() 0
 #define ogive_search_wide_avx512(...) ((void)0)
 #endif
 

@@ -11,14 +11,12 @@ cdef Panel cut_panel(Panel panel, Py_ssize_t row, Py_ssize_t n_rows, Py_ssize_t 
 cdef void copy_columns(Panel panel, void* out, Py_ssize_t out_stride) noexcept nogil
 
 
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
+cdef inline const char* share_ahead(Panel band, Py_ssize_t column) noexcept nogil:
+    """What to fetch during the work on one column of a band of rows, and as large as that column.
 
-
-cdef inline void prefetch_rows(const Panel* panel, Py_ssize_t start,
-                               Py_ssize_t count) noexcept nogil:
-    """Ask for the cache lines of these rows, each of which is contiguous."""
-    cdef Py_ssize_t row, line, size = 8 if panel.wide else 4
-    for row in range(start, start + count):
-        for line in range((panel.n_columns * size + 63) // 64):
-            prefetch(panel.data + row * panel.row_stride * size + 64 * line)
+    If the rows adjoin, it is the column's share of the next band.
+    """
+    cdef Py_ssize_t size = 8 if band.wide else 4
+    if band.column_stride == 1 and band.row_stride == band.n_columns > 1:
+        return band.data + (band.n_columns + column) * band.n_rows * size
+    return band.data + column * band.column_stride * size + 2048 if band.row_stride == 1 else NULL

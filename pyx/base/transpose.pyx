@@ -11,6 +11,9 @@ cdef extern from "base/transpose.h" nogil:
     void ogive_transpose_floats_avx512(const float*, Py_ssize_t, Py_ssize_t, float*, Py_ssize_t)
     void ogive_transpose_doubles_avx512(const double*, Py_ssize_t, Py_ssize_t, double*, Py_ssize_t)
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void*)
+
 cdef enum:
     BAND = 16  # rows copied together
     AHEAD = 32  # rows between a prefetch and its use
@@ -101,3 +104,12 @@ cdef void copy_bands(Panel panel, real* out, Py_ssize_t out_stride) noexcept nog
                 out[column * out_stride + start + row] = band[
                     row * stride + column * panel.column_stride]
         start += height
+
+
+cdef inline void prefetch_rows(const Panel* panel, Py_ssize_t start,
+                               Py_ssize_t count) noexcept nogil:
+    """Ask for the cache lines of these rows, each of which is contiguous."""
+    cdef Py_ssize_t row, line, size = 8 if panel.wide else 4
+    for row in range(start, start + count):
+        for line in range((panel.n_columns * size + 63) // 64):
+            prefetch(panel.data + row * panel.row_stride * size + 64 * line)

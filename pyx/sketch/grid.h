@@ -22,7 +22,8 @@ typedef struct {
     int32_t bases[OGIVE_SEGMENTS];
 } ogive_grid;
 
-/* What a strip holds, besides rows that are only tallied. */
+/* What a strip holds, besides rows that are only tallied. Padding, which differs between tiers, may
+   set `has_kept` too, so that only says whether the marks are worth reading. */
 typedef struct {
     int32_t n_absent, has_kept;
 } ogive_findings;
@@ -37,7 +38,7 @@ static inline int32_t ogive_grid_position(const ogive_grid *grid, double value) 
 /* Subtracting a center of -0.0 makes the two zeros one. A short last vector is padded. */
 #define OGIVE_CELL_FINDER(name, target, real, N, lesser, look_up)                                  \
     target static ogive_findings name(const ogive_grid *given, const void *data, ptrdiff_t count,  \
-                                      int32_t *cells, int32_t *marks) {                            \
+                                      int32_t *cells, int32_t *marks, const char *coming) {        \
         typedef real reals __attribute__((vector_size(sizeof(real) * N), aligned(4), may_alias));  \
         typedef float floats __attribute__((vector_size(4 * N)));                                  \
         typedef int32_t ints __attribute__((vector_size(4 * N), aligned(4), may_alias));           \
@@ -54,6 +55,8 @@ static inline int32_t ogive_grid_position(const ogive_grid *grid, double value) 
                 for (int k = 0; k < N; k++) padded[k] = i + k < count ? values[k] : center;        \
                 values = padded;                                                                   \
             }                                                                                      \
+            __builtin_prefetch(coming + i * sizeof(real), 0, 2);                                   \
+            if (sizeof(reals) > 64) __builtin_prefetch(coming + i * sizeof(real) + 64, 0, 2);      \
             const floats apart = __builtin_convertvector(*(const reals *)values - center, floats); \
             const ints far = (ints)((floats)((ints)apart & 0x7FFFFFFF) + width);                   \
             const ints absent = apart != apart;                                                    \
@@ -78,8 +81,11 @@ static inline int32_t ogive_grid_position(const ogive_grid *grid, double value) 
 /* Here cell k is the whole number `low` + k, and the top cell is for every other value. */
 #define OGIVE_WHOLE_FINDER(name, target, real)                                                     \
     target static ogive_findings name(const ogive_grid *grid, const void *data, ptrdiff_t count,   \
-                                      int32_t *restrict cells, int32_t *restrict marks) {          \
+                                      int32_t *restrict cells, int32_t *restrict marks,            \
+                                      const char *coming) {                                        \
         const int32_t low = grid->low, high = grid->high, top = grid->top;                         \
+        for (ptrdiff_t i = 0; i < count * (ptrdiff_t)sizeof(real); i += 64)                        \
+            __builtin_prefetch(coming + i, 0, 2);                                                  \
         int32_t n_absent = 0, has_kept = 0;                                                        \
         for (ptrdiff_t i = 0; i < count; i++) {                                                    \
             const real x = ((const real *)data)[i], raised = x > (real)low ? x : (real)low;        \
@@ -93,7 +99,7 @@ static inline int32_t ogive_grid_position(const ogive_grid *grid, double value) 
     }
 
 typedef ogive_findings (*ogive_finder)(const ogive_grid *, const void *, ptrdiff_t, int32_t *,
-                                       int32_t *);
+                                       int32_t *, const char *);
 
 #define OGIVE_FINDERS(name, target, N)                                                             \
     OGIVE_CELL_FINDER(name##_float_cells, target, float, N, OGIVE_LESSER_##N, OGIVE_LOOK_UP_##N)   \
@@ -130,15 +136,16 @@ OGIVE_FINDERS(ogive_avx512, OGIVE_TARGET_AVX512, 16)
 #endif
 
 /* Writes each value's cell, and a mark that is negative in a lip or the top cell. Both arrays have
-   room for a multiple of 16. A grid of no slope is one of whole numbers. */
+   room for a multiple of 16. A grid of no slope is one of whole numbers. Meanwhile as much memory as
+   the values take is fetched from `coming`. */
 static inline ogive_findings ogive_find_cells(int tier, const ogive_grid *grid, const void *values,
                                               int wide, ptrdiff_t count, int32_t *cells,
-                                              int32_t *marks) {
+                                              int32_t *marks, const char *coming) {
     const ogive_finder(*finders)[2] = ogive_portable;
 #ifdef OGIVE_X86
     if (tier != OGIVE_PORTABLE) finders = tier == OGIVE_AVX2 ? ogive_avx2 : ogive_avx512;
 #endif
-    return finders[!grid->slope][wide](grid, values, count, cells, marks);
+    return finders[!grid->slope][wide](grid, values, count, cells, marks, coming);
 }
 
 #endif

@@ -3,8 +3,8 @@
 Where the sample's values differ, a row's cell is computed, with no search. Each cell keeps its
 weight and its least value, which is a pivot of exact rank. Where they repeat, each has a cell to
 itself, which is computed if they are whole numbers and else searched for. Either way the top cell's
-rows are kept whole: the extremes, or the values that the sample missed. The sample affects only
-the speed: a grid whose cells turn out too heavy gives no summary, and the caller folds those rows.
+rows are kept whole: the extremes, or the values that the sample missed. The bound never rests
+on the sample: cells that turn out too heavy give no summary, and the caller folds those rows.
 
 A weight and a least value together cost twice what a weight does. So where weighted cells will get
 many distinct values, only the rows in a cell's lowest part, its lip, are compared. If it has any,
@@ -21,7 +21,7 @@ from ogive._kernels.base.common cimport allocate, real
 from ogive._kernels.base.search cimport STRIP, Guide, list_marked
 from ogive._kernels.base.simd cimport current_tier
 from ogive._kernels.base.sorting cimport Entry, add_repeats, key_of, sort_entries, value_of
-from ogive._kernels.base.transpose cimport Panel, copy_columns, cut_panel, view_panel
+from ogive._kernels.base.transpose cimport Panel, copy_columns, cut_panel, share_ahead, view_panel
 from ogive._kernels.sketch.grid_maps cimport Map, choose_lip, choose_map, choose_wholes
 from ogive._kernels.sketch.moments cimport Weighed, combined, measure_rows, no_rows
 from ogive._kernels.sketch.summary cimport (
@@ -34,7 +34,8 @@ cdef extern from "sketch/grid.h" nogil:
         int32_t n_absent
         int32_t has_kept
     Findings find_cells "ogive_find_cells"(int tier, const Map* map, const void* values, int wide,
-                                           Py_ssize_t count, int32_t* cells, int32_t* marks)
+                                           Py_ssize_t count, int32_t* cells, int32_t* marks,
+                                           const char* coming)
 
 cdef extern from "sketch/cells.h" nogil:
     ctypedef struct CellKind "ogive_cell_kind":
@@ -64,6 +65,7 @@ cdef struct Part:
     Py_ssize_t n_kept, room
     int64_t n_absent  # rows that are missing, or have no weight
     Weighed moments
+    const char* coming  # memory to fetch meanwhile
 
 
 @cython.final
@@ -279,6 +281,8 @@ def tally(list grids, table, const double[::1] weights, bint has_zeros, Py_ssize
                 copy_columns(tile, <void*>columns, stride)
             for k in range(width):
                 if usable[k]:
+                    (<Grid>usable[k]).parts[part].coming = (
+                        share_ahead(tile, k) or columns + k * stride * size)
                     (<Grid>usable[k]).take(
                         (<Grid>usable[k]).parts + part, columns + k * stride * size,
                         first_weight + band * TILE_ROWS if first_weight else NULL, tile.n_rows,
@@ -300,7 +304,9 @@ cdef void take_strip(Grid grid, Part* part, const real* values, const double* we
     if grid.is_searched:
         found = search_cells(grid.guide, grid.map.top, values, count, cells, marks)
     else:
-        found = find_cells(current_tier(), &grid.map, values, grid.wide, count, cells, marks)
+        found = find_cells(current_tier(), &grid.map, values, grid.wide, count, cells, marks,
+                           part.coming)
+    part.coming += count * sizeof(real)
     part.n_absent += found.n_absent
     if found.has_kept or grid.has_lips:
         n_marked = list_marked(marks, count, rows)
@@ -310,7 +316,7 @@ cdef void take_strip(Grid grid, Part* part, const real* values, const double* we
         fill_listed(grid, part, cells, values, rows, n_marked)
     elif part.cells:
         grid.kind.fill(cells, values, weights, count, part.cells)
-    if found.has_kept and part.n_kept + count > part.room:
+    if part.n_kept + count > part.room:
         grid.is_usable = False
     elif found.has_kept:
         for i in range(n_marked):

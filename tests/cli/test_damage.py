@@ -62,6 +62,7 @@ def test_a_long_message_is_read_in_parts(shell, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
+        ({"columns": ["x", "x"]}, "a column is listed twice"),
         ({"columns": [7]}, "7 is out of place"),
         ({"files": [{"path": "a", "fingerprint": "1-1-1", "rows": -1}]}, "-1 is out of place"),
         ({"files": [{"path": "a", "fingerprint": ""}]}, "does not begin with a size"),
@@ -80,7 +81,7 @@ def test_an_altered_record_of_files_is_refused(shell, rows, change, cause):
     assert Path("s").read_bytes() == sketch.to_bytes()
 
 
-@pytest.mark.parametrize("classes", [2, {"a": 0}, ["a"], ["a", 1], ["a", "a"]])
+@pytest.mark.parametrize("classes", [2, {"a": 0}, ["a"], ["a", 1]])
 def test_a_programs_own_classes_must_name_each_class(shell, rows, classes):
     model = ogive.Booster("logistic", n_trees=1).fit(TABLE.select(["x"]), [0, 1, 1, 1], [9] * 4)
     model.metadata["classes"] = classes
@@ -89,6 +90,28 @@ def test_a_programs_own_classes_must_name_each_class(shell, rows, classes):
     model.metadata["classes"] = ["no", "yes"]
     model.save("m")
     assert shell("predict", rows, "--model", "m").stdout.count("\nyes,") == 4
+
+
+@pytest.mark.parametrize("classes", [["a", "a"], [None, "a"]])
+def test_classes_may_repeat_or_be_none_in_predictions_but_not_in_updates(shell, rows, classes):
+    shell("train", rows, "--target", "y", "--objective", "logistic", "-o", "m")
+    (model := ogive.load("m")).metadata["classes"] = classes
+    model.save("m")
+    shell("predict", rows, "--model", "m", "-o", "out.parquet")
+    assert {*pq.read_table("out.parquet")["prediction"].to_pylist()} <= {*classes}
+    assert "must list" in shell.refuses("train", rows, "--target", "y", "--update", "m", "-o", "n")
+
+
+def test_a_record_must_fit_its_sketch_or_model(shell, rows):
+    shell("sketch", rows, "-o", "s")
+    (sketch := ogive.load("s")).metadata["ogive sketch"]["columns"] = ["x", "y"]
+    sketch.save("s")
+    assert "differ in their columns" in shell.refuses("sketch", rows, "-o", "s", "--resume")
+    shell("train", rows, "--target", "y", "--objective", "logistic", "-o", "m")
+    (model := ogive.load("m")).metadata["ogive train"]["target"] = "x"
+    model.save("m")
+    line = shell.refuses("train", rows, "--target", "x", "--update", "m", "-o", "n")
+    assert line.endswith("the target 'x' is a feature too")
 
 
 def test_a_folders_record_deletes_nothing_outside_it(shell, rows):

@@ -293,6 +293,14 @@ def test_words_for_missing_pass_to_predict_and_bucketize(shell):
     assert codes.split()[1] == "255,0,9"
 
 
+def test_a_serving_copy_reads_a_decimal_comma(shell):
+    Path("in.csv").write_text("a;y\n" + "1.000,5;0\n2.001,5;1\n" * 10)
+    notation = "--thousands", ".", "--decimal", ","
+    shell("train", "in.csv", "--target", "y", *notation, "-o", "m", "--export-serving", "serving")
+    own, served = (shell("predict", "in.csv", "--model", m, *notation) for m in ("m", "serving"))
+    assert own.stdout == served.stdout and len({*served.stdout.split()}) == 3
+
+
 def test_a_point_that_marked_thousands_gets_a_warning(shell):
     Path("in.csv").write_text("a;b\n1.000;1\n2.000;1\n")
     notation = "--decimal", ",", "--thousands", "."

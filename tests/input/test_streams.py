@@ -156,6 +156,8 @@ def test_structs_become_columns(tmp_path):
         assert ogive.sketch(source, columns="size.low").missing.tolist() == [1]
         assert ogive.sketch(source, columns="size").columns == ["size.low", "size.more.unit"]
         assert ogive.sketch(source, exclude="size").columns == ["n"]
+        assert ogive.sketch(source, columns=[1]).columns == ["size.more.unit"]
+        assert ogive.sketch(source, columns=[1, 2]).columns == ["size.more.unit", "n"]
         assert ogive.sketch(source, by="size").keys == [(1, "m"), (None, None)]
         model = ogive.Booster(n_trees=1).fit_stream(source, target="n")
         assert model.columns == ["size.low", "size.more.unit"]

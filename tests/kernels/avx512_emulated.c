@@ -1,29 +1,8 @@
-/* Runs the AVX-512 search on any x86-64, with SIMDe standing in for the instructions. */
-#define SIMDE_ENABLE_NATIVE_ALIASES
-#include <simde/x86/avx512.h>
+/* Runs the AVX-512 searches on a processor that has only AVX2. */
+#include "emulation.h"
 
-#include <math.h>
-#include <stddef.h>
 #include <stdio.h>
 
-/* Take the place of simd.h, which would bring in the real instructions. */
-#define OGIVE_SIMD_H
-#define OGIVE_X86
-#define OGIVE_TARGET_AVX512
-#define OGIVE_INLINE static inline
-#define __mmask16 simde__mmask16
-/* SIMDe lacks these. */
-#undef _mm512_cvtepi32_epi8
-#define _mm512_cvtepi32_epi8(x) \
-    _mm512_cvtsepi32_epi8(_mm512_sub_epi32(x, _mm512_slli_epi32(_mm512_srli_epi32(x, 7), 8)))
-static float rounded_up(double x) { return (float)x < x ? nextafterf(x, INFINITY) : x; }
-static __m256 each_rounded_up(__m512d vector) {
-    __m256 rounded;
-    for (int k = 0; k < 8; k++) rounded[k] = rounded_up(vector[k]);
-    return rounded;
-}
-#undef _mm512_cvt_roundpd_ps
-#define _mm512_cvt_roundpd_ps(vector, upwards) each_rounded_up(vector)
 #include "base/search_wide.h"
 
 enum { VALUES = 576 };

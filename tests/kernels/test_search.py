@@ -1,5 +1,4 @@
 import os
-import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from ogive import Bins
+from ogive import Bins, Sketch
+from ogive._kernels.base import simd
 
 PATTERNS = {
     "normal": lambda random, n: random.normal(size=n),
@@ -43,13 +43,24 @@ def test_against_binary_search(tier, pattern, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("shape", [(15, 3), (16, 4), (17, 5), (1025, 33), (2100, 130)])
-def test_tiles_of_any_shape(tier, dtype, shape):
+@pytest.mark.parametrize("shape", [(15, 3), (16, 4), (17, 5), (4200, 33), (2100, 130), (99, 257)])
+@pytest.mark.parametrize("order", "CF")
+def test_tiles_of_any_shape(tier, dtype, shape, order):
     values = np.random.default_rng(1).integers(0, 200, shape)
     bins = Bins([np.arange(200) + column for column in range(shape[1])])
     np.testing.assert_array_equal(
-        bins.transform((values + np.arange(shape[1])).astype(dtype)), values
+        bins.transform((values + np.arange(shape[1])).astype(dtype, order)), values
     )
+
+
+@pytest.mark.parametrize("max_bins", [2, 16, 17, 255])
+def test_missing_values_get_their_code_among_bytes(tier, max_bins):
+    values = np.random.default_rng(2).normal(size=1000)
+    values[::7] = np.nan
+    bins = Sketch().update(values).bins(max_bins=max_bins)
+    for column in (values, values.astype(np.float32)):
+        expected = np.where(np.isnan(column), max_bins, np.searchsorted(bins.edges[0], column))
+        np.testing.assert_array_equal(bins.transform(column), expected)
 
 
 def test_the_environment_forces_a_tier():
@@ -61,12 +72,12 @@ def test_the_environment_forces_a_tier():
 
 
 @pytest.mark.skipif(
-    platform.machine() != "x86_64" or not Path("/usr/include/simde").is_dir(),
-    reason="needs SIMDe (libsimde-dev) on x86-64",
+    "avx2" not in simd.available_tiers() or not Path("/usr/include/simde").is_dir(),
+    reason="needs SIMDe (libsimde-dev) and AVX2",
 )
 def test_the_avx512_tree_under_emulation(tmp_path):
     here = Path(__file__).parent
     sources = [f"-I{here.parents[1] / 'pyx'}", here / "avx512_emulated.c", "-lm"]
-    subprocess.run(["cc", "-O1", "-w", "-Wno-psabi", *sources, "-o", tmp_path / "tree"], check=True)
+    subprocess.run(["cc", "-O1", "-w", "-mavx2", *sources, "-o", tmp_path / "tree"], check=True)
     result = subprocess.run(tmp_path / "tree", capture_output=True, text=True)
     assert result.stdout == "0 wrong of 442368\n"

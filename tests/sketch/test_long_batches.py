@@ -161,6 +161,16 @@ def test_the_bytes_ignore_tier_threads_layout_and_dtype(kind):
         simd.use_tier(best)
 
 
+def test_a_grid_near_its_limit_of_kept_rows_ignores_the_tier(tier):
+    random, n_rows = np.random.default_rng(0), 512 * 128 + 508  # only wider vectors are padded
+    values = random.exponential(size=n_rows)
+    values[-508:] = 1 + random.random(508)
+    values[random.choice(n_rows - 508, n_rows // 8 + 10, replace=False)] = np.inf
+    saved = ogive.Sketch().update(values).to_bytes()
+    simd.use_tier("portable")
+    assert ogive.Sketch().update(values).to_bytes() == saved
+
+
 def test_narrow_float64_columns_keep_their_digits(folded):
     values = 1e9 + np.random.default_rng(0).normal(size=N_ROWS) * 1e-3
     sketch = ogive.Sketch().update(values)

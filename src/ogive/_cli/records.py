@@ -17,12 +17,8 @@ def rebuilt(kind: type[Record], saved: object, what: str) -> Record:
     try:
         record: Record = _reader(kind)(saved)  # type: ignore[arg-type]
     except (TypeError, ValueError) as error:
-        raise altered(what, str(error)) from None
+        raise ValueError(f"{what} was altered, or is from a newer ogive: {error}") from None
     return record
-
-
-def altered(what: str, cause: str) -> ValueError:
-    return ValueError(f"{what} was altered, or is from a newer ogive: {cause}")
 
 
 @cache

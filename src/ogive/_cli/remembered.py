@@ -1,5 +1,6 @@
 """The reading options that a sketch or a model passes on to the commands that use it."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from ogive._base.notes import note
@@ -8,21 +9,29 @@ from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.records import rebuilt
 from ogive._format.persistent import Persistent
 from ogive._input.reading.advice import option
-from ogive._input.reading.dialect import Dialect
 
 SERVING = "ogive predict"  # the key of these options in a model's copy that has no ledger
 WORD_LISTS = {"na": "--na", "not_na": "--not-na"}
 
 
+@dataclass
+class _Lasting:
+    """The options that would change a value in silence if they were left out."""
+
+    na: list[str] = field(default_factory=list)
+    not_na: list[str] = field(default_factory=list)
+    thousands: str | None = None
+    all_columns: bool = False
+
+
 def saved_reading(holder: Persistent) -> dict[str, Any]:
-    """Those that would change a value in silence if they were left out."""
     for key in (Ledger.key, ModelLedger.key, SERVING):
         if key in holder.metadata:
             saved = holder.metadata[key]
-            saved = saved.get("dialect") if isinstance(saved, dict) else saved
-            dialect = vars(rebuilt(Dialect, saved, "the record of the reading options"))
-            names = *WORD_LISTS, "thousands", "all_columns"
-            return {name: dialect[name] for name in names if dialect[name]}
+            if isinstance(saved, dict) and isinstance(saved := saved.get("dialect"), dict):
+                saved = {name: saved[name] for name in vars(_Lasting()) if name in saved}
+            lasting = rebuilt(_Lasting, saved, "the record of the reading options")
+            return {name: value for name, value in vars(lasting).items() if value}
     return {}
 
 

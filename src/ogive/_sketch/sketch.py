@@ -423,7 +423,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         return self
 
     def _take_state(self) -> State:
-        """For a writer, who holds the lock: single rows now wait for it too."""
+        """For a writer, who holds the lock: the tray's rows now wait for it too."""
         self._tray.close()
         return self._state
 

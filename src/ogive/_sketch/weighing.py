@@ -48,7 +48,8 @@ class Totals(NamedTuple):
         if not self.weight + (total := weights.total / self.unit) <= MOST_UNSETTLED:
             return None
         read = weights.read(slice(None))
-        array = np.full(table.n_rows, 1 / self.unit) if read is None else read / self.unit
+        with np.errstate(under="ignore"):
+            array = np.full(table.n_rows, 1 / self.unit) if read is None else read / self.unit
         return Weights(array, total, weights.n_positive)
 
     def export(self, n_rows: int) -> dict[str, Any]:

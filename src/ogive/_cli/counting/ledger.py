@@ -168,6 +168,8 @@ class Ledger:
         return rebuilt(cls, saved, f"the {cls.owner}'s record of its files")
 
     def __post_init__(self) -> None:
+        if len({*self.columns}) < len(self.columns):
+            raise ValueError("a column is listed twice")
         for kind in self.kinds.values():
             Kind(kind)
         if unknown := {*self.by} - self.kinds.keys() if self.files else None:
@@ -216,6 +218,10 @@ class Ledger:
 
     def prepare(self, reader: TableReader, schema: Schema, vacant: Collection[int]) -> None:
         """A column that has had no value yet is read in the kind that the first run found."""
+        if len(self.columns) != schema.n_columns:
+            raise ValueError(
+                f"the {self.owner} and its record of its files differ in their columns"
+            )
         kinds = [
             Kind(self.kinds[name]) if place in vacant and name in self.kinds else schema.kind(place)
             for place, name in enumerate(self.columns)

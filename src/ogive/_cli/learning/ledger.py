@@ -1,7 +1,7 @@
 """What a model says, in its metadata, of the files that it has learned from."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 from ogive._boosting.booster import Booster
 from ogive._cli.counting.ledger import Entry, Ledger
@@ -10,19 +10,27 @@ from ogive._input.reading.json_shapes import escaped
 CLASSES = "classes"  # the key in a model's metadata of what each class number stands for
 
 
-def classes_of(model: Booster) -> list[Any] | None:
-    """None if its targets are the labels themselves. Python programs write this metadata too."""
+def classes_of(model: Booster, *, as_labels: bool = True) -> list[Any] | None:
+    """None if its targets are the labels themselves. Python programs write this metadata too.
+
+    Unless they must match labels, the classes may repeat or be None.
+    """
     if not (classes := model.metadata.get(CLASSES)) or not model._settings.loss.most_classes:
         return None
-    is_plain = isinstance(classes, list) and (
-        all(type(each) is str and escaped(each) == each for each in classes)
-        or all(type(each) is float or _is_int64(each) for each in classes)
+    listed = classes if isinstance(classes, list) else []
+    named = [each for each in listed if each is not None]
+    is_plain = all(type(each) is str and escaped(each) == each for each in named) or all(
+        type(each) is float or _is_int64(each) for each in named
     )
-    if not is_plain or not (model.n_classes or 0) <= len({*classes}) == len(classes):
+    if (
+        not is_plain
+        or len(listed) < (model.n_classes or 1)
+        or (as_labels and len({*named}) < len(listed))
+    ):
         raise ValueError(
             f"the model's metadata[{CLASSES!r}] must list a name, or else a number, for each class"
         )
-    return cast(list[Any], classes)  # the list itself, to which an update adds
+    return listed  # the list itself, to which an update adds
 
 
 def _is_int64(value: object) -> bool:
@@ -37,6 +45,11 @@ class ModelLedger(Ledger):
 
     target: str
     drop_missing_target: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.files and self.target in self.columns:
+            raise ValueError(f"the target {self.target!r} is a feature too")
 
     @property
     def needed(self) -> list[str]:

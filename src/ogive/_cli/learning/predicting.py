@@ -20,7 +20,8 @@ def predicting(
     model: Booster, features: list[str], keep: Sequence[str], raw: bool, n_rounds: int | None
 ) -> Rewrite:
     # A class that was seen only in rows without weight may have no output yet.
-    classes = (classes_of(model) or list(range(model.n_classes or 0)))[: model.n_classes]
+    classes = classes_of(model, as_labels=False) or list(range(model.n_classes or 0))
+    classes = classes[: model.n_classes]
 
     def predictions(table: pa.Table) -> dict[str, pa.Array]:
         scores = model.predict(table, raw=raw, n_rounds=n_rounds)

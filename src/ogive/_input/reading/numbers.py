@@ -132,6 +132,9 @@ def _parse(cells: pa.Array, batch: FileRows, name: str, dialect: Dialect, role: 
 
 
 def without_gaps(cells: pa.Array) -> pa.Array:
+    text = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
+    if pc.min(pc.binary_length(cells)).as_py() and ord("N") not in text:  # quicker than comparing
+        return cells
     gaps = pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA"))
     return pc.if_else(gaps, None, cells) if gaps.true_count else cells
 
@@ -181,8 +184,8 @@ def _not_a_number(
 
 
 def _check_rounding(cells: pa.Array, numbers: pa.Array, batch: FileRows, name: str) -> None:
-    large = pc.indices_nonzero(pc.greater_equal(pc.abs(numbers), 2.0**53))
-    for index in large[:1000].to_pylist():
+    large = np.flatnonzero(np.abs(numbers.to_numpy(zero_copy_only=False)) >= 2.0**53)
+    for index in large[:1000].tolist():
         cell, number = cells[index].as_py(), numbers[index].as_py()
         overflows = abs(number) == float("inf") and "inf" not in cell.lower()
         if overflows or (cell.lstrip("+-").isdecimal() and Decimal(cell) != number):
