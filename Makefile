@@ -39,8 +39,9 @@ test-arm: $(VENV)/.build
 		--build-lib build/arm --build-temp build/arm
 
 test-avx512: $(VENV)/.test $(VENV)/.build
-	CFLAGS="-O1 -Wno-psabi -mavx2 -include tests/kernels/emulation.h" $(BIN)/python setup.py --quiet build \
-		--build-lib build/emulated --build-temp build/emulated.objects
+	CFLAGS="-O1 -Wno-psabi -mavx2 -Ipyx -include tests/kernels/emulation.h" \
+		$(BIN)/python setup.py --quiet build --build-lib build/emulated \
+		--build-temp build/emulated.objects
 	PYTHONPATH=$(abspath build/emulated) $(BIN)/python -m pytest -q \
 		tests/kernels tests/binning tests/sketch/test_long_batches.py
 

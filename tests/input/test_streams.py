@@ -156,11 +156,11 @@ def test_structs_become_columns(tmp_path):
         assert ogive.sketch(source, columns="size.low").missing.tolist() == [1]
         assert ogive.sketch(source, columns="size").columns == ["size.low", "size.more.unit"]
         assert ogive.sketch(source, exclude="size").columns == ["n"]
-        assert ogive.sketch(source, columns=[1]).columns == ["size.more.unit"]
-        assert ogive.sketch(source, columns=[1, 2]).columns == ["size.more.unit", "n"]
         assert ogive.sketch(source, by="size").keys == [(1, "m"), (None, None)]
         model = ogive.Booster(n_trees=1).fit_stream(source, target="n")
         assert model.columns == ["size.low", "size.more.unit"]
+    assert ogive.sketch(table, columns=[1]).columns == ["size.more.unit"]
+    assert ogive.sketch(table, columns=[1, 2]).columns == ["size.more.unit", "n"]
     bins = ogive.sketch(path).bins()
     codes = [bins.transform_one(row) for row in table.to_pylist()]
     assert codes == [[0, 0, 0], [255, 255, 1]] == bins.transform(table).tolist()

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from ogive._base import threads
 from ogive._boosting.labels import Vector, on_one_machine
-from ogive._boosting.nodes import NO_PLACE, Nodes, count_rows
+from ogive._boosting.nodes import NO_PLACE, Nodes
 from ogive._boosting.pool import HistogramPool
 from ogive._boosting.splitter import Splitter
 from ogive._kernels.trees.partition import SWEEP_COLUMNS
+from ogive._kernels.trees.siblings import count_rows
 from ogive._kernels.trees.splits import combine
 
 _TASK_VALUES = 2**20

@@ -3,7 +3,7 @@
 import heapq
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from ogive._boosting.forest import Tree, set_of
 from ogive._boosting.labels import Vector
 from ogive._boosting.model import Model
 from ogive._boosting.monotony import in_order
-from ogive._boosting.nodes import NO_PLACE, Nodes, leaf_values
+from ogive._boosting.nodes import NO_PLACE, SPLIT, Nodes, leaf_values
 from ogive._boosting.quantiles import leaf_quantiles
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
@@ -26,6 +26,16 @@ from ogive._boosting.splitter import Splitter
 from ogive._kernels.trees.leaves import add_values
 
 _SIDES = np.arange(2)
+
+
+class _Found(NamedTuple):
+    """Some of a tree's nodes."""
+
+    ids: NDArray[np.int64]
+    first_child: NDArray[np.int64]
+    splits: bytes  # NumPy is slow to join arrays that have fields
+    totals: Vector
+    bounds: Vector
 
 
 class Grower(ABC):
@@ -69,13 +79,30 @@ class Grower(ABC):
 
     def _grow(self, occasion: str, output: int, target: Vector, *, marks_leaves: bool) -> Tree:
         self.target, self.marks_leaves = target, marks_leaves
-        self.found: list[tuple[NDArray[np.int64], Tree]] = []
+        self.found: list[_Found] = []
+        self.sets: dict[int, int] = {}
         self._explore(self.splitter.root(occasion, output))
-        ids, parts = zip(*self.found, strict=True)
-        order = np.argsort(np.concatenate(ids))
-        tree = Tree._make(field[order] for field in Tree.join(parts))
-        tree.hessian[:] /= self.settings.subsample  # updates add the weight of all rows to it
-        return tree
+        ids, first_child, records, totals, bounds = zip(*self.found, strict=True)
+        order = np.concatenate(ids).argsort()
+        left = np.concatenate(first_child, dtype=np.int32)[order]
+        splits = np.frombuffer(b"".join(records), SPLIT)
+        sums, members = np.concatenate(totals), np.zeros(len(order), object)
+        for node, flags in self.sets.items():
+            members[node] = flags
+        own = self._leaf_values(sums, np.concatenate(bounds))
+        return Tree(
+            left,
+            splits["column"][order],
+            splits["missing_left"][order] != 0,
+            np.where(left, self.splitter.thresholds(splits)[order], own[order]),
+            splits["gain"][order],
+            sums[order, 1] / self.settings.subsample,  # updates add the weight of all rows to it
+            members,
+        )
+
+    def _leaf_values(self, totals: Vector, bounds: Vector) -> Vector:
+        is_free = self.settings.monotone is None
+        return leaf_values(totals, self.settings, None if is_free else bounds)
 
     def _record(
         self,
@@ -88,36 +115,30 @@ class Grower(ABC):
 
         Those are the leaves, which have no `first_child`, and the splits that were not divided.
         """
-        splitter, splits, is_split = self.splitter, nodes.splits, first_child > 0
-        is_free = self.settings.monotone is None
-        own = leaf_values(nodes.totals, self.settings, None if is_free else nodes.bounds)
-        members = np.zeros(len(ids), object)
-        for node in splits["has_set"].nonzero()[0]:
-            members[node] = set_of(nodes.members[node])
-        level = Tree(
-            first_child.astype(np.int32),
-            splits["column"],
-            splits["missing_left"] != 0,
-            np.where(is_split, splitter.thresholds(splits), own),
-            splits["gain"],
-            nodes.totals[:, 1],
-            members,
+        self.found.append(
+            _Found(ids, first_child, nodes.splits.tobytes(), nodes.totals, nodes.bounds)
         )
-        self.found.append((ids, level))
+        for node in nodes.splits["has_set"].nonzero()[0]:
+            self.sets[ids[node]] = set_of(nodes.members[node])
         if not len(ending):
             return
 
-        nodes, is_split = nodes.take(ending), is_split[ending]
-        values = (ids.astype(np.float64) if self.marks_leaves else own)[ending, None].repeat(2, 1)
-        if is_split.any():
-            sides, child_ids = nodes.sides()[is_split], first_child[ending[is_split], None] + _SIDES
-            bounds = None if is_free else splitter.side_bounds(nodes)[is_split]
-            below = leaf_values(sides, self.settings, bounds)
-            leaves = Tree.zeros(below.size)
-            leaves.value[:], leaves.hessian[:] = below.ravel(), sides[..., 1].ravel()
-            self.found.append((child_ids.ravel(), leaves))
-            values[is_split] = child_ids if self.marks_leaves else below
-        splitter.add_by_side(nodes, values, self.target)
+        nodes, first_child = nodes.take(ending), first_child[ending]
+        is_split = first_child > 0
+        own = ids[ending] if self.marks_leaves else self._leaf_values(nodes.totals, nodes.bounds)
+        values = own.astype(np.float64)[:, None].repeat(2, 1)
+        if size := 2 * np.count_nonzero(is_split):
+            leaves = _Found(
+                (first_child[is_split, None] + _SIDES).ravel(),
+                np.zeros(size, np.int64),
+                bytes(size * SPLIT.itemsize),
+                nodes.sides()[is_split].reshape(size, -1),
+                self.splitter.side_bounds(nodes)[is_split].reshape(size, 2),
+            )
+            self.found.append(leaves)
+            below = leaves.ids if self.marks_leaves else self._leaf_values(*leaves[3:])
+            values[is_split] = below.reshape(-1, 2)
+        self.splitter.add_by_side(nodes, values, self.target)
 
 
 class LevelWise(Grower):
@@ -129,16 +150,17 @@ class LevelWise(Grower):
 
     def _descend(self, nodes: Nodes, ids: NDArray[np.int64], depth: int) -> None:
         is_split = nodes.splits["gain"] > 0
-        chosen = is_split.nonzero()[0]
-        first_child = (self.size - 2 + 2 * is_split.cumsum()) * is_split
+        chosen, start = is_split.nonzero()[0], self.size
         self.size += 2 * len(chosen)
+        first_child = np.zeros(len(ids), np.int64)
+        first_child[chosen] = np.arange(start, self.size, 2)
         is_last = depth + 1 == self.settings.max_depth
         ending = np.arange(len(ids)) if is_last else (~is_split).nonzero()[0]
         self._record(nodes, ids, first_child, ending)
         self.splitter.release(nodes.places[ending])
         for part in () if is_last else threads.spans(len(chosen), self.splitter.most_pairs):
-            children, order = self.splitter.divide(nodes.take(some := chosen[part]))
-            self._descend(children, (first_child[some, None] + _SIDES).ravel()[order], depth + 1)
+            children, order = self.splitter.divide(nodes.take(chosen[part]))
+            self._descend(children, order + (start + 2 * part.start), depth + 1)
 
 
 class LeafWise(Grower):

@@ -46,10 +46,6 @@ class Nodes(NamedTuple):
         return sides
 
 
-def count_rows(spans: NDArray[np.int32]) -> int:
-    return int((spans[..., 1] - spans[..., 0]).sum())
-
-
 def newton_steps(totals: Vector, settings: Settings, rate: float = 1.0) -> Vector:
     """For each [..., (gradient, hessian, ...)], the step of least penalized loss, times `rate`."""
     gradient, hessian = totals[..., 0], totals[..., 1]

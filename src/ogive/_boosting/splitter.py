@@ -19,12 +19,13 @@ from ogive._boosting.coded import Codes
 from ogive._boosting.labels import Vector, too_large
 from ogive._boosting.model import Model
 from ogive._boosting.monotony import directions_of
-from ogive._boosting.nodes import SPLIT, Nodes, count_rows, newton_steps
+from ogive._boosting.nodes import SPLIT, Nodes, newton_steps
 from ogive._boosting.sampling import Sampler
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
 from ogive._kernels.trees.objectives import logarithm
 from ogive._kernels.trees.partition import BLOCK_ROWS, Partition
+from ogive._kernels.trees.siblings import count_rows, count_sides, keep_best, list_children
 from ogive._kernels.trees.splits import Search
 
 _TASK_BLOCKS = 8
@@ -112,26 +113,21 @@ class Splitter(ABC):
 
         They are reordered, and the second result is each one's place in left, right, left, ...
         """
-        spans, sides = parents.spans, parents.sides()
+        spans, counts = parents.spans, None
         self._prepare_splits(parents)
         middles = np.empty(spans.shape[:2], np.int32)
         self._share(
             partial(self.partition.divide, spans, parents.splits, parents.members, middles), spans
         )
-        ends = np.empty((*middles.shape, 4), np.int32)
-        ends[..., ::3], ends[..., 1:3] = spans, middles[..., None]
-        halves = ends.reshape(len(spans), -1, 2)
-        if self.width == 4:
-            counts = sides[..., 2].ravel()
-        else:
-            counts = (halves[: self.n_blocks, :, 1] - halves[: self.n_blocks, :, 0]).sum(axis=0)
-            self.rows.add_up(counts)
-
-        smaller = np.arange(0, len(counts), 2) + (counts[1::2] < counts[::2])
-        order = np.concatenate([smaller, smaller ^ 1])
-        totals = sides.reshape(len(order), -1).take(order, axis=0)
-        bounds = self.side_bounds(parents).reshape(-1, 2).take(order, axis=0)
-        return self._search_children(halves.take(order, axis=1), totals, bounds, parents), order
+        if self.width == 2:
+            self.rows.add_up(counts := count_sides(spans, middles, self.n_blocks))
+        halves, totals, order = list_children(
+            spans, middles, parents.splits, parents.totals, counts
+        )
+        bounds = self.side_bounds(parents).reshape(-1, 2)
+        if self.settings.monotone is not None:
+            bounds = bounds[order]
+        return self._search_children(halves, totals, bounds, parents), order
 
     def side_bounds(self, nodes: Nodes) -> Vector:
         """[nodes, side, 2]. A constrained split keeps its children apart at their middle."""
@@ -181,19 +177,20 @@ class Splitter(ABC):
         n_nodes: int,
         n_threads: int,
     ) -> tuple[NDArray[np.void], NDArray[np.uint8]]:
-        """Splits and members, from each group of columns. Ties go to the first column."""
+        """Splits and members, from each group of columns."""
         best = np.zeros((n_groups, n_nodes), SPLIT)
         members = np.zeros((n_groups, n_nodes, self.set_size), np.uint8)
         threads.run(lambda i: find(i, best[i], members[i]), n_groups, n_threads)
         if n_groups == 1:
             return best[0], members[0]
-        winners = np.lexsort((best["column"], -best["gain"]), axis=0)[0], np.arange(n_nodes)
-        return best[winners], members[winners]
+        keep_best(best, members)
+        return best[0], members[0].copy()  # or it would hold every group's
 
     def _share(self, work: Callable[[int, int], None], spans: NDArray[np.int32]) -> None:
         """Share out the lanes of these spans."""
         if len(spans) == 1:
             return work(0, 1)
         n_threads = threads.thread_count(self.n_threads, 4 * count_rows(spans))  # rows lie apart
-        parts = threads.spans(len(spans), min(-(-self.n_blocks // n_threads), _TASK_BLOCKS))
-        threads.run(lambda i: work(parts[i].start, parts[i].stop), len(parts), n_threads)
+        size = len(spans)
+        count = -(-size // min(-(-self.n_blocks // n_threads), _TASK_BLOCKS))
+        threads.run(lambda i: work(size * i // count, size * (i + 1) // count), count, n_threads)

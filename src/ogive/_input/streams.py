@@ -31,6 +31,15 @@ class Choice:
     reading: Mapping[str, Any] = field(default_factory=dict)  # for files
     by: Sequence[str | int] = ()  # the keys, if there is no target
 
+    @property
+    def mentions(self) -> list[str | int]:
+        keys = *(self.columns or ()), *self.exclude, *self.by, self.target, self.weights
+        return [key for key in keys if key is not None]
+
+    @property
+    def has_positions(self) -> bool:
+        return any(isinstance(key, int) for key in self.mentions)
+
     def places(self, schema: Schema) -> tuple[list[int], int | list[int] | None, int | None]:
         """Of the features, the target or the keys, and the weights."""
         try:
@@ -122,23 +131,15 @@ def _read(part: Any, choice: Choice) -> Iterator[Batch]:
     if not is_lazy(part):  # a row would pass for a column of its cells
         raise TypeError(f"each item of the source must be a table, not {type(part).__name__}")
     names = None
-    if choice.columns is not None and not _has_positions(choice):
-        names = [key for key in _keys(choice) if isinstance(key, str)]
+    if choice.columns is not None and not choice.has_positions:
+        names = [key for key in choice.mentions if isinstance(key, str)]
     for table in lazy_batches(part, names):
         yield _split(table, choice)
 
 
-def _keys(choice: Choice) -> list[Any]:
-    return [*(choice.columns or ()), *choice.exclude, *choice.by, choice.target, choice.weights]
-
-
-def _has_positions(choice: Choice) -> bool:
-    return any(isinstance(key, int) for key in _keys(choice))
-
-
 def _split(table: Any, choice: Choice) -> Batch:
     """As in `as_table`, structs are opened only on need, so a struct's name takes its fields."""
-    if _has_positions(choice):  # they count the fields
+    if choice.has_positions:  # they count the fields
         return _split_as_it_is(without_structs(table), choice)
     try:
         return _split_as_it_is(table, choice)

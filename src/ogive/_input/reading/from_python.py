@@ -26,10 +26,9 @@ _OPTION = rf"""(?:{_FLAGS}|--({_VALUED.replace("_", "-")}) ((?:'[^']*'|"'")+|[^\
 def open_files(
     names: list[str], choice: Choice, stack: ExitStack, twice: bool
 ) -> Callable[[], Iterator[Batch]]:
-    keys = [*(choice.columns or ()), *choice.exclude, *choice.by, choice.target, choice.weights]
-    if not all(isinstance(key, str | None) for key in keys):
+    if not all(isinstance(key, str) for key in choice.mentions):
         raise TypeError("the columns of files are given by name")
-    target, weights = (None if key is None else str(key) for key in keys[-2:])
+    target, weights = (None if key is None else str(key) for key in (choice.target, choice.weights))
     reserved = [name for name in (target, weights) if name is not None]
     with _in_keywords():
         named = [name for name in choice.categorical if isinstance(name, str)]
