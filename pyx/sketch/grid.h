@@ -35,19 +35,49 @@ static inline int32_t ogive_grid_position(const ogive_grid *grid, double value) 
     return (far.bits - near.bits) ^ (distance.bits >> 31);
 }
 
-/* Subtracting a center of -0.0 makes the two zeros one. A short last vector is padded. */
-#define OGIVE_CELL_FINDER(name, target, real, N, lesser, look_up)                                  \
+/* Subtracting a center of -0.0 makes the two zeros one. */
+#define OGIVE_MAP_STEP(N)                                                                          \
+    const floats width = (floats){0} + grid.width;                                                 \
+    const counts span = (counts){0} + (uint32_t)(grid.high - grid.low);                            \
+    const ints beyond = (ints)(span + span / 9); /* in the segment for NaN */                      \
+    const floats apart = __builtin_convertvector(x - center, floats);                              \
+    const ints far = (ints)((floats)((ints)apart & 0x7FFFFFFF) + width), absent = apart != apart;  \
+    const counts position = (counts)((far - (ints)width) ^ ((ints)apart >> 31));                   \
+    ints offset = (ints)OGIVE_LESSER_##N(position - (uint32_t)grid.low, span);                     \
+    offset = (offset & ~absent) | (beyond & absent);                                               \
+    const floats point = __builtin_convertvector(offset, floats) * grid.slope;                     \
+    const ints segment = __builtin_convertvector(point, ints);                                     \
+    const floats stretched = point * (floats)OGIVE_LOOK_UP_##N(grid.stretches, segment);           \
+    const ints place =                                                                             \
+        __builtin_convertvector(stretched, ints) + (ints)OGIVE_LOOK_UP_##N(grid.bases, segment);   \
+    const ints cell = place >> OGIVE_DEPTH_BITS, mark = (place & (OGIVE_DEPTHS - 1)) - grid.lip;   \
+    const ints is_kept = segment == OGIVE_TOP_SEGMENT
+
+/* Here cell k is the whole number `low` + k, and the top cell is for every other value. What float32
+   loses of a value is magnified, or it might vanish too. */
+#define OGIVE_WHOLE_STEP(N)                                                                        \
+    const floats narrow = __builtin_convertvector(x, floats);                                      \
+    const ints absent = narrow != narrow;                                                          \
+    ints is_own = (narrow >= (float)grid.low) & (narrow <= (float)grid.high);                      \
+    const ints whole = __builtin_convertvector((floats)((ints)narrow & is_own), ints);             \
+    is_own &= __builtin_convertvector(whole, floats) == narrow;                                    \
+    if (sizeof x > sizeof narrow) {                                                                \
+        const reals lost = x - __builtin_convertvector(whole, reals);                              \
+        is_own &= __builtin_convertvector(lost * (__typeof__(center))0x1p1000, floats) == 0;       \
+    }                                                                                              \
+    const ints cell = ((whole - grid.low) & is_own) | ((grid.top - absent) & ~is_own);             \
+    const ints mark = ~(is_own | absent), is_kept = mark
+
+/* A short last vector is padded. */
+#define OGIVE_FINDER(name, target, real, N, step)                                                  \
     target static ogive_findings name(const ogive_grid *given, const void *data, ptrdiff_t count,  \
                                       int32_t *cells, int32_t *marks, const char *coming) {        \
         typedef real reals __attribute__((vector_size(sizeof(real) * N), aligned(4), may_alias));  \
         typedef float floats __attribute__((vector_size(4 * N)));                                  \
         typedef int32_t ints __attribute__((vector_size(4 * N), aligned(4), may_alias));           \
-        typedef uint32_t counts __attribute__((vector_size(4 * N)));                               \
+        typedef uint32_t counts __attribute__((vector_size(4 * N), unused));                       \
         const ogive_grid grid = *given;                                                            \
         const real *values = data, center = grid.center ? grid.center : -0.0;                      \
-        const floats width = (floats){0} + grid.width;                                             \
-        const counts span = (counts){0} + (uint32_t)(grid.high - grid.low);                        \
-        const ints beyond = (ints)(span + span / 9); /* in the segment for NaN */                  \
         ints n_absent = {0}, has_kept = {0};                                                       \
         real padded[N];                                                                            \
         for (ptrdiff_t i = 0; i < count; i += N, values += N) {                                    \
@@ -55,22 +85,12 @@ static inline int32_t ogive_grid_position(const ogive_grid *grid, double value) 
                 for (int k = 0; k < N; k++) padded[k] = i + k < count ? values[k] : center;        \
                 values = padded;                                                                   \
             }                                                                                      \
-            __builtin_prefetch(coming + i * sizeof(real), 0, 2);                                   \
-            if (sizeof(reals) > 64) __builtin_prefetch(coming + i * sizeof(real) + 64, 0, 2);      \
-            const floats apart = __builtin_convertvector(*(const reals *)values - center, floats); \
-            const ints far = (ints)((floats)((ints)apart & 0x7FFFFFFF) + width);                   \
-            const ints absent = apart != apart;                                                    \
-            const counts position = (counts)((far - (ints)width) ^ ((ints)apart >> 31));           \
-            ints offset = (ints)lesser(position - (uint32_t)grid.low, span);                       \
-            offset = (offset & ~absent) | (beyond & absent);                                       \
-            const floats point = __builtin_convertvector(offset, floats) * grid.slope;             \
-            const ints segment = __builtin_convertvector(point, ints);                             \
-            const floats stretched = point * (floats)look_up(grid.stretches, segment);             \
-            const ints place =                                                                     \
-                __builtin_convertvector(stretched, ints) + (ints)look_up(grid.bases, segment);     \
-            *(ints *)(cells + i) = place >> OGIVE_DEPTH_BITS;                                      \
-            *(ints *)(marks + i) = (place & (OGIVE_DEPTHS - 1)) - grid.lip;                        \
-            n_absent -= absent, has_kept |= segment == OGIVE_TOP_SEGMENT;                          \
+            for (size_t line = 0; line < sizeof(reals); line += 64)                                \
+                __builtin_prefetch(coming + i * sizeof(real) + line, 0, 2);                        \
+            const reals x = *(const reals *)values;                                                \
+            step(N);                                                                               \
+            *(ints *)(cells + i) = cell, *(ints *)(marks + i) = mark;                              \
+            n_absent -= absent, has_kept |= is_kept;                                               \
         }                                                                                          \
         ogive_findings found = {0, 0};                                                             \
         for (int k = 0; k < N; k++) found.n_absent += n_absent[k];                                 \
@@ -78,34 +98,14 @@ static inline int32_t ogive_grid_position(const ogive_grid *grid, double value) 
         return found;                                                                              \
     }
 
-/* Here cell k is the whole number `low` + k, and the top cell is for every other value. */
-#define OGIVE_WHOLE_FINDER(name, target, real)                                                     \
-    target static ogive_findings name(const ogive_grid *grid, const void *data, ptrdiff_t count,   \
-                                      int32_t *restrict cells, int32_t *restrict marks,            \
-                                      const char *coming) {                                        \
-        const int32_t low = grid->low, high = grid->high, top = grid->top;                         \
-        for (ptrdiff_t i = 0; i < count * (ptrdiff_t)sizeof(real); i += 64)                        \
-            __builtin_prefetch(coming + i, 0, 2);                                                  \
-        int32_t n_absent = 0, has_kept = 0;                                                        \
-        for (ptrdiff_t i = 0; i < count; i++) {                                                    \
-            const real x = ((const real *)data)[i], raised = x > (real)low ? x : (real)low;        \
-            const int32_t whole = (int32_t)(raised < (real)high ? raised : (real)high);            \
-            const int32_t absent = -(x != x), is_other = -((real)whole != x);                      \
-            cells[i] = ((whole - low) & ~is_other) | ((top - absent) & is_other);                  \
-            marks[i] = is_other & ~absent;                                                         \
-            n_absent -= absent, has_kept |= marks[i];                                              \
-        }                                                                                          \
-        return (ogive_findings){n_absent, has_kept};                                               \
-    }
-
 typedef ogive_findings (*ogive_finder)(const ogive_grid *, const void *, ptrdiff_t, int32_t *,
                                        int32_t *, const char *);
 
 #define OGIVE_FINDERS(name, target, N)                                                             \
-    OGIVE_CELL_FINDER(name##_float_cells, target, float, N, OGIVE_LESSER_##N, OGIVE_LOOK_UP_##N)   \
-    OGIVE_CELL_FINDER(name##_double_cells, target, double, N, OGIVE_LESSER_##N, OGIVE_LOOK_UP_##N) \
-    OGIVE_WHOLE_FINDER(name##_float_wholes, target, float)                                         \
-    OGIVE_WHOLE_FINDER(name##_double_wholes, target, double)                                       \
+    OGIVE_FINDER(name##_float_cells, target, float, N, OGIVE_MAP_STEP)                             \
+    OGIVE_FINDER(name##_double_cells, target, double, N, OGIVE_MAP_STEP)                           \
+    OGIVE_FINDER(name##_float_wholes, target, float, N, OGIVE_WHOLE_STEP)                          \
+    OGIVE_FINDER(name##_double_wholes, target, double, N, OGIVE_WHOLE_STEP)                        \
     static const ogive_finder name[2][2] = {{name##_float_cells, name##_double_cells},             \
                                             {name##_float_wholes, name##_double_wholes}};
 

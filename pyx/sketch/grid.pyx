@@ -1,8 +1,8 @@
 """Summarizes many rows of a column in one pass, on a grid that a sample of them lays out.
 
 Where the sample's values differ, a row's cell is computed, with no search. Each cell keeps its
-weight and its least value, which is a pivot of exact rank. Where they repeat, each has a cell to
-itself, which is computed if they are whole numbers and else searched for. Either way the top cell's
+weight and its least value, which is a pivot of exact rank. Whole numbers in a short range each
+have a computed cell, and other values that repeat have one that is searched for. The top cell's
 rows are kept whole: the extremes, or the values that the sample missed. The bound never rests
 on the sample: cells that turn out too heavy give no summary, and the caller folds those rows.
 
@@ -55,7 +55,8 @@ cdef enum:
 
 # Of the widest gap allowed: what a cell is sized for, and the most that it may turn out to take.
 cdef double AIMED = 0.35, ALLOWED = 0.7
-cdef double CHANCE = 4  # a cell of n rows may hold so many times sqrt(n) more
+cdef double CHANCE = 4  # a cell sized for n distinct values may get so many times sqrt(n) more
+cdef double FEWEST = 2  # of those; this also keeps a map's places within int32
 
 # What one thread has found in one run of rows.
 cdef struct Part:
@@ -144,17 +145,19 @@ cdef class Grid:
                          & (i + 1 == count or sample[i + 1].key != sample[i].key))
         self.n_distinct = size = add_repeats(sample, count)
         cdef double share = AIMED * gap_share(self.epsilon), apart
-        if n_single * RARE > n_drawn:
-            share /= 1 + CHANCE / sqrt(share * self.n_rows * count / n_drawn)
-            self.is_usable = 4 * size > 3 * count and choose_map(sample, size, share, &self.map)
+        cdef bint are_whole = choose_wholes(sample, size, &self.map)
+        if n_single * RARE > n_drawn and not are_whole:
             # The share of the rows that each distinct value has, judged by the sample's repeats.
             apart = <double>n_drawn / count / self.n_rows + 2.0 * (count - size) / count / count
+            self.is_usable = 4 * size > 3 * count and share >= FEWEST * apart
+            share /= 1 + CHANCE / sqrt(share / apart)
+            self.is_usable = self.is_usable and choose_map(sample, size, share, &self.map)
             if self.weighted:
                 self.map.lip = choose_lip(share / apart)
             self.has_lips = self.map.lip > 1
             self.kind = cells_for(self.wide, self.weighted and not self.has_lips)
         else:
-            self.is_usable, self.is_searched = True, not choose_wholes(sample, size, &self.map)
+            self.is_usable, self.is_searched = True, not are_whole
             if self.is_searched:
                 self.map.top = size
             self.repeated = <double*>allocate(self.map.top * sizeof(double))

@@ -79,6 +79,8 @@ cdef bint measure_run(const void* values, bint wide, const double* weights, Py_s
     cdef Sums sums
     while row < count and not counts(values, wide, weights, row):
         row += 1
+        if row == 64 and not deviations(current_tier(), values, wide, weights, count, 0).weight:
+            row = count  # a long gap, found sooner
     out[0] = no_rows()
     if row == count:
         return True

@@ -27,6 +27,8 @@ SUITED = {
     "few": lambda random, n: random.exponential(size=n).round(),
     "hundreds": lambda random, n: random.integers(-300, 300, n) / 4,
     "far whole numbers": lambda random, n: 2**23 - random.integers(1, 700, n),
+    "thousands of whole numbers": lambda random, n: random.integers(-900, 7000, n),
+    "repeating": lambda random, n: np.resize(random.normal(size=12_000), n),
     "constant": lambda random, n: np.full(n, -0.0),
     "few, and strays": lambda random, n: sprinkled(random.integers(0, 9, n), random.random(n), 301),
     "missing": lambda random, n: sprinkled(random.normal(size=n), [np.nan], 9),
@@ -169,6 +171,15 @@ def test_a_grid_near_its_limit_of_kept_rows_ignores_the_tier(tier):
     saved = ogive.Sketch().update(values).to_bytes()
     simd.use_tier("portable")
     assert ogive.Sketch().update(values).to_bytes() == saved
+
+
+def test_float64_values_beside_whole_numbers_stay_apart(tier, folded):
+    strays = [5e-324, -1e-60, 3 + 1e-15, 2 - 1e-9, 2.5, 1e300, -np.inf, 2.0**31, 2.0**24 + 1]
+    values = np.random.default_rng(0).integers(0, 5, N_ROWS).astype(float)
+    values[11 : 11 + len(strays)] = strays
+    sketch, distinct = ogive.Sketch().update(values), np.unique(values)
+    assert sketch.error_bound == 0 and not folded
+    np.testing.assert_allclose(sketch.rank(distinct), [(values <= x).mean() for x in distinct])
 
 
 def test_narrow_float64_columns_keep_their_digits(folded):
