@@ -192,6 +192,7 @@ def single() -> None:
         "KLL's `update(3.5)`": (datasketches.kll_doubles_sketch, values),
         "`update(3.5)`": (ogive.Sketch, values),
         "A dict of three numbers": (ogive.Sketch, rows),
+        "A NumPy array of ten values": (ogive.Sketch, list(LATENCIES.reshape(-1, 10))),
         "A list of one value": (ogive.Sketch, [[value] for value in values[:5000]]),
     }
     times = in_turns(*(feed(*case) for case in cases.values()))

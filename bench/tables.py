@@ -89,12 +89,11 @@ def serving() -> None:
 
     def one_table(table: object) -> Iterator[str]:
         for method in (bins.transform, model.predict):
-            ours, plain = (microseconds(partial(method, each)) for each in (table, tables["NumPy"]))
-            yield from (f"{ours:.0f}", f"{ours / plain:.1f}x")
+            yield f"{microseconds(partial(method, table)):.0f}"
 
     header = ["Row", "`transform_one`, µs", "Faster than `bisect`", "`predict_one`, µs"]
     print_table([*header, "Than LightGBM"], ([name, *one_row(row)] for name, row in rows.items()))
-    header = ["Table of one row", "`transform`, µs", "Over NumPy", "`predict`, µs", "Over NumPy"]
+    header = ["Table of one row", "`transform`, µs", "`predict`, µs"]
     print_table(header, ([name, *one_table(each)] for name, each in tables.items()))
 
 

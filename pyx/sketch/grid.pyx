@@ -1,10 +1,11 @@
 """Summarizes many rows of a column in one pass, on a grid that a sample of them lays out.
 
 Where the sample's values differ, a row's cell is computed, with no search. Each cell keeps its
-weight and its least value, which is a pivot of exact rank. Whole numbers in a short range each
-have a computed cell, and other values that repeat have one that is searched for. The top cell's
-rows are kept whole: the extremes, or the values that the sample missed. The bound never rests
-on the sample: cells that turn out too heavy give no summary, and the caller folds those rows.
+weight and its least value, which is a pivot of exact rank. One usual value among them, such as 0,
+is tallied apart. Whole numbers in a short range each have a computed cell, and other values that
+repeat have one that is searched for. The top cell's rows are kept whole: the extremes, or the
+values that the sample missed. The bound never rests on the sample: cells that turn out too heavy
+give no summary, and the caller folds those rows.
 
 A weight and a least value together cost twice what a weight does. So where weighted cells will get
 many distinct values, only the rows in a cell's lowest part, its lip, are compared. If it has any,
@@ -15,7 +16,7 @@ from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memcpy, memmove, memset
 
 from ogive._kernels.base.common cimport allocate, real
 from ogive._kernels.base.search cimport STRIP, Guide, list_marked
@@ -51,6 +52,7 @@ cdef enum:
     TILE_ROWS = 4096
     TILE_STRIDE = TILE_ROWS + 16  # a power of two would put every column in the same cache sets
     TILE_COLUMNS = 32
+    USUAL = 8  # times in the sample, for a value that would overfill a cell
     RARE = 32  # one row in so many may be of a value that the sample missed
 
 # Of the widest gap allowed: what a cell is sized for, and the most that it may turn out to take.
@@ -81,6 +83,7 @@ cdef class Grid:
     cdef Py_ssize_t n_parts, n_slots, n_distinct
     cdef int64_t n_rows
     cdef double epsilon
+    cdef double usual  # a value that has a cell to itself beside the map's, or NaN
     cdef bint wide, weighted, is_searched, has_lips
     cdef readonly bint is_usable
 
@@ -120,7 +123,7 @@ cdef class Grid:
         """Return the summary of these rows, `n_counted` of positive weight; or None."""
         self.epsilon = epsilon
         cdef Summary summary = Summary()
-        cdef Py_ssize_t part, n_kept = 0
+        cdef Py_ssize_t part, n_kept = 1  # for the usual value
         cdef Weighed moments = no_rows()
         summary.count = self.n_rows
         for part in range(self.n_parts):
@@ -139,14 +142,22 @@ cdef class Grid:
         return summary if self.is_usable else None
 
     cdef int lay_out(self, Entry* sample, Py_ssize_t count, Py_ssize_t n_drawn) except -1 nogil:
-        cdef Py_ssize_t i, size, n_single = 0
-        for i in range(count):
-            n_single += ((i == 0 or sample[i - 1].key != sample[i].key)
-                         & (i + 1 == count or sample[i + 1].key != sample[i].key))
-        self.n_distinct = size = add_repeats(sample, count)
+        cdef Py_ssize_t i, size, n_single = 0, start = 0, usual = 0, n_usual = 0
+        for i in range(1, count + 1):
+            if i == count or sample[i].key != sample[start].key:
+                n_single += i - start == 1
+                if i - start > n_usual:
+                    usual, n_usual = start, i - start
+                start = i
         cdef double share = AIMED * gap_share(self.epsilon), apart
-        cdef bint are_whole = choose_wholes(sample, size, &self.map)
-        if n_single * RARE > n_drawn and not are_whole:
+        cdef bint are_whole = choose_wholes(sample, count, &self.map)
+        cdef bint is_mapped = n_single * RARE > n_drawn and not are_whole
+        self.usual = NAN
+        if is_mapped and n_usual >= USUAL:
+            self.usual, count = value_of(sample[usual].key), count - n_usual
+            memmove(sample + usual, sample + usual + n_usual, (count - usual) * sizeof(Entry))
+        self.n_distinct = size = add_repeats(sample, count)
+        if is_mapped:
             # The share of the rows that each distinct value has, judged by the sample's repeats.
             apart = <double>n_drawn / count / self.n_rows + 2.0 * (count - size) / count / count
             self.is_usable = 4 * size > 3 * count and share >= FEWEST * apart
@@ -165,7 +176,7 @@ cdef class Grid:
                 self.repeated[i] = value_of(sample[i].key) if self.is_searched else self.map.low + i
             if self.is_searched:
                 self.guide.build(self.repeated, 1, size, self.wide)
-        self.n_slots = self.map.top + 2
+        self.n_slots = self.map.top + 3  # then come those of NaN and of the usual value
         return 0
 
     cdef int begin(self, Part* part, Py_ssize_t n_rows) except -1 nogil:
@@ -197,11 +208,12 @@ cdef class Grid:
         cdef Entry* entries = <Entry*>both
         cdef Py_ssize_t i, size
         cdef const double* tallies = self.join_tallies()
+        cdef Entry usual = Entry(key_of(self.usual), 0)
         if self.repeated:
             size = self.read_repeated(room, tallies)
         else:
-            size = self.read_cells(room, tallies, <double*>both)
-        n_kept = 0
+            size = self.read_cells(room, tallies, <double*>both, &usual.weight)
+        entries[0], n_kept = usual, usual.weight > 0
         for i in range(self.n_parts):
             memcpy(entries + n_kept, self.parts[i].kept, self.parts[i].n_kept * sizeof(Entry))
             n_kept += self.parts[i].n_kept
@@ -229,9 +241,9 @@ cdef class Grid:
                 totals[cell] += self.parts[k].tallies[cell]
         return totals
 
-    cdef Py_ssize_t read_cells(self, Pivot* out, const double* tallies,
-                               double* spare) noexcept nogil:
-        cdef Py_ssize_t cell, k, size = 1, count = self.map.top
+    cdef Py_ssize_t read_cells(self, Pivot* out, const double* tallies, double* spare,
+                               double* usual_weight) noexcept nogil:
+        cdef Py_ssize_t cell, k, size = 1, count = self.n_slots
         cdef double before = 0
         cdef double* least = spare
         cdef double* weights = spare + count
@@ -239,8 +251,9 @@ cdef class Grid:
             least[cell], weights[cell] = INFINITY, 0
         for k in range(self.n_parts):
             self.kind.gather(self.parts[k].cells, count, least, weights)
+        usual_weight[0] = tallies[count - 1] if tallies else weights[count - 1]
         out[0] = Pivot(self.map.lowest, 0, 0, 0)
-        for cell in range(count):
+        for cell in range(self.map.top):
             if weights[cell]:
                 out[size] = Pivot(least[cell] + 0.0, 0, before, 0)
                 size, before = size + 1, 0
@@ -311,6 +324,8 @@ cdef void take_strip(Grid grid, Part* part, const real* values, const double* we
                            part.coming)
     part.coming += count * sizeof(real)
     part.n_absent += found.n_absent
+    if grid.usual == grid.usual:
+        set_apart(<real>grid.usual, grid.n_slots - 1, values, count, cells, marks)
     if found.has_kept or grid.has_lips:
         n_marked = list_marked(marks, count, rows)
     if part.tallies:
@@ -326,6 +341,16 @@ cdef void take_strip(Grid grid, Part* part, const real* values, const double* we
             part.kept[part.n_kept] = Entry(
                 key_of(values[rows[i]]), weights[rows[i]] if weights else 1)
             part.n_kept += cells[rows[i]] == grid.map.top
+
+
+cdef void set_apart(real usual, int32_t cell, const real* values, Py_ssize_t count, int32_t* cells,
+                    int32_t* marks) noexcept nogil:
+    cdef Py_ssize_t i
+    cdef int32_t is_usual
+    for i in range(count):
+        is_usual = -<int32_t>(values[i] == usual)
+        cells[i] = (cells[i] & ~is_usual) | (cell & is_usual)
+        marks[i] &= ~is_usual
 
 
 cdef inline void fill_listed(Grid grid, Part* part, const int32_t* cells, const real* values,

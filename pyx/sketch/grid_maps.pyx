@@ -39,17 +39,17 @@ cdef bint choose_map(const Entry* sample, Py_ssize_t count, double share, Map* o
     # Maps that suit bell-shaped, flat, heavy-tailed and one-sided data.
     cdef double low = cuts[0], middle = cuts[STRETCHES // 2], high = cuts[STRETCHES]
     cdef double spread = cuts[3 * STRETCHES // 4] - cuts[STRETCHES // 4]
-    cdef double[9] centers = [middle, middle, middle, middle, low, low, high, high, 0]
-    cdef double[9] widths = [
+    cdef double[10] centers = [middle, middle, middle, middle, low, low, high, high, 0, 0]
+    cdef double[10] widths = [
         spread / 16, spread / 2, spread, 8 * spread, cuts[1] - low, middle - low,
-        high - cuts[STRETCHES - 1], high - middle, fabs(middle) / 4096,
+        high - cuts[STRETCHES - 1], high - middle, fabs(middle) / 4096, spread / 256,
     ]
     cdef Map map
     cdef double span
     cdef double[TOP_SEGMENT] densities
     cdef bint is_found = False
     map.lowest, map.highest = low, high
-    for i in range(9):
+    for i in range(10):
         if not 1e-30 < widths[i] < 1e30:
             continue
         map.center, map.width = centers[i], <float>widths[i]

@@ -29,6 +29,9 @@ SUITED = {
     "far whole numbers": lambda random, n: 2**23 - random.integers(1, 700, n),
     "thousands of whole numbers": lambda random, n: random.integers(-900, 7000, n),
     "repeating": lambda random, n: np.resize(random.normal(size=12_000), n),
+    "half zeros": lambda random, n: sprinkled(random.normal(size=n), [0, -0.0], 2),
+    "a sentinel": lambda random, n: sprinkled(random.random(n), [-999], 5),
+    "often infinite": lambda random, n: sprinkled(random.normal(size=n), [np.inf], 3),
     "constant": lambda random, n: np.full(n, -0.0),
     "few, and strays": lambda random, n: sprinkled(random.integers(0, 9, n), random.random(n), 301),
     "missing": lambda random, n: sprinkled(random.normal(size=n), [np.nan], 9),
@@ -42,7 +45,7 @@ SUITED = {
     ),
 }
 UNSUITED = {
-    "half zeros": lambda random, n: sprinkled(random.normal(size=n), [0], 2),
+    "two usual values": lambda random, n: sprinkled(random.normal(size=n), [0, 1], 2),
     "two far humps": lambda random, n: random.normal(size=n) + 3e4 * random.integers(0, 2, n),
     "tiny": lambda random, n: random.random(n) * 1e-37,
 }
