@@ -54,28 +54,19 @@ OGIVE_INLINE void ogive_add_row(const ogive_sweep *s, const char *const *codes, 
     else if (s->wide_gradients)
         pair = (ogive_cell2){((const double *)s->gradients)[i], ((const double *)s->hessians)[i]};
     else pair = (ogive_cell2){((const float *)s->gradients)[i], ((const float *)s->hessians)[i]};
-    ptrdiff_t places[4];
-    ogive_cell2 sums[4];
     for (int k = 0; k < width; k++) {
         ptrdiff_t code = wide_codes ? *(const uint16_t *)(codes[k] + at) : (uint8_t)codes[k][at];
-        places[k] = (node + code) * (cell_bytes / 8);
-        __asm__("" : "+r"(places[k])); /* so that the addresses scale it, which is free */
-        double *cell = (double *)cells[k] + places[k];
+        double *cell = (double *)(cells[k] + (node + code) * cell_bytes);
         if (form == OGIVE_FULL) {
             double square = pair[0] * pair[0] + s->square_shift - s->square_shift;
             *(ogive_cell4 *)cell += (ogive_cell4){pair[0], pair[1], pair[1] > 0, square};
         } else if (form == OGIVE_COUNTED_VECTOR) {
             *(ogive_cell4 *)cell += (ogive_cell4){pair[0], pair[1], 1, 0};
-        } else if (plain) {
-            sums[k] = *(ogive_cell2 *)cell + pair;
         } else {
             *(ogive_cell2 *)cell += pair;
-            cell[2] += 1;
+            if (!plain) cell[2] += 1;
         }
     }
-    /* Storing last spares each load the doubt whether an earlier column wrote its cell. */
-    for (int k = 0; k < width && cell_bytes == 16; k++)
-        *(ogive_cell2 *)((double *)cells[k] + places[k]) = sums[k];
 }
 
 OGIVE_INLINE void ogive_sweep_rows(ogive_sweep s, int form, int wide_codes, int width) {
