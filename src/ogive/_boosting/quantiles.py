@@ -85,6 +85,6 @@ def _tally_labels(
 ) -> Vector:
     tallies, leaves = np.zeros((1, 2**n_bits)), np.zeros(len(labels), np.uint8)
     weights = np.ones(len(labels)) if weights is None else weights
-    slots = np.zeros(1, np.int32)
+    slots, found = np.zeros(1, np.int32), found.copy()  # Dask may deliver it unaligned
     tally_digits(leaves, slots, labels, weights, found, n_found, n_bits, 64, tallies)
     return tallies
