@@ -123,3 +123,10 @@ def test_a_folders_record_deletes_nothing_outside_it(shell, rows):
     Path(".out.ogive").write_text(f"{header}\n{line}\n")
     assert "is not a record of out" in shell.refuses("bucketize", rows, "--bins", "s", "-o", "out/")
     assert Path("kept.parquet").exists()
+
+
+def test_classes_that_share_a_column_get_a_warning(shell, rows):
+    model = ogive.Booster("softmax", n_trees=1).fit(TABLE.select(["x"]), [0, 1, 2, 2], [9] * 4)
+    model.metadata["classes"] = ["a", "a", "b"]
+    model.save("m")
+    assert "classes repeat a name" in shell("predict", rows, "--model", "m").stderr

@@ -159,7 +159,11 @@ def test_structs_become_columns(tmp_path):
         assert ogive.sketch(source, by="size").keys == [(1, "m"), (None, None)]
         model = ogive.Booster(n_trees=1).fit_stream(source, target="n")
         assert model.columns == ["size.low", "size.more.unit"]
-    assert ogive.sketch(table, columns=[1]).columns == ["size.more.unit"]
+    for columns in ([1], np.array([1])):
+        assert ogive.sketch(table, columns=columns).columns == ["size.more.unit"]
+    for source in (table, pl.from_arrow(table).lazy()):
+        sketch = ogive.sketch(source, columns="size", weights=-1)
+        assert sketch.columns == ["size.low", "size.more.unit"]
     assert ogive.sketch(table, columns=[1, 2]).columns == ["size.more.unit", "n"]
     bins = ogive.sketch(path).bins()
     codes = [bins.transform_one(row) for row in table.to_pylist()]

@@ -4,7 +4,7 @@ import itertools
 import os
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -38,7 +38,20 @@ class Choice:
 
     @property
     def has_positions(self) -> bool:
-        return any(isinstance(key, int) for key in self.mentions)
+        return not all(isinstance(key, str) for key in self.mentions)
+
+    def with_fields(self, names: Sequence[str]) -> "Choice":
+        """Among these columns, of opened structs, a struct's name stands for its fields."""
+
+        def fields(key: str | int) -> list[str | int]:
+            is_struct = isinstance(key, str) and key not in names
+            return [name for name in names if is_struct and name.startswith(f"{key}.")] or [key]
+
+        columns, exclude, by = (
+            [each for key in keys for each in fields(key)]
+            for keys in (self.columns or (), self.exclude, self.by)
+        )
+        return replace(self, columns=self.columns and columns, exclude=exclude, by=by)
 
     def places(self, schema: Schema) -> tuple[list[int], int | list[int] | None, int | None]:
         """Of the features, the target or the keys, and the weights."""
@@ -139,13 +152,11 @@ def _read(part: Any, choice: Choice) -> Iterator[Batch]:
 
 def _split(table: Any, choice: Choice) -> Batch:
     """As in `as_table`, structs are opened only on need, so a struct's name takes its fields."""
-    if choice.has_positions:  # they count the fields
-        return _split_as_it_is(without_structs(table), choice)
-    try:
-        return _split_as_it_is(table, choice)
-    except ValueError:
-        if (flat := without_structs(table)) is table:
-            raise
+    if not choice.has_positions:  # which count the fields
+        with suppress(ValueError):
+            return _split_as_it_is(table, choice)
+    if (flat := without_structs(table)) is not table:
+        choice = choice.with_fields(wrap(flat).columns)
     return _split_as_it_is(flat, choice)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
+from ogive._base.notes import note
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._cli.learning.ledger import classes_of
@@ -22,6 +23,8 @@ def predicting(
     # A class that was seen only in rows without weight may have no output yet.
     classes = classes_of(model, as_labels=False) or list(range(model.n_classes or 0))
     classes = classes[: model.n_classes]
+    if len(classes) > 2 and len({*map(str, classes)}) < len(classes):
+        note("Warning: the model's classes repeat a name, whose column is that of the last one")
 
     def predictions(table: pa.Table) -> dict[str, pa.Array]:
         scores = model.predict(table, raw=raw, n_rounds=n_rounds)

@@ -14,7 +14,7 @@ from ogive._kernels.binning import bucketize as kernel
 
 _TASK_VALUES = 2**20
 _TASK_COLUMNS = 64
-_WHOLE_ROWS = 256  # up to so many columns stay together, as rows that adjoin are fetched ahead
+_UNSPLIT_COLUMNS = 256  # so many stay in one task, as only rows that adjoin are fetched ahead
 _FRAME_ROWS = 2**18  # slicing a frame's column costs as much as some 50,000 values
 
 
@@ -50,7 +50,7 @@ def _bucketize_dense(
 ) -> None:
     size = min(_TASK_VALUES, max(out.size // n_threads, 1))
     if isinstance(table.source, np.ndarray):
-        width = out.shape[1] if out.shape[1] <= _WHOLE_ROWS else _TASK_COLUMNS
+        width = out.shape[1] if out.shape[1] <= _UNSPLIT_COLUMNS else _TASK_COLUMNS
         height = -(-size // width)
     else:
         width, height = 1, min(size, _FRAME_ROWS)

@@ -26,7 +26,7 @@ _OPTION = rf"""(?:{_FLAGS}|--({_VALUED.replace("_", "-")}) ((?:'[^']*'|"'")+|[^\
 def open_files(
     names: list[str], choice: Choice, stack: ExitStack, twice: bool
 ) -> Callable[[], Iterator[Batch]]:
-    if not all(isinstance(key, str) for key in choice.mentions):
+    if choice.has_positions:
         raise TypeError("the columns of files are given by name")
     target, weights = (None if key is None else str(key) for key in (choice.target, choice.weights))
     reserved = [name for name in (target, weights) if name is not None]

@@ -132,9 +132,11 @@ def _parse(cells: pa.Array, batch: FileRows, name: str, dialect: Dialect, role: 
 
 
 def without_gaps(cells: pa.Array) -> pa.Array:
-    text = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
-    if pc.min(pc.binary_length(cells)).as_py() and ord("N") not in text:  # quicker than comparing
-        return cells
+    if pc.min(pc.binary_length(cells)).as_py():  # a look at the bytes is quicker than comparing
+        _, offsets, text = cells.buffers()
+        start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
+        if ord("N") not in np.frombuffer(text, np.uint8)[start:stop]:
+            return cells
     gaps = pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA"))
     return pc.if_else(gaps, None, cells) if gaps.true_count else cells
 
