@@ -4,6 +4,7 @@ PYTHONPATH=tests python -m freeze
 """
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -27,7 +28,7 @@ def answers(thing):
         names, found["merged"] = ["panes"], json.loads(answers(thing.merged()))
     elif isinstance(thing, ogive.GroupedSketch):
         names = ["epsilon", "tails", "columns", "kinds", "count", "missing", "min", "max"]
-        found["keys"] = [*map(str, thing.keys)]
+        found["keys"] = [re.sub(r"\bnumpy\.", "np.", str(key)) for key in thing.keys]  # as NumPy 2
         found["sketches"] = [json.loads(answers(thing[key])) for key in thing.keys[:3]]
     elif isinstance(thing, ogive.Sketch):
         names = ["epsilon", "columns", "count", "missing", "total_weight", "min", "max"]

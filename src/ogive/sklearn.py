@@ -452,7 +452,10 @@ class _Boosted(Tuning, _Estimator):
 
 def _rows_where(mask: NDArray[np.bool_], X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:
     rows = np.flatnonzero(mask)
-    X = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
+    if hasattr(X, "column_names"):  # Arrow, which older scikit-learns cannot index
+        X = X.take(rows)
+    else:
+        X = _safe_indexing(X.tocsr() if hasattr(X, "tocsr") else X, rows)
     return X, y[rows], None if weights is None else weights[rows]
 
 

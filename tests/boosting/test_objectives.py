@@ -52,6 +52,7 @@ def test_the_quantile_of_labels_is_exact(level):
         assert label_quantile(LocalLabels(y * 1.0, counts * 1.0), level) == expected
 
 
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.3.0", reason="it sums in pieces")
 @pytest.mark.parametrize("n_rows", [1, 65_536, 65_537, 300_001])
 def test_the_total_weight_has_numpys_bits(n_rows):
     weights = np.random.default_rng(0).lognormal(0, 3, n_rows)

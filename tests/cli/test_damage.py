@@ -53,6 +53,18 @@ def test_a_false_length_in_a_stream_takes_no_memory(shell, message):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("name", [b"outer", b"inner"])
+def test_a_columns_name_that_is_not_utf8_blames_its_file(shell, name):
+    data = as_stream(pa.table({"outer": [{"inner": 1}]}))
+    Path("rows.arrows").write_bytes(data.replace(name, b"\xab" * len(name)))
+    assert "rows.arrows: cannot be read" in shell.refuses("sketch", "rows.arrows", "-o", "s")
+
+
+def test_a_nul_in_a_columns_name_is_refused(shell):
+    pq.write_table(pa.table({"a\0b": ["x"]}), "rows.parquet")
+    assert "holds a NUL" in shell.refuses("sketch", "rows.parquet", "--all-columns", "-o", "s")
+
+
 def test_a_long_message_is_read_in_parts(shell, monkeypatch):
     monkeypatch.setattr(arrow_ipc, "READ_BYTES", 7)
     Path("rows.arrows").write_bytes(as_stream(TABLE) * 2)

@@ -155,13 +155,15 @@ def fuzz(options):
     warnings.simplefilter("ignore", UserWarning)
     warnings.simplefilter("error", RuntimeWarning)
     faulthandler.enable()
-    cap_memory(MEMORY_CAP)
     deadline = time.monotonic() + options.seconds
     for case in itertools.islice(itertools.count(options.first), options.cases):
         if time.monotonic() > deadline:
             break
         if options.verbose:
             print(case, flush=True)
+        cap_memory(
+            MEMORY_CAP
+        )  # for each case, as stacks and arenas of threads are never given back
         faulthandler.dump_traceback_later(HANG_SECONDS, exit=True)
         try:
             tally["accepted" if target.run(random.Random(case)) else "refused"] += 1

@@ -37,4 +37,4 @@ def cap_memory(extra_bytes):
     # Where it can, this leaves out the addresses that malloc only reserves for each thread.
     kind = resource.RLIMIT_DATA if hasattr(used, "data") else resource.RLIMIT_AS
     limit = getattr(used, "data", used.vms) + extra_bytes
-    resource.setrlimit(kind, (limit, limit))
+    resource.setrlimit(kind, (limit, resource.getrlimit(kind)[1]))

@@ -35,7 +35,8 @@ def make_untidy(n_rows):
 def updates():
     """Long-lived objects, whose size is bounded."""
     rows = make_rows(100_000, 2)
-    batches = itertools.cycle(np.split(rows, 1000))
+    # Fresh views, since NumPy keeps a note on each array that has lent its buffer.
+    batches = (rows[start % len(rows) :][:100] for start in itertools.count(0, 100))
     sketch, accumulator = ogive.Sketch(0.01), ogive.QuantileAccumulator(0, 0.01, 8)
     bins = ogive.Sketch().update(rows).bins(16)
     histogram, ones = ogive.Histogram(bins), np.ones(100)

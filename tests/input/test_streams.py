@@ -161,7 +161,7 @@ def test_structs_become_columns(tmp_path):
         assert model.columns == ["size.low", "size.more.unit"]
     for columns in ([1], np.array([1])):
         assert ogive.sketch(table, columns=columns).columns == ["size.more.unit"]
-    for source in (table, pl.from_arrow(table).lazy()):
+    for source in (table, ds.dataset(path)):
         sketch = ogive.sketch(source, columns="size", weights=-1)
         assert sketch.columns == ["size.low", "size.more.unit"]
     assert ogive.sketch(table, columns=[1, 2]).columns == ["size.more.unit", "n"]

@@ -164,7 +164,8 @@ def test_any_source_can_be_grouped(by, tmp_path):
     expected = ogive.GroupedSketch(tails=0.1).update(frame[by], frame[["x"]], frame["w"])
     frame.write_csv(tmp_path / "a.csv")
     frame.write_parquet(tmp_path / "a.parquet")
-    tables = frame.to_pandas(), frame.lazy(), [frame[:2], frame[2:]], *tmp_path.iterdir()
+    tables = [frame.to_pandas(), [frame[:2], frame[2:]], *tmp_path.iterdir()]
+    tables += [frame.lazy()] if hasattr(pl.LazyFrame, "collect_batches") else []
     for source in tables:
         groups = ogive.sketch(source, columns=["x"], by=by, weights="w", tails=0.1)
         assert groups.tails == 0.1

@@ -101,7 +101,7 @@ def _survey_part(labels: Vector, weights: Vector | None) -> list[Any]:
 
 
 def _halved(start: int, size: int) -> Iterator[slice]:
-    """The spans into which NumPy halves a sum, so that theirs add up to the bits of the whole."""
+    """The spans into which NumPy 2.3 halves a sum, so that theirs add up to the whole's bits."""
     if size <= PART_ROWS:
         yield slice(start, start + size)
     else:

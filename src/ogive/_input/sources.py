@@ -149,12 +149,12 @@ def _from_frame(frame: nw.DataFrame[Any], expected: Schema | None, allow_extra: 
 def _from_small_frame(
     small: SmallFrame, data: Any, expected: Schema | None, allow_extra: bool
 ) -> DenseTable:
-    names = small.names()
-    schema, positions = _matched(names, expected, allow_extra)
+    schema, positions = _matched(small.names(), expected, allow_extra)
     block, unread = small.numbers(positions)
     if not unread:
         return DenseTable(schema, block.shape[1], block.T)
     frame, columns = wrap(data), list(block)
+    names = frame.columns
     for place in unread:
         columns[place] = read_series(frame.get_column(names[positions[place]]), schema.label(place))
     return _of_columns(schema, block.shape[1], columns)

@@ -10,7 +10,7 @@ from ogive._base.notes import printable
 from ogive._input.conforming import KindError
 from ogive._input.schema import listed
 from ogive._sketch.categories import heaviest_first
-from ogive._sketch.curves import Curve, rounding_in
+from ogive._sketch.curves import Curve, rounding_in, shares_of
 from ogive._sketch.display.formats import format_bounds, format_number
 from ogive._sketch.display.shapes import Column, columns_of
 from ogive._sketch.display.tables import Table
@@ -176,8 +176,7 @@ def _kolmogorov_smirnov(old: Curve, new: Curve) -> Distance:
     def excess(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
         if is_exact:  # one rounding, of the exact result
             return (first * new.total - second * old.total) / (old.total * new.total)
-        with np.errstate(under="ignore"):
-            return first / old.total - second / new.total
+        return shares_of(first, old.total) - shares_of(second, new.total)
 
     least, most = excess(old.low[ours], new.high[theirs]), excess(old.high[ours], new.low[theirs])
     low, high = max(least.max(), -most.min()), max(most.max(), -least.min())
@@ -199,8 +198,7 @@ def _total_variation(old: Sketch, new: Sketch) -> Distance:
     weights = np.array([[own.get(value, 0) for value in values] for own in found]).reshape(2, -1)
     errors = [table.shortfall / table.total_weight for table in tables]
     is_whole = (weights == np.floor(weights)).all() and totals[0] * totals[1] < 2**53
-    with np.errstate(under="ignore"):
-        shares = weights / np.array(totals)[:, None]
+    shares = shares_of(weights, np.array(totals)[:, None])
     leading = shares[:, : min(9, len(found[0]))]
     psi = _stability(*np.column_stack([leading, 1 - leading.sum(axis=1)]))
     if is_whole and not any(errors):

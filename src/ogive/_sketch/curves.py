@@ -15,6 +15,12 @@ def rounding_in(n_terms: int) -> float:
     return (n_terms + 8) * 2.0**-52
 
 
+def shares_of(weights: _Doubles, total: float | _Doubles) -> _Doubles:
+    # NumPy 1 also divides the ones that pad its vectors, which overflow under a subnormal total.
+    with np.errstate(under="ignore", over="ignore"):
+        return weights / total
+
+
 class Curve(NamedTuple):
     """For a value with i pivots at or below it, that weight is from low[i] to high[i]."""
 
@@ -54,15 +60,16 @@ class Curve(NamedTuple):
             return np.full((2, len(shares)), np.nan)  # type: ignore[return-value]
         margin, last = 0 if self.is_whole else self.rounding, len(self.values) - 1
         with np.errstate(under="ignore"):
-            low = np.searchsorted(self.high[1:] / self.total, shares * (1 - margin))
-            high = np.searchsorted(self.low[1:] / self.total, shares * (1 + margin))
+            low = np.searchsorted(shares_of(self.high[1:], self.total), shares * (1 - margin))
+            high = np.searchsorted(shares_of(self.low[1:], self.total), shares * (1 + margin))
         low[shares == 1] = high[shares == 1] = last  # rounding can hide a light maximum
         return self.values[np.minimum(low, last)], self.values[np.minimum(high, last)]
 
     def shares_through(self, points: _Doubles) -> _Doubles:
         places = np.searchsorted(self.values, points, "right")
         with np.errstate(under="ignore"):  # shares are halved, as the least weights have no half
-            return (self.low[places] / self.total + self.high[places] / self.total) / 2
+            low, high = (shares_of(each[places], self.total) for each in (self.low, self.high))
+            return (low + high) / 2
 
     def weights_between(self, edges: _Doubles) -> _Doubles:
         """As in `np.histogram`, each bin holds its left edge, and the last its right one too."""

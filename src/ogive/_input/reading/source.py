@@ -54,7 +54,9 @@ class Source(ABC):
         self.size = size_of(path)
         self.indexes: Collection[str] = ()  # the columns whose place shows them to be row labels
         self._noted: set[str] = set()
-        for name, count in Counter(schema.names).items():
+        with naming(path):
+            counts = Counter(schema.names)
+        for name, count in counts.items():
             if count > 1:
                 raise ValueError(f"{path}: {count} columns are named {name!r}; rename them")
 
@@ -74,13 +76,14 @@ class Source(ABC):
     @cached_property
     def fields(self) -> dict[str, tuple[str, pa.DataType]]:
         """The fields of its structs, each with the column that holds it, and its type."""
-        return {
-            name: (column.name, cells.type)
-            for column in self.schema
-            if pa.types.is_struct(column.type)
-            for name, cells in struct_fields(column.name, pa.nulls(0, column.type))
-            if not self.holds(name) and name not in self.folders
-        }
+        with naming(self.path):
+            return {
+                name: (column.name, cells.type)
+                for column in self.schema
+                if pa.types.is_struct(column.type)
+                for name, cells in struct_fields(column.name, pa.nulls(0, column.type))
+                if not self.holds(name) and name not in self.folders
+            }
 
     @property
     def names(self) -> list[str]:
@@ -145,5 +148,5 @@ def naming(path: Location) -> Iterator[None]:
     """Put the file's name on the decoder's errors."""
     try:
         yield
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
         raise ValueError(f"{path}: cannot be read: {error}") from error

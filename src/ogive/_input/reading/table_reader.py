@@ -143,6 +143,8 @@ class TableReader:
             self._vacant.add(name)
 
     def _settle(self, name: str, finding: Finding) -> None:
+        if "\0" in name:  # Arrow cuts it short there
+            raise ValueError(f"the name of column {shorten(name)!r} holds a NUL; rename it")
         self.kinds[name] = finding.kind or self.kinds[name]
         if finding.remark and name not in self._remarked:
             self._remarked.add(name)
