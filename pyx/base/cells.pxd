@@ -1,16 +1,11 @@
 from libc.math cimport floor
-from libc.stdint cimport (
-    int8_t,
-    int16_t,
-    int32_t,
-    int64_t,
-    uint8_t,
-    uint16_t,
-    uint32_t,
-    uint64_t,
-)
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
+from ogive._kernels.base.arrow cimport (
+    unaligned_int16, unaligned_int32, unaligned_int64, unaligned_uint16, unaligned_uint32,
+    unaligned_uint64,
+)
 from ogive._kernels.base.keys cimport INVALID, MISSING, Index, Key, set_key
 
 cdef enum:
@@ -31,7 +26,7 @@ cdef enum Form:
     UINT64 = 76
     FLOAT64 = 103
 
-cdef struct View:
+cdef packed struct View:
     int32_t length, prefix, buffer, offset  # up to 12 bytes lie in the last three instead
 
 cdef struct Layout:
@@ -81,11 +76,13 @@ cdef inline void read_key(const Layout* cells, int64_t row, Key* key) noexcept n
             data = cells.texts[view.buffer] + view.offset
             limit = data + length
     elif cells.form == OFFSETS:
-        start = (<const int32_t*>cells.items)[row]
-        data, length = cells.texts[0] + start, (<const int32_t*>cells.items)[row + 1] - start
+        start = (<const unaligned_int32*>cells.items)[row]
+        length = (<const unaligned_int32*>cells.items)[row + 1] - start
+        data = cells.texts[0] + start
     elif cells.form == LONG_OFFSETS:
-        start = (<const int64_t*>cells.items)[row]
-        data, length = cells.texts[0] + start, (<const int64_t*>cells.items)[row + 1] - start
+        start = (<const unaligned_int64*>cells.items)[row]
+        length = (<const unaligned_int64*>cells.items)[row + 1] - start
+        data = cells.texts[0] + start
     else:
         read_number(cells, row, key)
         return
@@ -102,20 +99,20 @@ cdef inline int64_t index_at(const Layout* cells, int64_t row) noexcept nogil:
     elif cells.form == UINT8:
         return (<const uint8_t*>cells.items)[row]
     elif cells.form == INT16:
-        return (<const int16_t*>cells.items)[row]
+        return (<const unaligned_int16*>cells.items)[row]
     elif cells.form == UINT16:
-        return (<const uint16_t*>cells.items)[row]
+        return (<const unaligned_uint16*>cells.items)[row]
     elif cells.form == INT32:
-        return (<const int32_t*>cells.items)[row]
+        return (<const unaligned_int32*>cells.items)[row]
     elif cells.form == UINT32:
-        return (<const uint32_t*>cells.items)[row]
-    return (<const int64_t*>cells.items)[row]
+        return (<const unaligned_uint32*>cells.items)[row]
+    return (<const unaligned_int64*>cells.items)[row]
 
 
 cdef inline void read_number(const Layout* cells, int64_t row, Key* key) noexcept nogil:
     """An int64 if that holds it, or else a uint64 and "u", or else a float64 and "f"."""
     cdef double value
-    key.head[0] = (<const uint64_t*>cells.items)[row]
+    key.head[0] = (<const unaligned_uint64*>cells.items)[row]
     if cells.form == FLOAT64:
         memcpy(&value, key.head, 8)
         if value != value:

@@ -4,7 +4,9 @@ from cpython.ref cimport PyObject
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 
-from ogive._kernels.base.arrow cimport ArrowArray, ArrowSchema, Chunk, chunks_of
+from ogive._kernels.base.arrow cimport (
+    ArrowArray, ArrowSchema, Chunk, chunks_of, unaligned_int32, unaligned_int64,
+)
 from ogive._kernels.base.keys cimport INVALID, MISSING, Index, Key, bytes_of
 
 import os
@@ -168,9 +170,9 @@ cdef Cells imported(Chunk owner, const ArrowSchema* schema, const ArrowArray* ar
     if layout.form == VIEWS:
         layout.limit = <const char*>(<const View*>layout.items + end)
     elif layout.form == OFFSETS and array.length:
-        layout.limit = layout.texts[0] + (<const int32_t*>layout.items)[end]
+        layout.limit = layout.texts[0] + (<const unaligned_int32*>layout.items)[end]
     elif layout.form == LONG_OFFSETS and array.length:
-        layout.limit = layout.texts[0] + (<const int64_t*>layout.items)[end]
+        layout.limit = layout.texts[0] + (<const unaligned_int64*>layout.items)[end]
     return cells
 
 

@@ -1,19 +1,13 @@
 """Copies the plain numbers of a small frame into one array, through Arrow's C interface."""
 cimport cython
 from libc.math cimport NAN, fabs
-from libc.stdint cimport (
-    int8_t,
-    int16_t,
-    int32_t,
-    int64_t,
-    uint8_t,
-    uint16_t,
-    uint32_t,
-    uint64_t,
-)
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
 from libc.string cimport memcmp, memcpy, strchr, strlen
 
-from ogive._kernels.base.arrow cimport ArrowArray, ArrowSchema, Chunk, chunks_of
+from ogive._kernels.base.arrow cimport (
+    ArrowArray, ArrowSchema, Chunk, chunks_of, unaligned_double, unaligned_float, unaligned_int16,
+    unaligned_int32, unaligned_int64, unaligned_uint16, unaligned_uint32, unaligned_uint64,
+)
 
 import numpy as np
 
@@ -104,21 +98,21 @@ cdef bint widen(char form, const ArrowArray* cells, int64_t first, int64_t count
 
 cdef inline double value_at(char form, const void* items, int64_t row) noexcept nogil:
     if form == b"g":
-        return (<const double*>items)[row]
+        return (<const unaligned_double*>items)[row]
     elif form == b"f":
-        return (<const float*>items)[row]
+        return (<const unaligned_float*>items)[row]
     elif form == b"l":
-        return <double>(<const int64_t*>items)[row]
+        return <double>(<const unaligned_int64*>items)[row]
     elif form == b"L":
-        return <double>(<const uint64_t*>items)[row]
+        return <double>(<const unaligned_uint64*>items)[row]
     elif form == b"i":
-        return (<const int32_t*>items)[row]
+        return (<const unaligned_int32*>items)[row]
     elif form == b"I":
-        return (<const uint32_t*>items)[row]
+        return (<const unaligned_uint32*>items)[row]
     elif form == b"s":
-        return (<const int16_t*>items)[row]
+        return (<const unaligned_int16*>items)[row]
     elif form == b"S":
-        return (<const uint16_t*>items)[row]
+        return (<const unaligned_uint16*>items)[row]
     elif form == b"c":
         return (<const int8_t*>items)[row]
     elif form == b"C":

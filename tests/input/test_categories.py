@@ -1,6 +1,7 @@
 """A category is its value, whatever holds it."""
 
 import datetime
+import pickle
 from collections import Counter
 from decimal import Decimal
 
@@ -206,3 +207,16 @@ def test_an_index_outside_its_dictionary_is_refused():
 def test_categorical_is_checked(categorical, X, error, message):
     with pytest.raises(error, match=message):
         Sketch(categorical=categorical).update(X)
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()])
+def test_arrow_buffers_may_lie_at_any_address(kind):
+    words, codes, buffers = pa.array(["a", "b", None, "a"], kind), pa.array([1, 1, 0, 3]), []
+    coded = pa.DictionaryArray.from_arrays(codes, words)
+    table = pa.table({"word": words, "number": codes, "coded": coded})
+    data = pickle.dumps(table, 5, buffer_callback=buffers.append)
+    table = pickle.loads(data, buffers=[memoryview(b"\0" + each.raw())[1:] for each in buffers])
+    assert table["word"].chunk(0).buffers()[1].address % 2
+    sketch = Sketch().update(table)
+    assert sketch["word"].categories()[0] == ["a", "b"] == sketch["coded"].categories()[0]
+    assert sketch["number"].quantile([0, 0.5, 1]).tolist() == [0, 1, 3]
