@@ -28,8 +28,9 @@ def test_damaged_input_is_refused_or_usable(target, n_cases):
 
 
 def test_nothing_leaks(monkeypatch):
-    # AddressSanitizer would otherwise hold on to freed memory.
-    monkeypatch.setenv("ASAN_OPTIONS", os.getenv("ASAN_OPTIONS", "") + ":quarantine_size_mb=0")
+    # AddressSanitizer would otherwise hold on to freed memory, and to each allocation's stack.
+    options = ":quarantine_size_mb=0:malloc_context_size=0"
+    monkeypatch.setenv("ASAN_OPTIONS", os.getenv("ASAN_OPTIONS", "") + options)
     report = run_python("-m", "faults.leaks", "--updates", "2000", "--creations", "500")
     assert report.count("blocks") == 13
 
