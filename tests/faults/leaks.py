@@ -40,8 +40,7 @@ def updates():
     sketch, accumulator = ogive.Sketch(0.01), ogive.QuantileAccumulator(0, 0.01, 8)
     bins = ogive.Sketch().update(rows).bins(16)
     histogram, ones = ogive.Histogram(bins), np.ones(100)
-    single, window = ogive.Sketch(0.01), ogive.Window(ogive.GroupedSketch(0.01), panes=4)
-    keys = np.arange(100) % 7
+    single, keys = ogive.Sketch(0.01), np.arange(100) % 7
     untidy, kinds = make_untidy(100), ogive.Sketch(0.01, tails=0.1, max_categories=8)
     model = ogive.Booster(n_trees=2).fit(untidy, keys)
     row = untidy.to_pylist()[1]
@@ -49,7 +48,6 @@ def updates():
         "Categories, times, tails": lambda: kinds.update(untidy),
         "One row": lambda: (model.predict_one(row), model.bins.transform_one(row)),
         "One value, decay": lambda: single.decay(0.9).update(rows[0, 0]).quantile(0.5),
-        "Window of groups": lambda: window.update(keys, next(batches)).advance().merged().max,
         "Sketch.update": lambda: sketch.update(next(batches), ones),
         "Histogram.update": lambda: histogram.update(bins.transform(next(batches)), ones, ones),
         "add_summary": lambda: accumulator.add_summary(0, next(batches)[:, 0], ones),
@@ -109,7 +107,12 @@ def long_jobs(folder):
         table, model = next(tables), ogive.Booster("absolute_error", **growth)
         model.update(table, labels).update(table, labels).predict(table)
 
-    return {"Booster.update": learn, "Files": lambda: ogive.sketch(next(paths), by="tag")}
+    window, rows = ogive.Window(ogive.GroupedSketch(0.01), panes=4), make_rows(60, 2)
+    return {
+        "Booster.update": learn,
+        "Files": lambda: ogive.sketch(next(paths), by="tag"),
+        "Window of groups": lambda: window.update(labels, rows).advance().merged().max,
+    }
 
 
 def measure_after(step, count):
