@@ -191,6 +191,5 @@ class Splitter(ABC):
         if len(spans) == 1:
             return work(0, 1)
         n_threads = threads.thread_count(self.n_threads, 4 * count_rows(spans))  # rows lie apart
-        size = len(spans)
-        count = -(-size // min(-(-self.n_blocks // n_threads), _TASK_BLOCKS))
-        threads.run(lambda i: work(size * i // count, size * (i + 1) // count), count, n_threads)
+        parts = threads.spans(len(spans), min(-(-self.n_blocks // n_threads), _TASK_BLOCKS))
+        threads.run(lambda i: work(parts[i].start, parts[i].stop), len(parts), n_threads)

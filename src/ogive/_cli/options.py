@@ -13,7 +13,7 @@ from click.core import ParameterSource
 
 from ogive._boosting.settings import Tuning
 from ogive._cli.counting.admission import Rulings
-from ogive._input.reading.dialect import FORMATS, Dialect, is_delimiter
+from ogive._input.reading.dialect import FORMATS, Dialect, is_delimiter, is_encoding
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import THOUSANDS
 from ogive._input.reading.paths import opened
@@ -131,10 +131,8 @@ def _delimiter(_context: click.Context, _option: click.Parameter, text: str | No
 def _encoding(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
     if name is None:
         return None
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise click.BadParameter(f"{name!r} is not a text encoding") from None
+    if not is_encoding(name):
+        raise click.BadParameter(f"{name!r} is not a text encoding")
     return codecs.lookup(name).name
 
 

@@ -16,6 +16,14 @@ def is_delimiter(text: str) -> bool:
     return len(text) == 1 and text.isascii() and text not in '"\r\n\0'
 
 
+def is_encoding(name: str) -> bool:
+    try:
+        "a".encode(name)
+    except LookupError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Dialect:
     """The reading options. None leaves the matter to the file."""
@@ -43,10 +51,8 @@ class Dialect:
                 raise ValueError(f"{name} must be one of {', '.join(map(repr, allowed))}")
         if self.delimiter is not None and not is_delimiter(self.delimiter):
             raise ValueError("delimiter must be one ASCII character other than a quote")
-        try:
-            "a".encode(self.encoding)
-        except LookupError:
-            raise ValueError(f"{self.encoding!r} is not a text encoding") from None
+        if not is_encoding(self.encoding):
+            raise ValueError(f"{self.encoding!r} is not a text encoding")
         check_integer("skip", self.skip or 0, 0, MAX_COUNT)
         check_integer("skip_footer", self.skip_footer, 0, MAX_COUNT)
         if self.thousands == (self.decimal or "."):
