@@ -1,13 +1,114 @@
-"""The sketch from which a booster's bins are chosen."""
+"""Chooses a booster's bins from a sketch of its rows, and the categories that get a code."""
 
-from ogive._boosting.settings import Settings
+import copy
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ogive._base.limits import MAX_BINS
+from ogive._binning.bins import Bins, make_bins, schema_of
+from ogive._boosting.labels import Vector
+from ogive._boosting.settings import MAX_CELLS, Settings
+from ogive._input import Table
+from ogive._input.categories import Category
+from ogive._input.conforming import without_columns
 from ogive._sketch.sketch import Sketch
+
+ROWS_TO_JUDGE = 7.0  # a category among many needs so many rows to be told from noise
+_COUNTED_CATEGORIES = 2**17  # counts are exact up to here, and beyond it never too high
+_SHORT_LIST = 255  # a longer column of values that never repeat is taken for identifiers
 
 
 def new_sketch(settings: Settings, n_threads: int | None) -> Sketch:
     return Sketch(
         min(1e-3, 0.3 / settings.max_bins),
         categorical=settings.categorical,
-        max_categories=max(16 * settings.max_bins, 8192),
+        max_categories=_COUNTED_CATEGORIES,
         n_threads=n_threads,
     )
+
+
+class Census:
+    """Sketches batches. Once one has weights, a second sketch counts each category's rows."""
+
+    def __init__(self, sketch: Sketch) -> None:
+        """The weights already in `sketch` are taken for rows."""
+        self.sketch = sketch
+        self.rows: Sketch | None = None
+
+    def add(self, table: Table, weights: Vector | None) -> None:
+        sketch = self.sketch
+        if weights is not None and self.rows is None:
+            self.rows = copy.deepcopy(sketch)
+        sketch.update(table, weights)
+        if self.rows is not None and "category" in (kinds := sketch.kinds):
+            others = [column for column, kind in enumerate(kinds) if kind != "category"]
+            self.rows.update(
+                without_columns(table, others), None if weights is None else np.sign(weights)
+            )
+
+
+def most_categories(settings: Settings, n_columns: int) -> int:
+    """The most codes for one column. A lowered `max_bins` asks for small histograms, and holds."""
+    if settings.max_bins < Settings.max_bins:
+        return settings.max_bins - 1
+    return max(settings.max_bins, min(MAX_BINS, MAX_CELLS // n_columns)) - 1
+
+
+def has_enough_rows(rows: ArrayLike, weights: ArrayLike, n_categories: float) -> NDArray[np.bool_]:
+    """Whether categories can be split on, in a column that has `n_categories` in all.
+
+    Weight counts as rows, but no weight makes up for being seen only once.
+    """
+    fewest = min(n_categories / 4, ROWS_TO_JUDGE)
+    enough: NDArray[np.bool_] = np.greater(rows, 1) & (np.maximum(rows, weights) >= fewest)
+    return enough
+
+
+def choose_bins(sketch: Sketch, settings: Settings, rows: Sketch | None = None) -> Bins:
+    """A first training's bins. If `sketch` had weights, `rows` is the same with weights of 1."""
+    bins = sketch.bins(settings.max_bins)
+    if not (columns := (schema := schema_of(bins)).category_columns):
+        return bins
+    tallies = {column: _Tally(sketch, rows, column) for column in columns}
+    sizes = (
+        tallies[column].n_categories if column in tallies else len(edges) + 1
+        for column, edges in enumerate(bins.edges)
+    )
+    log_cells = math.fsum(math.log2(max(size, 1)) for size in sizes)
+    most = most_categories(settings, schema.n_columns)
+    lists = {column: sorted(tally.kept(log_cells)[:most]) for column, tally in tallies.items()}
+    max_bins = max(settings.max_bins, *(len(each) + 1 for each in lists.values()))
+    return make_bins(schema, bins.edges, lists, max_bins)
+
+
+class _Tally:
+    """One column's categories, heaviest first, with their weights and their rows."""
+
+    def __init__(self, sketch: Sketch, rows: Sketch | None, column: int) -> None:
+        self.values, self.weights = (own := sketch[column]).categories()
+        self.n_categories = _COUNTED_CATEGORIES if own.error_bound else len(self.values)
+        self.rows = self.weights
+        if rows is not None and self.values:
+            counts = dict(zip(*rows[column].categories(), strict=True))
+            self.rows = np.array([counts.get(value, 0) for value in self.values], np.float64)
+
+    def kept(self, log_cells: float) -> list[Category]:
+        """`log_cells` is log2 of the number of different rows that the columns could make."""
+        enough = has_enough_rows(self.rows, self.weights, self.n_categories)
+        if self._is_key_of_totals(log_cells):
+            enough |= self.weights >= ROWS_TO_JUDGE
+        return [self.values[place] for place in np.flatnonzero(enough)]
+
+    def _is_key_of_totals(self, log_cells: float) -> bool:
+        """Whether this is a short list of groups, in a table aggregated by them.
+
+        Such a table has rows for most combinations of its columns' values, and most groups are
+        heavy. A column of identifiers beside any other feature has rows for half at the most.
+        """
+        return (
+            0 < self.n_categories <= _SHORT_LIST
+            and math.log2(max(self.rows.sum(), 1)) + 0.99 > log_cells
+            and bool(np.median(self.weights) >= ROWS_TO_JUDGE)
+        )

@@ -23,6 +23,7 @@ from ogive._boosting.nodes import SPLIT, Nodes, newton_steps
 from ogive._boosting.sampling import Sampler
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
+from ogive._boosting.sketching import ROWS_TO_JUDGE
 from ogive._kernels.trees.objectives import logarithm
 from ogive._kernels.trees.partition import BLOCK_ROWS, Partition
 from ogive._kernels.trees.siblings import count_rows, count_sides, keep_best, list_children
@@ -30,7 +31,6 @@ from ogive._kernels.trees.splits import Search
 
 _TASK_BLOCKS = 8
 _SMOOTHING = 10.0  # rows' worth of the node's mean in each category, when they are sorted
-ROWS_TO_JUDGE = 7.0  # a category among many needs so many rows in a node to join a set
 _SET_COST = 1.5  # times the logarithm of the number of sets that chance could have chosen from
 _FREE_CHOICE = 5.5  # of that logarithm: a column of numbers chooses among 254 cuts for nothing
 

@@ -14,7 +14,7 @@ from ogive._boosting.model import Model
 from ogive._boosting.preparation import Prepared
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
-from ogive._boosting.splitter import ROWS_TO_JUDGE
+from ogive._boosting.sketching import ROWS_TO_JUDGE
 
 _FEW_LEAVES = 20  # rows whose hessians fill no more leaves than this are held back by the penalties
 

@@ -5,9 +5,12 @@ import uuid
 from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import dask.dataframe as dd
+import numpy as np
+from dask.base import is_dask_collection
 from distributed import Client, get_client
 
 from ogive._binning.bins import schema_of
@@ -21,7 +24,7 @@ from ogive._boosting.labels import Survey
 from ogive._boosting.model import Model
 from ogive._boosting.monotony import directions_of
 from ogive._boosting.preparation import first_intercept
-from ogive._boosting.sketching import new_sketch
+from ogive._boosting.sketching import choose_bins, new_sketch
 from ogive._boosting.ties import worth_keeping
 from ogive._boosting.training import Callback, Plan
 from ogive._input import dask_rows
@@ -51,8 +54,12 @@ def fit_on_cluster(
         if (bins := booster._fixed_bins) is None:
             empty = new_sketch(settings, None)
             sizes = {"epsilon": empty.epsilon, "max_categories": empty.max_categories}
-            sketch = summarize(X, weights=weights, categorical=settings.categorical, **sizes)
-            bins = sketch.bins(settings.max_bins)
+            sketch_by = partial(summarize, X, categorical=settings.categorical, **sizes)
+            sketch, rows = sketch_by(weights=weights), None
+            if weights is not None and "category" in sketch.kinds:
+                has_weight = (weights if is_dask_collection(weights) else np.asarray(weights)) > 0
+                rows = sketch_by(weights=has_weight.astype(np.float32))
+            bins = choose_bins(sketch, settings, rows)
             reader.schema = schema_of(bins)
         coder = Coder(settings, bins, reader, are_bins_given=sketch is None)
         pieces = Pieces(client, coder, X, y, weights)
