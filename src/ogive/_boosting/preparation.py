@@ -18,7 +18,7 @@ from ogive._boosting.monotony import directions_of
 from ogive._boosting.renumbering import following
 from ogive._boosting.replay import Reservoir, Sample
 from ogive._boosting.settings import MAX_CELLS, Settings
-from ogive._boosting.sketching import new_sketch
+from ogive._boosting.sketching import Census, choose_bins, new_sketch
 from ogive._boosting.ties import count_ties
 from ogive._input import Kind, SparseTable, Table
 from ogive._input.conforming import find_chosen
@@ -61,7 +61,8 @@ class Preparation:
         total_weight(batch.labels, batch.weights)
         self._check_size(batch)
         if self.bins is None:
-            self.sketch = self._new_sketch().update(batch.table, batch.weights)
+            self.census = Census(self._new_sketch())
+            self.census.add(batch.table, batch.weights)
         bins = self._choose_bins()
         batch = batch._replace(table=numbered(batch.table, bins))
         codes = encode_table(bins, batch.table, self.n_threads)
@@ -75,10 +76,10 @@ class Preparation:
         first, second, scores = None, [], []
         with Cache(folder, self.n_threads) as cache:
             if self.bins is None:
-                self.sketch, first = self._new_sketch(), []
+                self.census, first = Census(self._new_sketch()), []
                 for batch in self.reader.stream(batches):
                     self._check_size(batch)
-                    self.sketch.update(batch.table, batch.weights)
+                    self.census.add(batch.table, batch.weights)
                     first.append(digest(batch))
                 if not first:
                     raise _empty()
@@ -124,8 +125,8 @@ class Preparation:
     def _choose_bins(self) -> Bins:
         if self.bins is not None:
             return self.bins
-        assert self.sketch is not None
-        bins = self.sketch.bins(self.settings.max_bins)
+        self.sketch = self.census.sketch
+        bins = choose_bins(self.sketch, self.settings, self.census.rows)
         if self.base is None:
             return bins
         self.base = following(self.base, bins)
