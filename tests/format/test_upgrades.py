@@ -18,15 +18,9 @@ def up(kind, state):
     return SavedState({**state.fields, "added": kind}, state.arrays)
 
 
-def down(kind, state):
-    return SavedState(
-        {key: each for key, each in state.fields.items() if key != "added"}, state.arrays
-    )
-
-
 def raise_the_version(monkeypatch):
     """Every object then saves one more field, and cannot be restored without it."""
-    monkeypatch.setattr(upgrades, "STEPS", [*upgrades.STEPS, upgrades.Step(up, down)])
+    monkeypatch.setattr(upgrades, "STEPS", [*upgrades.STEPS, up])
     for kind, cls in Persistent._classes.items():
         if kind in ("booster", "quantile_accumulator", "histogram"):  # no other holds these
             monkeypatch.setattr(
@@ -80,14 +74,14 @@ def test_a_run_of_this_version_goes_on(name, tmp_path, monkeypatch):
     assert reports[0].round == 4
 
 
-def test_messages_and_json_stay_as_released_readers_need_them(raised):
+def test_a_released_message_is_read_and_json_keeps_its_own_version(raised):
     message, accumulator = (
         (cases.FROZEN / "summary.pb").read_bytes(),
         ogive.QuantileAccumulator(0, 0.01, 4),
     )
     accumulator.add_prebuilt_summary(0, message)
-    written = accumulator.flush_summary(0, 1)
-    assert version_of(written[written.index(b"\x89OGIVE") :]) == 1
+    accumulator.flush(0, 1)
+    assert accumulator.get_buckets(1)[1][-1] == cases.X[cases.WEIGHTS > 0, 0].max()
     assert ogive.Bins([[1.0]]).to_json().startswith('{"format": 1,')
 
 

@@ -90,11 +90,6 @@ def test_a_message_goes_on(kind):
     np.testing.assert_array_equal(buckets, unbroken.get_buckets(2)[1])
 
 
-def test_a_worker_of_the_release_can_read_todays_messages():
-    for kind, message in cases.make_messages().items():
-        assert message == (FROZEN / f"{kind}.pb").read_bytes()
-
-
 def test_bins_as_json_are_read_and_written_as_they_were():
     text = (FROZEN / "bins.json").read_text()
     assert ogive.Bins.from_json(text) == cases.make_bins()

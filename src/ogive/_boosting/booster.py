@@ -28,7 +28,7 @@ from ogive._boosting.replay import Sample
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
 from ogive._boosting.training import Callback, Plan
 from ogive._boosting.updating import Updater
-from ogive._format.persistent import Persistent, encode
+from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
 from ogive._input import as_table
 from ogive._input.conforming import check_chosen
@@ -618,11 +618,13 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         self, base: Model | None, patience: int | None, saved: "Booster | None"
     ) -> resuming.Run:
         """This run, fingerprinted as the one that wrote `saved` was."""
-        # Scheme 1 is blind to newer settings, so a change of those must show by another scheme.
-        is_alike = saved is not None and saved._settings == self._settings
-        if saved is not None and is_alike and resuming.scheme_of(saved) == 1:
-            return resuming.first_run(encode(self._with_model(base), {}, version=1), patience)
-        return resuming.new_run(self._settings, self._fixed_bins, base, patience)
+        run = resuming.new_run(self._settings, self._fixed_bins, base, patience)
+        if saved is None or (old := resuming.run_of_scheme_1(saved)) is None:
+            return run
+        # The checkpoint itself shows what that run began with.
+        start = None if base is None else saved._trained().first_rounds(len(base.losses))
+        begun = resuming.new_run(saved._settings, saved._fixed_bins, start, patience)
+        return old if begun == run else run
 
     def _train(
         self,
@@ -698,17 +700,10 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
 
 
 def _setting_property(name: str, text: str) -> property:
-    # A subclass may use the name before it calls `__init__`.
     def read(booster: Booster) -> Any:
-        try:
-            return vars(getattr(booster, "_settings", booster))[name]
-        except KeyError:
-            raise AttributeError(name) from None
+        return getattr(booster._settings, name)
 
     def assign(booster: Booster, value: Any) -> None:
-        if not hasattr(booster, "_settings"):
-            vars(booster)[name] = value
-            return
         with booster._lock:
             before = booster._settings
             booster._settings = dataclasses.replace(before, **{name: value})

@@ -66,8 +66,10 @@ def find(path: StrPath, kind: type[_Saved]) -> _Saved | None:
     return saved
 
 
-def scheme_of(saved: Persistent) -> object:
-    return saved.metadata[KEY].get("scheme", 1)
+def run_of_scheme_1(saved: Persistent) -> Run | None:
+    """The run that wrote this checkpoint, if its hash of the settings cannot be made again."""
+    said = saved.metadata[KEY]
+    return Run(str(said.get("settings")), scheme=1) if said.get("scheme", 1) == 1 else None
 
 
 def check_run(saved: Persistent, run: Run, path: StrPath | None) -> None:
@@ -96,8 +98,3 @@ def new_run(settings: Settings, bins: Bins | None, base: Model | None, patience:
                 digest.update(field.tobytes())
             digest.update(pack_sets(tree.members)[1].tobytes())
     return Run(digest.hexdigest())
-
-
-def first_run(format_1: bytes, patience: int | None) -> Run:
-    """In scheme 1, from the checkpoint of the booster as it was before the run."""
-    return Run(hashlib.sha256(format_1 + str(patience).encode()).hexdigest(), scheme=1)

@@ -51,8 +51,7 @@ def encode(contents: Contents) -> bytes:
     }
     layout = [[name, array.dtype.str, array.shape] for name, array in arrays.items()]
     described = {"kind": kind, "metadata": metadata, "fields": record.fields, "arrays": layout}
-    if version > 1:
-        described = {name: part for name, part in described.items() if part}
+    described = {name: part for name, part in described.items() if part}
     try:
         header = json.dumps(described, separators=(",", ":")).encode()
     except (TypeError, ValueError) as error:

@@ -173,11 +173,9 @@ class Persistent(Guarded):
         return self
 
 
-def encode(thing: Persistent, metadata: dict[str, Any], version: int | None = None) -> bytes:
-    """The checkpoint, by default in the newest format."""
-    version = version or upgrades.newest_version()
-    state = upgrades.downgrade(thing._kind, thing._export(), version)
-    return container.encode(container.Contents(version, thing._kind, metadata, state))
+def encode(thing: Persistent, metadata: dict[str, Any]) -> bytes:
+    version = upgrades.newest_version()
+    return container.encode(container.Contents(version, thing._kind, metadata, thing._export()))
 
 
 def _recast(plain: Persistent, subclass: type[_Kind]) -> _Kind:

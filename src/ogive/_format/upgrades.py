@@ -1,22 +1,11 @@
-"""The steps between format versions. Classes save and restore only the newest.
+"""The steps that lead an old file to the newest format, which alone the classes know."""
 
-A step also leads back, because a few things must stay in format 1: the state inside a quantile
-message, which older releases read, and the fingerprints of the runs that those releases began.
-"""
-
-from collections.abc import Callable, Container
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
 from ogive._format import sketch_steps
 from ogive._format.record import SavedState
 
-
-class Step(NamedTuple):
-    """Functions of a kind and its state. A booster's holds its bins and its sketch as parts."""
-
-    up: Callable[[str, SavedState], SavedState]
-    down: Callable[[str, SavedState], SavedState]  # drops what the older version has no place for
-
+Step = Callable[[str, SavedState], SavedState]  # of a kind and its state
 
 _SETTINGS_SINCE_2 = {
     "min_child_rows": 1,
@@ -32,7 +21,7 @@ _SETTINGS_SINCE_2 = {
 def _up_to_2(kind: str, state: SavedState) -> SavedState:
     """A booster gains settings, and can lack a sketch without given bins."""
     if kind != "booster":
-        return sketch_steps.up_to_2(state) if kind == "sketch" else state
+        return sketch_steps.up_to_2(kind, state)
     state = _with_sketch(state, sketch_steps.up_to_2)
     fields = state.fields
     added = {
@@ -42,28 +31,23 @@ def _up_to_2(kind: str, state: SavedState) -> SavedState:
     return SavedState(fields | added, state.arrays)
 
 
-def _down_to_1(kind: str, state: SavedState) -> SavedState:
+def _up_to_3(kind: str, state: SavedState) -> SavedState:
     if kind != "booster":
-        return sketch_steps.down_to_1(state) if kind == "sketch" else state
-    state = _with_sketch(state, sketch_steps.down_to_1)
-    fields = _without(state.fields, {"bins_given", "columns", "memory"})
-    fields["settings"] = _without(fields["settings"], _SETTINGS_SINCE_2)
-    return SavedState(fields, _without(state.arrays, {"memory", "ties"}))
+        return sketch_steps.up_to_3(kind, state)
+    return _with_sketch(state, sketch_steps.up_to_3)
 
 
-def _with_sketch(booster: SavedState, step: Callable[[SavedState], SavedState]) -> SavedState:
+def _with_sketch(booster: SavedState, step: Step) -> SavedState:
     if (sketch := booster.part("sketch")) is not None:
-        booster = SavedState(dict(booster.fields), _without(booster.arrays, {"sketch"}))
-        booster.embed("sketch", step(sketch))
+        others = {
+            key: each for key, each in booster.arrays.items() if not key.startswith("sketch.")
+        }
+        booster = SavedState(dict(booster.fields), others)
+        booster.embed("sketch", step("sketch", sketch))
     return booster
 
 
-def _without(items: dict[str, Any], names: Container[str]) -> dict[str, Any]:
-    """A name also stands for the arrays of the part that has it."""
-    return {key: each for key, each in items.items() if key.partition(".")[0] not in names}
-
-
-STEPS = [Step(_up_to_2, _down_to_1)]
+STEPS: list[Step] = [_up_to_2, _up_to_3]
 
 
 def newest_version() -> int:
@@ -72,11 +56,5 @@ def newest_version() -> int:
 
 def upgrade(kind: str, state: SavedState, version: int) -> SavedState:
     for step in STEPS[version - 1 :]:
-        state = step.up(kind, state)
-    return state
-
-
-def downgrade(kind: str, state: SavedState, version: int) -> SavedState:
-    for step in reversed(STEPS[version - 1 :]):
-        state = step.down(kind, state)
+        state = step(kind, state)
     return state

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ogive._base.errors import InvalidArgumentError
-from ogive._format.persistent import encode, from_bytes
+from ogive._format.persistent import from_bytes
 from ogive._kernels.sketch.summary import Summary
 from ogive._kernels.tensorflow.entries import from_entries, to_entries
 from ogive._kernels.tensorflow.stream import check_totals
@@ -31,7 +31,7 @@ def messages() -> SimpleNamespace:
         QuantileEntry=[Field(i, name, "float") for i, name in enumerate(_ENTRY_FIELDS, 1)],
         QuantileSummaryState=[
             Field(1, "entries", "QuantileEntry", repeated=True),
-            Field(1000, "ogive_sketch", "bytes"),  # a one-column Sketch, always in format 1
+            Field(1000, "ogive_sketch", "bytes"),  # a one-column Sketch
         ],
         QuantileStreamState=[Field(1, "summaries", "QuantileSummaryState", repeated=True)],
     )
@@ -82,7 +82,7 @@ def check_float32(summary: Summary) -> Summary:
 
 def _write(message: Any, summary: Summary, epsilon: float) -> None:
     if summary.size:
-        message.ogive_sketch = encode(Sketch._of_summary(epsilon / 2, summary), {}, version=1)
+        message.ogive_sketch = Sketch._of_summary(epsilon / 2, summary).to_bytes()
         _write_entries(message, summary)
 
 
