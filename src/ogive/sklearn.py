@@ -388,10 +388,8 @@ class _Boosted(Tuning, _Estimator):
         return X, y, _check_weights(sample_weight, X, allow_all_zero=goes_on)
 
     def _new_booster(self, **options: Any) -> Booster:
-        # A subclass may fix some of these parameters, and add others that are not the booster's.
-        names = {*_Boosted._get_param_names(), *self.get_params(deep=False)}
-        known = inspect.signature(Booster).parameters
-        return Booster(**{name: getattr(self, name) for name in names if name in known} | options)
+        names = filter(partial(hasattr, self), inspect.signature(Booster).parameters)
+        return Booster(**{name: getattr(self, name) for name in names} | options)
 
     def _fit(
         self,
@@ -856,9 +854,7 @@ class BoostedClassifier(ClassifierMixin, _Boosted):
         >>> BoostedClassifier().fit(X, y).predict([[1], [99]]).tolist()
         ['low', 'high']
         """
-        # A subclass may have a `predict_proba` that takes only X.
-        chances = self.predict_proba(X, **({} if n_rounds is None else {"n_rounds": n_rounds}))
-        likeliest = chances.argmax(axis=1)
+        likeliest = self.predict_proba(X, n_rounds=n_rounds).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
 

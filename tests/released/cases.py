@@ -15,6 +15,8 @@ import numpy as np
 import pandas as pd
 
 import ogive
+import ogive.dask
+import ogive.sklearn
 from ogive import ops
 from ogive.sklearn import BoostedClassifier, BoostedRegressor, QuantileBinner
 
@@ -158,3 +160,11 @@ def make_messages():
         "summary": make_accumulator().flush_summary(1, 2),
         "stream": make_accumulator().serialize().stream_state,
     }
+
+
+def public_things():
+    """What the modules export, and the classes that users only meet in results."""
+    modules = ogive, ogive.ops, ogive.sklearn, ogive.dask
+    things = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
+    kinds = [type(each) for each in make_objects().values()]
+    return things | {kind.__name__: kind for kind in kinds if kind not in things.values()}

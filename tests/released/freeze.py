@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from released import cases, surface
+from released import cases
 from released.cases import FROZEN, SAVED_ROUNDS, command, scatter
 
 import ogive
@@ -40,10 +40,9 @@ def freeze_objects():
     for name, thing in cases.make_objects().items():
         with (FROZEN / "pickles" / f"{name}.pickle").open("wb") as file:
             PortablePickler(file, 4).dump(thing)
-    things = surface.public_things()
+    things = cases.public_things()
     references = {name: pickle.dumps(thing, 0).decode() for name, thing in things.items()}
     write_json(FROZEN / "references.json", references)
-    write_json(FROZEN / "surface.json", surface.describe())
     for name, message in cases.make_messages().items():
         (FROZEN / f"{name}.pb").write_bytes(message)
     (FROZEN / "bins.json").write_text(cases.make_bins().to_json())

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from released import cases, surface
+from released import cases
 from released.cases import FRAME, FROZEN, WEIGHTS, X, Y
 from sklearn.base import clone
 
@@ -69,7 +69,7 @@ def test_a_pickled_handle_reaches_its_accumulator():
 
 
 def test_pickled_classes_and_functions_are_found():
-    things, references = surface.public_things(), (FROZEN / "references.json").read_text()
+    things, references = cases.public_things(), (FROZEN / "references.json").read_text()
     for name, text in json.loads(references).items():
         assert pickle.loads(text.encode()) is things[name], name
 

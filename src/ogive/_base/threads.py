@@ -4,10 +4,8 @@ import os
 import queue
 import threading
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 
-from ogive._base.attributes import newer_property
 from ogive._base.cores import usable_cores
 from ogive._base.limits import MAX_THREADS, check_integer
 
@@ -138,7 +136,7 @@ class Guarded:
     def __init__(self) -> None:
         self._locks: dict[int, Any] = {}
 
-    @newer_property
+    @property
     def _lock(self) -> Any:
         return self._locks.get(_pool.n_forks) or self._locks.setdefault(
             _pool.n_forks, threading.RLock()
@@ -146,11 +144,7 @@ class Guarded:
 
 
 class Threaded:
-    """An object whose `n_threads` may be assigned at any time.
-
-    A user's subclass may mean something else by that name. What it assigns is its own attribute,
-    which also sets the threads if it is a valid count.
-    """
+    """An object whose `n_threads` may be assigned at any time."""
 
     _n_threads: int | None = None
 
@@ -160,29 +154,11 @@ class Threaded:
 
         None or -1 is every core allowed, and -2 all but one. A checkpoint does not hold it.
         """
-        return cast("int | None", vars(self).get("n_threads", self._n_threads))
+        return self._n_threads
 
     @n_threads.setter
     def n_threads(self, n_threads: int | None) -> None:
-        attributes = vars(self)
-        if "_locks" not in attributes:  # before the constructor
-            attributes["n_threads"] = n_threads
-        elif "_n_threads" not in attributes:  # in it
-            self._start_threads(n_threads)
-        elif Threaded in type(self).__bases__:
-            self._n_threads = check_threads(n_threads)
-            attributes.pop("n_threads", None)
-        else:
-            attributes["n_threads"] = n_threads
-            with suppress(TypeError, ValueError):
-                self._n_threads = check_threads(n_threads)
-
-    def _start_threads(self, n_threads: int | None) -> None:
-        """Take the constructor's argument, or else any count that a subclass assigned before it."""
         self._n_threads = check_threads(n_threads)
-        if n_threads is None:
-            with suppress(TypeError, ValueError):
-                self._n_threads = check_threads(vars(self).get("n_threads"))
 
 
 _pool = _Pool()

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._base.attributes import newer_property
 from ogive._base.errors import warn
 from ogive._base.limits import MAX_BINS, check_integer
 from ogive._compute import dispatch
@@ -101,12 +100,12 @@ class Bins(Persistent, kind="bins"):
         """
         return list(self._edges.columns)
 
-    @newer_property
+    @property
     def kinds(self) -> list[str]:
         """Each column's kind: "number", "category", "datetime" or "duration"."""
         return self._schema.public_kinds
 
-    @newer_property
+    @property
     def categories(self) -> list[list[Category] | None]:
         """For each column of categories, the values that have a code, in that order; else None."""
         found: list[list[Category] | None] = [None] * self._schema.n_columns

@@ -59,7 +59,7 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
                 f"{MAX_HISTOGRAM_CELLS:,} cells"
             )
         self._bins = bins
-        self._start_threads(n_threads)
+        self.n_threads = n_threads
         self._sums: Sums | None = None
 
     def update(self, codes: Any, gradients: Any, hessians: Any, node_ids: Any = None) -> Self:
@@ -133,12 +133,12 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
         """
         return self._add(self._sums_of(other))
 
-    def __add__(self, other: "Histogram") -> Self:
+    def __add__(self, other: "Histogram") -> "Histogram":
         if not isinstance(other, Histogram):
             return NotImplemented
-        return self._blank()._add(self._current())._plus(other)
+        return self._blank()._add(self._current()).merge(other)
 
-    def __sub__(self, other: "Histogram") -> Self:
+    def __sub__(self, other: "Histogram") -> "Histogram":
         """The rows of this histogram that are not in `other`: a node's sibling."""
         if not isinstance(other, Histogram):
             return NotImplemented
@@ -179,8 +179,8 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
     def __repr__(self) -> str:
         return "<Histogram nodes={} columns={} bins={}>".format(*self._shape)
 
-    def _blank(self) -> Self:
-        return self._like_self(Histogram(self._bins, self.n_nodes, n_threads=self._n_threads))
+    def _blank(self) -> "Histogram":
+        return Histogram(self._bins, self.n_nodes, n_threads=self._n_threads)
 
     def _current(self) -> Sums:
         return self._sums or _frozen(Sums.zeros(self._shape))

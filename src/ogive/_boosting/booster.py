@@ -132,7 +132,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         self._fixed_bins = bins
         self._model: Model | None = None
         self._interrupted: tuple[Model | None, Model | None] = None, None  # (kept, its base)
-        self._start_threads(n_threads)
+        self.n_threads = n_threads
 
     def fit(
         self,

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.compressed import column_of
 from ogive._boosting.forest import Forest, Tree, pack_sets, unpack_sets

@@ -6,12 +6,12 @@ follow the row's own error, make them dense around it where the true labels were
 a leaf in proportion to their share of its weight, and to the spread of its labels.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins
 from ogive._boosting.forest import Tree
 from ogive._boosting.labels import LocalLabels, Vector

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins
 from ogive._boosting.coded import encode_table
 from ogive._boosting.forest import Tree

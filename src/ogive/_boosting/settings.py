@@ -4,9 +4,10 @@ import math
 import numbers
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, TypeVar
 
+from ogive._base.caching import cached_property
 from ogive._base.limits import MAX_BINS, MAX_COUNT, check_integer
 from ogive._boosting.losses import LOSSES, MAX_CLASSES, Loss, Quantile
 from ogive._input.conforming import Chosen, check_categorical

@@ -24,7 +24,6 @@ from ogive._input.reading.table_reader import TableReader
 
 SUFFIXES = "parquet, csv, tsv, jsonl, arrow or arrows"
 FILE_OR_FOLDER = click.Path(allow_dash=True)
-FILE_OR_FOLDER.name = "file"  # as released: it takes all that it did, and folders too
 OPTIONS = (
     click.option(
         "-o",

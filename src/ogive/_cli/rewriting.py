@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 
 import pyarrow as pa
 
+from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins, schema_of
 from ogive._cli.terminal import progress_bar
 from ogive._input import Kind, Schema

@@ -7,7 +7,6 @@ What is left to chance is then in the plan: the optimizer's partitions, and a so
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from itertools import combinations
 from typing import Any
 
@@ -15,6 +14,7 @@ from dask.core import get_dependencies
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
+from ogive._base.caching import cached_property
 from ogive._base.errors import warn
 
 _WRITE, _READ = "shuffle-partition-", "diskshuffle-"  # how Dask's names for the two steps begin

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ogive._base.attributes import newer_property
 from ogive._input import Kind, Schema, as_doubles, as_numbers
 from ogive._input.times import as_times
 
@@ -31,17 +30,17 @@ class Measures:
         """The most that `error_bound` can be, in a column of numbers or times."""
         return float(self._state.settings.accuracy.epsilon)
 
-    @newer_property
+    @property
     def tails(self) -> float | None:
         """If it is set, the error at a share q is also at most `tails` * min(q, 1 - q)."""
         return float(self._state.settings.accuracy.tails) or None
 
-    @newer_property
+    @property
     def max_categories(self) -> int:
         """In a column of categories, `error_bound` is at most 1 / (max_categories + 1)."""
         return int(self._state.settings.max_categories)
 
-    @newer_property
+    @property
     def kinds(self) -> list[str]:
         """Each column's kind: "number", "category", "datetime" or "duration"."""
         return self._schema.public_kinds
@@ -82,12 +81,12 @@ class Measures:
         """Each column's exact maximum, or NaN if it has no data."""
         return self._per_column("max")
 
-    @newer_property
+    @property
     def mean(self) -> Any:
         """Each column's weighted mean. NaN with no data, or with rows from a format 1 file."""
         return self._per_column("mean")
 
-    @newer_property
+    @property
     def std(self) -> Any:
         """Each column's weighted standard deviation, over the whole weight as in `np.std`."""
         return self._per_column("std")

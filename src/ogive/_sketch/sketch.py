@@ -84,7 +84,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         n_threads: int | None = None,
     ) -> None:
         super().__init__()
-        self._start_threads(n_threads)
+        self.n_threads = n_threads
         self._tray = Tray(State(Settings.checked(epsilon, tails, categorical, max_categories)))
         self._snapshot: Snapshot | None = None  # of the state that was last queried
 
@@ -209,10 +209,10 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
             self._assign(self._take_state().merged(other._state, self._n_threads))
         return self
 
-    def __add__(self, other: "Sketch") -> Self:
+    def __add__(self, other: "Sketch") -> "Sketch":
         if not isinstance(other, Sketch):
             return NotImplemented
-        return self._like_self(Sketch._of(self._state, self._n_threads))._plus(other)
+        return Sketch._of(self._state, self._n_threads).merge(other)
 
     def __getitem__(self, columns: str | int | Iterable[str | int]) -> "Sketch":
         """A new sketch of one column, as from 1-D input, or of a list of columns, as a table."""

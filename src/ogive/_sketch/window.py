@@ -106,7 +106,7 @@ class Window(Persistent, threads.Threaded, kind="window"):
             raise TypeError(
                 f"sketch must be a Sketch or a GroupedSketch, not {type(sketch).__name__}"
             )
-        self._start_threads(sketch._n_threads)
+        self.n_threads = sketch._n_threads
         self._panes = check_integer("panes", panes, 1, MAX_PANES)
         self._ring = _Ring((), 0, _KINDS[sketch._kind]._of(sketch._state), {})
 

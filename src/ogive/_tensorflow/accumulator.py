@@ -19,6 +19,7 @@ from ogive._tensorflow.registry import ResourceHandle
 from ogive._tensorflow.stamps import QuantileAccumulatorSerialize, as_stamp
 
 _SETTINGS = ("epsilon", "num_quantiles", "generate_quantiles")
+_FIXED = {*_SETTINGS, "init_stamp_token", "max_elements", "container", "shared_name"}
 
 
 class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
@@ -87,20 +88,9 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
             init_stamp_token, epsilon, num_quantiles, max_elements, generate_quantiles
         )
         _check_settings(registry.create(self._handle, stream), stream)
-        self._arguments = {
-            "init_stamp_token": init_stamp_token,
-            "epsilon": epsilon,
-            "num_quantiles": num_quantiles,
-            "max_elements": max_elements,
-            "container": container,
-            "generate_quantiles": generate_quantiles,
-            "shared_name": shared_name,
-        }
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # The same value is no change, and a subclass may well keep its arguments so.
-        arguments = vars(self).get("_arguments", {})
-        if name in arguments and value != arguments[name]:
+        if name in _FIXED:  # it would be ignored
             raise AttributeError(f"{name} is fixed: make a new accumulator with {name}={value!r}")
         super().__setattr__(name, value)
 

@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 from numpy.typing import NDArray
 
+from ogive._base.caching import cached_property
 from ogive._input.reading.csv_reader import read_csv
 from ogive._input.reading.layout import Layout
 from ogive._input.reading.pipes import KEPT_BYTES, Pipe

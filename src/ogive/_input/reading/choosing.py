@@ -3,10 +3,10 @@
 import difflib
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from functools import cached_property
 
 import pyarrow as pa
 
+from ogive._base.caching import cached_property
 from ogive._base.notes import note, plural, shorten
 from ogive._input.frames import STORED_INDEX
 from ogive._input.kinds import Kind

@@ -4,7 +4,6 @@ import codecs
 import json
 from collections.abc import Generator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.json as arrow_json
 from numpy.typing import NDArray
 
+from ogive._base.caching import cached_property
 from ogive._base.notes import shorten
 from ogive._input.reading.locations import Location, unpacked
 from ogive._input.reading.source import naming

@@ -7,9 +7,9 @@ with a note. Any other doubt is settled by an option, which `Layout.other_start`
 import csv
 import re
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import groupby, islice, takewhile
 
+from ogive._base.caching import cached_property
 from ogive._input.reading.advice import decoration, option
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location

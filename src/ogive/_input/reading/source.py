@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ogive._base.caching import cached_property
 from ogive._base.notes import note
 from ogive._input.reading.lakes import folder_keys, struct_fields
 from ogive._input.reading.locations import Location, size_of

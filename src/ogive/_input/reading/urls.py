@@ -8,10 +8,10 @@ import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
 from typing import Any, BinaryIO, Literal, NamedTuple, Self
 from urllib.parse import unquote
 
+from ogive._base.caching import cached_property
 from ogive._base.notes import note
 
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(?:[^/?#]*@)?")

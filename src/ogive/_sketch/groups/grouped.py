@@ -1,13 +1,13 @@
 """GroupedSketch: a sketch for each key, in one object."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ogive._base import threads
+from ogive._base.caching import cached_property
 from ogive._compute import dispatch
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
@@ -59,7 +59,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         n_threads: int | None = None,
     ) -> None:
         super().__init__()
-        self._start_threads(n_threads)
+        self.n_threads = n_threads
         self._view = _View(
             GroupState(Settings.checked(epsilon, tails, categorical, max_categories))
         )
@@ -254,10 +254,10 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
     def __len__(self) -> int:
         return self._state.n_keys
 
-    def __add__(self, other: "GroupedSketch") -> Self:
+    def __add__(self, other: "GroupedSketch") -> "GroupedSketch":
         if not isinstance(other, GroupedSketch):
             return NotImplemented
-        return self._like_self(GroupedSketch._of(self._state, self._n_threads))._plus(other)
+        return GroupedSketch._of(self._state, self._n_threads).merge(other)
 
     def __repr__(self) -> str:
         state = self._state
