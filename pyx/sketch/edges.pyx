@@ -2,14 +2,16 @@
 
 A value that outweighs an even share of the rest is dominant and takes one bin. The pivots between
 dominant values form stretches. Each spare bin goes to the stretch whose bins are the heaviest, and
-a stretch is then cut evenly. Every bin holds a pivot, so none is empty.
+a stretch is then cut evenly. Every bin holds a pivot, so none is empty. cuts.pxd then gives
+each cut its value.
 """
-from libc.math cimport INFINITY, isfinite, nextafter, nextafterf
+from libc.math cimport INFINITY
 from libc.stdlib cimport free
 
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.interrupts cimport STRETCH, heed_after
-from ogive._kernels.sketch.summary cimport Pivot, Summary, gap_before
+from ogive._kernels.sketch.cuts cimport Cut, gap_weight, place_edges
+from ogive._kernels.sketch.summary cimport Pivot, Summary
 
 import numpy as np
 
@@ -20,36 +22,47 @@ cdef struct Stretch:
     double left, right  # the weights of those neighbours, or infinity at the ends
 
 
-def choose_edges(Summary summary not None, Py_ssize_t max_bins):
-    """Return at most max_bins - 1 strictly increasing edges."""
-    cdef const Pivot* pivots = summary.pivots
-    cdef Py_ssize_t i, size = summary.size, n_edges = 0, n_stretches
-    array = np.empty(max(min(size, max_bins) - 1, 0))
-    cdef double[::1] edges = array
-    if size <= max_bins or max_bins <= 1:
-        for i in range(edges.shape[0]):
-            edges[i] = pivots[i].value
-        return array
+def choose_edges(Summary summary not None, Py_ssize_t max_bins, double slack=0.005):
+    """Return at most max_bins - 1 strictly increasing edges.
 
-    cdef Stretch* stretches = <Stretch*>allocate(max_bins * sizeof(Stretch))
+    To suit float32, an edge may pass `slack` of an even bin, or the weight of one ordinary value.
+    """
+    cdef const Pivot* pivots = summary.pivots
+    cdef Py_ssize_t i, size = summary.size, n_cuts = 0, n_stretches
+    cdef Py_ssize_t most_bins = min(size, max_bins)
+    if most_bins <= 1:
+        return np.empty(0)
+    array = np.empty(most_bins - 1)
+    cdef double[::1] edges = array
+    cdef double share, leeway = INFINITY
+    cdef Stretch* stretches = <Stretch*>allocate(most_bins * (sizeof(Stretch) + sizeof(Cut)))
+    cdef Cut* cuts = <Cut*>(stretches + most_bins)
     try:
         with nogil:
-            n_stretches = find_stretches(pivots, size, dominance(pivots, size, max_bins), max_bins,
-                                         stretches)
-            heed_after(size)
-            share_bins(stretches, n_stretches, max_bins - (n_stretches - 1))
-            for i in range(n_stretches):
-                n_edges += cut_stretch(pivots, size, stretches[i], &edges[0] + n_edges)
+            if size <= max_bins:
+                n_cuts = size - 1
+                for i in range(n_cuts):
+                    cuts[i] = Cut(i + 1, 0.5)
+            else:
+                share = dominance(pivots, size, max_bins)
+                n_stretches = find_stretches(pivots, size, share, max_bins, stretches)
+                heed_after(size)
+                share_bins(stretches, n_stretches, max_bins - (n_stretches - 1))
+                for i in range(n_stretches):
+                    n_cuts += cut_stretch(pivots, size, stretches[i], cuts + n_cuts)
+                leeway = slack * share
+                for i in range(size):
+                    if leeway < pivots[i].weight <= share:
+                        leeway = pivots[i].weight
+            place_edges(pivots, size, cuts, n_cuts, leeway, &edges[0])
     finally:
         free(stretches)
-    return array[:n_edges]
+    return array[:n_cuts]
 
 
 cdef inline double weight_before(const Pivot* pivots, Py_ssize_t size, Py_ssize_t i) noexcept nogil:
-    """The likeliest weight in the gap before pivot i: each rank is taken at its middle."""
-    if i == 0 or i == size:
-        return 0
-    return max(pivots[i].between + (pivots[i].doubt - pivots[i - 1].doubt) / 2, 0.0)
+    """The likeliest weight in the gap before pivot i."""
+    return 0 if i == 0 or i == size else gap_weight(pivots + i)
 
 
 cdef double dominance(const Pivot* pivots, Py_ssize_t size, Py_ssize_t max_bins) except -1 nogil:
@@ -109,21 +122,20 @@ cdef int share_bins(Stretch* stretches, Py_ssize_t count, Py_ssize_t spare) exce
 
 
 cdef Py_ssize_t cut_stretch(const Pivot* pivots, Py_ssize_t size, Stretch stretch,
-                            double* edges) noexcept nogil:
-    """Write the edges from the dominant value before the stretch to the one after it."""
+                            Cut* cuts) noexcept nogil:
+    """Write the cuts from the dominant value before the stretch to the one after it."""
     cdef bint after_dominant = stretch.start > 0, before_dominant = stretch.stop < size
     if not stretch.n_bins:
         if not (after_dominant and before_dominant):
             return 0
-        edges[0] = (just_below(pivots + stretch.stop) if stretch.left < stretch.right
-                    else pivots[stretch.start - 1].value)
+        cuts[0] = Cut(stretch.stop, 1) if stretch.left < stretch.right else Cut(stretch.start, 0)
         return 1
 
-    cdef Py_ssize_t i = stretch.start, n_edges = 0, bins_left = stretch.n_bins
+    cdef Py_ssize_t i = stretch.start, n_cuts = 0, bins_left = stretch.n_bins
     cdef double left = stretch.weight, held = weight_before(pivots, size, i), target, gap, taken
     if after_dominant:
-        edges[0] = pivots[i - 1].value
-        n_edges = 1
+        cuts[0] = Cut(i, 0)
+        n_cuts = 1
     while bins_left > 1:
         target = left / bins_left
         held += pivots[i].weight
@@ -132,46 +144,14 @@ cdef Py_ssize_t cut_stretch(const Pivot* pivots, Py_ssize_t size, Stretch stretc
         # bins to come need every pivot that is left.
         if held + gap + pivots[i + 1].weight / 2 >= target or stretch.stop - i == bins_left:
             taken = min(max(target - held, 0.0), gap)
-            edges[n_edges] = inside_gap(pivots + i + 1, taken / gap) if taken else pivots[i].value
-            n_edges += 1
+            cuts[n_cuts] = Cut(i + 1, taken / gap if gap else 0.5)
+            n_cuts += 1
             left -= held + taken
             held = -taken
             bins_left -= 1
         held += gap
         i += 1
     if before_dominant:
-        edges[n_edges] = just_below(pivots + stretch.stop)
-        n_edges += 1
-    return n_edges
-
-
-cdef inline bint both_float32(const Pivot* pivot) noexcept nogil:
-    """Edges stay float32 where the data is, so that float32 consumers can tell them apart."""
-    return <float>pivot.value == pivot.value and <float>(pivot - 1).value == (pivot - 1).value
-
-
-cdef double between_floats(double edge, double low) noexcept nogil:
-    """Lower an edge, but not past `low`, to where rounding to float32 carries no value across."""
-    cdef float above = <float>nextafter(edge, INFINITY), below = nextafterf(above, -INFINITY)
-    cdef double middle = (<double>below + above) / 2
-    if <float>middle != below:
-        middle = nextafter(middle, -INFINITY)
-    return middle if isfinite(above) and isfinite(below) and middle >= low else edge
-
-
-cdef double just_below(const Pivot* pivot) noexcept nogil:
-    """An edge that leaves nothing seen between itself and the pivot, as float32 sees it."""
-    if gap_before(pivot) == 0:
-        return (pivot - 1).value
-    if both_float32(pivot):
-        return nextafterf(<float>pivot.value, -INFINITY)
-    return between_floats(nextafter(pivot.value, -INFINITY), (pivot - 1).value)
-
-
-cdef double inside_gap(const Pivot* pivot, double share) noexcept nogil:
-    """An edge that far through the gap before the pivot."""
-    cdef double low = (pivot - 1).value, edge = low * (1 - share) + pivot.value * share
-    if not isfinite(edge):
-        return low if share < 0.5 else just_below(pivot)
-    edge = <float>edge if both_float32(pivot) else between_floats(edge, low)
-    return min(max(edge, low), just_below(pivot))
+        cuts[n_cuts] = Cut(stretch.stop, 1)
+        n_cuts += 1
+    return n_cuts

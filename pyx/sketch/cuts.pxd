@@ -1,0 +1,107 @@
+# Turns cuts, which say how a summary's weight is to be parted, into edges that lie between values.
+#
+# An edge is the last float64 that rounds to some float32, so rounding carries no value across it.
+# It is a plain half between small whole numbers, which float32 holds exactly, and a plain float64
+# between values that float32 cannot tell apart.
+from libc.float cimport DBL_MAX, FLT_MAX
+from libc.math cimport INFINITY, fabs, floor, isinf, nextafter, nextafterf
+
+from ogive._kernels.sketch.summary cimport Pivot, gap_before
+
+cdef enum:
+    EXACT_HALVES = 1 << 23  # float32 holds every half below this
+
+cdef struct Cut:
+    Py_ssize_t gap  # the number of pivots on its left
+    double share  # of the weight in that gap, on its left
+
+
+cdef inline void place_edges(const Pivot* pivots, Py_ssize_t size, const Cut* cuts,
+                             Py_ssize_t n_cuts, double leeway, double* edges) noexcept nogil:
+    """The cuts lie in different gaps, in order. To suit float32, each may pass `leeway` weight."""
+    cdef bint is_whole = True
+    cdef Py_ssize_t i, before = 0
+    cdef Cut cut
+    for i in range(size):
+        is_whole &= floor(pivots[i].value) == pivots[i].value
+    for i in range(n_cuts):
+        cut = cuts[i]
+        if gap_before(pivots + cut.gap) == 0:
+            cut.share = 0.5
+        edges[i] = plain_edge(pivots + cut.gap, cut.share, is_whole)
+        if not (is_whole and fabs(edges[i]) < EXACT_HALVES):
+            move_between_floats(pivots, cut, before, cuts[i + 1].gap if i + 1 < n_cuts else size,
+                                leeway, edges + i)
+        while pivots[before].value <= edges[i]:
+            before += 1
+
+
+cdef inline double plain_edge(const Pivot* pivot, double share, bint is_whole) noexcept nogil:
+    """An edge that far through the gap before the pivot."""
+    cdef double low = (pivot - 1).value, high = pivot.value
+    cdef double inset = 0.5 if is_whole else 0
+    cdef double edge = ((max(low, -DBL_MAX) + inset) * (1 - share)
+                        + (min(high, DBL_MAX) - inset) * share)
+    if is_whole and gap_before(pivot) > 0:
+        edge = floor(edge) + 0.5
+    return min(max(edge, low), nextafter(high, -INFINITY))
+
+
+cdef inline void move_between_floats(const Pivot* pivots, Cut cut, Py_ssize_t before,
+                                     Py_ssize_t after, double leeway, double* edge) noexcept nogil:
+    """Move the edge to where rounding to float32 changes, if that passes little enough weight.
+
+    It stays between the gaps `before` and `after`, which hold its neighbours, so no bin is empty.
+    """
+    cdef float low = <float>pivots[cut.gap - 1].value, high = <float>pivots[cut.gap].value, last
+    cdef double[2] choices
+    cdef double middle, passed, start = edge[0]
+    if low < high:  # only rounded values are used, so that a float32 copy gets the same edge
+        middle = max(low, -FLT_MAX) * (1 - cut.share) + min(high, FLT_MAX) * cut.share
+        last = <float>middle
+        if last > middle or last == high:
+            last = nextafterf(last, -INFINITY)
+        choices[0] = choices[1] = last_rounding_to(max(last, low))
+    else:
+        choices[0] = last_rounding_to(nextafterf(low, -INFINITY))
+        choices[1] = last_rounding_to(low)
+    cdef int side
+    for side in range(2):
+        if pivots[before].value <= choices[side] < pivots[after - 1].value:
+            passed = weight_passed(pivots, cut.gap, start, choices[side])
+            if passed <= leeway:
+                edge[0], leeway = choices[side], passed
+
+
+cdef inline double last_rounding_to(float value) noexcept nogil:
+    """The largest float64 whose nearest float32 is this one."""
+    if value == INFINITY:
+        return INFINITY
+    cdef double beyond = 2.0 ** 128  # where the float32 after the largest would be
+    cdef double middle = (max(<double>value, -beyond)
+                          + min(<double>nextafterf(value, INFINITY), beyond)) / 2
+    return middle if <float>middle == value else nextafter(middle, -INFINITY)
+
+
+cdef inline double weight_passed(const Pivot* pivots, Py_ssize_t gap, double start,
+                                 double stop) noexcept nogil:
+    """About how much weight lies between `start`, in this gap, and `stop`, in any."""
+    cdef double passed = -weight_in_gap(pivots + gap, start)
+    while pivots[gap].value <= stop:
+        passed += gap_weight(pivots + gap) + pivots[gap].weight
+        gap += 1
+    while pivots[gap - 1].value > stop:
+        gap -= 1
+        passed -= gap_weight(pivots + gap) + pivots[gap].weight
+    return fabs(passed + weight_in_gap(pivots + gap, stop))
+
+
+cdef inline double weight_in_gap(const Pivot* pivot, double edge) noexcept nogil:
+    """What the gap before the pivot has below the edge, if its weight is spread evenly."""
+    cdef double low = (pivot - 1).value, width = pivot.value - low
+    return 0 if isinf(width) else gap_weight(pivot) * ((edge - low) / width)
+
+
+cdef inline double gap_weight(const Pivot* pivot) noexcept nogil:
+    """The likeliest weight in the gap before the pivot: each rank is taken at its middle."""
+    return max(pivot.between + (pivot.doubt - (pivot - 1).doubt) / 2, 0.0)
