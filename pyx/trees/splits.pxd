@@ -18,6 +18,8 @@ cdef struct Split:
 cdef struct Rules:
     double l1, l2, min_child_weight, min_child_rows, random_cuts
     double smoothing, set_cost, free_choice, rows_to_judge  # see `choose_set`
+    double mean_weight  # of a row
+    double copies  # the rows that one sums up: the mean weight in an aggregated table, or else 1
 
 cdef struct Node:
     Sums total
@@ -26,6 +28,7 @@ cdef struct Node:
 
 cdef class Search:
     cdef public uint64_t key  # of the present tree's random cuts
+    cdef public const double[::1] explained  # by column: its sets' gains in earlier trees
     cdef Rules rules
     cdef const int32_t[::1] n_edges
     cdef const int8_t[::1] directions
@@ -34,8 +37,8 @@ cdef class Search:
 
     cdef void cut(self, const double* cells, int width, int32_t column, int32_t n_edges,
                   const Node* node, Split* best) noexcept nogil
-    cdef void choose_set(self, const Sums* cells, int32_t column, const Node* node, Entry* entries,
-                         Split* best, uint8_t* members) noexcept nogil
+    cdef void choose_set(self, const Sums* cells, int32_t column, const Node* node, bint is_root,
+                         Entry* entries, Split* best, uint8_t* members) noexcept nogil
 
 
 cdef inline Node node_at(const double[:, ::1] totals, const double[:, ::1] bounds,

@@ -1,5 +1,5 @@
 """Finds the best split of each node in its histograms."""
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
@@ -10,6 +10,7 @@ from ogive._kernels.trees.sampling cimport scrambled
 
 cdef enum:
     FEW_CATEGORIES = 32  # among more, even the best few are mostly noise, and no choice is free
+    MANY_CATEGORIES = 255  # more are sorted only where they differ by more than chance
 
 
 def combine(double[:, ::1] cells, const int32_t[::1] wholes, const int32_t[::1] parts, double sign,
@@ -44,6 +45,7 @@ cdef class Search:
 
         `HistogramPool` in _boosting/pool.py gives the layout. Cells have as many sums as `totals`,
         and categories need all four. A split that has a set flags it in `members` [nodes, codes].
+        A lone node is the root.
         """
         cdef Py_ssize_t place, i
         cdef int32_t column
@@ -57,8 +59,8 @@ cdef class Search:
                     own = &cells[places[i], starts[place]]
                     node = node_at(totals, bounds, i)
                     if self.is_category[column]:
-                        self.choose_set(<const Sums*>own, column, &node, entries, &best[i],
-                                        &members[i, 0])
+                        self.choose_set(<const Sums*>own, column, &node, places.shape[0] == 1,
+                                        entries, &best[i], &members[i, 0])
                     else:
                         self.cut(own, totals.shape[1], column, self.n_edges[column], &node,
                                  &best[i])
@@ -80,14 +82,18 @@ cdef class Search:
         else:
             try_cuts(cells, 4, column, n_edges, direction, node[0], self.rules, best)
 
-    cdef void choose_set(self, const Sums* cells, int32_t column, const Node* node, Entry* entries,
-                         Split* best, uint8_t* members) noexcept nogil:
+    cdef void choose_set(self, const Sums* cells, int32_t column, const Node* node, bint is_root,
+                         Entry* entries, Split* best, uint8_t* members) noexcept nogil:
         """Sort the categories by their smoothed step, and try to send each end of that order right.
 
         Chance alone offers more gain the more sets there are of a size, so a set pays for the
         logarithm of their number, less `free_choice`, in units of the node's noise. Categories with
         too few rows to judge stay left, as does the code that rare and unseen ones share. Of two
         mirror images, the one with the heavier left child wins.
+
+        That price would leave each category short of its effect by about its standard error. So at
+        the root, where a category has all its rows, it is divided by the ratio of the column's
+        variance to what chance gives. Effects then shrink as in an empirical Bayes estimate.
         """
         cdef Rules rules = self.rules
         cdef Sums total = node.total, left
@@ -95,32 +101,49 @@ cdef class Search:
             return
         cdef int32_t code, end, size, missing_left, count = 0, n_edges = self.n_edges[column]
         cdef double mean = total.gradient / total.hessian
-        cdef double prior = rules.smoothing * total.hessian / total.rows
+        cdef double prior = rules.smoothing * total.hessian / (total.rows * rules.copies)
         cdef double n_present = 0
         for code in range(n_edges):
             n_present += cells[code].rows > 0
         # Among many categories of a few rows, some stand out by an outlier alone.
         cdef double fewest = min(max(n_present / 4, 1.0), rules.rows_to_judge)
+        # Weight makes up for rows if it counts them, or if a category's rows bear each other out.
+        if rules.copies > 1:
+            fewest /= rules.copies
+        elif rules.mean_weight > 1 and fewest > 2 and rows_agree(cells, n_edges):
+            fewest = max(fewest / rules.mean_weight, 2.0)
         for code in range(n_edges):
             if cells[code].rows >= fewest:
                 entries[count] = Entry(key_of((cells[code].gradient - mean * cells[code].hessian)
                                               / (cells[code].hessian + prior)), code)
                 count += 1
-        cdef const Entry* order = sort_entries(entries, entries + count, count)
-        cdef double noise = max(total.squares - total.gradient * total.gradient / total.rows, 0.0)
-        cdef double gain, choice, cost = rules.set_cost * noise / total.hessian
+        cdef double noise = (max(total.squares - total.gradient * total.gradient / total.rows, 0.0)
+                             / (total.hessian * rules.copies))
+        cdef double gain, choice, cost = rules.set_cost * noise
+        cdef bint is_sorted = True
+        if is_root and n_edges > FEW_CATEGORIES and self.explained[column] > 0:
+            if count * noise > 0:
+                cost /= 1 + self.explained[column] / (count * noise)
+        elif n_edges > MANY_CATEGORIES and count > FEW_CATEGORIES:
+            is_sorted = differ(cells, entries, count, mean, noise,
+                               cost * (self.log_factorials[count] - self.log_factorials[count - 1]))
+        cdef const Entry* order = entries
+        if is_sorted:
+            order = sort_entries(entries, entries + count, count)
         cdef double free_choice = rules.free_choice if n_edges <= FEW_CATEGORIES else 0
         cdef double whole = score(total.gradient, total.hessian, node[0], rules)
         cdef Sums missing = cells[n_edges + 1]
         cdef bint any_missing = missing.rows > 0
         cdef int32_t best_end = -1, best_size = 0
         for missing_left in range(1 + any_missing):
-            for end in range(2):
+            for end in range(1 + is_sorted):
                 left = total if missing_left else less(total, missing)
                 for size in range(count + 1):
                     if size:
                         code = <int32_t>order[count - size if end else size - 1].weight
                         left = less(left, cells[code])
+                    if 0 < size < count and not is_sorted:
+                        continue
                     if not (is_enough(left, rules) and is_enough(less(total, left), rules)):
                         continue
                     choice = self.log_factorials[count] - (
@@ -137,6 +160,42 @@ cdef class Search:
             memset(members, 0, self.log_factorials.shape[0] + 1)
             for size in range(best_size):
                 members[<int32_t>order[count - 1 - size if best_end else size].weight] = True
+
+
+cdef bint rows_agree(const Sums* cells, int32_t n_edges) noexcept nogil:
+    """Whether gradients vary clearly less within categories than over all of them.
+
+    An outlier adds as much to both variances, as categories of one row are left out.
+    """
+    cdef Sums cell, total = Sums(0, 0, 0, 0)
+    cdef double within = 0, count = 0
+    cdef int32_t code
+    for code in range(n_edges):
+        cell = cells[code]
+        if cell.rows > 1:
+            total, count = more(total, cell), count + 1
+            within += cell.squares - cell.gradient * cell.gradient / cell.rows
+    if count < 2:
+        return False
+    cdef double overall = total.squares - total.gradient * total.gradient / total.rows
+    return within / (total.rows - count) < 0.75 * overall / (total.rows - 1)
+
+
+cdef bint differ(const Sums* cells, const Entry* entries, int32_t count, double mean, double noise,
+                 double single_cost) noexcept nogil:
+    """Whether the listed categories' chi-square is 3 standard deviations above chance, or one of
+    them alone could pay `single_cost`."""
+    cdef double excess, term, chi_square = 0, largest = 0
+    cdef Sums cell
+    cdef int32_t i
+    for i in range(count):
+        cell = cells[<int32_t>entries[i].weight]
+        if cell.hessian > 0:
+            excess = cell.gradient - mean * cell.hessian
+            term = excess * excess / cell.hessian
+            chi_square += term
+            largest = max(largest, term)
+    return largest > single_cost or chi_square > noise * (count + 3 * sqrt(2.0 * count))
 
 
 cdef inline void try_cuts(const double* cells, int width, int32_t column, int32_t n_edges,

@@ -47,10 +47,12 @@ class Grower(ABC):
     def grow(self, occasion: str, output: int) -> Tree:
         """Fit a tree, and add it to that output's scores."""
         if self.settings.loss.level is None and not self.settings.smoothing:
-            return self._grow(
-                occasion, output, self.splitter.rows.scores[output], marks_leaves=False
-            )
-        return self.settle(*self.propose(occasion, output), output)
+            scores = self.splitter.rows.scores[output]
+            tree = self._grow(occasion, output, scores, marks_leaves=False)
+        else:
+            tree = self.settle(*self.propose(occasion, output), output)
+        self.splitter.credit(tree, output)
+        return tree
 
     def settle(self, tree: Tree, leaves: NDArray[Any], output: int) -> Tree:
         """Give the tree just proposed its final leaves, and add it to that output's scores."""

@@ -15,7 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
+from ogive._boosting.aggregates import is_aggregated, mean_weight
 from ogive._boosting.coded import Codes
+from ogive._boosting.forest import Tree
 from ogive._boosting.labels import Vector, too_large
 from ogive._boosting.model import Model
 from ogive._boosting.monotony import directions_of
@@ -69,6 +71,8 @@ class Splitter(ABC):
         most = int(self.n_edges.max(initial=0, where=is_category > 0))
         self.set_size = most + 2
         self.width = 4 if is_category.any() or settings.min_child_rows > 1 else 2  # sums in a cell
+        weight = mean_weight(rows) if most else 1.0
+        counts_rows = weight > 1 and is_aggregated(codes, self.n_edges, is_category, rows)
         rules = {
             "l1": settings.l1,
             "l2": settings.l2,
@@ -79,9 +83,21 @@ class Splitter(ABC):
             "set_cost": _SET_COST,
             "free_choice": _FREE_CHOICE,
             "rows_to_judge": ROWS_TO_JUDGE,
+            "mean_weight": weight,
+            "copies": weight if counts_rows else 1.0,
         }
         log_factorials = np.cumsum([0.0, *map(logarithm, range(1, most + 1))])
         self.search = Search(rules, self.n_edges, self.directions, is_category, log_factorials)
+        self.explained = np.zeros((model.n_outputs, len(edges) if most else 0))
+        for index, tree in enumerate(model.trees if most else ()):
+            self.credit(tree, index % model.n_outputs)
+
+    def credit(self, tree: Tree, output: int) -> None:
+        """Note what each column's sets have explained in a tree, which lowers their price."""
+        if self.explained.size:
+            nodes, rate = tree.members.nonzero()[0], self.settings.learning_rate
+            gains = tree.gain[nodes] * (rate * (2 - rate))  # a step of `rate` takes this share
+            np.add.at(self.explained[output], tree.column[nodes], gains)
 
     def root(self, occasion: str, output: int) -> Nodes:
         """Begin a tree on the rows' present gradients. The `occasion` names its round."""
@@ -100,6 +116,7 @@ class Splitter(ABC):
         self.square_shift = shifts[2] if self.width == 4 else 0.0
         self.columns = self.sampler.columns(occasion, output)
         self.search.key = self.sampler.cut_key(occasion, output)
+        self.search.explained = self.explained[output]
         self.drawn, spans = self.sampler.rows(occasion), self.whole_blocks
         if self.drawn is not None:
             counts = np.empty(self.n_blocks, np.int32)

@@ -12,6 +12,7 @@ def combine(
 
 class Search:
     key: int
+    explained: NDArray[np.float64]
     def __init__(
         self,
         rules: dict[str, float],
