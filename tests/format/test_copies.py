@@ -1,4 +1,4 @@
-"""Pickles, copies and sums keep what a user chose, and a setting is never silently ignored."""
+"""Pickles and copies keep what a user chose, and a setting is never silently ignored."""
 
 import copy
 import gc
@@ -10,7 +10,6 @@ import cloudpickle
 import numpy as np
 import pytest
 
-import ogive
 from ogive import Bins, Booster, Histogram, QuantileAccumulator, Sketch
 from ogive.sklearn import BoostedClassifier, BoostedRegressor, QuantileBinner
 
@@ -27,7 +26,7 @@ FILL = {
     Bins: lambda bins: bins.transform([1]),
     Histogram: lambda histogram: histogram.update([0, 1], [1, 2], [3, 4]),
     QuantileAccumulator: lambda accumulator: accumulator.add_summary(0, [1, 2]),
-    Booster: lambda booster: booster.partial_fit(X, y, n_trees=1),
+    Booster: lambda booster: booster.fit(X, y),
 }
 
 
@@ -35,10 +34,6 @@ class Tagged:
     def __init__(self, tag, arguments):
         super().__init__(*arguments)
         self.tag, self._notes = tag, [tag]
-
-    def merge(self, other):
-        self._notes += other._notes
-        return super().merge(other)
 
 
 SUBCLASSES = {base: type(f"Tagged{base.__name__}", (Tagged, base), {}) for base in ARGUMENTS}
@@ -94,7 +89,7 @@ def test_slots_and_a_state_of_its_own(duplicate, subclass):
     sketch = subclass().update([1, 2])
     sketch.unit = "kg"
     twin = duplicate(sketch)
-    assert (twin.unit, twin.count, (twin + twin).unit) == ("kg", 2, "kg")
+    assert (twin.unit, twin.count) == ("kg", 2)
     assert vars(twin).keys() == vars(sketch).keys()
 
 
@@ -114,94 +109,43 @@ def pickled(thing, module=pickle):
 
 
 @pytest.mark.parametrize("base", ARGUMENTS)
-def test_a_plain_object_pickles_as_its_bytes(base):
+def test_a_plain_objects_pickle_names_only_what_is_public(base):
     thing = base(*ARGUMENTS[base])
     thing.metadata = {"months": ["May"]}
-    assert thing.__reduce__() == (ogive.from_bytes, (thing.to_bytes(),))
     assert b"ogive._" not in pickle.dumps(thing)
+    assert pickled(thing).to_bytes() == thing.to_bytes()
 
 
 @pytest.mark.parametrize("base", ARGUMENTS)
-def test_what_cannot_be_carried_is_left_out(base):
+def test_what_cannot_be_pickled_is_an_error(base):
     thing = base(*ARGUMENTS[base])
-    FILL[base](thing)
-    thing.hook, thing.owner = lambda: 7, "sales"
-    with pytest.warns(UserWarning, match="without 'hook'"):
-        twin = pickled(thing)
-    assert (twin.to_bytes(), twin.owner, hasattr(twin, "hook")) == (
-        thing.to_bytes(),
-        "sales",
-        False,
-    )
+    thing.hook = lambda: 7
+    with pytest.raises((pickle.PicklingError, AttributeError), match="lambda"):
+        pickle.dumps(thing)
     assert copy.deepcopy(thing).hook() == pickled(thing, cloudpickle).hook() == 7
+    thing.guard = threading.Lock()
+    with pytest.raises(TypeError, match="lock"):
+        copy.deepcopy(thing)
+    assert copy.copy(thing).guard is thing.guard
 
 
-class Careful(Sketch):
-    def __init__(self):
-        super().__init__()
-        self.guard = threading.Lock()
-
-    def update(self, X):
-        with self.guard:
-            return super().update(X)
-
-
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, pickled, lambda s: pickled(s, cloudpickle)])
-def test_a_subclass_that_loses_an_attribute_becomes_its_base(duplicate):
-    sketch = Careful().update([1, 2])
-    with pytest.warns(UserWarning, match="becomes a Sketch without 'guard'"):
-        twin = duplicate(sketch)
-    assert (type(twin), twin.update([3]).count) == (Sketch, 3)
-    assert copy.copy(sketch).guard is sketch.guard
-
-
-def test_a_local_class_is_pickled_as_its_nearest_ancestor():
+def test_a_local_class_is_never_pickled_as_another():
     class Local(Locked):
         pass
 
     sketch = Local().update([1, 2])
-    with pytest.warns(UserWarning, match="becomes a Locked"):
-        twin = pickled(sketch)
-    assert (type(twin), twin.unit, twin.count) == (Locked, "cm", 2)
+    with pytest.raises((pickle.PicklingError, AttributeError), match="Local"):
+        pickle.dumps(sketch)
     assert type(copy.deepcopy(sketch)) is type(pickled(sketch, cloudpickle)) is Local
 
 
 @pytest.mark.parametrize("base", [Sketch, Histogram])
-def test_a_subclass_adds_a_plain_operand(base):
-    a, b = FILL[base](SUBCLASSES[base]("a", ARGUMENTS[base])), FILL[base](base(*ARGUMENTS[base]))
-    assert (type(a + b), (a + b)._notes, type(b + a)) == (type(a), ["a"], base)
-    np.testing.assert_array_equal((a + b).count, 2 * a.count)
-
-
-@pytest.mark.parametrize("base", [Sketch, Histogram, Booster])
-@pytest.mark.parametrize("own", [0, "auto", 3])
-@pytest.mark.parametrize("is_early", [False, True])
-def test_a_subclass_may_have_its_own_n_threads(base, own, is_early):
-    class Own(base):
-        def __init__(self, **options):
-            if is_early:
-                self.n_threads = own
-            super().__init__(*ARGUMENTS[base], **options)
-            if not is_early:
-                self.n_threads = own
-
-    in_effect = own if own == 3 else None
-    for thing in (Own(), copy.deepcopy(Own())):
-        assert FILL[base](thing).to_bytes() == FILL[base](base(*ARGUMENTS[base])).to_bytes()
-        assert (thing.n_threads, thing._n_threads) == (own, in_effect)
-    with pytest.raises(ValueError, match="n_threads"):
-        Own(n_threads=0)
-
-
-@pytest.mark.parametrize("base", [Sketch, Histogram])
-def test_a_sum_is_of_the_subclass(base):
+def test_a_sum_is_of_the_base_class_with_the_first_operands_threads(base):
     a, b = (FILL[base](SUBCLASSES[base](tag, ARGUMENTS[base])) for tag in "ab")
     a.n_threads = 1
     total = a + b
-    assert (type(total), total.tag, total._notes, total.n_threads) == (type(a), "a", ["a", "b"], 1)
-    assert a._notes == ["a"]
+    assert (type(total), total.n_threads) == (base, 1)
     np.testing.assert_array_equal(total.count, 2 * a.count)
-    assert base is Sketch or type(total - b) is type(a)
 
 
 @pytest.mark.parametrize("base", [Bins, Histogram, QuantileAccumulator])
@@ -210,12 +154,6 @@ def test_a_fixed_setting_cannot_be_assigned(base):
     for name in inspect.signature(base).parameters.keys() - {"n_threads"}:
         with pytest.raises(AttributeError, match=name):
             setattr(thing, name, 7)
-
-
-def test_a_subclass_may_keep_an_accumulators_arguments(duplicate):
-    accumulator = QuantileAccumulator(0, 0.01, 4, max_elements=100)
-    accumulator.epsilon, accumulator.max_elements = 0.01, 100
-    assert (duplicate(accumulator).epsilon, duplicate(accumulator).max_elements) == (0.01, 100)
 
 
 class Stumps(BoostedRegressor):

@@ -164,3 +164,10 @@ class Threaded:
 _pool = _Pool()
 _serving = threading.local()
 os.register_at_fork(after_in_child=_pool.renew)
+
+# Held while a library is imported on first use. A fork waits for it, or else the child would
+# inherit half a module, with Python's lock on it held.
+importing = threading.RLock()
+os.register_at_fork(
+    before=importing.acquire, after_in_parent=importing.release, after_in_child=importing.release
+)

@@ -1,21 +1,13 @@
 """Saving, loading, pickling and copying, for every class that has state."""
 
 import copy
-import inspect
-import json
-from contextlib import suppress
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
-import numpy as np
-
-from ogive._base.errors import warn
 from ogive._base.files import StrPath, replacing
 from ogive._base.threads import Guarded
 from ogive._format import container, upgrades
-from ogive._format.carrying import Carrier, carrier_in, carries, in_trial
 from ogive._format.record import SavedState
 
-_Kind = TypeVar("_Kind", bound="Persistent")
 _own_names: dict[str, frozenset[str]] = {}  # by kind
 
 
@@ -98,79 +90,16 @@ class Persistent(Guarded):
             draft.write_bytes(data)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if in_trial.get():
-            return from_bytes, (encode(self, {}),)
-        frame = inspect.currentframe()
-        carrier = carrier_in(frame and frame.f_back)
-        del frame  # or it would hold itself
-        kept, state = self._carried(carrier)
-        subclass = None if kept is self._classes[self._kind] else kept
+        """A checkpoint stands for ogive's own attributes, and Python carries any others."""
+        data, metadata = encode(self, {}), copy.deepcopy(self.metadata)
         n_threads = getattr(self, "_n_threads", None)
-        if subclass is None and n_threads is None and not state:
-            with suppress(TypeError, ValueError):
-                if repr(json.loads(json.dumps(self.metadata))) == repr(self.metadata):
-                    return from_bytes, (self.to_bytes(),)
-        arguments = encode(self, {}), copy.deepcopy(self.metadata), subclass, n_threads
-        return _unpickle, arguments, state
-
-    def _lineage(self) -> list[type["Persistent"]]:
-        """This object's class and its ancestors, as far as the one that names the kind."""
-        return [cls for cls in type(self).__mro__ if issubclass(cls, self._classes[self._kind])]
-
-    def _carried(self, carrier: Carrier) -> tuple[type["Persistent"], Any]:
-        """The class and the added state of a pickle or copy, with a warning if any is left out."""
-        *subclasses, base = self._lineage()
-        name, kept = type(self).__name__, base
-        if subclass := next((cls for cls in subclasses if carries(carrier, cls)), None):
-            # Python's own state, or a subclass's: the attributes, then any slots.
-            state: Any = subclass.__getstate__(self)
-            if isinstance(state, dict):
-                state = self._added(state)
-            elif isinstance(state, tuple) and state and isinstance(state[0], dict):
-                state = self._added(state[0]), *state[1:]
-            if carries(carrier, state):  # a subclass's methods may need all of it
-                kept = subclass
-        lost = []
-        if kept is base:
-            added = self._all_added()
-            lost = [key for key, value in added.items() if not carries(carrier, value)]
-            state = {key: value for key, value in added.items() if key not in lost}
-        if lost or kept is not type(self):
-            without = f" without {', '.join(map(repr, lost))}" if lost else ""
-            warn(
-                f"this {name} cannot be carried whole: its copy becomes a {kept.__name__}{without}"
-            )
-        return kept, state
-
-    def _all_added(self) -> dict[str, Any]:
-        """The attributes and slots that a user or a subclass added."""
-        state: Any = object.__getstate__(self)
-        attributes, slots = state if isinstance(state, tuple) else (state, {})
-        return self._added(attributes) | dict(slots)
-
-    def _added(self, attributes: dict[str, Any]) -> dict[str, Any]:
-        """Those of these attributes that a user or a subclass added."""
         if self._kind not in _own_names:
-            plain = from_bytes(encode(self, {}))
-            _own_names[self._kind] = frozenset(vars(plain))
-        own = _own_names[self._kind]
-        return {name: value for name, value in attributes.items() if name not in own}
-
-    def _like_self(self, plain: "Persistent") -> Self:
-        """Give a new result of an operator this object's class, and what a subclass added."""
-        result = _recast(plain, type(self))
-        if result is not plain:
-            for name, value in self._all_added().items():
-                # A subclass's `merge` may extend these, and must leave the operand as it was.
-                is_container = isinstance(value, list | dict | set | np.ndarray)
-                object.__setattr__(result, name, copy.copy(value) if is_container else value)
-        return result
-
-    def _plus(self, other: "Persistent") -> Self:
-        """Merge into a new sum. A subclass's `merge` may expect an operand of its own class."""
-        shared: Any = next(cls for cls in self._lineage() if isinstance(other, cls))
-        shared.merge(self, other)
-        return self
+            _own_names[self._kind] = frozenset(vars(from_bytes(data)))
+        added = _without(_own_names[self._kind], self.__getstate__())
+        if type(self) is not self._classes[self._kind]:
+            return _unpickle, (data, metadata, type(self), n_threads), added
+        settings = {"_n_threads": n_threads} if n_threads else {}
+        return from_bytes, (data,), {**added, **settings, "metadata": metadata}
 
 
 def encode(thing: Persistent, metadata: dict[str, Any]) -> bytes:
@@ -178,14 +107,13 @@ def encode(thing: Persistent, metadata: dict[str, Any]) -> bytes:
     return container.encode(container.Contents(version, thing._kind, metadata, thing._export()))
 
 
-def _recast(plain: Persistent, subclass: type[_Kind]) -> _Kind:
-    """Move a new object's state into a subclass, whose `__init__` may take any arguments."""
-    if type(plain) is subclass:
-        return plain
-    thing = object.__new__(subclass)
-    vars(thing).update(vars(plain))
-    Guarded.__init__(thing)
-    return thing
+def _without(names: frozenset[str], state: Any) -> Any:
+    """Drop attributes from a result of `__getstate__`: a dict, or a dict and then the slots."""
+    if isinstance(state, dict):
+        return {name: value for name, value in state.items() if name not in names}
+    if isinstance(state, tuple) and state:
+        return _without(names, state[0]), *state[1:]
+    return state
 
 
 def _unpickle(
@@ -196,7 +124,9 @@ def _unpickle(
     thing.metadata = metadata
     if n_threads is not None:
         thing._n_threads = n_threads
-    return _recast(thing, subclass or type(thing))
+    recast = object.__new__(subclass or type(thing))  # its `__init__` may take any arguments
+    vars(recast).update(vars(thing))
+    return recast
 
 
 def load(path: StrPath) -> Any:
