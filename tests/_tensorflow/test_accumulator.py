@@ -39,6 +39,23 @@ def pruned(**options):
     return accumulator
 
 
+@pytest.mark.parametrize("flush", ["flush", "flush_summary"])
+@pytest.mark.parametrize("used", [2, 1, 0])
+def test_a_used_stamp_is_refused_but_not_by_the_ops(flush, used):
+    accumulator, resumed = (QuantileAccumulator(0, 0.01, 4) for _ in range(2))
+    accumulator.flush(0, 1)
+    accumulator.flush_summary(1, 2)
+    accumulator.add_summary(2, [5])
+    resumed.deserialize(*accumulator.serialize())
+    for each in (accumulator, ogive.from_bytes(accumulator.to_bytes()), resumed):
+        before = each.to_bytes()
+        with pytest.raises(InvalidArgumentError, match="next_stamp_token must be above"):
+            getattr(each, flush)(2, used)
+        assert each.to_bytes() == before
+        getattr(ops, f"quantile_accumulator_{flush}")(each.resource_handle, 2, used)
+        assert each.stamp_token == used
+
+
 def test_rounds_do_not_mix():
     accumulator = QuantileAccumulator(0, 0.01, 4)
     assert accumulator.get_buckets(0)[0] is False

@@ -8,6 +8,7 @@ import pandas as pd
 import scipy.sparse
 
 import ogive
+import ogive.ops
 from ogive._boosting.export import to_xgboost
 
 SHARES = np.linspace(0, 1, 11)
@@ -203,12 +204,12 @@ def _exercise_histogram(histogram):
 def _exercise_accumulator(accumulator):
     stamp, twin = accumulator.stamp_token, ogive.from_bytes(accumulator.to_bytes())
     twin.deserialize(*accumulator.serialize())
-    summary = twin.flush_summary(stamp, 7)
+    summary = ogive.ops.quantile_accumulator_flush_summary(twin.resource_handle, stamp, 7)
     with _refusable():
         accumulator.add_summary(stamp, make_rows(300, 1))
     with _refusable():
         accumulator.add_prebuilt_summary(stamp, summary)
-    accumulator.flush(stamp, 7)
+    ogive.ops.quantile_accumulator_flush(accumulator.resource_handle, stamp, 7)  # from any stamp
     ready, buckets = accumulator.get_buckets(7)
     assert ready and (buckets[1:] >= buckets[:-1]).all()
 

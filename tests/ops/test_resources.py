@@ -10,7 +10,7 @@ from ogive import InvalidArgumentError, QuantileAccumulator, ops
 
 
 def total_weight(accumulator):
-    return entries_of(accumulator.flush_summary(accumulator.stamp_token, 0))[:, 1].sum()
+    return entries_of(accumulator.flush_summary(accumulator.stamp_token, 9))[:, 1].sum()
 
 
 def test_a_handle_reaches_nothing_before_creation_or_after_destruction():

@@ -199,12 +199,14 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         Parameters
         ----------
         stamp_token, next_stamp_token : int
-            The stamps of the current round and of the next.
+            The stamps of the current round and of the next, which must be higher.
 
         Raises
         ------
         StaleStampError
             If `stamp_token` is not current. Nothing changes.
+        InvalidArgumentError
+            If `next_stamp_token` is not above it. Nothing changes.
 
         Examples
         --------
@@ -213,7 +215,7 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         >>> accumulator.stamp_token
         1
         """
-        stamps.flush(self._stream, stamp_token, next_stamp_token)
+        stamps.flush(self._stream, *_rising(stamp_token, next_stamp_token))
 
     def flush_summary(self, stamp_token: int, next_stamp_token: int) -> bytes:
         """Hand the round over as a summary, and start the next. The buckets stay.
@@ -221,7 +223,7 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         Parameters
         ----------
         stamp_token, next_stamp_token : int
-            The stamps of the current round and of the next.
+            The stamps of the current round and of the next, which must be higher.
 
         Returns
         -------
@@ -232,6 +234,8 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         ------
         StaleStampError
             If `stamp_token` is not current. Nothing changes.
+        InvalidArgumentError
+            If `next_stamp_token` is not above it. Nothing changes.
 
         Examples
         --------
@@ -241,7 +245,7 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         >>> chief.add_prebuilt_summary(0, worker.flush_summary(0, 1))
         True
         """
-        return stamps.flush_summary(self._stream, stamp_token, next_stamp_token)
+        return stamps.flush_summary(self._stream, *_rising(stamp_token, next_stamp_token))
 
     def get_buckets(self, stamp_token: int) -> tuple[bool, Values]:
         """Return the buckets of the last flush.
@@ -394,6 +398,17 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
             stale_updates,
         )
         return accumulator
+
+
+def _rising(stamp_token: int, next_stamp_token: int) -> tuple[int, int]:
+    """Stamps that only rise never repeat, so no checkpoint has to list the used ones."""
+    stamp, following = as_stamp(stamp_token), as_stamp(next_stamp_token, "next_stamp_token")
+    if following <= stamp:
+        raise InvalidArgumentError(
+            f"next_stamp_token must be above stamp_token, {stamp}, but is {following}: "
+            "a round with a used stamp would take a late worker's rows"
+        )
+    return stamp, following
 
 
 def _check_settings(existing: Stream, wanted: Stream) -> None:
