@@ -1,7 +1,7 @@
 """A summary as TensorFlow serializes it: float32 rows of (value, weight, min_rank, max_rank)."""
-from libc.math cimport fabs, isfinite
+from libc.math cimport fabs, isfinite, log2
 
-from ogive._kernels.sketch.summary cimport Pivot, Summary
+from ogive._kernels.sketch.summary cimport Excess, Pivot, Summary, budget_for
 
 import numpy as np
 
@@ -16,6 +16,34 @@ cdef double DRIFT = 1e-2
 # A gap this small beside its rank is rounding, unless such gaps add up to this share of the total.
 cdef double ROUNDING = 2.0 ** -20
 cdef double ROUNDING_IN_ALL = 1e-4
+# A thinned summary's gaps take this share of the budget, as TensorFlow's about do.
+cdef double GAP_SHARE = 0.5
+
+
+def thinned(Summary summary not None, double epsilon):
+    """Drop the values of an exact summary that TensorFlow's `epsilon` lets a message spare.
+
+    The engine keeps up to 1,024 values whatever the epsilon, and prunes longer summaries itself.
+    A summary stays whole if TensorFlow's would, whose blocks hold at most
+    log2(epsilon * rows) / epsilon values.
+    """
+    cdef double n_levels = log2(max(epsilon * summary.count, 2.0))
+    if summary.measures.widest or (summary.size - 3) * epsilon <= n_levels or summary.size <= 3:
+        return summary
+    array = summary.to_array()
+    cdef double[:, ::1] rows = array
+    cdef Pivot* pivots = <Pivot*>&rows[0, 0]
+    cdef double widest = GAP_SHARE * budget_for(summary.measures, epsilon / 2, Excess(0, 0))
+    cdef double dropped = 0
+    cdef Py_ssize_t i, kept = 1
+    for i in range(1, summary.size):
+        if i < summary.size - 1 and dropped + pivots[i].weight <= widest:
+            dropped += pivots[i].weight
+        else:
+            pivots[kept] = Pivot(pivots[i].value, pivots[i].weight, dropped, 0)
+            dropped = 0
+            kept += 1
+    return Summary.from_array(array[:kept], summary.count, summary.missing, summary.to_moments())
 
 
 def to_entries(Summary summary not None):

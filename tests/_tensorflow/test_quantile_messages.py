@@ -46,8 +46,36 @@ def test_levels_are_merged_and_the_scratch_summary_is_ignored(n_levels):
 def test_rounding_in_ranks_is_not_taken_for_dropped_values():
     weights = np.random.default_rng(0).exponential(size=1000).astype(np.float32)
     summary = summary_of(float32_entries(np.arange(1000), weights))
-    merged = entries_of(through_accumulator(summary, summary, epsilon=0.2))
-    np.testing.assert_array_equal(merged[:, 1], 2 * weights)
+    accumulator = QuantileAccumulator(0, 0.2, 4)
+    assert all(accumulator.add_prebuilt_summary(0, summary) for _ in range(2))
+    level, _ = MESSAGES.Stream.FromString(accumulator.serialize().stream_state).summaries
+    np.testing.assert_array_equal(entries_of(level)[:, 1], 2 * weights)
+
+
+@pytest.mark.parametrize("weigh", [np.ones_like, np.abs, lambda x: np.exp(4 * x)])
+@pytest.mark.parametrize("n_rows", [150, 400, 1000, 1024])
+def test_a_short_batchs_message_is_no_larger_than_tensorflows(n_rows, weigh):
+    values = np.random.default_rng(2).normal(size=n_rows).astype(np.float32)
+    weights, accumulator = weigh(values), QuantileAccumulator(0, 0.01, 4)
+    accumulator.add_summary(0, values, weights)
+    for summary in (summarize(values, weights, 0.01), accumulator.flush_summary(0, 1)):
+        assert len(summary) <= 8700  # TensorFlow's, for 1,000 values
+        assert_within(summary, values, weights, 0.01)
+
+
+def test_the_bound_and_the_count_survive_many_thinned_messages():
+    values = np.random.default_rng(3).normal(size=(300, 1000)).astype(np.float32)
+    values += np.linspace(0, 9, 300, dtype=np.float32)[:, None]
+    merged = through_accumulator(*(summarize(row, epsilon=0.01) for row in values))
+    assert_within(merged, values.ravel(), None, 0.01)
+    exact = ogive.from_bytes(messages().QuantileSummaryState.FromString(merged).ogive_sketch)
+    assert (exact.count, len(entries_of(merged)) < values.size / 100) == (values.size, True)
+
+
+@pytest.mark.parametrize(("n_values", "repeats"), [(3, 1), (101, 1), (800, 1000)])
+def test_a_message_keeps_every_value_where_tensorflows_does(n_values, repeats):
+    summary = summarize(np.tile(np.arange(n_values), repeats), epsilon=0.01)
+    assert entries_of(summary)[:, 0].tolist() == list(range(n_values))
 
 
 @pytest.mark.parametrize("step", [1, 50])

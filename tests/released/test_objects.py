@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+from quantile_wire import assert_within, entries_of
 from released import cases
 from released.cases import FRAME, FROZEN, WEIGHTS, X, Y
 from sklearn.base import clone
@@ -53,11 +54,25 @@ def use(thing):
     return repr(thing), clone(thing).get_params(), list(thing.feature_names_in_), answers
 
 
-@pytest.mark.parametrize("name", PICKLES)
+@pytest.mark.parametrize("name", sorted({*PICKLES} - {"make-summaries", "serialize"}))
 def test_a_pickle_acts_like_a_new_object(name):
     old, new = unpickle(name), cases.make_objects()[name]
     assert type(old) is type(new)
     np.testing.assert_equal(use(old), use(new))
+
+
+def test_pickled_messages_are_read():
+    state, restored = unpickle("serialize"), ogive.QuantileAccumulator(0, 0.001, 4)
+    restored.deserialize(*state)
+    unbroken = cases.make_accumulator()
+    np.testing.assert_equal(restored.get_buckets(1), unbroken.get_buckets(1))
+    np.testing.assert_equal(
+        *(entries_of(each.flush_summary(1, 2)) for each in (restored, unbroken))
+    )
+    [summary], _ = unpickle("make-summaries")
+    chief = ogive.QuantileAccumulator(0, 0.001, 4)
+    chief.add_prebuilt_summary(0, summary)
+    assert_within(chief.flush_summary(0, 1), X[WEIGHTS > 0, 0], WEIGHTS[WEIGHTS > 0], 0)
 
 
 def test_a_pickled_handle_reaches_its_accumulator():

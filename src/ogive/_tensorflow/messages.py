@@ -10,7 +10,7 @@ import numpy as np
 from ogive._base.errors import InvalidArgumentError
 from ogive._format.persistent import from_bytes
 from ogive._kernels.sketch.summary import Summary
-from ogive._kernels.tensorflow.entries import from_entries, to_entries
+from ogive._kernels.tensorflow.entries import from_entries, thinned, to_entries
 from ogive._kernels.tensorflow.stream import check_totals
 from ogive._sketch.sketch import Sketch
 from ogive._sketch.state import NO_DATA
@@ -40,12 +40,12 @@ def messages() -> SimpleNamespace:
 def encode_summary(summary: Summary, epsilon: float) -> bytes:
     """Return a QuantileSummaryState. `epsilon` is TensorFlow's, here and below."""
     message = messages().QuantileSummaryState()
-    _write(message, summary, epsilon)
+    _write(message, thinned(summary, epsilon), epsilon)
     return bytes(message.SerializeToString())
 
 
 def encode_stream(summary: Summary, epsilon: float) -> bytes:
-    """Return a QuantileStreamState of at most one level."""
+    """Return a QuantileStreamState of at most one level. It drops no value, being a checkpoint."""
     message = messages().QuantileStreamState()
     if summary.size:
         _write(message.summaries.add(), summary, epsilon)
