@@ -130,7 +130,7 @@ def test_sparse_pandas_columns_are_numbers():
 def test_a_series_is_a_column_and_its_name_counts(frame):
     table = frame({"a": [1, 5], "b": [5, 1]})
     bins = Bins([[2]], columns=["a"])
-    with pytest.warns(UserWarning, match="'b' is read as column 'a': rename"):
+    with pytest.raises(ValueError, match="expected column 'a', but the series is named 'b'"):
         bins.transform(pd.Series([1], name="b"))
     assert bins.transform(pd.Series([1], name="b").rename("a")).tolist() == [0]
     assert bins.transform(table["a"]).tolist() == [0, 1]

@@ -45,7 +45,7 @@ def check_categorical(name: str, given: Any) -> Chosen:
 
 
 def find_chosen(chosen: Chosen, schema: Schema) -> set[int]:
-    """A series has no name in a schema, so any one name stands for it."""
+    """1-D input may have no name, so any one name stands for it."""
     if schema.is_vector and len(chosen) == 1 and isinstance(chosen[0], str):
         return {0}
     places: dict[str | int, int] = {}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,7 +32,8 @@ def read_questions(x: Any, schema: Schema) -> NDArray[Any]:
         if schema.kinds is None:
             raise
     if schema.n_columns == 1 and wrap(x) is not x:
-        table = as_table(x, schema)
+        # A series of values to ask about may have any name.
+        table = as_table(x) if isinstance(wrap(x), nw.Series) else as_table(x, schema)
         check_questions(table, schema)
         assert isinstance(table, DenseTable)
         return table.panels(slice(0, table.n_rows), slice(1))[0][1].reshape(np.shape(x))

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ogive._base.errors import warn
 from ogive._base.limits import MAX_COLUMNS
 from ogive._input.kinds import Kind
 
@@ -125,9 +124,9 @@ def in_column_order(row: Any, schema: Schema) -> Any:
             return row  # row numbers or times, left over from a selection
         if names.isdisjoint(labels):
             if len(row) == schema.n_columns:
-                warn(
-                    f"the labels of x, {listed([*map(str, row.index)])}, name no column, so its "
-                    "values are matched by position: pass x.to_numpy() if you mean that"
+                raise ValueError(
+                    f"the labels {listed([*map(str, row.index)])} name no column: they are "
+                    f"{listed(schema.names)}. To match by position, pass the series' to_numpy()"
                 )
             return row
     positions = schema.positions_in(make_schema(len(row), row.index), allow_extra=True)

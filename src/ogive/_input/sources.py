@@ -8,7 +8,6 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._base.errors import warn
 from ogive._input.columns import kind_of, read_series, read_vector
 from ogive._input.devices import on_gpu
 from ogive._input.frames import without_structs, wrap
@@ -54,9 +53,9 @@ def as_table(
                 "X is a lazy frame: pass its batches, or use ogive.sketch, fit_stream or ogive.dask"
             )
         if isinstance(wrapped, nw.Series):
-            _check_series(wrapped, expected)
+            schema = _series_schema(wrapped, expected)
             column = read_series(wrapped, f"column {wrapped.name or 0!r}")
-            table = _of_columns(Schema(1, None, True), len(wrapped), [column])
+            table = _of_columns(schema, len(wrapped), [column])
         else:
             table = _from_array(data)
     if expected is not None and (table.n_rows or not table.schema.is_vector):
@@ -76,18 +75,23 @@ def frame_columns(frame: Any, expected: Schema, *, allow_extra: bool = False) ->
     return [column[0 : table.n_rows] for column in table.source]
 
 
-def _check_series(series: nw.Series[Any], expected: Schema | None) -> None:
-    if expected is None or not len(series):
-        return
-    if expected.n_columns > 1:
+def _series_schema(series: nw.Series[Any], expected: Schema | None) -> Schema:
+    """A name that is text names the column, as in a frame. Any other leaves it unnamed."""
+    if not len(series):
+        return Schema(1, None, True)
+    if expected is not None and expected.n_columns > 1:
         raise ValueError(
             f"expected {expected.n_columns} columns, but got 1: a series is a column, "
             "so pass a row as a frame, such as pandas' series.to_frame().T, or to transform_one "
             "or predict_one"
         )
-    name = series.name
-    if expected.names and isinstance(name, str) and name not in ("", *expected.names):
-        warn(f"the series {name!r} is read as {expected.label(0)}: rename it if that is meant")
+    names = (str(series.name),) if isinstance(series.name, str) and series.name else None
+    if names and expected is not None and expected.names not in (None, names):
+        raise ValueError(
+            f"expected {expected.label(0)}, but the series is named {names[0]!r}: "
+            "if it is that column, rename it"
+        )
+    return Schema(1, names, True)
 
 
 def _from_array(data: Any, gpu: bool = False) -> DenseTable:

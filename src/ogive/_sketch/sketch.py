@@ -95,9 +95,9 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         ----------
         X : array_like, frame, series or sparse matrix, [rows] or [rows, columns]
             NaN, nulls and masked cells are missing. The first rows fix the columns, and a frame's
-            are matched by name. An array on a GPU is read there, unless it has at most 8,192 rows:
-            those cost less to copy to the host. A number or a time is one value, and a dict is
-            one row.
+            or a named series' are matched by name. An array on a GPU is read there, unless it has
+            at most 8,192 rows: those cost less to copy to the host. A number or a time is one
+            value, and a dict is one row.
         weights : array_like of [rows], or a number for one row, optional
             Finite and at least 0; by default 1. A row of weight 0 counts for nothing.
         absent : {"zero", "missing"}
@@ -215,13 +215,14 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         return Sketch._of(self._state, self._n_threads).merge(other)
 
     def __getitem__(self, columns: str | int | Iterable[str | int]) -> "Sketch":
-        """A new sketch of one column, as from 1-D input, or of a list of columns, as a table."""
+        """A new sketch of one column, as from a series, or of a list of columns, as a table."""
         snapshot = self._current()
         is_one = isinstance(columns, str) or not isinstance(columns, Iterable)
         keys: Any = [columns] if is_one else columns
         state = snapshot.selected(snapshot.state.schema.find(keys), self._n_threads)
         if is_one:
-            schema = replace(state.schema, names=None, is_vector=True)
+            names = None if state.is_provisional else state.schema.names
+            schema = replace(state.schema, names=names, is_vector=True)
             state = state._replace(schema=schema, is_provisional=False)
         return Sketch._of(state, self._n_threads)
 
@@ -309,12 +310,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         Raises
         ------
         ValueError
-            If x does not fit the columns.
-
-        Warns
-        -----
-        UserWarning
-            If a Series has a text label for each column, and none is a column's name.
+            If x does not fit the columns, or is a Series whose text labels name none of them.
 
         Examples
         --------
@@ -366,7 +362,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         Examples
         --------
         >>> ogive.Sketch().update(np.arange(1, 101)).bins(4).edges[0].tolist()
-        [25.0, 50.0, 75.0]
+        [25.5, 50.5, 75.5]
         """
         max_bins = check_integer("max_bins", max_bins, 1, MAX_BINS)
         state = self._current().folded(self._n_threads)
