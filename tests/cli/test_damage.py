@@ -137,8 +137,8 @@ def test_a_folders_record_deletes_nothing_outside_it(shell, rows):
     assert Path("kept.parquet").exists()
 
 
-def test_classes_that_share_a_column_get_a_warning(shell, rows):
+def test_classes_that_share_a_column_are_refused(shell, rows):
     model = ogive.Booster("softmax", n_trees=1).fit(TABLE.select(["x"]), [0, 1, 2, 2], [9] * 4)
     model.metadata["classes"] = ["a", "a", "b"]
     model.save("m")
-    assert "classes repeat a name" in shell("predict", rows, "--model", "m").stderr
+    assert "classes repeat a name" in shell.refuses("predict", rows, "--model", "m")

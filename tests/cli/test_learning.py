@@ -301,14 +301,13 @@ def test_a_serving_copy_reads_a_decimal_comma(shell):
     assert own.stdout == served.stdout and len({*served.stdout.split()}) == 3
 
 
-def test_a_point_that_marked_thousands_gets_a_warning(shell):
+def test_a_point_that_marked_thousands_still_does(shell):
     Path("in.csv").write_text("a;b\n1.000;1\n2.000;1\n")
     notation = "--decimal", ",", "--thousands", "."
     shell("sketch", "in.csv", "-o", "s", *notation)
-    assert " ".join(notation) in shell("bucketize", "in.csv", "--bins", "s").stderr
-    result = shell("bucketize", "in.csv", "--bins", "s", *notation)
-    assert (result.stderr, result.stdout.split()[1:]) == ("", ["0,0", "1,0"])
-    assert shell("bucketize", "in.csv", "--bins", "s", "--decimal", ".").stderr == ""
+    for options, codes in [((), "0 1"), (notation, "0 1"), (("--decimal", "."), "0 0")]:
+        result = shell("bucketize", "in.csv", "--bins", "s", *options)
+        assert (result.stderr, [row[0] for row in result.stdout.split()[1:]]) == ("", codes.split())
 
 
 @pytest.mark.parametrize("kind", ["string_view", "float16", "decimal32", "decimal256"])

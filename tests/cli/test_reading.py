@@ -85,7 +85,7 @@ REFUSED = {
     "decimal commas": ("a;b\n1;2\n3;4,5\n", "row 3, column 'b': '4,5'", "--decimal , reads it"),
     "one column of them": ("a\n1,5\n2,5\n", "row 2, column 'a': '1,5'", "--decimal ,"),
     "two readings": ('a,b\n"1,234",1\n', "--decimal , reads it as 1.234", "--thousands , reads"),
-    "both marks": (EUROPEAN, "'1.234,5'", "--decimal , --thousands ."),
+    "both marks": (EUROPEAN, "'3.000'", "--decimal , --thousands ."),
     "stray word": ("a,b\n1,2\n\n \noops,3\n4,5\n", "row 5, column 'a': 'oops'", "--na oops"),
     "second header": ("x,y\na,b\n1,2\n", "row 2", "--skip 1"),
     "no header": ("1,2\n3,4\n", "row 1", "--no-header"),
@@ -121,9 +121,7 @@ def test_an_option_never_bends_a_cell_that_contradicts_it(shell, cell, option):
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ("a;b\n1.234;5\n", "--decimal , --thousands ."),
         ('a,b\n1,"open\n2,x\n3,y\n', "row 2: the last cell holds lines"),
-        ("k,a\nx,1\ny,2\nTotal,3\n", "row 4: 'Total' is counted as data"),
         (f"a,b\n{2**60 + 1},1\n", "column 'a': float64 rounds"),
         ("a,b\n1e999,1\n", "column 'a': float64 rounds"),
         ("a,b\n?,1\n?,2\n3,4\n", "if that means missing, pass --na '?'"),
@@ -138,6 +136,39 @@ def test_an_option_never_bends_a_cell_that_contradicts_it(shell, cell, option):
 )
 def test_nothing_is_lost_silently(shell, text, warning):
     assert warning in shell("sketch", write(text), "-o", "out").stderr
+
+
+def test_a_dot_beside_semicolons_is_not_guessed(shell):
+    command = "sketch", write("a;b\n1.234;5\n"), "-o", "out"
+    assert "--decimal . or else --decimal , --thousands ." in shell.refuses(*command)
+    shell(*command, "--decimal", ".")
+    assert contents()["a"] == ([1.234], 0)
+
+
+def test_a_total_is_not_counted(shell):
+    command = "sketch", write("k,a\nx,1\ny,2\nTotal,3\n"), "-o", "out"
+    assert "row 4: 'Total' reads like a total" in shell.refuses(*command)
+    shell(*command, "--skip-footer", 1)
+    assert contents()["a"] == ([1, 2], 0)
+    shell("sketch", write("k,a\nTotal,1\ny,2\nTotal,3\n"), "-o", "out")
+    assert contents()["a"] == ([1, 2, 3], 0)
+
+
+@pytest.mark.parametrize(
+    ("form", "log"),
+    [
+        ("Delta", "_delta_log/00000000000000000000.json"),
+        ("Iceberg", "metadata/00001-a.metadata.json"),
+        ("Hudi", ".hoodie/hoodie.properties"),
+    ],
+)
+def test_a_table_with_a_log_is_not_read_as_plain_files(shell, form, log):
+    for name in (log, "data/live.csv", "data/dead.csv"):
+        (path := Path("lake/table", name)).parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("a\n1\n")
+    for name in ("lake", "lake/table", "lake/table/data", "lake/**/*.csv"):
+        assert f"table in the {form} format" in shell.refuses("sketch", name, "-o", "out")
+    shell("sketch", "lake/table/data/live.csv", "-o", "out")
 
 
 def test_header_options_blank_rows_and_truth_words(shell):

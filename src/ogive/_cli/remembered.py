@@ -36,13 +36,11 @@ def saved_reading(holder: Persistent) -> dict[str, Any]:
 
 
 def with_saved_words(reading: dict[str, Any], holder: Persistent) -> dict[str, Any]:
-    """Words for missing belong to the data. A notation belongs to one file, so it gets a note."""
+    """Words for missing belong to the data. Other notations belong to one file, and a wrong one is
+    refused; but 1.234 reads in both, so a dot that grouped thousands is taken to do so still."""
     saved = saved_reading(holder)
-    if saved.get("thousands") == "." and "decimal" not in reading:
-        note(
-            "Warning: 1.234 is read with a decimal point, unlike in the earlier files; "
-            "pass --decimal , --thousands . if these are like them, or else --decimal ."
-        )
+    if saved.get("thousands") == "." and not reading.keys() & {"decimal", "thousands"}:
+        reading = reading | {"decimal": ",", "thousands": "."}
     if saved.get("all_columns"):  # a column that was empty may have found a kind by now
         reading = reading | {"all_columns": True}
     return reading | {

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from ogive._base.notes import note
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._cli.learning.ledger import classes_of
@@ -24,7 +23,7 @@ def predicting(
     classes = classes_of(model, as_labels=False) or list(range(model.n_classes or 0))
     classes = classes[: model.n_classes]
     if len(classes) > 2 and len({*map(str, classes)}) < len(classes):
-        note("Warning: the model's classes repeat a name, whose column is that of the last one")
+        raise ValueError("the model's classes repeat a name, so two would share a column")
 
     def predictions(table: pa.Table) -> dict[str, pa.Array]:
         scores = model.predict(table, raw=raw, n_rounds=n_rounds)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ogive._base.notes import plural, shorten
 from ogive._input.reading.blocks import Block, Parser, Ragged
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.footer import MOST_NOTES, Ending, footnotes, last_rows
+from ogive._input.reading.footer import MOST_NOTES, TOTAL, Ending, footnotes, last_rows
 from ogive._input.reading.layout import find_layout
 from ogive._input.reading.locations import Location
 from ogive._input.reading.source import FileRows, Source, naming
@@ -111,6 +111,7 @@ class CsvSource(Source):
         end = footer[-1].row if footer else np.inf
         if parser.ragged and parser.ragged[0].row < end:
             raise self._ragged(parser.ragged[0])
+        self._check_total(held, self._footnotes[n_footer:])
         if footer:
             self.note_once(
                 "footer",
@@ -121,6 +122,18 @@ class CsvSource(Source):
             if count := int((block.rows < end).sum()):
                 is_whole = count == len(block.rows)
                 yield block if is_whole else Block(block.cells[:count], block.rows[:count])
+
+    def _check_total(self, blocks: Sequence[Block], counted: Sequence[Ending]) -> None:
+        """A total would count as one more row. A label that earlier rows have too is a category."""
+        for ending in counted:
+            if not TOTAL.fullmatch(label := ending.cells[0]):
+                continue
+            labels = pa.chunked_array([block.cells.column(0) for block in blocks])
+            if pc.sum(pc.equal(pc.utf8_trim_whitespace(labels), label)).as_py() == 1:
+                raise ValueError(
+                    f"{self.path}, row {ending.row}: {label!r} reads like a total of the rows "
+                    f"above; {self.about_row(ending.row)}, and if it is data, move it up"
+                )
 
     def _ragged(self, ragged: Ragged) -> ValueError:
         return ValueError(
@@ -149,10 +162,9 @@ class CsvSource(Source):
         text = pc.utf8_trim_whitespace(pa.chunked_array(cells.columns))
         dotted = text.filter(pc.match_substring_regex(text, r"^-?[0-9]*\.[0-9]+$"))
         if pc.all(pc.match_substring_regex(dotted, r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$")).as_py():
-            self.note_once(
-                "dots",
-                f"Warning: {self.path}: {dotted[0].as_py()!r} is read as a fraction, as with "
-                "--decimal . ; if the dot groups thousands, pass --decimal , --thousands .",
+            raise ValueError(
+                f"{self.path}: the dot in {dotted[0].as_py()!r} may begin a fraction or group "
+                "thousands; pass --decimal . or else --decimal , --thousands ."
             )
 
     def _check_quotes(self, cells: pa.RecordBatch, rows: NDArray[np.int64]) -> None:

@@ -13,6 +13,7 @@ from ogive._input.reading.notation import looks_numeric
 
 MOST_NOTES = 20
 AMOUNT = re.compile(r"\W*\d|[-+]?inf(inity)?$", re.IGNORECASE)  # with or without a unit
+TOTAL = re.compile(r"(grand |sub)?totals?:?", re.IGNORECASE)
 LABEL = re.compile(
     r"(grand |sub)?(totals?|sum|average|mean):?|((source|note)s?:|[#*]+ |©).*", re.IGNORECASE
 )

@@ -1,7 +1,9 @@
-"""The columns that a file's schema does not list: its folders' keys, and the fields of structs."""
+"""What a lake adds to its files: folders' keys, the fields of structs, and logs of live files."""
 
+import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
 from urllib.parse import unquote_to_bytes
 
 import pyarrow as pa
@@ -9,6 +11,32 @@ import pyarrow as pa
 from ogive._input.reading.locations import Location, folders_of
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+# By these a table's folder is known. Only its log tells which of its files hold live rows.
+_LOGS = {"Delta": "_delta_log/*.json", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie/*"}
+
+
+def check_plain_folders(files: Iterable[Path]) -> None:
+    """Refuse files that lie in a table with a log, at any depth."""
+    parents = {*map(Path, {os.path.dirname(os.path.abspath(file)) for file in files})}
+    for folder in sorted(parents.union(*(each.parents for each in parents))):
+        for form, log in _LOGS.items():
+            if glob.glob(log, root_dir=folder):
+                raise _logged(str(folder), form)
+
+
+def check_plain_listing(url: str, paths: Iterable[Sequence[str]]) -> None:
+    """The same for the paths that a server listed, each in its parts."""
+    for parts in paths:
+        for form, log in _LOGS.items():
+            if PurePosixPath(*parts[-2:]).match(log):
+                raise _logged(url, form)
+
+
+def _logged(where: str, form: str) -> ValueError:
+    return ValueError(
+        f"{where} holds a table in the {form} format, whose files keep deleted and overwritten "
+        "rows; export its current rows, or give ogive.sketch an Arrow reader of them"
+    )
 
 
 def folder_keys(path: Location) -> dict[str, str | None]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ogive._base.notes import note, plural
+from ogive._input.reading.lakes import check_plain_folders, check_plain_listing
 from ogive._input.reading.locations import (
     ARROW,
     CSV,
@@ -50,6 +51,8 @@ def find_places(names: Iterable[str], form: str | None = None) -> dict[Location,
             found.setdefault(str(file if isinstance(file, Pipe) else file.resolve()), file)
             if folder is not None:
                 folders.setdefault(file, folder)
+    if folders or len(found) > 1:  # one file that is named itself means just its rows
+        check_plain_folders(file for file in found.values() if isinstance(file, Path))
     for kind in (Path, Remote):
         loose = [file for file in found.values() if isinstance(file, kind) and file not in folders]
         if loose:
@@ -81,6 +84,7 @@ def _named(name: str, form: str | None) -> Sequence[tuple[Location, str | None]]
         return [(Pipe(), None)]
     if URL.match(name):
         remote, is_folder = find_remote(name)
+        check_plain_listing(shown(name), (file.parts for file in remote))
         if is_folder and remote:
             root = remote[0].root or ""
             depth = root.count("/")
