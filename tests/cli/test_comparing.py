@@ -1,3 +1,4 @@
+import itertools
 import json
 import subprocess
 import sys
@@ -7,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
+
+import ogive
 
 
 @pytest.fixture
@@ -61,17 +64,84 @@ def test_files_are_read_as_the_sketch_was(shell):
     shell("sketch", "a.csv", "--all-columns", "--weight", "w", "--na", "?", "-o", "a")
     result = shell("compare", "a", "b.csv", "--json", "--max-distance", 1)
     report = json.loads(result.stdout)
-    assert [(each["name"], each["low"]) for each in report["columns"]] == [("zip", 0.8), ("x", 0.5)]
-    assert (
-        report["only_old"] == ["gone"] and "'added'" in result.stderr and "'gone'" in result.stderr
-    )
+    assert [(each["name"], each["low"]) for each in report["columns"]] == [
+        ("zip", 0.8),
+        ("x", 0.5),
+        ("gone", 1),
+    ]
+    assert report["only_old"] == ["gone"] and "'added'" in result.stderr
 
 
 def test_a_side_with_only_a_header(shell):
     Path("a.csv").write_text("x,tag\n")
     Path("b.csv").write_text("x,tag\n1,a\n")
     for sides in (["a.csv", "b.csv"], ["b.csv", "a.csv"]):
-        assert found(shell, *sides, "--max-distance", 0)["x"]["verdict"] == "no values"
+        result = shell.run("compare", *sides, "--max-distance", 0.5)
+        assert result.exit_code == 1 and "a side has no rows" in result.stderr
+
+
+def save(frame, name, form):
+    if form == "csv":
+        frame.to_csv(f"{name}.csv", index=False)
+    elif form == "parquet":
+        frame.to_parquet(f"{name}.parquet")
+    else:
+        ogive.sketch(frame).save(f"{name}.{form}")
+    return f"{name}.{form}"
+
+
+DEATHS = {
+    "missing": lambda frame: frame.assign(x=frame.x.where(frame.index < 100)),
+    "no values": lambda frame: frame.assign(x=np.nan),
+    "gone": lambda frame: frame.drop(columns="x"),
+    "no rows": lambda frame: frame[:0],
+    "kind": lambda frame: frame.assign(x="x" + frame.x.astype(str)),
+    "values": lambda frame: frame,
+}
+
+
+@pytest.mark.parametrize("cause", DEATHS)
+@pytest.mark.parametrize("forms", [*itertools.product(["csv", "parquet", "ogive"], repeat=2)])
+def test_the_gate_fails_when_data_dies(shell, cause, forms):
+    frame = pd.DataFrame({"x": np.arange(1000) % 10 / 10, "y": 1, "empty": np.nan})
+    sides = save(frame, "old", forms[0]), save(DEATHS[cause](frame), "new", forms[1])
+    fails = cause != "values"
+    for options in ([], ["--columns", "x"]):
+        result = shell.run("compare", *sides, "--max-distance", 0.05, "--json", *options)
+        assert (result.exit_code, "'x'" in result.stderr) == (fails, fails), result.stderr
+        columns = {each["name"]: each for each in json.loads(result.stdout)["columns"]}
+        is_read_as_text = cause == "kind" and forms == ("csv", "ogive")  # as the sketch has it
+        assert columns["x"]["cause"] == ("new categories" if is_read_as_text else cause)
+        drifted = {name for name, each in columns.items() if each["verdict"] == "drifted"}
+        assert drifted == ({*columns} if cause == "no rows" else {"x"} if fails else set())
+
+
+def test_dead_columns_are_drawn_and_named_in_the_table(shell):
+    Path("a.csv").write_text("x,tag,gone,word\n1,a,1,a\n")
+    Path("b.csv").write_text("x,tag\nw,\n")
+    options = "--all-columns", "--max-distance", 0.05, "--plot", "drift.png"
+    result = shell.run("compare", "a.csv", "b.csv", *options)
+    causes = [line.split("%")[-1].split("  ")[1] for line in result.stdout.splitlines()[1:5]]
+    assert causes == ["kind", "no values", "gone", "gone"] and Path("drift.png").exists()
+    assert "('x') certainly drifted by more than 0.05: numbers in old, but text" in result.stderr
+
+
+def test_a_column_that_later_files_lack_is_missing(shell):
+    Path("new").mkdir()
+    for name, text in {"old": "x,y\n1,1\n", "new/1": "x,y\n1,1\n", "new/2": "y\n1\n"}.items():
+        Path(f"{name}.csv").write_text(text)
+    assert found(shell, "old.csv", "new")["x"]["low"] == 0.5
+
+
+@pytest.mark.parametrize(("old", "n_old"), [("ogive", 1000), ("csv", 1000), ("csv", 3000)])
+def test_the_gate_sees_unseen_categories_beyond_the_usual_limit(shell, old, n_old):
+    rows = np.arange(30_000)
+    frame = pd.DataFrame({"tag": [f"old{row % n_old}" for row in rows]})
+    moved = frame.assign(tag=frame.tag.where(rows < 9000, [f"new{row}" for row in rows]))
+    command = "compare", "--all-columns", "--max-distance", 0.05, save(frame, "old", old)
+    result = shell.run(*command, save(moved, "new", "csv"))
+    assert result.exit_code == 1 and "new categories" in result.stderr
+    shell(*command, save(frame[::-1], "new", "csv"))
 
 
 @pytest.mark.parametrize("name", ["new", "new.parquet"])
@@ -85,8 +155,7 @@ def test_either_may_come_through_a_pipe(shell, frames, name):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("a.csv b.csv", "none of the columns"),
-        ("a b", "no column in common"),
+        ("a b --columns b", "the old side has none of the chosen columns"),
         ("a a --columns y", "neither side has a column 'y'"),
         ("a a --max-distance 5", "from 0 to 1"),
         ("a a --max-distance nan", "from 0 to 1"),

@@ -17,6 +17,7 @@ def test_the_interval_holds_scipys_statistic(epsilon, shift):
     drift = ogive.compare(*sketches)
     pairs = zip(old.T, new.T, strict=True)
     true = [scipy.stats.ks_2samp(a[a == a], b[b == b], method="asymp").statistic for a, b in pairs]
+    true = np.maximum(true, abs(np.isnan(old).mean(axis=0) - np.isnan(new).mean(axis=0)))
     assert ((drift.low - 1e-15 <= true) & (true <= drift.high + 1e-15)).all()
     widest = 2 * (sketches[0].error_bound + sketches[1].error_bound)
     assert (drift.high - drift.low <= widest + 1e-15).all()
@@ -64,13 +65,14 @@ def test_columns_are_matched_by_name():
     new = pd.DataFrame({"empty": None, "tag": ["a", "a"], "x": [1, 2], "added": 1})
     drift = ogive.compare(ogive.sketch(old), ogive.sketch(new))
     assert (drift.columns, drift.only_old, drift.only_new) == (
-        ["x", "tag", "empty"],
+        ["x", "tag", "empty", "gone"],
         ["gone"],
         ["added"],
     )
-    assert_allclose([drift.low, drift.high], [[0, 0.5, np.nan]] * 2)
-    assert "Only in old: 'gone'" in repr(drift) and drift.to_dict()["new missing"] == [0, 0, 1]
-    assert len(drift.plot().axes) == 3
+    assert_allclose([drift.low, drift.high], [[0, 0.5, 1, 1]] * 2)
+    assert drift.cause.tolist() == ["values", "values", "no values", "gone"]
+    assert "Only in old: 'gone'" in repr(drift) and drift.to_dict()["new missing"] == [0, 0, 1, 1]
+    assert len(drift.plot().axes) == 4
 
 
 @pytest.mark.parametrize(
@@ -101,11 +103,101 @@ def test_psi_sees_a_dominant_value_lose_weight(sign):
     assert_allclose(ogive.compare(old, new).psi, 1.8 * np.log(19))
 
 
-def test_float32_on_one_side_is_pointed_out():
-    values = np.array([0.1, 0.2, 0.3])
-    with pytest.warns(UserWarning, match="float32 on one side only.* at most 0.0000"):
-        drift = ogive.compare(ogive.sketch(values), ogive.sketch(values.astype(np.float32)))
-    assert drift.low == 1 / 3
+@pytest.mark.parametrize("settings", [{}, {"epsilon": 0.05}, {"categorical": [0]}])
+def test_a_float32_copy_is_no_drift(settings):
+    random = np.random.default_rng(0)
+    n_rows = 20_000
+    table = np.column_stack(
+        [
+            random.integers(0, 10, n_rows) / 10,
+            np.where(random.random(n_rows) < 0.5, 0.1, random.normal(size=n_rows)),
+            1.7e9 + random.integers(0, 300, n_rows),
+        ]
+    )
+    wide, narrow = (ogive.Sketch(**settings).update(table.astype(each)) for each in ("f8", "f4"))
+    for drift in (ogive.compare(wide, narrow), ogive.compare(narrow, wide)):
+        assert drift.low.tolist() == [0, 0, 0] and drift.high[0] == drift.psi[0] == 0
+
+
+def test_differences_too_fine_for_float32_count_between_float64_sides():
+    values = 1e9 + np.array([1, 2, 3])
+    assert ogive.compare(ogive.sketch(values), ogive.sketch(values + 3)).low == 1
+
+
+@pytest.mark.parametrize("value", [1.5, "a", pd.Timestamp("2024-01-01")])
+@pytest.mark.parametrize(
+    ("n_old", "n_new", "true", "cause"),
+    [
+        (100, 10, 0.9, "missing"),
+        (40, 70, 0.3, "missing"),
+        (100, 0, 1, "no values"),
+        (1, 0, 1, "no values"),
+        (0, 100, 1, "no values"),
+        (30, 30, 0, "values"),
+        (0, 0, 0, "values"),
+    ],
+)
+def test_values_that_go_missing_are_drift(value, n_old, n_new, true, cause):
+    old, new = ([value] * n + [None] * (100 - n) for n in (n_old, n_new))
+    plain = [ogive.Sketch().update(each) for each in (old, new)]
+    keyed = [ogive.GroupedSketch().update("k", each)["k"] for each in (old, new)]
+    for drift in (ogive.compare(*plain), ogive.compare(*keyed)):
+        assert (drift.low, drift.high, drift.cause) == (true, true, cause)
+        assert drift.psi > 0.25 if true else drift.psi == 0
+
+
+def test_missing_cells_count_by_weight_and_fade():
+    old = ogive.Sketch().update([1.0] * 100)
+    heavy = ogive.Sketch().update([1.0] * 100 + [np.nan], [0.1] * 100 + [90])
+    drift = ogive.compare(old, heavy)
+    assert drift.low <= 0.9 <= drift.high < drift.low + 1e-12
+    died = ogive.Sketch().update([1.0] * 10_000).decay(2.0**-30).update([np.nan] * 10)
+    healed = ogive.Sketch().update([np.nan] * 10_000).decay(2.0**-30).update([1.0] * 10)
+    assert ogive.compare(old, died).low > 0.999 and ogive.compare(old, healed).high < 0.001
+
+
+def test_a_side_without_rows_is_as_far_as_can_be():
+    frame = pd.DataFrame({"x": [1.0], "tag": ["a"], "empty": [None]})
+    full = ogive.sketch(frame)
+    window = ogive.Window(full, panes=2).advance(2)
+    for new in (ogive.Sketch(), ogive.Sketch().update(frame[:0]), window.merged()):
+        drift = ogive.compare(full, new)
+        assert (drift.low.tolist(), {*drift.cause}) == ([1, 1, 1], {"no rows"})
+        assert len(drift.plot().axes) == 3
+
+
+def test_a_column_that_never_had_values_may_go():
+    frame = pd.DataFrame({"x": [1.0], "empty": [None]})
+    assert ogive.compare(ogive.sketch(frame), ogive.sketch(frame[["x"]])).high.max() == 0
+
+
+def test_two_columns_of_one_sketch_can_be_compared():
+    sketch = ogive.sketch(pd.DataFrame({"a": [1, 2], "b": [2, 3]}))
+    assert ogive.compare(sketch["a"], sketch["b"]).low == 0.5
+
+
+@pytest.mark.parametrize(
+    ("n_old", "n_unseen"), [(100, 1), (100, 100), (100, 10**9), (900, 10**9), (5000, 3)]
+)
+def test_rows_that_move_to_unseen_categories_show(n_old, n_unseen):
+    random = np.random.default_rng(0)
+    leading = np.repeat(np.arange(-9, 0), 1000)  # which keep their shares
+    old, new = (random.integers(0, n_old, 91_000) for _ in range(2))
+    steady = new.copy()
+    new[:70_000] = n_old + random.integers(0, n_unseen, 70_000)
+    old, new, steady = (
+        ogive.Sketch(categorical=[0]).update(np.append(leading, each))
+        for each in (old, new, steady)
+    )
+    drift = ogive.compare(old, new)
+    assert drift.psi > 0.25 and drift.low > 0.05 and drift.cause == "new categories"
+    assert ogive.compare(old, steady).psi < 0.01
+
+
+def test_a_steady_long_tail_keeps_psi_low():
+    values = np.random.default_rng(0).zipf(1.3, (2, 3000))
+    assert np.isin(values[1], values[0], invert=True).mean() > 0.1
+    assert ogive.compare(*(ogive.Sketch(categorical=[0]).update(x) for x in values)).psi < 0.03
 
 
 def test_the_least_weights_compare_as_any_others():

@@ -222,7 +222,8 @@ def merge(sketches: tuple[Path, ...], output: Path, force: bool, **choices: bool
     "limit",
     type=float,
     metavar="D",
-    help="Exit with 1 if a column's distance is certainly above D. Errors exit with 2.",
+    help="Exit with 1 if a column's distance is certainly above D, as when it is gone or goes "
+    "missing. Errors exit with 2.",
 )
 @options.as_json
 @options.picture

@@ -1,7 +1,10 @@
 """`ogive compare`: the drift between two sketches, each saved or made from files."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -17,17 +20,31 @@ from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import DASH
 from ogive._format.container import MAGIC
 from ogive._format.persistent import from_bytes
-from ogive._input.reading.choosing import split_names
+from ogive._input.kinds import Kind
+from ogive._input.reading.ahead import interruptibly
+from ogive._input.reading.arrow_types import no_rows
+from ogive._input.reading.choosing import Chooser, split_names
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
 from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.survey import UNSEEN
 from ogive._input.reading.table_reader import TableReader
 from ogive._input.schema import listed
-from ogive._sketch.comparing import Drift, compare
+from ogive._sketch.comparing import Drift
 from ogive._sketch.display.shapes import columns_of
+from ogive._sketch.distances import Cause
 from ogive._sketch.sketch import Sketch
 
-DRIFTED, WITHIN, UNDECIDED, NO_VALUES = "drifted", "within", "undecided", "no values"
+DRIFTED, WITHIN, UNDECIDED = "drifted", "within", "undecided"
+_MAX_CATEGORIES = 2**16  # of a side that is read from files: it is never saved, so can be finer
+_CAUSES = {
+    Cause.VALUES: "",
+    Cause.NEW_CATEGORIES: ": rows moved to new categories",
+    Cause.MISSING: ": the share of missing cells changed",
+    Cause.NO_VALUES: ": every cell is missing on one side",
+    Cause.NO_ROWS: ": a side has no rows",
+    Cause.GONE: ": gone from the new side",
+}
 
 
 @dataclass(frozen=True)
@@ -49,14 +66,15 @@ def measure_drift(old: str, new: str, request: Comparison) -> tuple[Drift, list[
     sides: list[Any] = [sketch for sketch, _ in found]
     are_saved = all(sides)
     for side, (_, places) in enumerate(found):
-        sides[side] = sides[side] or _sketch(places, request, sides[1 - side], names[1 - side])
+        if sides[side] is None:
+            sides[side] = _sketch(places, request, sides[1 - side], names[1 - side], side == 0)
     before, after = (
         ledger and ("no --weight" if ledger.weight is None else f"--weight {ledger.weight!r}")
         for ledger in map(Ledger.of, sides)
     )
     if before and after and before != after:
         note(f"Warning: {old} has {before}, but {new} has {after}")
-    return compare(*_chosen(sides, are_saved, request)), found[0][1] + found[1][1]
+    return Drift(sides[0], sides[1], _chosen(sides, are_saved, request)), found[0][1] + found[1][1]
 
 
 def _open(name: str, request: Comparison) -> tuple[Sketch | None, list[Location]]:
@@ -80,23 +98,37 @@ def _is_saved(file: BinaryIO) -> bool:
         return file.read(len(MAGIC)) == MAGIC
 
 
-def _sketch(places: list[Location], request: Comparison, other: Sketch | None, name: str) -> Sketch:
-    given = {name: getattr(request, name) for name in ("epsilon", "max_categories")}
+def _sketch(
+    places: list[Location], request: Comparison, other: Sketch | None, name: str, is_old: bool
+) -> Sketch:
+    """`name` is that of the `other` side."""
+    epsilon, most = request.epsilon, _MAX_CATEGORIES
     if other is None:
         reader, weight = TableReader(places, Dialect(**request.reading)), request.weight
         reserved = [] if weight is None else [weight]
         columns = reader.choose_columns(request.columns, request.exclude, reserved)
     else:
-        dialect = Dialect(**with_saved_words(request.reading, other))
+        dialect = replace(Dialect(**with_saved_words(request.reading, other)), allow_absent=True)
         # A column that was empty takes any kind.
         reader = TableReader(places, replace(dialect, all_columns=True))
         ledger = Ledger.of(other)
         weight = request.weight or (None if ledger is None else ledger.weight)
         columns = _expect(reader, other, name, request)
-        if ledger and ledger.unused is not None:
-            reader.list_other_columns({*ledger.needed, *ledger.unused, weight or ""}, name)
-        given = {key: getattr(other, key) if own is None else own for key, own in given.items()}
-    sketch = Sketch(**{key: value for key, value in given.items() if value is not None})
+        known = {*(other.columns or ()), weight or ""}
+        was_chosen = ledger is not None and ledger.unused is None  # with --columns
+        if is_old and (request.columns or not was_chosen):
+            if request.columns or ledger is None:
+                dialect = reader.dialect
+            columns += _old_only(reader, dialect, known, request)
+        elif ledger and ledger.unused is not None:
+            reader.list_other_columns({*known, *ledger.unused}, name)
+        epsilon = other.epsilon if epsilon is None else epsilon
+        most = max(most, other.max_categories)
+    settings: dict[str, Any] = {} if epsilon is None else {"epsilon": epsilon}
+    settings["max_categories"] = most if request.max_categories is None else request.max_categories
+    sketch = Sketch(**settings)
+    if not columns:  # all are gone, so the files' own names are all that there is to tell
+        return sketch.update(no_rows(dict.fromkeys(reader.chooser.owners, Kind.NUMBER)))
     sketch.update(reader.no_rows(columns))
     ledger = Ledger(columns, weight, reader.dialect, unused=None if request.columns else [])
     with progress_bar("Sketching") as show:
@@ -114,10 +146,37 @@ def _expect(reader: TableReader, other: Sketch, name: str, request: Comparison) 
     wanted = _wanted(known, request)
     absent = {*wanted}.intersection(*(source.lacking(wanted) for source in reader.sources))
     if not (columns := [each for each in wanted if each not in absent]):
-        raise ValueError(f"{reader.sources[0].path} has none of the columns of {name}")
+        return []
     part = other[columns]
     reader.expect(part._schema, np.flatnonzero(part.count == 0).tolist(), learns=True)
+    for column, finding in reader.chooser.findings(columns).items():
+        is_other = finding is not UNSEEN and finding.kind not in (None, reader.kinds[column])
+        if is_other and not interruptibly(partial(_is_readable, reader, column)):
+            reader.choose_columns([column])  # in its own kind, for the comparison to report
     return columns
+
+
+def _is_readable(reader: TableReader, column: str) -> bool:
+    """Whether its first cells fit the expected kind, as digits in CSV also fit text."""
+    source = next(each for each in reader.sources if each.has(column))
+    with closing(source.read([column])) as batches:
+        for batch in islice(batches, 1):
+            try:
+                reader.table(batch, [column])
+            except ValueError:
+                return False
+    return True
+
+
+def _old_only(
+    reader: TableReader, dialect: Dialect, known: set[str], request: Comparison
+) -> list[str]:
+    """The columns that a sketch of the old files would have, and that the new sketch lacks."""
+    chooser = Chooser(reader.sources, dialect)
+    unwanted = chooser.owners.keys() - _wanted([*chooser.owners], request)
+    structs = {name for name in unwanted if [*chooser.leaves([name])] != [name]}
+    found = [*chooser.others(known | (unwanted - structs), "the new side", ())]
+    return reader.choose_columns(found) if found else []
 
 
 def _wanted(known: Sequence[str], request: Comparison) -> list[str]:
@@ -131,7 +190,7 @@ def _is_among(column: str, names: Sequence[str]) -> bool:
     return any(column == name or column.startswith(f"{name}.") for name in names)
 
 
-def _chosen(sides: list[Sketch], are_saved: bool, request: Comparison) -> list[Sketch]:
+def _chosen(sides: list[Sketch], are_saved: bool, request: Comparison) -> set[str]:
     names = [[column.name for column in columns_of(side._schema)] for side in sides]
     known = [*dict.fromkeys(names[0] + names[1])]
     asked = [*request.columns, *(request.exclude if are_saved else ())]
@@ -139,31 +198,34 @@ def _chosen(sides: list[Sketch], are_saved: bool, request: Comparison) -> list[S
         if not any(_is_among(column, [name]) for column in known):
             raise ValueError(f"neither side has a column {name!r}; they have {listed(known)}")
     wanted = {*_wanted(known, request)}
-    places = [[place for place, name in enumerate(own) if name in wanted] for own in names]
-    are_named = all(side.columns for side in sides)
-    if not all(places) or (are_named and wanted.isdisjoint({*names[0]} & {*names[1]})):
-        raise ValueError("the two sides have no column in common")
-    return [side[own] for side, own in zip(sides, places, strict=True)]
+    if sides[0].columns and wanted.isdisjoint(names[0]):
+        raise ValueError("the old side has none of the chosen columns")
+    return wanted
 
 
 def judge(drift: Drift, limit: float) -> list[str]:
-    cases = [np.isnan(drift.low), drift.low > limit, drift.high > limit]
-    return [*map(str, np.select(cases, [NO_VALUES, DRIFTED, UNDECIDED], WITHIN))]
+    cases = [np.ravel(drift.low) > limit, np.ravel(drift.high) > limit]
+    return [*map(str, np.select(cases, [DRIFTED, UNDECIDED], WITHIN))]
 
 
 def note_verdicts(drift: Drift, verdicts: list[str], limit: float) -> None:
-    names = drift.to_dict()["column"]
-    phrases = {
-        DRIFTED: f"certainly drifted by more than {limit:g}",
-        UNDECIDED: f"may have drifted by more than {limit:g}; a smaller --epsilon or more "
-        "--max-categories would decide",
-        NO_VALUES: "cannot be judged, as a side has no values",
-    }
-    for verdict, phrase in phrases.items():
-        if found := [name for name, own in zip(names, verdicts, strict=True) if own == verdict]:
-            note(f"{plural(len(found), 'column')} ({listed(found)}) {phrase}")
-    if lone := drift.only_old + drift.only_new:
-        note(f"{plural(len(lone), 'column')} ({listed(lone)}) cannot be judged, being on one side")
+    """A line for each way in which columns failed, or could not be judged."""
+    lines: dict[str, list[str]] = {}
+    for change, verdict in zip(drift._changes, verdicts, strict=True):
+        if verdict == DRIFTED:
+            cause = change.distance.cause
+            why = f": {change.kinds}" if cause is Cause.KIND else _CAUSES[cause]
+            phrase = f"certainly drifted by more than {limit:g}{why}"
+        elif verdict == UNDECIDED:
+            finer = "more --max-categories" if change.before.kind.is_category else "less --epsilon"
+            phrase = f"may have drifted by more than {limit:g}; sketches with {finer} would decide"
+        else:
+            continue
+        lines.setdefault(phrase, []).append(change.before.name)
+    if drift.only_new:
+        lines["cannot be judged, being only on the new side"] = drift.only_new
+    for phrase, names in lines.items():
+        note(f"{plural(len(names), 'column')} ({listed(names)}) {phrase}")
 
 
 def as_json(drift: Drift, verdicts: list[str] | None, limit: float | None) -> str:

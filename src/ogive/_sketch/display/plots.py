@@ -18,6 +18,7 @@ from ogive._base.notes import printable, shorten
 from ogive._input import Kind
 from ogive._sketch.display.formats import MICROSECONDS, format_bounds, format_error, format_values
 from ogive._sketch.display.shapes import Column, body, leaders, quantiles
+from ogive._sketch.distances import Cause, Distance
 
 if TYPE_CHECKING:
     from ogive._sketch.sketch import Sketch
@@ -61,23 +62,22 @@ def draw_histograms(sketch: "Sketch", columns: Sequence[Column], n_bars: int) ->
 
 
 def draw_drift(
-    old: "Sketch",
-    new: "Sketch",
-    pairs: Sequence[tuple[Column, Column]],
-    distances: Sequence[tuple[float, float, float]],
+    old: "Sketch", new: "Sketch", changes: Sequence[tuple[Column, Column | None, Distance]]
 ) -> Figure:
-    figure, panels = _lay_out([before for before, _ in pairs])
-    for axes, (before, after), (low, high, psi) in zip(panels, pairs, distances, strict=True):
-        sides = old[[before.index]], new[[after.index]]
-        kind = before.kind if sides[0].count[0] else after.kind
+    figure, panels = _lay_out([before for before, _, _ in changes])
+    for axes, (before, after, (low, high, psi, cause)) in zip(panels, changes, strict=True):
+        sides, kind = [old[[before.index]]], before.kind
+        if after is not None and cause is not Cause.KIND and np.any(new.count):
+            sides.append(new[[after.index]])
+            kind = kind if sides[0].count[0] else after.kind
         caption = f"distance {' to '.join(format_bounds(low, high))}, PSI {psi:.3f}"
-        _caption(axes, "one side has no values" if math.isnan(low) else caption)
+        _caption(axes, caption if cause is Cause.VALUES else f"{caption}: {cause}")
         if kind.is_category:
             _paired_bars(axes, *(_shares_by_value(side) for side in sides))
             continue
         ends = np.concatenate([body(side)[:, 0] for side in sides])
         if _frame(axes, np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)]), kind):
-            for side, color in zip(sides, (CURVE, EDGE), strict=True):
+            for side, color in zip(sides, (CURVE, EDGE), strict=False):
                 _curve(axes, quantiles(side, SHARES)[:, 0], color)
     return _with_keys(figure, Patch(color=CURVE, label="old"), Patch(color=EDGE, label="new"))
 
@@ -147,7 +147,8 @@ def _shares_by_value(sketch: "Sketch") -> dict[Any, float]:
     return dict(zip(values, (weights / sketch.total_weight[0]).tolist(), strict=True))
 
 
-def _paired_bars(axes: Axes, old: dict[Any, float], new: dict[Any, float]) -> None:
+def _paired_bars(axes: Axes, old: dict[Any, float], new: dict[Any, float] | None = None) -> None:
+    new = new or {}
     shown = sorted(old | new, key=lambda each: -max(old.get(each, 0), new.get(each, 0)))
     names = [shorten(printable(str(value)), 20) or "''" for value in shown[:MAX_LEADERS]]
     _bars(axes, [(name, 0) for name in names])
