@@ -209,7 +209,7 @@ cdef class Columns:
             code = min(following, links[link].code) if link else following
         cells[zero_place] = rest
         cdef double before = best.gain
-        search.cut(<double*>cells, 4, column, size - 2, node, best)
+        search.cut(<double*>cells, 4, column, size - 2, zero_place, node, best)
         if best.gain > before:
             best.code = codes[best.code]
 

@@ -30,13 +30,13 @@ cdef class Search:
     cdef public uint64_t key  # of the present tree's random cuts
     cdef public const double[::1] explained  # by column: its sets' gains in earlier trees
     cdef Rules rules
-    cdef const int32_t[::1] n_edges
+    cdef const int32_t[::1] n_edges, zero_codes
     cdef const int8_t[::1] directions
     cdef const uint8_t[::1] is_category
     cdef const double[::1] log_factorials
 
     cdef void cut(self, const double* cells, int width, int32_t column, int32_t n_edges,
-                  const Node* node, Split* best) noexcept nogil
+                  int32_t zero_code, const Node* node, Split* best) noexcept nogil
     cdef void choose_set(self, const Sums* cells, int32_t column, const Node* node, bint is_root,
                          Entry* entries, Split* best, uint8_t* members) noexcept nogil
 

@@ -32,9 +32,10 @@ cdef class Search:
     The sums must be exact, so that an empty bin or child is recognized by its zeros.
     """
 
-    def __init__(self, Rules rules, n_edges, directions, is_category, log_factorials):
+    def __init__(self, Rules rules, n_edges, zero_codes, directions, is_category, log_factorials):
         """`log_factorials` go from 0 up to the most edges in a column of categories."""
-        self.rules, self.n_edges, self.directions = rules, n_edges, directions
+        self.rules, self.directions = rules, directions
+        self.n_edges, self.zero_codes = n_edges, zero_codes
         self.is_category, self.log_factorials = is_category, log_factorials
 
     def search(self, const int32_t[::1] columns, const int64_t[::1] starts,
@@ -62,25 +63,28 @@ cdef class Search:
                         self.choose_set(<const Sums*>own, column, &node, places.shape[0] == 1,
                                         entries, &best[i], &members[i, 0])
                     else:
-                        self.cut(own, totals.shape[1], column, self.n_edges[column], &node,
-                                 &best[i])
+                        self.cut(own, totals.shape[1], column, self.n_edges[column],
+                                 self.zero_codes[column], &node, &best[i])
         free(entries)
 
     cdef void cut(self, const double* cells, int width, int32_t column, int32_t n_edges,
-                  const Node* node, Split* best) noexcept nogil:
-        """Try every threshold, or a random one, with the missing values on either side."""
+                  int32_t zero_code, const Node* node, Split* best) noexcept nogil:
+        """Try every threshold, or a random one, with the missing values on either side.
+
+        If the node has none, they go the way of 0: XGBoost reads absent cells as missing.
+        """
         cdef int direction = self.directions[column]
         cdef uint64_t key
         if self.rules.random_cuts:
             key = key_of_draws(self.key, node.total, column)
             if scrambled(key, 0) < self.rules.random_cuts * 2.0 ** 53:
-                try_one_cut(cells, width, column, n_edges, direction, node[0], self.rules,
-                            (scrambled(key, 1) + 1) * 2.0 ** -53, best)
+                try_one_cut(cells, width, column, n_edges, zero_code, direction, node[0],
+                            self.rules, (scrambled(key, 1) + 1) * 2.0 ** -53, best)
                 return
         if width == 2:
-            try_cuts(cells, 2, column, n_edges, direction, node[0], self.rules, best)
+            try_cuts(cells, 2, column, n_edges, zero_code, direction, node[0], self.rules, best)
         else:
-            try_cuts(cells, 4, column, n_edges, direction, node[0], self.rules, best)
+            try_cuts(cells, 4, column, n_edges, zero_code, direction, node[0], self.rules, best)
 
     cdef void choose_set(self, const Sums* cells, int32_t column, const Node* node, bint is_root,
                          Entry* entries, Split* best, uint8_t* members) noexcept nogil:
@@ -199,7 +203,8 @@ cdef bint differ(const Sums* cells, const Entry* entries, int32_t count, double 
 
 
 cdef inline void try_cuts(const double* cells, int width, int32_t column, int32_t n_edges,
-                          int direction, Node node, Rules rules, Split* best) noexcept nogil:
+                          int32_t zero_code, int direction, Node node, Rules rules,
+                          Split* best) noexcept nogil:
     cdef double gradient = node.total.gradient, hessian = node.total.hessian
     cdef double least = rules.min_child_weight
     if hessian < 2 * least:
@@ -245,7 +250,7 @@ cdef inline void try_cuts(const double* cells, int width, int32_t column, int32_
                 if gain > max(best.gain, floor):
                     top = whole + gain
                     note(best, gain, left, column, code,
-                         missing_left if any_missing else 2 * left.hessian > hessian)
+                         missing_left if any_missing else code >= zero_code)
 
 
 cdef inline uint64_t key_of_draws(uint64_t key, Sums total, int32_t column) noexcept nogil:
@@ -257,7 +262,7 @@ cdef inline uint64_t key_of_draws(uint64_t key, Sums total, int32_t column) noex
 
 
 cdef void try_one_cut(const double* cells, int width, int32_t column, int32_t n_edges,
-                      int direction, Node node, Rules rules, double share,
+                      int32_t zero_code, int direction, Node node, Rules rules, double share,
                       Split* best) noexcept nogil:
     """Cut after the bin that is a `share` of the way through the rows that could end a left child.
 
@@ -283,8 +288,7 @@ cdef void try_one_cut(const double* cells, int width, int32_t column, int32_t n_
                 break
     if not missing.hessian:
         if chosen >= 0:
-            offer(below, column, chosen, 2 * below.hessian > node.total.hessian, direction, node,
-                  rules, best)
+            offer(below, column, chosen, chosen >= zero_code, direction, node, rules, best)
         return
     if chosen >= 0:
         offer(below, column, chosen, False, direction, node, rules, best)

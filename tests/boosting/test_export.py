@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import scipy.sparse
 import xgboost
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes
@@ -121,13 +122,14 @@ def test_other_libraries_frames(problem, make, tmp_path):
 
 
 @pytest.mark.parametrize("flat", [False, True])
-def test_tuples_are_served_by_position(problem, flat, tmp_path):
+def test_tuples_are_served_only_by_position(problem, flat, tmp_path):
     X, y, _ = problem(n_rows=100)
     labels = pd.MultiIndex.from_tuples([("fare", "mean"), ("fare", 2)])
     frame = pd.DataFrame(X[:, :2], columns=labels.to_flat_index() if flat else labels)
     model = ogive.Booster(n_trees=2).fit(frame, y)
-    with pytest.warns(UserWarning, match="by position"):
-        peer = exported(model, tmp_path)
+    with pytest.raises(ValueError, match=r"tuples.*names=False"):
+        exported(model, tmp_path)
+    peer = exported(model, tmp_path, names=False)
     assert_allclose(peer.predict(xgboost.DMatrix(frame)), model.predict(frame), atol=1e-6)
 
 
@@ -143,25 +145,84 @@ def test_names_that_xgboost_refuses(problem, label, tmp_path):
     assert_allclose(peer.inplace_predict(X[:, :2]), model.predict(X[:, :2]), atol=1e-6)
 
 
-def test_names_and_extreme_thresholds(tmp_path):
+@pytest.mark.parametrize("suffix", [".json", ".ubj"])
+def test_names_and_extreme_thresholds(suffix, tmp_path):
     largest, name = np.finfo(np.float32).max, 'größe "cm"'
-    frame = pd.DataFrame({name: np.float32([-np.inf, -largest, 0, largest, np.nan] * 4)})
-    model = ogive.Booster(n_trees=5).fit(frame, [1, 5, 2, 9, 90] * 4)
-    peer, frame = exported(model, tmp_path), frame[frame[name] != -np.inf]
+    frame = pd.DataFrame({name: np.float32([-np.inf, -largest, 0, largest, np.inf, np.nan] * 4)})
+    model = ogive.Booster(n_trees=5, l2=0).fit(frame, [1, 5, 2, 9, 4, 90] * 4)
+    peer = exported(model, tmp_path, suffix)
     assert peer.feature_names == [name]
+    assert len(set(model.predict(frame))) == 6
     assert_allclose(peer.inplace_predict(frame), model.predict(frame), rtol=1e-6)
 
 
-def test_thresholds_that_float32_merges_warn(tmp_path):
-    x = 1e9 + np.arange(20.0)
-    with pytest.warns(UserWarning, match="thresholds of column 0"):
-        ogive.Booster(n_trees=1).fit(x, x).export_xgboost(tmp_path / "model.json")
+MERGED = [
+    1e9 + np.arange(3),
+    [0, 0.1, 0.1 + 1e-12],
+    [0, 1, np.nextafter(1, 2)],
+    [0, 1e-300, 1],
+    [0, 1e300, np.inf],
+    [-np.inf, -1e300, 0],
+    [0, 1e39, 1e40],
+]
 
 
-def test_a_threshold_between_values_that_float32_merges_warns(tmp_path):
-    x = np.repeat([0.1, 0.1 + 1e-12], 5)
-    with pytest.warns(UserWarning, match="thresholds of column 0"):
-        ogive.Booster(n_trees=1).fit(x, x > 0.1).export_xgboost(tmp_path / "model.json")
+@pytest.mark.parametrize("values", MERGED)
+@pytest.mark.parametrize("are_bins_given", [False, True])
+def test_a_split_between_values_that_float32_merges_is_refused(values, are_bins_given, tmp_path):
+    x, y = np.tile(values, 30)[:, None], np.tile([0, 5, 9], 30)
+    bins = ogive.Sketch().update(x).bins() if are_bins_given else None
+    with pytest.raises(ValueError, match="cannot tell apart values of column 0"):
+        exported(ogive.Booster(n_trees=3, bins=bins).fit(x, y), tmp_path)
+    assert not list(tmp_path.iterdir())
+    with np.errstate(all="ignore"):
+        model = ogive.Booster(n_trees=3, bins=bins).fit(narrow := x.astype(np.float32), y)
+    assert_allclose(exported(model, tmp_path).inplace_predict(x), model.predict(narrow), 1e-6)
+
+
+def test_merged_values_between_which_no_tree_splits_are_exported(tmp_path):
+    x = np.tile([0.3, 0.1 * 3, 1], 30)[:, None]
+    model = ogive.Booster(n_trees=3).fit(x, x[:, 0] > 0.5)
+    assert_allclose(exported(model, tmp_path).inplace_predict(x), model.predict(x), 1e-6)
+
+
+@pytest.mark.parametrize("trained", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rows", [900, 30_000])
+def test_float64_rows_on_and_beside_the_edges_reach_the_same_leaves(trained, n_rows, tmp_path):
+    X, y = repeated_doubles(n_rows)
+    model = ogive.Booster(n_trees=30).fit(X.astype(trained), y)
+    random = np.random.default_rng(0)
+    edges = np.array([random.choice(column, 400) for column in model.bins.edges]).T
+    probes = np.vstack([X, edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf)])
+    served = exported(model, tmp_path).inplace_predict(probes)
+    assert_allclose(served, model.predict(probes), atol=1e-5)
+
+
+@pytest.mark.parametrize("density", [0.02, 0.3])
+@pytest.mark.parametrize("settings", [{}, {"random_cuts": 0.5, "subsample": 0.7, "max_leaves": 9}])
+def test_a_sparse_matrix_is_served_as_it_is(density, settings, tmp_path):
+    random = np.random.default_rng(0)
+    dense = random.normal(size=(3000, 40)).round(1) * (random.random((3000, 40)) < density)
+    dense[:, 0] = random.integers(0, 9, 3000)  # 0 is on the lighter side
+    X, y = scipy.sparse.csr_array(dense), np.sin(3 * dense).sum(axis=1)
+    holes = np.where(random.random(dense.shape) < 0.2, np.nan, dense)
+    model = ogive.Booster(n_trees=15, **settings).fit(X[:1000], y[:1000])
+    for _ in range(2):
+        peer = exported(model, tmp_path)
+        for table in (X, dense, holes):
+            assert_allclose(peer.predict(xgboost.DMatrix(table)), model.predict(table), atol=1e-5)
+        model.update(X[1000:], 1 - y[1000:])
+
+
+@pytest.mark.parametrize("suffix", [".json", ".ubj"])
+def test_numbers_as_categories_are_served_as_they_are(suffix, tmp_path):
+    frame = pd.DataFrame({"zip": np.tile([99_950, 20, 0, 1, 10], 40)})
+    model = ogive.Booster(n_trees=4, categorical=["zip"]).fit(frame, np.tile([3, 0, 7, 1, 5], 40))
+    peer, unseen = exported(model, tmp_path, suffix), np.array([[2, -4, 1e6, np.nan, 20]]).T
+    for table in (frame, frame.astype("category"), frame[2:4].astype("category")):
+        served = peer.predict(xgboost.DMatrix(table, enable_categorical=True))
+        assert_allclose(served, model.predict(table), atol=1e-5)
+    assert_allclose(peer.inplace_predict(unseen), model.predict(unseen), atol=1e-5)
 
 
 def test_trains_like_xgboost(problem, objective):
@@ -180,18 +241,6 @@ def test_given_bins_with_a_single_column():
     bins = ogive.Sketch().update(x).bins(4)
     flat, upright = (ogive.Booster(bins=bins, n_trees=2).fit(X, x) for X in (x, x[:, None]))
     assert flat.to_bytes() == upright.to_bytes()
-
-
-@pytest.mark.parametrize("values", [[0, 1e300, np.inf], [-np.inf, -1e300, 0], [0, 1e39, 1e40]])
-@pytest.mark.parametrize("are_bins_given", [False, True])
-def test_values_beyond_float32_that_the_model_separates_get_a_warning(
-    values, are_bins_given, tmp_path
-):
-    x = np.tile(values, 30)[:, None]
-    bins = ogive.Sketch().update(x).bins() if are_bins_given else None
-    model = ogive.Booster(n_trees=3, bins=bins).fit(x, np.tile([0, 5, 9], 30))
-    with pytest.warns(UserWarning, match="float32 cannot tell apart"):
-        exported(model, tmp_path)
 
 
 def test_a_column_with_more_categories_than_codes_gets_a_warning(tmp_path):

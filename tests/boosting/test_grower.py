@@ -173,11 +173,13 @@ def test_missing_values_learn_their_direction(label):
     assert_allclose(model.predict([1, 2, np.nan]), [0, 10, label], atol=1e-5)
 
 
-@pytest.mark.parametrize("heavier", [0, 1])
-def test_unseen_missing_values_follow_the_heavier_child(heavier):
-    x = np.array([0, 1, heavier] * 20)
-    model = ogive.Booster(n_trees=3).fit(x, x)
-    assert model.predict([np.nan]) == model.predict([heavier])
+@pytest.mark.parametrize("random_cuts", [0, 1])
+@pytest.mark.parametrize("values", [[0, 1, 1], [-1, -1, 0], [-2, 0, 3, 3], [2, 5, 5], [-5, -5, -2]])
+def test_unseen_missing_values_go_the_way_of_0(values, random_cuts):
+    x = np.array(values * 20)
+    model = ogive.Booster(n_trees=3, random_cuts=random_cuts).fit(x, x)
+    assert np.ptp(model.predict(values)) > 0
+    assert model.predict([np.nan]) == model.predict([0])
 
 
 def test_weights_are_repetitions(problem, objective):

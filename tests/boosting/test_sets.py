@@ -126,24 +126,24 @@ def test_categories_beyond_ascii_get_a_warning_and_are_served_by_code(tmp_path):
 def test_xgboost_serves_frames_by_value_and_arrays_by_code(suffix, letter, tmp_path):
     X, y = make_rows(3000, 40)
     X["tag"] = X.tag.str.replace("é", letter)
-    X["zone"] = np.random.default_rng(0).choice([30, -5, 2**40], 3000)
+    X["zone"] = np.random.default_rng(0).choice([30, 5, 1000], 3000)
     model = ogive.Booster(n_trees=10, categorical=["zone"]).fit(X, y + (X.zone == 30))
-    with pytest.warns(UserWarning, match="plain numbers in column 'zone' for codes"):
-        model.export_xgboost(path := tmp_path / f"model{suffix}")
+    model.export_xgboost(path := tmp_path / f"model{suffix}")
     peer = xgboost.Booster({"nthread": 1}, model_file=path)
     frame = X[:30].assign(
         tag=pd.Categorical(X.tag[:30], X.tag[:30].dropna().unique()),
-        zone=pd.Categorical(X.zone[:30], [30, 2**40, -5]),
+        zone=pd.Categorical(X.zone[:30], [30, 1000, 5]),
     )
     assert_allclose(peer.inplace_predict(frame), model.predict(frame), atol=1e-5)
     X.loc[::7, "tag"] = "new"
     codes = model.bins.transform(X, missing="nan")
-    codes[:, 0] = X.x
+    codes[:, 0], codes[:, -1] = X.x, X.zone
     assert_allclose(peer.inplace_predict(codes), model.predict(X), atol=1e-5)
 
 
-def test_fractions_as_categories_are_not_exported(tmp_path):
-    model = ogive.Booster(n_trees=1, categorical=[0]).fit([0.5, 1] * 9, [0, 1] * 9)
+@pytest.mark.parametrize("number", [0.5, -5, 2**40])
+def test_categories_that_cannot_be_their_own_codes_are_not_exported(number, tmp_path):
+    model = ogive.Booster(n_trees=1, categorical=[0]).fit([number, 1] * 9, [0, 1] * 9)
     with pytest.raises(ValueError, match="column 0 are not all whole numbers"):
         model.export_xgboost(tmp_path / "model.json")
 

@@ -37,8 +37,7 @@ def check(model, folder):
     assert (model.predict(X.assign(x=X.x + 0.5)) >= found).all()
     assert_array_equal(ogive.from_bytes(model.to_bytes()).predict(X), found)
     assert_allclose([*map(model.predict_one, X[:20].to_dict("records"))], found[:20], rtol=1e-12)
-    with pytest.warns(UserWarning, match="plain numbers in column 'zone'"):
-        model.export_xgboost(path := folder / "model.json")
+    model.export_xgboost(path := folder / "model.json")
     peer = xgboost.Booster({"nthread": 1}, model_file=path)
     assert_allclose(peer.inplace_predict(X.astype({"zone": "category"})), found, atol=1e-5)
 

@@ -1,6 +1,7 @@
 """A model in XGBoost's format, as JSON or as its binary twin, UBJSON."""
 
 import json
+import math
 import re
 import struct
 from collections.abc import Sequence
@@ -14,10 +15,11 @@ from ogive._boosting.forest import Tree
 from ogive._boosting.losses import Loss
 from ogive._boosting.model import Model
 from ogive._boosting.narrowing import float32_limits
-from ogive._boosting.xgboost_categories import describe_categories, describe_sets
+from ogive._boosting.xgboost_categories import category_numbers, describe_categories, describe_sets
 from ogive._input import Schema
 
 _LARGEST = float(np.finfo(np.float32).max)
+_OVERFLOW = 3.5e38  # JSON has no infinity, but this becomes one in float32
 _NO_PARENT = 2**31 - 1
 # XGBoost refuses the first three in a frame. Its JSON reader has no escape for the others.
 _UNUSABLE = re.compile(r"[\[\]<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
@@ -42,6 +44,17 @@ def to_xgboost(model: Model, loss: Loss, *, with_names: bool, binary: bool) -> b
     ).encode()
 
 
+def check_absent_cells(model: Model) -> None:
+    """XGBoost reads a sparse matrix's absent cells as missing, so both must go the way of 0."""
+    nodes = Tree.join(model.trees)
+    apart = nodes.column[(nodes.left != 0) & (nodes.missing_left != (nodes.value >= 0))]
+    if labels := [model.schema.label(column) for column in np.unique(apart)[:10]]:
+        raise ValueError(
+            f"the model of a sparse matrix tells NaN from 0 in {', '.join(labels)}, but XGBoost "
+            "reads absent cells as NaN: fill NaN before training, or train and serve dense rows"
+        )
+
+
 def _warn_of_times(schema: Schema) -> None:
     if times := [schema.label(i) for i, kind in enumerate(schema.kinds or ()) if kind.is_time]:
         warn(f"XGBoost takes no times: give it {', '.join(times[:10])} as microseconds, in UTC")
@@ -55,8 +68,10 @@ def _feature_names(model: Model) -> list[str]:
         )
     if names and all(map(_TUPLE.fullmatch, names)):
         # XGBoost spells a MultiIndex its own way, which the text of a tuple does not determine.
-        warn("the column labels are tuples, so XGBoost will match the columns by position")
-        return []
+        raise ValueError(
+            "XGBoost cannot match columns that are labelled by tuples: flatten the labels before "
+            "training, or pass names=False and keep the columns in order"
+        )
     return names
 
 
@@ -65,7 +80,11 @@ def _describe(model: Model, loss: Loss, names: list[str]) -> dict[str, Any]:
     # base_score means different things in different versions, so the first leaves hold it instead.
     offsets = [*model.intercept, *[0.0] * n_trees]
     limits = np.split(float32_limits(model), np.cumsum([len(tree.left) for tree in model.trees]))
-    trees = [_tree(tree, i, offsets[i], limits[i], n_columns) for i, tree in enumerate(model.trees)]
+    numbers = category_numbers(model)
+    trees = [
+        _tree(tree, i, offsets[i], limits[i], n_columns, numbers)
+        for i, tree in enumerate(model.trees)
+    ]
     objective_name, base_score = loss.for_xgboost()
     n_classes = str(n_outputs if loss.output_per_class else 0)
     objective = {  # each objective reads its own parameters, and ignores the others
@@ -84,7 +103,7 @@ def _describe(model: Model, loss: Loss, names: list[str]) -> dict[str, Any]:
     }
     types = []
     if model.schema.category_columns:
-        forest["cats"] = describe_categories(model)
+        forest["cats"] = describe_categories(model, numbers)
         types = ["c" if kind.is_category else "float" for kind in model.schema.kinds or ()]
     learner = {
         "attributes": {},
@@ -104,26 +123,32 @@ def _describe(model: Model, loss: Loss, names: list[str]) -> dict[str, Any]:
 
 
 def _tree(
-    tree: Tree, number: int, offset: float, limits: NDArray[np.float32], n_columns: int
+    tree: Tree,
+    number: int,
+    offset: float,
+    limits: NDArray[np.float32],
+    n_columns: int,
+    numbers: dict[int, NDArray[np.int64]],
 ) -> dict[str, Any]:
     is_split, size = tree.left != 0, len(tree.left)
-    # JSON has no infinity: where every number goes left, swap the children and send none there.
+    # No limit is above infinity: if all numbers go left, swap the children and send none there.
     has_set = tree.members.astype(bool)
-    swapped = is_split & (limits == np.inf) & ~has_set
+    swapped = np.isnan(limits) & ~has_set
     order = np.arange(size)
     order[tree.left[swapped]] += 1
     order[tree.left[swapped] + 1] -= 1
     leaves = np.where(is_split, 0, tree.value + offset)
     if np.abs(leaves).max() > _LARGEST:
         raise ValueError("a leaf is beyond float32, which XGBoost uses")
-    conditions = np.where(is_split, np.where(limits == np.inf, -_LARGEST, limits), leaves)
+    limits = np.where(has_set, 0, np.where(swapped, -np.inf, limits))
+    conditions = np.where(is_split, limits, _float32(leaves)).astype(np.float64)
     fields = {
         "base_weights": _float32(leaves),
         "default_left": (tree.missing_left ^ swapped).astype(int),
         "left_children": np.where(is_split, tree.left, -1),
         "right_children": np.where(is_split, tree.left + 1, -1),
         "loss_changes": _float32(tree.gain),
-        "split_conditions": _float32(conditions),
+        "split_conditions": conditions.clip(-_OVERFLOW, _OVERFLOW),
         "split_indices": tree.column,
         "split_type": has_set.astype(int),
         "sum_hessian": _float32(tree.hessian),
@@ -136,7 +161,7 @@ def _tree(
         "parents": parents.tolist(),
         "tree_param": {name: str(value) for name, value in shape.items()},
         **{name: field[order].tolist() for name, field in fields.items()},
-        **describe_sets(tree.members[order]),
+        **describe_sets(tree.members[order], tree.column[order], numbers),
     }
 
 
@@ -158,8 +183,6 @@ def _ubjson(value: Any) -> bytes:
         )
     if isinstance(value, str):
         return b"S" + _ubjson(len(text := value.encode())) + text
-    return (
-        struct.pack(">cq", b"L", value)
-        if isinstance(value, int)
-        else struct.pack(">cf", b"d", value)
-    )
+    if isinstance(value, int):
+        return struct.pack(">cq", b"L", value)
+    return struct.pack(">cf", b"d", value if abs(value) <= _LARGEST else value * math.inf)

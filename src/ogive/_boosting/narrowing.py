@@ -3,57 +3,44 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._base.errors import warn
 from ogive._boosting.forest import Tree
-from ogive._boosting.labels import Vector
 from ogive._boosting.model import Model
-from ogive._boosting.ties import float32_ends
+from ogive._boosting.tied_cuts import find_tied_cuts, float32_ends, points, tied_cuts_of_given
 from ogive._sketch.sketch import Sketch
 
 
 def float32_limits(model: Model) -> NDArray[np.float32]:
-    """One limit for each node of each tree, or 0 for a leaf.
+    """One limit for each node of each tree, or 0 for a leaf, or NaN if every number goes left.
 
-    All values that round to the same float32 as a threshold must go the same way. They go left,
-    as the threshold itself does, unless the model has seen more of their weight on its right.
+    All values that round to the same float32 as a threshold must go the same way. They go left, as
+    the threshold itself does, unless the model saw them only on its right. Raises ValueError if it
+    saw them on both sides.
     """
     nodes = Tree.join(model.trees)
     is_split = nodes.left != 0
-    pairs = np.stack([nodes.column, nodes.value], axis=1)[is_split]
-    cuts, places = np.unique(pairs, axis=0, return_inverse=True)
-    columns, thresholds = cuts[:, 0].astype(np.intp), cuts[:, 1]
+    cuts, places = np.unique(points(nodes.column, nodes.value)[is_split], return_inverse=True)
+    tied = np.empty((0, 3))
+    if model.ties is not None:
+        tied = tied_cuts_of_given(model.bins, model.ties)
+    elif np.any((seen := model.values_seen(Sketch(0))).count):
+        tied = find_tied_cuts(seen, model.bins, model.trees)
+    tied_points = points(*tied.T[:2])
     with np.errstate(all="ignore"):
-        nearest = thresholds.astype(np.float32)
-        above = np.nextafter(nearest, np.float32("inf"))
-    left, right = _tied_weights(model, columns, thresholds)
-    limits = np.where((right > left) & np.isfinite(nearest), nearest, above)
+        nearest = cuts.imag.astype(np.float32)
+        above = np.where(nearest < np.inf, np.nextafter(nearest, np.float32("inf")), np.nan)
+    limits = np.where(np.isin(cuts, tied_points), nearest, above)
 
-    merged = (left > 0) & (right > 0)
-    merged[1:] |= (columns[1:] == columns[:-1]) & (limits[1:] == limits[:-1])
-    if labels := [model.schema.label(column) for column in np.unique(columns[merged])[:10]]:
-        warn(
-            f"float32 cannot tell apart the values around some thresholds of {', '.join(labels)}: "
-            "XGBoost rounds its input to float32, so it will predict differently for them"
+    merged = np.isin(cuts, tied_points[tied[:, 2] > 0])
+    # A model may lack that evidence, but values lie between two thresholds in one float32.
+    is_inside = cuts.imag < float32_ends(cuts.imag)[1]
+    are_twins = (np.diff(cuts.real) == 0) & (limits[1:] == limits[:-1])
+    merged[1:] |= are_twins & is_inside[1:] & is_inside[:-1]
+    if labels := [model.schema.label(int(column)) for column in np.unique(cuts.real[merged])[:10]]:
+        raise ValueError(
+            "XGBoost rounds its input to float32, which cannot tell apart values of "
+            f"{', '.join(labels)} that the model separates: train on those values as float32, "
+            "after subtracting an origin from large numbers or times"
         )
     found = np.zeros(len(is_split), np.float32)
-    found[is_split] = limits[places.ravel()]
+    found[is_split] = limits[places]
     return found
-
-
-def _tied_weights(model: Model, columns: NDArray[np.intp], thresholds: Vector) -> Vector:
-    """[2, thresholds], in any unit: what ties with each of the sorted cuts, below and above."""
-    weights = np.zeros((2, len(columns)))
-    if model.ties is not None:  # the bins were given, so every finite threshold is one of the edges
-        starts = np.cumsum([0, *map(len, edges := model.bins.edges)])
-        for index, (column, threshold) in enumerate(zip(columns, thresholds, strict=True)):
-            if (place := starts[column] + edges[column].searchsorted(threshold)) < starts[
-                column + 1
-            ]:
-                weights[:, index] = model.ties[:, place]
-    elif len(columns) and np.any((seen := model.values_seen(Sketch(0))).count):
-        low, high = float32_ends(thresholds)
-        rows = np.arange(len(columns)) - np.searchsorted(columns, columns)
-        asked = np.zeros((3, rows.max() + 1, model.schema.n_columns))
-        asked[:, rows, columns] = low, thresholds, high
-        weights = np.diff(seen.rank(asked)[:, rows, columns], axis=0)
-    return weights

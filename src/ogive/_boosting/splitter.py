@@ -87,7 +87,10 @@ class Splitter(ABC):
             "copies": weight if counts_rows else 1.0,
         }
         log_factorials = np.cumsum([0.0, *map(logarithm, range(1, most + 1))])
-        self.search = Search(rules, self.n_edges, self.directions, is_category, log_factorials)
+        zero_codes = np.add.reduceat(self.all_thresholds < 0, self.first_edge, dtype=np.int32)
+        self.search = Search(
+            rules, self.n_edges, zero_codes, self.directions, is_category, log_factorials
+        )
         self.explained = np.zeros((model.n_outputs, len(edges) if most else 0))
         for index, tree in enumerate(model.trees if most else ()):
             self.credit(tree, index % model.n_outputs)

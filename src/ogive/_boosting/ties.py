@@ -1,4 +1,4 @@
-"""Values that float32 cannot tell from an edge, which an export must send one way or the other."""
+"""Values that float32 cannot tell from a given edge: an export must send them all one way."""
 
 from functools import partial
 from typing import Any
@@ -13,18 +13,9 @@ from ogive._boosting.coded import encode
 from ogive._boosting.compressed import SparseRows
 from ogive._boosting.entries import EntryCoder
 from ogive._boosting.labels import Vector
+from ogive._boosting.tied_cuts import float32_ends
 from ogive._input import DenseTable, Floats, SparseTable, Table, as_doubles
 from ogive._kernels.trees.ties import tally_entries, tally_table
-
-_INFINITY = np.float32("inf")
-
-
-def float32_ends(values: Vector) -> tuple[Vector, Vector]:
-    """(low, high): a float64 rounds to the same float32 as the value if low < it <= high."""
-    with np.errstate(all="ignore"):
-        nearest = values.astype(np.float32)
-        below, above = np.nextafter(nearest, -_INFINITY), np.nextafter(nearest, _INFINITY)
-        return _last_double(below, nearest), _last_double(nearest, above)
 
 
 def count_ties(
@@ -58,9 +49,11 @@ def tally_ties(
         nearest = np.pad(edges.astype(np.float32), (1, 2), constant_values=np.nan)
     ties = np.zeros((2, len(edges))) if earlier is None else earlier.copy()
     weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
-    if len(edges) and isinstance(batch.table, SparseTable):
+    if (edges == float32_ends(edges)[1]).all():  # as chosen edges are: nothing ties from above
+        return ties
+    if isinstance(batch.table, SparseTable):
         _tally_sparse(bins, batch.table, weights, nearest, ties)
-    elif len(edges):
+    else:
         _tally_dense(bins, batch.table, codes, weights, nearest, ties, n_threads)
     return ties
 
@@ -75,7 +68,7 @@ def _tally_dense(
     n_threads: int | None,
 ) -> None:
     edges, first_edges = np.concatenate(bins.edges), np.cumsum([0, *map(len, bins.edges)])
-    are_exact = (nearest[1:-2] == edges).all()
+    suit_float32 = (nearest[1:-2] <= edges).all()  # no float32 ties from above
     n_columns = table.schema.n_columns
     n_threads = threads.thread_count(n_threads, table.n_rows * n_columns)
     groups = threads.spans(n_columns, -(-n_columns // n_threads))
@@ -87,7 +80,7 @@ def _tally_dense(
 
     for rows in row_ranges(table):
         values = read_floats(table, rows)
-        if not (are_exact and values.itemsize == 4):
+        if not (suit_float32 and values.itemsize == 4):
             part = DenseTable(table.schema, len(values), values)
             found = encode(bins, part, n_threads) if codes is None else codes[rows]
             if found.strides[0] != found.itemsize:
@@ -111,10 +104,3 @@ def _tally_sparse(
         absent += has_gaps * np.maximum(shares.sum() - np.bincount(columns, own, n_columns), 0)
     zeros = np.zeros(n_columns), coder.zero_codes.astype(np.int64), absent
     tally_entries(*zeros, np.arange(n_columns, dtype=np.int32), coder.first_edges, nearest, ties)
-
-
-def _last_double(low: NDArray[np.float32], high: NDArray[np.float32]) -> Vector:
-    """The largest float64 that rounds to `low`, and not to the next float32, `high`."""
-    ends = np.array([low, high], np.float64).clip(-(2.0**128), 2.0**128)  # where infinity would be
-    middle = np.where(low == high, low, ends.sum(axis=0) / 2)
-    return np.where(middle.astype(np.float32) == low, middle, np.nextafter(middle, -np.inf))

@@ -12,19 +12,33 @@ from ogive._boosting.model import Model
 from ogive._input import Kind
 
 _INT64 = 15  # XGBoost's number for an array of that type
+_MOST_NUMBERS = 2**17  # XGBoost keeps a bit for each number up to a set's largest, in every node
 
 
-def describe_categories(model: Model) -> dict[str, Any]:
+def category_numbers(model: Model) -> dict[int, NDArray[np.int64]]:
+    """For each column whose categories are numbers, the number that each code stands for.
+
+    XGBoost takes a plain number for a code, so in the export each such category is its own code.
+    """
+    found, categories = {}, model.bins.categories
+    for column in model.schema.columns_of(Kind.CODE):
+        keys = categories[column] or []
+        if not all(isinstance(key, int) and 0 <= key < _MOST_NUMBERS for key in keys):
+            raise ValueError(
+                f"the categories of {model.schema.label(column)} are not all whole numbers from 0 "
+                f"to {_MOST_NUMBERS - 1:,}, so XGBoost would misread them: make the column text"
+            )
+        found[column] = np.array(keys, np.int64)
+    return found
+
+
+def describe_categories(model: Model, numbers: dict[int, NDArray[np.int64]]) -> dict[str, Any]:
     """What lets XGBoost match a frame's categories by value, in whatever order it lists them."""
     schema, lists, order, sizes = model.schema, [], [], []
     for column, values in enumerate(model.bins.categories):
         keys: list[Any] = values or []
-        if schema.kind(column) is Kind.CODE:
-            if not all(isinstance(key, int) and key < 2**63 for key in keys):
-                raise ValueError(
-                    f"the categories of {schema.label(column)} are not all whole numbers of 64 "
-                    "bits, which XGBoost needs: make the column text"
-                )
+        if column in numbers:
+            keys = list(range(numbers[column].max(initial=-1) + 1))
             lists.append({"type": _INT64, "values": np.array(keys, np.int64)})
         else:
             keys = [key.encode(errors="surrogateescape") for key in keys]
@@ -33,16 +47,11 @@ def describe_categories(model: Model) -> dict[str, Any]:
             keys = [np.frombuffer(key, np.int8).tolist() for key in keys]  # it sorts signed bytes
         order += sorted(range(len(keys)), key=keys.__getitem__)
         sizes.append(len(keys))
-    if labels := [schema.label(column) for column in schema.columns_of(Kind.CODE)]:
-        warn(
-            f"XGBoost takes plain numbers in {', '.join(labels[:10])} for codes: give it a frame's "
-            "column of int64 categories, or each value's place in bins.categories"
-        )
-    if full := [i for i in schema.category_columns if sizes[i] + 1 >= model.bins.max_bins]:
+    if full := [i for i in schema.columns_of(Kind.TEXT) if sizes[i] + 1 >= model.bins.max_bins]:
         warn(
             f"every code is taken in {', '.join(map(schema.label, full[:10]))}, and XGBoost "
-            "refuses a frame with any category that has none: raise max_bins, or give it each "
-            "value's place in bins.categories, and that list's length for all others"
+            "refuses a frame with any category that has none: give it each value's place in "
+            "bins.categories, and that list's length for all others"
         )
     categories = enumerate(model.bins.categories)
     if beyond := [i for i, keys in categories if not "".join(map(str, keys or ())).isascii()]:
@@ -58,10 +67,15 @@ def describe_categories(model: Model) -> dict[str, Any]:
     }
 
 
-def describe_sets(members: NDArray[np.object_]) -> dict[str, list[int]]:
+def describe_sets(
+    members: NDArray[np.object_], columns: NDArray[np.int32], numbers: dict[int, NDArray[np.int64]]
+) -> dict[str, list[int]]:
     """For one tree. In XGBoost too, the categories in a set go right and all others left."""
     nodes = members.nonzero()[0].tolist()
-    sets = [codes_in(members[node]).tolist() for node in nodes]
+    sets = []
+    for node in nodes:
+        codes, own = codes_in(members[node]), numbers.get(columns[node])
+        sets.append((codes if own is None else np.sort(own[codes])).tolist())
     return {
         "categories": [code for codes in sets for code in codes],
         "categories_nodes": nodes,

@@ -17,6 +17,7 @@ class Search:
         self,
         rules: dict[str, float],
         n_edges: NDArray[np.int32],
+        zero_codes: NDArray[np.int32],
         directions: NDArray[np.int8],
         is_category: NDArray[np.uint8],
         log_factorials: NDArray[np.float64],
