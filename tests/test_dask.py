@@ -102,15 +102,14 @@ def test_frames_from_file_to_histogram(client, frame, tmp_path):
         assert_allclose(histogram.gradient[0, column], np.bincount(expected, frame.w - 0.5, 9))
 
 
-@pytest.mark.parametrize("form", ["name", "series", "array"])
+@pytest.mark.parametrize("form", ["name", "series"])
 def test_weights_follow_their_rows_through_a_shuffle(client, frame, form):
     data = dd.from_pandas(frame, npartitions=5).shuffle("b", ignore_index=True)
     data = data[data.b != 3]
     if form == "name":
         sketch = ogive.dask.sketch(data, weights="w")
     else:
-        weights = data.w if form == "series" else data.w.to_dask_array()
-        sketch = ogive.dask.sketch(data[["a", "b"]], weights=weights)
+        sketch = ogive.dask.sketch(data[["a", "b"]], weights=data.w)
     assert list(sketch.columns) == ["a", "b"]
     kept = frame[frame.b != 3].dropna()
     expected = weighted_quantiles(kept.a.to_numpy(), kept.w, SHARES)
@@ -228,56 +227,82 @@ def assert_aligned(keyed, table, weights):
     assert_array_equal(found, weighted_quantiles(keyed.a.to_numpy(), keyed.w, SHARES))
 
 
+UNPAIRED = r"cannot be paired by position.*persist"
+SHUFFLES = {
+    "join": joined,
+    "shuffle": lambda data: data.shuffle("group", ignore_index=True),
+    "groupby": lambda data: data.groupby("key").mean(split_out=3),
+    "sort": lambda data: data.sort_values("group"),
+    "set_index": lambda data: data.set_index("group"),
+    "sort and broadcast": lambda data: data.sort_values("group").merge(
+        pd.DataFrame({"group": range(9), "other": 1}), on="group"
+    ),
+}
+
+
 @pytest.mark.parametrize(
-    "shuffle",
-    [
-        joined,
-        lambda data: data.shuffle("group"),
-        lambda data: data.groupby("key").mean(split_out=3),
-        lambda data: joined(data.sort_values("a")),
-    ],
+    ("method", "kind"),
+    [*(("disk", kind) for kind in SHUFFLES), ("tasks", "sort"), ("p2p", "sort"), ("p2p", "join")],
 )
-def test_separate_runs_of_a_shuffle_agree(keyed, shuffle):
-    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
-        data = shuffle(dd.from_pandas(keyed, npartitions=5))
-        for weights in (data.w, data.w.values):
-            assert_aligned(keyed, data[["a"]].values, weights)
-
-
-@pytest.mark.parametrize("sort", ["sort_values", "set_index"])
-def test_separate_sorts_warn_of_ties_with_advice_that_works(keyed, sort):
-    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
-        unique, tied = (
-            getattr(dd.from_pandas(keyed, npartitions=3), sort)(by) for by in ("key", "group")
-        )
-        with pytest.warns(UserWarning, match=r"equal keys.*persist, or leave out \.values"):
-            assert_aligned(keyed, unique[["a"]].values, unique.w.values)
-        kept = tied.persist()
+def test_separate_runs_of_a_shuffle_are_refused_with_advice_that_works(
+    keyed, tmp_path, method, kind
+):
+    for part in range(6):
+        keyed[part::6].to_parquet(tmp_path / f"{part}.parquet")
+    local = {} if method == "p2p" else {"scheduler": "threads"}
+    with dask.config.set({"dataframe.shuffle.method": method} | local):
+        stored = dd.read_parquet(tmp_path)
+        data = SHUFFLES[kind](stored)
+        table = data[["a"]]
+        for apart in [
+            (table, data.w.values),
+            (table.values, data.w),
+            (table.values + 1, data.w.values),
+            (SHUFFLES[kind](stored.drop(columns="x"))[["a"]], data.w),
+        ]:
+            with pytest.raises(ValueError, match=UNPAIRED):
+                assert_aligned(keyed, *apart)
+        assert_aligned(keyed, table, data.w)
+        kept, both = data.persist(), data[["a", "w"]].values
         assert_aligned(keyed, kept[["a"]].values, kept.w.values)
-        assert_aligned(keyed, tied[["a"]], tied.w)
+        assert_aligned(keyed, both[:, :1], both[:, 1])
 
 
-@pytest.mark.parametrize("method", ["disk", "tasks", "p2p"])
-def test_shuffles_of_other_partitions_are_refused_with_advice_that_works(keyed, tmp_path, method):
-    with dask.config.set({} if method == "p2p" else {"scheduler": "threads"}):
-        dd.from_pandas(keyed, npartitions=6).to_parquet(tmp_path)
-        data = joined(dd.read_parquet(tmp_path), shuffle_method=method)
-        with pytest.raises(ValueError, match=r"separate shuffles.*persist, or leave out \.values"):
-            ogive.dask.sketch(data[["a"]].values, weights=data.w)
-        kept = data.persist()
-        assert_aligned(keyed, kept[["a"]].values, kept.w)
-        assert_aligned(keyed, data[["a"]], data.w)
-
-
-def test_a_reader_whose_partitions_are_joined_for_one_input(keyed, tmp_path):
+def test_known_chunks_do_not_hide_a_shuffle(keyed):
     with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
-        dd.from_pandas(keyed, npartitions=8).to_parquet(tmp_path)
-        data = dd.read_parquet(tmp_path)
-        shuffled, grouped = data.shuffle("group"), data.groupby("key").mean(split_out=2)
-        with pytest.warns(UserWarning, match="different partitions"):
-            assert_aligned(keyed, shuffled[["a"]].values, shuffled.w)
-        with pytest.raises(ValueError, match="different partitions"):
-            ogive.dask.sketch(grouped[["a"]].values, weights=grouped.w)
+        data = dd.from_pandas(keyed, npartitions=3).sort_values("group")
+        X, weights = (each.to_dask_array(lengths=True) for each in (data[["a"]], data.w))
+        for apart in (weights, keyed.w.to_numpy()):
+            with pytest.raises(ValueError, match=UNPAIRED):
+                assert_aligned(keyed, X.rechunk(100), apart)
+
+
+def test_labels_and_gradients_follow_the_same_rule(keyed):
+    data, bins = dd.from_pandas(keyed, npartitions=4).sort_values("group"), ogive.Bins([[0]])
+    codes = ogive.dask.transform(bins, data[["a"]])
+    with pytest.raises(ValueError, match=UNPAIRED):
+        ogive.dask.histogram(bins, codes, data.w.values, data.w)
+    with pytest.raises(ValueError, match=UNPAIRED):
+        ogive.dask.fit(ogive.Booster(n_trees=1), data[["a"]], data.w.values)
+    found = ogive.dask.histogram(bins, codes, data.w - data.w.mean(), data.w)
+    assert_allclose(found.gradient[0, 0], np.bincount(keyed.a > 0, keyed.w - keyed.w.mean(), 3))
+
+
+def test_totals_and_array_operations_are_no_shuffles(keyed):
+    data = dd.from_pandas(keyed, npartitions=4)
+    assert_aligned(keyed, data[["a"]] + data.x.max(), data.w * 50 / data.w.max())
+    X, weights = data[["a"]].to_dask_array(lengths=True), da.from_array(keyed.w.to_numpy(), 30)
+    assert_aligned(keyed, X.rechunk(150) + 0 * X.mean(), weights * 50 / weights.max())
+
+
+@pytest.mark.parametrize("n_pieces", [1, 3])
+def test_inputs_persisted_in_different_orders_are_refused(keyed, n_pieces):
+    table, other = (
+        dd.from_pandas(keyed.sample(frac=1, random_state=seed), npartitions=n, sort=False).persist()
+        for seed, n in enumerate([1, n_pieces])
+    )
+    with pytest.raises(ValueError, match=UNPAIRED):
+        assert_aligned(keyed, table[["a"]], other.w)
 
 
 def test_mistakes_are_named(frame):

@@ -13,7 +13,7 @@ from dask.delayed import delayed
 from packaging.version import Version
 
 from ogive._input import as_numbers
-from ogive._input.dask_shuffles import in_one_order
+from ogive._input.dask_order import check_labels, check_order
 
 FRAMES = (dd.DataFrame, dd.Series)
 
@@ -41,10 +41,16 @@ def cut(**inputs: Any) -> Pieces:
     companions = {name: _cut_like(table, name, each) for name, each in others if each is not None}
     if not companions:
         return {table_name: _pieces(table, optimize=isinstance(table, FRAMES) or not IS_OLD_DASK)}
-    # Optimized apart, two inputs would each repeat their common steps, and two runs of a shuffle
-    # need not order the rows alike.
+    # Optimized apart, two inputs would each repeat their common steps.
     inputs = {table_name: table} | companions
-    return in_one_order({name: _pieces(each, optimize=False) for name, each in inputs.items()})
+    pieces = {name: _pieces(each, optimize=False) for name, each in inputs.items()}
+    check_order(inputs, pieces)
+    for name, each in companions.items():
+        are_frames = isinstance(table, FRAMES) and isinstance(each, FRAMES)
+        if are_frames and len(pieces[name]) == len(pieces[table_name]):
+            pairs = zip(pieces[name], pieces[table_name], strict=True)
+            pieces[name] = [delayed(check_labels)(name, *pair) for pair in pairs]
+    return pieces
 
 
 def recut(pieces: Pieces) -> Pieces:
@@ -55,12 +61,11 @@ def recut(pieces: Pieces) -> Pieces:
     for name in companions:
         if sum(sizes[name]) != n_rows:
             raise ValueError(f"{name} has {sum(sizes[name])} rows, but the table has {n_rows}")
-        matched[name] = [
-            delayed(_join)(
-                *(delayed(_take)(pieces[name][i], name, sizes[name][i], rows) for i, rows in runs)
-            )
-            for runs in _overlaps(sizes[table_name], sizes[name])
-        ]
+        matched[name] = []
+        overlaps = _overlaps(sizes[table_name], sizes[name])
+        for table, runs in zip(pieces[table_name], overlaps, strict=True):
+            taken = (delayed(_take)(pieces[name][i], name, sizes[name][i], run) for i, run in runs)
+            matched[name].append(delayed(_join)(name, table, *taken))
     return matched
 
 
@@ -109,8 +114,13 @@ def _size(piece: Any) -> int:
 def _take(piece: Any, name: str, size: int, rows: slice) -> Any:
     if len(piece) != size:
         raise unsteady(name)
-    return as_numbers(getattr(piece, "iloc", piece)[rows], name, gpu=True)
+    return getattr(piece, "iloc", piece)[rows]
 
 
-def _join(*runs: Any) -> Any:
-    return (np.ma if any(map(np.ma.isMaskedArray, runs)) else np).concatenate(runs)
+def _join(name: str, table: Any, *runs: Any) -> Any:
+    if hasattr(table, "iloc"):
+        bounds = pairwise([0, *accumulate(map(len, runs))])
+        for run, (start, stop) in zip(runs, bounds, strict=True):
+            check_labels(name, run, table.iloc[start:stop])
+    arrays = [as_numbers(run, name, gpu=True) for run in runs]
+    return (np.ma if any(map(np.ma.isMaskedArray, arrays)) else np).concatenate(arrays)
