@@ -251,6 +251,36 @@ def fork_during_threaded_work():
     assert not any(job.exception() for job in jobs)
 
 
+def fork_during_a_first_use(use):
+    """The child inherits no lock from a thread that is filling a cache, or importing a library."""
+    table = make_table(200, 2)
+    model = ogive.Booster(n_trees=2).fit(table, table[:, 0]).to_bytes()
+    work = {
+        "predict": lambda: ogive.from_bytes(model).predict(table),
+        "keys": lambda: ogive.GroupedSketch().update(np.arange(200), table).keys,
+        "import": lambda: ogive.QuantileAccumulator(0, 0.1, 4).serialize(),
+    }[use]
+    is_inside = threading.Event()
+
+    def linger(frame, event, _):
+        caller = frame.f_back.f_code
+        is_caching = caller.co_name == "__get__"
+        is_importing = frame.f_code.co_name == "<module>"
+        if event == "call" and (is_caching or is_importing) and not is_inside.is_set():
+            is_inside.set()
+            time.sleep(0.3)
+
+    def in_child():
+        signal.alarm(30)
+        work()
+
+    thread = threading.Thread(target=lambda: (sys.setprofile(linger), work()))
+    thread.start()
+    assert is_inside.wait(30)
+    assert os.waitpid(fork(in_child), 0)[1] == 0
+    thread.join()
+
+
 def interrupt(call, after):
     """Press Ctrl-C during a call that would otherwise go on for minutes."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits "ignore"

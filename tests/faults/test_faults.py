@@ -77,6 +77,11 @@ def test_threads(scenario):
     run_isolated(scenario)
 
 
+@pytest.mark.parametrize("use", ["predict", "keys", "import"])
+def test_a_child_forked_during_a_first_use_keeps_working(use):
+    run_isolated(scenarios.fork_during_a_first_use, use)
+
+
 @pytest.mark.parametrize("n_threads", [1, 4])
 def test_control_c_leaves_a_valid_object(n_threads):
     run_isolated(scenarios.press_control_c, n_threads)

@@ -8,6 +8,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base.threads import importing
 from ogive._input.decimals import ArrowDecimals, Decimals, PolarsDecimals, Sliceable
 from ogive._input.tables import Column
 
@@ -25,7 +26,8 @@ def wrap(data: Any) -> Any:
     elif pandas and isinstance(data, pandas.api.extensions.ExtensionArray):
         data = pandas.Series(data, copy=False)
     try:
-        return nw.from_native(data, pass_through=True, allow_series=True)
+        with importing:  # narwhals imports its support for a library on first use
+            return nw.from_native(data, pass_through=True, allow_series=True)
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"repeated column names: {error}") from None
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import narwhals as nw
 
+from ogive._base.threads import importing
 from ogive._input.frames import wrap
 
 BATCH_CELLS = 2**22
@@ -40,7 +41,8 @@ def lazy_batches(source: Any, wanted: Collection[str] | None) -> Iterator[Any]:
         empty = polars.DataFrame(schema=source.collect_schema())
         pieces = source.collect_batches(chunk_size=min(_batch_rows(empty), _PIECE_ROWS))
         return _evenly(empty, pieces, polars.concat)
-    import pyarrow as pa
+    with importing:
+        import pyarrow as pa
 
     reader = _arrow_reader(source, wanted)
     tables = (pa.Table.from_batches([batch]) for batch in reader)
@@ -48,7 +50,8 @@ def lazy_batches(source: Any, wanted: Collection[str] | None) -> Iterator[Any]:
 
 
 def _arrow_reader(source: Any, wanted: Collection[str] | None) -> Any:
-    import pyarrow as pa
+    with importing:
+        import pyarrow as pa
 
     if hasattr(source, "iter_batches"):  # a Parquet file
         schema = source.schema_arrow
@@ -56,7 +59,8 @@ def _arrow_reader(source: Any, wanted: Collection[str] | None) -> Any:
         batches = source.iter_batches(_PIECE_ROWS, columns=names)
         return pa.RecordBatchReader.from_batches(pa.schema(map(schema.field, names)), batches)
     if hasattr(source, "scanner"):  # a dataset, which would otherwise read far ahead
-        import pyarrow.dataset as ds
+        with importing:
+            import pyarrow.dataset as ds
 
         options = ds.ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True)
         is_parquet = isinstance(getattr(source, "format", None), ds.ParquetFileFormat)

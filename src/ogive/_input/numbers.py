@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
+import numpy.ma  # now, since a fork during NumPy's own import on first use would hang the child
 from numpy.typing import DTypeLike, NDArray
 
 from ogive._input.cells import is_missing

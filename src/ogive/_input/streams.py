@@ -11,6 +11,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
+from ogive._base.threads import importing
 from ogive._input.devices import on_gpu
 from ogive._input.frames import STORED_INDEX, without_structs, wrap
 from ogive._input.lazy import is_dask, is_lazy, lazy_batches
@@ -123,7 +124,8 @@ def _open_files(
     names: list[str], choice: Choice, stack: ExitStack, twice: bool
 ) -> Callable[[], Iterator[Batch]]:
     try:
-        from ogive._input.reading.from_python import open_files
+        with importing:
+            from ogive._input.reading.from_python import open_files
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("files are read with PyArrow: pip install pyarrow") from error
     return open_files(names, choice, stack, twice)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ogive._base.limits import MAX_EDGES, check_integer
+from ogive._base.threads import importing
 from ogive._input import Schema, as_doubles
 from ogive._input.questions import read_questions
 from ogive._sketch.curves import Curve
@@ -160,7 +161,8 @@ class Describing(Measures):
         --------
         >>> ogive.Sketch().update([1, 2, 2, 5]).plot().savefig("values.png")
         """
-        from ogive._sketch.display.plots import draw_histograms  # Matplotlib is optional, and slow
+        with importing:  # Matplotlib is optional, and slow
+            from ogive._sketch.display.plots import draw_histograms
 
         sketch = self._frozen()
         return draw_histograms(

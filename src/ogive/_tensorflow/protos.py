@@ -11,6 +11,7 @@ import numpy as np
 
 from ogive._base.errors import InvalidArgumentError
 from ogive._base.limits import MAX_MESSAGE_BYTES
+from ogive._base.threads import importing
 
 
 class Field(NamedTuple):
@@ -25,7 +26,8 @@ class Field(NamedTuple):
 
 def define(**messages: Sequence[Field]) -> SimpleNamespace:
     """Return the class of each message, as the attribute of that name."""
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+    with importing:
+        from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
     file = descriptor_pb2.FileDescriptorProto(name="ogive.proto", package="ogive", syntax="proto3")
     for name, fields in messages.items():
@@ -57,7 +59,8 @@ def check_size(n_bytes: int, argument: str) -> None:
 
 def parse(message_class: Any, data: object, argument: str) -> Any:
     """Return the message in `data`, or raise InvalidArgumentError naming `argument`."""
-    from google.protobuf.message import DecodeError
+    with importing:
+        from google.protobuf.message import DecodeError
 
     kind = message_class.DESCRIPTOR.name
     if isinstance(data, np.ndarray) and data.ndim == 0:

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 from ogive._base.caching import cached_property
 from ogive._base.notes import note
+from ogive._base.threads import importing
 
 URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(?:[^/?#]*@)?")
 _WEB = "http://", "https://"
@@ -160,7 +161,8 @@ def reaching(name: str) -> Iterator[None]:
 def find_remote(url: str) -> tuple[list[Remote], bool]:
     """The files at a URL, in order, and whether it is a folder."""
     try:
-        import fsspec
+        with importing:
+            import fsspec
     except ImportError:
         raise ValueError(f"{shown(url)}: URLs need an extra: pip install 'ogive[urls]'") from None
     url = URL.sub(lambda start: start[1].lower() + start[0][len(start[1]) :], url, count=1)
