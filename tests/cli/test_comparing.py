@@ -126,6 +126,18 @@ def test_dead_columns_are_drawn_and_named_in_the_table(shell):
     assert "('x') certainly drifted by more than 0.05: numbers in old, but text" in result.stderr
 
 
+@pytest.mark.parametrize("names", [["x"], ["x", "y"]])
+def test_rows_that_go_wholly_missing_count(shell, names):
+    for side, n_filled in (("old", 100), ("new", 10)):
+        values = np.where(np.arange(100) < n_filled, 1, np.nan)
+        save(pd.DataFrame(dict.fromkeys(names, values)), side, "csv")
+        shell("sketch", f"{side}.csv", "-o", side)
+    for old, new in [("old.csv", "new.csv"), ("old", "new.csv")]:
+        assert found(shell, old, new)["x"]["low"] == 0.9
+    if len(names) == 1:
+        assert found(shell, "old", "new")["x"]["low"] == 0.9
+
+
 def test_a_column_that_later_files_lack_is_missing(shell):
     Path("new").mkdir()
     for name, text in {"old": "x,y\n1,1\n", "new/1": "x,y\n1,1\n", "new/2": "y\n1\n"}.items():

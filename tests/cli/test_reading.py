@@ -145,6 +145,11 @@ def test_a_dot_beside_semicolons_is_not_guessed(shell):
     assert contents()["a"] == ([1.234], 0)
 
 
+def test_blank_lines_in_a_lone_column_are_missing_cells(shell):
+    shell("sketch", write('a\n1\n\n""\n2\n\n'), "-o", "out")
+    assert contents() == {"a": ([1, 2], 2)}
+
+
 def test_a_total_is_not_counted(shell):
     command = "sketch", write("k,a\nx,1\ny,2\nTotal,3\n"), "-o", "out"
     assert "row 4: 'Total' reads like a total" in shell.refuses(*command)

@@ -143,7 +143,7 @@ def test_a_column_answers_as_it_does_in_its_table(frame):
     )
     before, fare, both = sketch.to_bytes(), sketch["fare"], sketch[["carrier", 0]]
     np.testing.assert_array_equal(fare.quantile(shares), sketch.quantile(shares)[:, 0])
-    assert (fare.count, fare.columns, np.ndim(fare.error_bound)) == (60_300, None, 0)
+    assert (fare.count, fare.columns, np.ndim(fare.error_bound)) == (60_300, ["fare"], 0)
     assert fare.error_bound == pytest.approx(sketch.error_bound[0])
     assert (both.columns, both.kinds) == (["carrier", "fare"], ["category", "number"])
     assert both.update(frame[["fare", "carrier"]]).count.tolist() == [120_600] * 2

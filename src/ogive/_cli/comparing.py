@@ -103,16 +103,18 @@ def _sketch(
 ) -> Sketch:
     """`name` is that of the `other` side."""
     epsilon, most = request.epsilon, _MAX_CATEGORIES
+    ledger = None if other is None else Ledger.of(other)
+    weight = request.weight or (None if ledger is None else ledger.weight)
+    # Columns that all go missing at once leave blank rows. Those have no weight to read.
+    reading: dict[str, Any] = {"keep_blank_rows": weight is None, **request.reading}
     if other is None:
-        reader, weight = TableReader(places, Dialect(**request.reading)), request.weight
+        reader = TableReader(places, Dialect(**reading))
         reserved = [] if weight is None else [weight]
         columns = reader.choose_columns(request.columns, request.exclude, reserved)
     else:
-        dialect = replace(Dialect(**with_saved_words(request.reading, other)), allow_absent=True)
+        dialect = replace(Dialect(**with_saved_words(reading, other)), allow_absent=True)
         # A column that was empty takes any kind.
         reader = TableReader(places, replace(dialect, all_columns=True))
-        ledger = Ledger.of(other)
-        weight = request.weight or (None if ledger is None else ledger.weight)
         columns = _expect(reader, other, name, request)
         known = {*(other.columns or ()), weight or ""}
         was_chosen = ledger is not None and ledger.unused is None  # with --columns

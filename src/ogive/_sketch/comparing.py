@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive._base.notes import printable
+from ogive._base.threads import importing
 from ogive._input.conforming import KindError
 from ogive._input.schema import listed
 from ogive._sketch.display.formats import format_bounds, format_number
@@ -64,7 +65,8 @@ class Drift:
 
     def plot(self) -> Any:
         """Return a Matplotlib figure of each column, before and after."""
-        from ogive._sketch.display.plots import draw_drift  # Matplotlib is optional, and slow
+        with importing:  # Matplotlib is optional, and slow
+            from ogive._sketch.display.plots import draw_drift
 
         return draw_drift(self._old, self._new, [change[:3] for change in self._changes])
 

@@ -66,7 +66,7 @@ class CsvSource(Source):
             self._check_quotes(cells, rows)
             self._check_hidden(cells, rows)
             keep = rows > after
-            if not self.dialect.keep_blank_rows:
+            if not (self.dialect.keep_blank_rows or len(self.layout.names) == 1):
                 n_blank += int((block.blank & keep).sum())
                 keep &= ~block.blank
             if not keep.all():
@@ -112,6 +112,9 @@ class CsvSource(Source):
         if parser.ragged and parser.ragged[0].row < end:
             raise self._ragged(parser.ragged[0])
         self._check_total(held, self._footnotes[n_footer:])
+        is_lone_column = len(self.layout.names) == 1 and not self.dialect.keep_blank_rows
+        if is_lone_column and last and last[0].row + 1 == held[-1].rows[-1]:
+            end = min(end, held[-1].rows[-1])  # one blank line at the end is no missing cell
         if footer:
             self.note_once(
                 "footer",
