@@ -263,10 +263,10 @@ def fork_during_a_first_use(use):
     is_inside = threading.Event()
 
     def linger(frame, event, _):
-        caller = frame.f_back.f_code
-        is_caching = caller.co_name == "__get__"
-        is_importing = frame.f_code.co_name == "<module>"
-        if event == "call" and (is_caching or is_importing) and not is_inside.is_set():
+        if event != "call" or is_inside.is_set():
+            return
+        name, caller = frame.f_code.co_name, frame.f_back.f_code.co_name
+        if name == "<module>" if use == "import" else caller == "__get__" and name != "_lock":
             is_inside.set()
             time.sleep(0.3)
 
