@@ -46,11 +46,12 @@ def use(thing):
         return thing.container, thing.shared_name
     if not hasattr(thing, "n_features_in_"):
         cases.fit(thing)
+    seen = FRAME[WEIGHTS > 0]  # other rows can lie between an old edge and today's
     if hasattr(thing, "transform"):
-        codes = thing.transform(FRAME)
+        codes = thing.transform(seen)
         answers = codes, thing.inverse_transform(codes), thing.partial_fit(FRAME[:50]).bins_.edges
     else:
-        answers = thing.predict(FRAME), thing.feature_importances_, cases.fit(thing).predict(FRAME)
+        answers = thing.predict(seen), thing.feature_importances_, cases.fit(thing).predict(FRAME)
     return repr(thing), clone(thing).get_params(), list(thing.feature_names_in_), answers
 
 

@@ -27,7 +27,8 @@ def test_outliers_of_no_weight(n_rows):
 def test_outliers_of_no_weight_leave_exact_edges_alone():
     data = np.random.default_rng(0).normal(size=8)
     padded, weights = np.append(data, [-1e9, 1e9]), np.append(np.ones(8), [0, 0])
-    assert edges_of(padded, weights, 4) == [np.sort(data)[[1, 3, 5]].tolist()]
+    midpoints = np.sort(data)[1:-1].reshape(3, 2).mean(axis=1)
+    np.testing.assert_allclose(edges_of(padded, weights, 4), [midpoints], atol=1e-7)
 
 
 def test_outliers_of_no_weight_take_no_bin_from_a_million_rows():
@@ -123,7 +124,7 @@ def test_rank_finds_a_number_where_update_put_it():
 
 def test_a_column_present_only_on_rows_of_no_weight():
     sketch = Sketch().update([[np.nan, 1], [np.nan, 2], [7, 3]], [1, 1, 0])
-    assert [edges.tolist() for edges in sketch.bins().edges] == [[], [1]]
+    assert [edges.tolist() for edges in sketch.bins().edges] == [[], [1.5]]
     assert (sketch.count.tolist(), sketch.missing.tolist()) == ([0, 2], [2, 0])
     np.testing.assert_array_equal(sketch.quantile(1), [np.nan, 2])
 
@@ -161,7 +162,7 @@ def test_both_zeros_are_one_value(tier, dtype):
 
 
 def test_fewer_values_than_bins():
-    assert edges_of([[1, 5], [2, 5], [3, 5], [2, 5]], max_bins=10) == [[1, 2], []]
+    assert edges_of([[1, 5], [2, 5], [3, 5], [2, 5]], max_bins=10) == [[1.5, 2.5], []]
 
 
 def test_missing_values():
