@@ -3,9 +3,9 @@
 Where the sample's values differ, a row's cell is computed, with no search. Each cell keeps its
 weight and its least value, which is a pivot of exact rank. One usual value among them, such as 0,
 is tallied apart. Whole numbers in a short range each have a computed cell, and other values that
-repeat have one that is searched for. The top cell's rows are kept whole: the extremes, or the
-values that the sample missed. The bound never rests on the sample: cells that turn out too heavy
-give no summary, and the caller folds those rows.
+repeat have one that is searched for. The top cell's rows are kept whole: the two ends (see
+ends.pyx), or the values that the sample missed. The bound never rests on the sample: cells that
+turn out too heavy give no summary, and the caller folds those rows.
 
 A weight and a least value together cost twice what a weight does. So where weighted cells will get
 many distinct values, only the rows in a cell's lowest part, its lip, are compared. If it has any,
@@ -16,17 +16,19 @@ from cpython.ref cimport PyObject
 from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memmove, memset
+from libc.string cimport memmove, memset
 
 from ogive._kernels.base.common cimport allocate, real
 from ogive._kernels.base.search cimport STRIP, Guide, list_marked
 from ogive._kernels.base.simd cimport current_tier
 from ogive._kernels.base.sorting cimport Entry, add_repeats, key_of, sort_entries, value_of
 from ogive._kernels.base.transpose cimport Panel, copy_columns, cut_panel, share_ahead, view_panel
+from ogive._kernels.sketch.ends cimport Ends, Kept, Row, choose_ends, make_room, summarize_kept
 from ogive._kernels.sketch.grid_maps cimport Map, choose_lip, choose_map, choose_wholes
 from ogive._kernels.sketch.moments cimport Weighed, combined, measure_rows, no_rows
 from ogive._kernels.sketch.summary cimport (
-    Accuracy, Excess, Pivot, Summary, budget_for, exact_capacity, gap_share, measure, prune, unite,
+    Accuracy, Excess, Measures, Pivot, Summary, as_accuracy, budget_for, exact_capacity, gap_share,
+    holds_tails, measure, prune, unite,
 )
 from ogive._kernels.sketch.tally cimport add_weights, join_lanes, room_for
 
@@ -48,6 +50,9 @@ cdef extern from "sketch/cells.h" nogil:
                        double* weights) noexcept nogil
     const CellKind* cells_for "ogive_cells_for"(int wide, int weighted)
 
+cdef extern from * nogil:
+    void prefetch "__builtin_prefetch"(const void* address)
+
 cdef enum:
     TILE_ROWS = 4096
     TILE_STRIDE = TILE_ROWS + 16  # a power of two would put every column in the same cache sets
@@ -64,8 +69,8 @@ cdef double FEWEST = 2  # of those; this also keeps a map's places within int32
 cdef struct Part:
     void* cells  # of a CellKind, unless the values repeat
     double* tallies  # unless the cells count the weight
-    Entry* kept
-    Py_ssize_t n_kept, room
+    Kept kept
+    Py_ssize_t most_kept  # beyond which the grid would not pay
     int64_t n_absent  # rows that are missing, or have no weight
     Weighed moments
     const char* coming  # memory to fetch meanwhile
@@ -82,16 +87,18 @@ cdef class Grid:
     cdef Part* parts
     cdef Py_ssize_t n_parts, n_slots, n_distinct
     cdef int64_t n_rows
-    cdef double epsilon
+    cdef Accuracy accuracy
+    cdef Ends ends
     cdef double usual  # a value that has a cell to itself beside the map's, or NaN
     cdef bint wide, weighted, is_searched, has_lips
     cdef readonly bint is_usable
 
-    def __cinit__(self, sample, const double[::1] weights, double epsilon, int64_t n_rows,
-                  Py_ssize_t n_parts):
-        """The rows will have the sample's dtype, and weights if it has."""
+    def __cinit__(self, sample, const double[::1] weights, accuracy, double epsilon,
+                  int64_t n_rows, Py_ssize_t n_parts):
+        """The rows will have the sample's dtype, and weights if it has. Cells suit `epsilon`."""
         cdef Panel panel = view_panel(sample[:, None])
-        self.epsilon, self.wide, self.weighted = epsilon, panel.wide, weights is not None
+        self.accuracy = as_accuracy(accuracy)
+        self.wide, self.weighted = panel.wide, weights is not None
         if n_parts < 1 or (self.weighted and weights.shape[0] != panel.n_rows):
             raise ValueError("a grid needs parts, and a weight for each sampled value")
         self.parts = <Part*>memset(allocate(n_parts * sizeof(Part)), 0, n_parts * sizeof(Part))
@@ -106,7 +113,8 @@ cdef class Grid:
                         <const float*>panel.data)[i * panel.row_stride]
                     entries[count] = Entry(key_of(value), weights[i] if self.weighted else 1)
                     count += value == value and entries[count].weight > 0
-                self.lay_out(sort_entries(entries, entries + count, count), count, panel.n_rows)
+                self.lay_out(sort_entries(entries, entries + count, count), count, panel.n_rows,
+                             AIMED * gap_share(epsilon))
         finally:
             free(entries)
 
@@ -115,33 +123,29 @@ cdef class Grid:
         for part in range(self.n_parts):
             free(self.parts[part].cells)
             free(self.parts[part].tallies)
-            free(self.parts[part].kept)
+            free(self.parts[part].kept.rows)
         free(self.parts)
         free(self.repeated)
 
-    def finish(self, int64_t n_counted, double epsilon):
+    def finish(self, int64_t n_counted):
         """Return the summary of these rows, `n_counted` of positive weight; or None."""
-        self.epsilon = epsilon
         cdef Summary summary = Summary()
-        cdef Py_ssize_t part, n_kept = 1  # for the usual value
+        cdef Py_ssize_t part
         cdef Weighed moments = no_rows()
         summary.count = self.n_rows
         for part in range(self.n_parts):
-            if not self.is_usable or self.parts[part].kept == NULL:
+            if not self.is_usable or self.parts[part].kept.rows == NULL:
                 return None
-            n_kept += self.parts[part].n_kept
             summary.count -= self.parts[part].n_absent
             moments = combined(moments, self.parts[part].moments)
         summary.missing, summary.moments = n_counted - summary.count, moments.moments
-        cdef Pivot* room = <Pivot*>allocate(2 * (self.n_slots + n_kept) * sizeof(Pivot))
-        try:
-            with nogil:
-                self.summarize(summary, room, n_kept)
-        finally:
-            free(room)
+        with nogil:
+            self.summarize(summary)
         return summary if self.is_usable else None
 
-    cdef int lay_out(self, Entry* sample, Py_ssize_t count, Py_ssize_t n_drawn) except -1 nogil:
+    cdef int lay_out(self, Entry* sample, Py_ssize_t count, Py_ssize_t n_drawn,
+                     double share) except -1 nogil:
+        """`share` is of the weight, for one cell."""
         cdef Py_ssize_t i, size, n_single = 0, start = 0, usual = 0, n_usual = 0
         for i in range(1, count + 1):
             if i == count or sample[i].key != sample[start].key:
@@ -149,7 +153,7 @@ cdef class Grid:
                 if i - start > n_usual:
                     usual, n_usual = start, i - start
                 start = i
-        cdef double share = AIMED * gap_share(self.epsilon), apart
+        cdef double apart
         cdef bint are_whole = choose_wholes(sample, count, &self.map)
         cdef bint is_mapped = n_single * RARE > n_drawn and not are_whole
         self.usual = NAN
@@ -161,8 +165,11 @@ cdef class Grid:
             # The share of the rows that each distinct value has, judged by the sample's repeats.
             apart = <double>n_drawn / count / self.n_rows + 2.0 * (count - size) / count / count
             self.is_usable = 4 * size > 3 * count and share >= FEWEST * apart
+            self.ends = choose_ends(sample, size, n_drawn, share, self.accuracy.tails)
             share /= 1 + CHANCE / sqrt(share / apart)
-            self.is_usable = self.is_usable and choose_map(sample, size, share, &self.map)
+            self.is_usable = self.is_usable and choose_map(
+                sample + self.ends.n_low, size - self.ends.n_low - self.ends.n_high, share,
+                &self.map)
             if self.weighted:
                 self.map.lip = choose_lip(share / apart)
             self.has_lips = self.map.lip > 1
@@ -181,17 +188,18 @@ cdef class Grid:
 
     cdef int begin(self, Part* part, Py_ssize_t n_rows) except -1 nogil:
         cdef Py_ssize_t size = room_for(self.n_slots) * sizeof(double)
-        part.room = 4 * n_rows // RARE + STRIP
+        # Sorted rows bring both ends to one part, or two.
+        part.most_kept = STRIP + 4 * n_rows // RARE + <Py_ssize_t>(
+            4 * self.ends.share * self.n_rows)
         if self.repeated or self.has_lips:
             part.tallies = <double*>memset(allocate(size), 0, size)
         if not self.repeated:
             part.cells = allocate(self.n_slots * self.kind.cell_size)
             self.kind.clear(part.cells, self.n_slots)
-        part.kept = <Entry*>allocate(part.room * sizeof(Entry))
-        return 0
+        return make_room(&part.kept, STRIP // 4 + <Py_ssize_t>(2.5 * self.ends.share * n_rows))
 
-    cdef void take(self, Part* part, const void* values, const double* weights, Py_ssize_t count,
-                   bint has_zeros) noexcept nogil:
+    cdef int take(self, Part* part, const void* values, const double* weights, Py_ssize_t count,
+                  bint has_zeros) except -1 nogil:
         cdef Py_ssize_t start = 0, length
         part.moments = combined(part.moments, measure_rows(values, self.wide, weights, count))
         while self.is_usable and (length := min(count - start, <Py_ssize_t>STRIP)):
@@ -202,35 +210,52 @@ cdef class Grid:
                 take_strip(self, part, <const float*>values + start,
                            weights + start if weights else NULL, length, has_zeros)
             start += length
+        return 0
 
-    cdef int summarize(self, Summary summary, Pivot* room, Py_ssize_t n_kept) except -1 nogil:
-        cdef Pivot* both = room + self.n_slots + n_kept
-        cdef Entry* entries = <Entry*>both
-        cdef Py_ssize_t i, size
+    cdef int summarize(self, Summary summary) except -1 nogil:
+        cdef Pivot* cells = <Pivot*>allocate(self.n_slots * (sizeof(Pivot) + 2 * sizeof(double)))
+        cdef Pivot* ends = NULL
+        cdef Pivot* both = NULL
         cdef const double* tallies = self.join_tallies()
-        cdef Entry usual = Entry(key_of(self.usual), 0)
-        if self.repeated:
-            size = self.read_repeated(room, tallies)
-        else:
-            size = self.read_cells(room, tallies, <double*>both, &usual.weight)
-        entries[0], n_kept = usual, usual.weight > 0
-        for i in range(self.n_parts):
-            memcpy(entries + n_kept, self.parts[i].kept, self.parts[i].n_kept * sizeof(Entry))
-            n_kept += self.parts[i].n_kept
-        entries = sort_entries(entries, entries + n_kept, n_kept)
-        n_kept = add_repeats(entries, n_kept)
-        for i in range(n_kept):
-            room[size + i] = Pivot(value_of(entries[i].key), entries[i].weight, 0, 0)
-        size = unite(room, size, room + size, n_kept, both)
-        summary.measures = measure(both, size)
+        cdef Row usual = Row(self.usual, 0)
+        cdef Py_ssize_t size, n_ends = 0
+        try:
+            if self.repeated:
+                size = self.read_repeated(cells, tallies)
+            else:
+                size = self.read_cells(cells, tallies, <double*>(cells + self.n_slots),
+                                       &usual.weight)
+            ends = self.read_kept(usual, measure(cells, size).widest, &n_ends)
+            both = <Pivot*>allocate((size + n_ends) * sizeof(Pivot))
+            size = unite(cells, size, ends, n_ends, both)
+            self.is_usable = self.is_certified(both, size)
+            if self.is_usable:
+                summary.fill(both, prune(both, size, self.accuracy, Excess(0, 0), None))
+        finally:
+            free(cells)
+            free(ends)
+            free(both)
+        return 0
+
+    cdef bint is_certified(self, const Pivot* pivots, Py_ssize_t size) except -1 nogil:
+        cdef Measures measures = measure(pivots, size)
+        cdef double epsilon = self.accuracy.epsilon
         # With fewer pivots, the column might have so few values that it must stay exact.
-        if summary.measures.widest and (
-                max(size, self.n_distinct) <= exact_capacity(self.epsilon)
-                or summary.measures.widest
-                > ALLOWED * budget_for(summary.measures, self.epsilon, Excess(0, 0))):
-            self.is_usable = False
-            return 0
-        return summary.fill(both, prune(both, size, Accuracy(self.epsilon, 0), Excess(0, 0), None))
+        return not measures.widest or (
+            max(size, self.n_distinct) > exact_capacity(epsilon)
+            and measures.widest <= ALLOWED * budget_for(measures, epsilon, Excess(0, 0))
+            and holds_tails(pivots, size, self.accuracy))
+
+    cdef Pivot* read_kept(self, Row usual, double widest, Py_ssize_t* size) except NULL nogil:
+        cdef Kept* kept = <Kept*>allocate((self.n_parts + 1) * sizeof(Kept))
+        cdef Py_ssize_t part
+        kept[0] = Kept(&usual, usual.weight > 0, 1)
+        for part in range(self.n_parts):
+            kept[part + 1] = self.parts[part].kept
+        try:
+            return summarize_kept(kept, self.n_parts + 1, &self.map, self.ends, widest, size)
+        finally:
+            free(kept)
 
     cdef const double* join_tallies(self) noexcept nogil:
         cdef Py_ssize_t k, cell
@@ -280,7 +305,7 @@ def tally(list grids, table, const double[::1] weights, bint has_zeros, Py_ssize
         raise ValueError("the grids, the table and the weights differ in shape")
     for k, grid in enumerate(grids):
         if (grid is None or grid.wide != panel.wide or grid.weighted != (weights is not None)
-                or not 0 <= part < grid.n_parts or grid.parts[part].room):
+                or not 0 <= part < grid.n_parts or grid.parts[part].kept.room):
             raise ValueError("a grid was laid out for other rows")
         usable[k] = <PyObject*>grid if grid.is_usable else NULL
         if usable[k]:
@@ -288,26 +313,28 @@ def tally(list grids, table, const double[::1] weights, bint has_zeros, Py_ssize
     cdef const double* first_weight = &weights[0] if weights is not None and panel.n_rows else NULL
     cdef const char* columns
     cdef char* copy = <char*>allocate((panel.row_stride != 1) * width * TILE_STRIDE * size + 64)
-    with nogil:
-        for band in range((panel.n_rows + TILE_ROWS - 1) // TILE_ROWS):
-            tile = cut_panel(panel, band * TILE_ROWS, TILE_ROWS, 0, width)
-            columns, stride = tile.data, tile.column_stride
-            if tile.row_stride != 1:
-                columns, stride = copy + -<size_t>copy % 64, TILE_STRIDE
-                copy_columns(tile, <void*>columns, stride)
-            for k in range(width):
-                if usable[k]:
-                    (<Grid>usable[k]).parts[part].coming = (
-                        share_ahead(tile, k) or columns + k * stride * size)
-                    (<Grid>usable[k]).take(
-                        (<Grid>usable[k]).parts + part, columns + k * stride * size,
-                        first_weight + band * TILE_ROWS if first_weight else NULL, tile.n_rows,
-                        has_zeros)
-    free(copy)
+    try:
+        with nogil:
+            for band in range((panel.n_rows + TILE_ROWS - 1) // TILE_ROWS):
+                tile = cut_panel(panel, band * TILE_ROWS, TILE_ROWS, 0, width)
+                columns, stride = tile.data, tile.column_stride
+                if tile.row_stride != 1:
+                    columns, stride = copy + -<size_t>copy % 64, TILE_STRIDE
+                    copy_columns(tile, <void*>columns, stride)
+                for k in range(width):
+                    if usable[k]:
+                        (<Grid>usable[k]).parts[part].coming = (
+                            share_ahead(tile, k) or columns + k * stride * size)
+                        (<Grid>usable[k]).take(
+                            (<Grid>usable[k]).parts + part, columns + k * stride * size,
+                            first_weight + band * TILE_ROWS if first_weight else NULL, tile.n_rows,
+                            has_zeros)
+    finally:
+        free(copy)
 
 
-cdef void take_strip(Grid grid, Part* part, const real* values, const double* weights,
-                     Py_ssize_t count, bint has_zeros) noexcept nogil:
+cdef int take_strip(Grid grid, Part* part, const real* values, const double* weights,
+                    Py_ssize_t count, bint has_zeros) except -1 nogil:
     cdef int32_t[STRIP] cells, marks
     cdef int32_t[STRIP + 1] rows
     cdef real[STRIP] weighed
@@ -334,13 +361,26 @@ cdef void take_strip(Grid grid, Part* part, const real* values, const double* we
         fill_listed(grid, part, cells, values, rows, n_marked)
     elif part.cells:
         grid.kind.fill(cells, values, weights, count, part.cells)
-    if part.n_kept + count > part.room:
+    if part.kept.size + count > part.most_kept:
         grid.is_usable = False
     elif found.has_kept:
-        for i in range(n_marked):
-            part.kept[part.n_kept] = Entry(
-                key_of(values[rows[i]]), weights[rows[i]] if weights else 1)
-            part.n_kept += cells[rows[i]] == grid.map.top
+        if part.kept.size + n_marked > part.kept.room:
+            make_room(&part.kept, 2 * (part.kept.size + n_marked))
+        keep_listed(&part.kept, grid.map.top, cells, values, weights, rows, n_marked)
+    return 0
+
+
+cdef inline void keep_listed(Kept* kept, int32_t top, const int32_t* cells, const real* values,
+                             const double* weights, const int32_t* rows,
+                             Py_ssize_t count) noexcept nogil:
+    cdef Row* out = kept.rows + kept.size
+    cdef Py_ssize_t i
+    for i in range(count):
+        out[0] = Row(values[rows[i]], weights[rows[i]] if weights else 1)
+        out += cells[rows[i]] == top
+    kept.size = out - kept.rows
+    prefetch(out + 8)  # too many columns take turns for the processor to foresee it
+    prefetch(out + 12)
 
 
 cdef void set_apart(real usual, int32_t cell, const real* values, Py_ssize_t count, int32_t* cells,

@@ -19,6 +19,7 @@ cdef extern from "sketch/grid.h" nogil:
         int32_t lip
         float* stretches
         int32_t* bases
+    int32_t position "ogive_grid_position"(const Map* map, double value)
 
 cdef bint choose_map(const Entry* sample, Py_ssize_t count, double share, Map* out) noexcept nogil
 cdef int32_t choose_lip(double n_values) noexcept nogil

@@ -4,9 +4,6 @@ from libc.stdint cimport int32_t
 
 from ogive._kernels.base.sorting cimport Entry, value_of
 
-cdef extern from "sketch/grid.h" nogil:
-    int32_t position "ogive_grid_position"(const Map* map, double value)
-
 cdef enum:
     STRETCHES = 32  # of the sample, in each of which its density is judged
     MOST_WASTE = 6  # cells, over what an even density would need

@@ -289,6 +289,21 @@ cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, Accuracy accuracy, Excess 
     return kept + 1
 
 
+cdef bint holds_tails(const Pivot* pivots, Py_ssize_t size, Accuracy accuracy) except -1 nogil:
+    """Whether every gap is within what `tails` allows it."""
+    if not (accuracy.tails and size):
+        return True
+    cdef double* above = weights_from(pivots, size)
+    cdef double below = pivots.weight
+    cdef Py_ssize_t i, n_wide = 0
+    for i in range(1, size):
+        n_wide += gap_before(pivots + i) > max(
+            tail_budget(accuracy, below, above[i] - pivots[i].doubt), 0.0)
+        below += pivots[i].between + pivots[i].weight
+    free(above)
+    return not n_wide
+
+
 cdef double* weights_from(const Pivot* pivots, Py_ssize_t size) except NULL nogil:
     """For each pivot, its weight and all that follows. From the total, a tail would cancel."""
     cdef double* sums = <double*>allocate(size * sizeof(double))

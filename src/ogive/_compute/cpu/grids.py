@@ -15,6 +15,7 @@ from ogive._kernels.sketch.grid import Grid, tally
 from ogive._kernels.sketch.summary import Summary
 
 _FINEST, _COARSEST = 1e-4, 1e-3  # epsilons; a coarser one takes these cells, and prunes them
+_LEAST_TAILS = 5  # in epsilons; with less, too many rows lie in the ends, which get no cells
 _ROWS_PER_SAMPLE = 16  # fewer would not repay sorting the sample, nor fill the cells evenly
 _LATER_FACTOR = 8
 _RUN_ROWS, _NARROW_COLUMNS = 2**20, 8  # a narrow table's runs are four times as long
@@ -24,7 +25,9 @@ _GROUP_COLUMNS = 32
 
 def runs_of(table: DenseTable, accuracy: Accuracy, n_seen: int) -> list[slice] | None:
     """None if grids cannot serve, or would not pay."""
-    if accuracy.tails or accuracy.doubts_ties or accuracy.epsilon < _FINEST:
+    if accuracy.doubts_ties or accuracy.epsilon < _FINEST:
+        return None
+    if 0 < accuracy.tails < _LEAST_TAILS * min(accuracy.epsilon, _COARSEST):
         return None
     least = _ROWS_PER_SAMPLE * _n_sampled(accuracy.epsilon)
     # A merge leaves a summary larger than a fold does, which only a long run's speed repays.
@@ -43,7 +46,7 @@ class Run:
         n_parts = min(max(128 // table.schema.n_columns, 2), self.n_rows // _PART_ROWS) or 1
         self.parts = threads.spans(self.n_rows, -(-self.n_rows // n_parts))
 
-    def merge_into(self, summaries: list[Summary], epsilon: float, n_threads: int) -> list[int]:
+    def merge_into(self, summaries: list[Summary], accuracy: Accuracy, n_threads: int) -> list[int]:
         """Return the columns that are left as they were."""
         width = max(_GROUP_COLUMNS, 2 * n_threads)
         if not isinstance(self.table.source, np.ndarray):
@@ -51,13 +54,13 @@ class Run:
         return [
             column
             for columns in threads.spans(len(summaries), width)
-            for column in self._merge_group(summaries, columns, epsilon, n_threads)
+            for column in self._merge_group(summaries, columns, accuracy, n_threads)
         ]
 
     def _merge_group(
-        self, summaries: list[Summary], columns: slice, epsilon: float, n_threads: int
+        self, summaries: list[Summary], columns: slice, accuracy: Accuracy, n_threads: int
     ) -> list[int]:
-        table, left, weights = self.table, [], self.weights
+        table, left, weights, epsilon = self.table, [], self.weights, accuracy.epsilon
         picks = _picks(self.n_rows, _n_sampled(epsilon))
         sampled_weights = None if weights is None else weights[picks]
         n_slices = max(-(-n_threads // len(self.parts)), 1)
@@ -70,6 +73,7 @@ class Run:
             grids[columns.start + index] = Grid(
                 samples[index],
                 sampled_weights,
+                accuracy,
                 min(epsilon, _COARSEST),
                 self.n_rows,
                 len(self.parts),
@@ -86,10 +90,10 @@ class Run:
 
         def finish(index: int) -> None:
             column = columns.start + index
-            if (found := grids.pop(column).finish(self.n_counted, epsilon)) is None:
+            if (found := grids.pop(column).finish(self.n_counted)) is None:
                 left.append(column)
             else:
-                summaries[column] = summaries[column].merged(found, epsilon)
+                summaries[column] = summaries[column].merged(found, epsilon, accuracy.tails)
 
         threads.run(lay_out, len(samples), n_threads)
         threads.run(take, len(panels) * len(self.parts), n_threads)

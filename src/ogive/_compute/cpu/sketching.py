@@ -50,7 +50,7 @@ def fold_table(
             block = _Block.of(rows, weights, table.n_rows, 1)
             run = Run(table, rows, block.weights, block.n_counted)
             own_threads = threads.thread_count(n_threads, run.n_rows * len(summaries))
-            if left := run.merge_into(folder.summaries, accuracy.epsilon, own_threads):
+            if left := run.merge_into(folder.summaries, accuracy, own_threads):
                 folder.fold_rows(table, rows, weights, left)
     return tuple(folder.summaries)
 

@@ -8,13 +8,14 @@ class Grid:
         self,
         sample: NDArray[np.floating],
         weights: NDArray[np.float64] | None,
+        accuracy: tuple[float, float, bool],
         epsilon: float,
         n_rows: int,
         n_parts: int,
     ) -> None: ...
     @property
     def is_usable(self) -> bool: ...
-    def finish(self, n_counted: int, epsilon: float) -> Summary | None: ...
+    def finish(self, n_counted: int) -> Summary | None: ...
 
 def tally(
     grids: list[Grid],
