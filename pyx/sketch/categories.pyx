@@ -3,6 +3,10 @@
 When more than `most` values have a counter, the next heaviest counter is taken from them all. That
 takes at least most + 1 times as much from their sum, so all such cuts together, the `shortfall`,
 are at most 1 / (most + 1) of the total weight, after any updates and merges.
+
+To copy a large table for each small batch would take quadratic time. So while no cut can be due, a
+batch's entries are only stacked on the table, in layers of which each is under half the one below.
+Those keep the repeats of a key apart and in order, so its sums are the same whenever they are made.
 """
 cimport cython
 from libc.math cimport isfinite
@@ -17,6 +21,7 @@ from ogive._kernels.base.keys cimport (
     MISSING,
     Index,
     Key,
+    are_equal,
     build_index,
     bytes_of,
     compare_keys,
@@ -46,8 +51,9 @@ cdef struct Tally:
 cdef class CategorySummary:
     """Its entries are in the order of their keys. It never changes, so threads may share it."""
 
-    cdef Entry* entries
-    cdef readonly Py_ssize_t size
+    cdef Entry* entries  # of the top layer
+    cdef CategorySummary below  # or None, and then the keys are distinct
+    cdef Py_ssize_t n_top, n_below  # entries in the top layer, and in all the others
     cdef readonly int64_t count
     cdef readonly double total_weight, shortfall
 
@@ -121,51 +127,83 @@ cdef class CategorySummary:
         result.count, result.total_weight, result.shortfall = count, total_weight, shortfall
         return result
 
+    @property
+    def size(self):
+        return self.flattened().n_top
+
     def to_arrays(self):
         """Return the values as `Cells.to_bytes` does, and float64 rows of (counter, weight)."""
-        cdef int32_t[::1] lengths = np.empty(self.size, np.int32)
-        cdef double[:, ::1] weights = np.empty((self.size, 2))
+        if self.below is not None:
+            return self.flattened().to_arrays()
+        cdef int32_t[::1] lengths = np.empty(self.n_top, np.int32)
+        cdef double[:, ::1] weights = np.empty((self.n_top, 2))
         cdef Py_ssize_t i, used = 0
-        for i in range(self.size):
+        for i in range(self.n_top):
             lengths[i] = <int32_t>self.entries[i].key.length
             weights[i, 0], weights[i, 1] = self.entries[i].counter, self.entries[i].weight
             used += lengths[i]
         cdef bytearray data = bytearray(used)
         cdef char* end = data
-        for i in range(self.size):
+        for i in range(self.n_top):
             memcpy(end, bytes_of(&self.entries[i].key), lengths[i])
             end += lengths[i]
         return np.asarray(lengths), np.frombuffer(data, np.uint8), np.asarray(weights)
 
     def merged(self, CategorySummary other not None, Py_ssize_t most):
         """Return the summary of both. The caller has checked that the sums cannot overflow."""
-        cdef CategorySummary result = CategorySummary()
-        cdef Entry* both = <Entry*>allocate((self.size + other.size) * sizeof(Entry))
-        cdef Py_ssize_t size
-        result.count = self.count + other.count
-        result.total_weight = self.total_weight + other.total_weight
-        result.shortfall = self.shortfall + other.shortfall
+        other = other.flattened()
+        return self.with_layer(other, most, self.n_below + self.n_top + other.n_top > most)
+
+    cdef CategorySummary flattened(self):
+        return self if self.below is None else self.with_layer(
+            CategorySummary(), self.n_below + self.n_top, True)
+
+    cdef CategorySummary with_layer(self, CategorySummary top, Py_ssize_t most, bint flattens):
+        """Stack a flat summary on this one, and join the layers that are then too small."""
+        cdef CategorySummary result = CategorySummary(), below = self
+        cdef Py_ssize_t size = top.n_top
+        result.count = self.count + top.count
+        result.total_weight = self.total_weight + top.total_weight
+        result.shortfall = self.shortfall + top.shortfall
+        while below is not None and (flattens or below.n_top <= 2 * size):
+            size, below = size + below.n_top, below.below
+        if below is not None:
+            result.below, result.n_below = below, below.n_below + below.n_top
+        cdef CategorySummary layer = self
+        cdef Entry* entries = <Entry*>allocate(size * sizeof(Entry))
+        cdef Py_ssize_t start = size - top.n_top
         try:
+            if top.n_top:
+                memcpy(entries + start, top.entries, top.n_top * sizeof(Entry))
+            while layer is not below:
+                with nogil:
+                    start -= layer.n_top
+                    interleave(layer.entries, layer.n_top, entries + start, size - start)
+                layer = layer.below
             with nogil:
-                size = unite(self.entries, self.size, other.entries, other.size, both)
-                result.fill(both, prune(both, size, max(most, 1), &result.shortfall))
+                if below is None:
+                    size = prune(entries, add_repeats(entries, size), max(most, 1),
+                                 &result.shortfall)
+                result.fill(entries, size)
         finally:
-            free(both)
+            free(entries)
         return result
 
     def scaled(self, double factor):
         """As `Summary.scaled`. A value whose counter rounds to nothing is dropped."""
+        if self.below is not None:
+            return self.flattened().scaled(factor)
         if not self.count or (factor := max(factor, LEAST_TOTAL / self.total_weight)) >= 1:
             return self
         cdef CategorySummary result = CategorySummary()
         cdef Py_ssize_t i, kept = 0
-        result.fill(self.entries, self.size)
-        for i in range(self.size):
+        result.fill(self.entries, self.n_top)
+        for i in range(self.n_top):
             result.entries[kept] = result.entries[i]
             result.entries[kept].counter *= factor
             result.entries[kept].weight *= factor
             kept += result.entries[kept].counter > 0
-        result.size, result.count = kept, self.count
+        result.n_top, result.count = kept, self.count
         result.total_weight, result.shortfall = self.total_weight * factor, self.shortfall * factor
         return result
 
@@ -182,7 +220,7 @@ cdef class CategorySummary:
                 self.entries[i].key.data = <char*>memcpy(
                     end, entries[i].key.data, entries[i].key.length)
                 end += entries[i].key.length
-        self.size = size
+        self.n_top = size
         return 0
 
 
@@ -227,17 +265,29 @@ cdef int compare_entries(const void* a, const void* b) noexcept nogil:
     return compare_keys(&(<const Entry*>a).key, &(<const Entry*>b).key)
 
 
-cdef Py_ssize_t unite(const Entry* left, Py_ssize_t n_left, const Entry* right,
-                      Py_ssize_t n_right, Entry* out) noexcept nogil:
-    cdef Py_ssize_t i = 0, j = 0, size = 0
-    cdef int order
-    while i < n_left or j < n_right:
-        order = 1 if i == n_left else -1 if j == n_right else compare_entries(left + i, right + j)
-        out[size] = left[i] if order <= 0 else right[j]
-        if order == 0:
-            out[size].counter += right[j].counter
-            out[size].weight += right[j].weight
-        i, j, size = i + (order <= 0), j + (order >= 0), size + 1
+cdef void interleave(const Entry* older, Py_ssize_t n_older, Entry* out,
+                     Py_ssize_t size) noexcept nogil:
+    """Merge with the newer entries, which fill `out` from n_older on. Ties put the older first."""
+    cdef Py_ssize_t i = 0, j = n_older
+    while i < n_older:
+        if j == size or compare_entries(older + i, out + j) <= 0:
+            out[i + j - n_older] = older[i]
+            i += 1
+        else:
+            out[i + j - n_older] = out[j]
+            j += 1
+
+
+cdef Py_ssize_t add_repeats(Entry* entries, Py_ssize_t count) noexcept nogil:
+    """Join sorted entries of equal keys, in place. Return how many are left."""
+    cdef Py_ssize_t i, size = 0
+    for i in range(count):
+        if size and are_equal(&entries[i].key, &entries[size - 1].key):
+            entries[size - 1].counter += entries[i].counter
+            entries[size - 1].weight += entries[i].weight
+        else:
+            entries[size] = entries[i]
+            size += 1
     return size
 
 

@@ -37,8 +37,9 @@ def read_property(summary: CategorySummary, name: str, n_rows: int, most: int) -
 
 def export_tables(summaries: Sequence[CategorySummary]) -> SavedState:
     lengths, data, weights = zip(*(each.to_arrays() for each in summaries), strict=True)
+    counts = [(len(own), each.count) for own, each in zip(lengths, summaries, strict=True)]
     arrays = {
-        "counts": np.array([(each.size, each.count) for each in summaries], np.int64),
+        "counts": np.array(counts, np.int64),
         "totals": np.array([(each.total_weight, each.shortfall) for each in summaries]),
         "lengths": np.concatenate(lengths),
         "bytes": np.concatenate(data),
