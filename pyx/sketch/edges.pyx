@@ -11,6 +11,7 @@ from libc.stdlib cimport free
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.interrupts cimport STRETCH, heed_after
 from ogive._kernels.sketch.cuts cimport Cut, gap_weight, place_edges
+from ogive._kernels.sketch.smoothing cimport with_likeliest_ranks
 from ogive._kernels.sketch.summary cimport Pivot, Summary
 
 import numpy as np
@@ -27,6 +28,8 @@ def choose_edges(Summary summary not None, Py_ssize_t max_bins, double slack=0.0
 
     To suit float32, an edge may pass `slack` of an even bin, or the weight of one ordinary value.
     """
+    if summary.size > max_bins:
+        summary = with_likeliest_ranks(summary)
     cdef const Pivot* pivots = summary.pivots
     cdef Py_ssize_t i, size = summary.size, n_cuts = 0, n_stretches
     cdef Py_ssize_t most_bins = min(size, max_bins)

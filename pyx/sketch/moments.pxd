@@ -19,8 +19,16 @@ cdef inline Weighed no_rows() noexcept nogil:
     return Weighed(Moments(0, 0, 0), 0)
 
 
+cdef inline bint is_forgotten(double weight, double total) noexcept nogil:
+    """Whether decay has taken a weight as low as it goes, and the total dwarfs it.
+
+    Such a weight is too large for the truth, which a huge value would show.
+    """
+    return weight <= 2.0 ** -630 and weight < 2.0 ** -64 * total
+
+
 cdef inline (double, double) mean_and_std(Moments moments, double low, double high) noexcept nogil:
-    """Of a column with these extremes, which are NaN if it is empty."""
+    """Of a column with these extremes, as `remembered` gives them, or NaN if it is empty."""
     if moments.std != moments.std or low != low:
         return NAN, NAN
     if isinf(low) or isinf(high):

@@ -39,7 +39,7 @@ cdef Weighed combined(Weighed first, Weighed second) noexcept nogil:
         return Weighed(Moments(NAN, NAN, NAN), weight)
     if second.weight > first.weight:  # a step from the heavier mean cannot cancel it
         first, second = second, first
-    if not second.weight:
+    if not second.weight or is_forgotten(second.weight, weight):
         return first
     cdef Moments a = first.moments, b = second.moments
     cdef double size = max(fabs(b.mean - a.mean), a.std, b.std)

@@ -8,7 +8,7 @@ from libc.stdlib cimport free
 
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.sketch.moments cimport Weighed, combined, mean_and_std, no_rows
-from ogive._kernels.sketch.summary cimport Pivot, Summary, weighed
+from ogive._kernels.sketch.summary cimport Pivot, Summary, remembered, weighed
 
 cdef double CLOSE = 1e-9  # shares nearer than this may change places when added in another order
 
@@ -47,13 +47,18 @@ def moments(list layers):
     """Each column's mean and standard deviation."""
     cdef Summary summary
     cdef Weighed total
-    cdef double low, high
+    cdef double low, high, weight
     found = []
     for summaries in zip(*layers):
         total, low, high = no_rows(), NAN, NAN
+        weight = 0
+        for summary in summaries:
+            weight += summary.measures.total
         for summary in reversed(summaries):
             total = combined(weighed(summary), total)
-            low, high = fmin(low, summary.min), fmax(high, summary.max)
+            if summary.size:
+                low = fmin(low, remembered(summary.pivots, weight))
+                high = fmax(high, remembered(summary.pivots + summary.size - 1, weight))
         found.append(mean_and_std(total.moments, low, high))
     return found
 

@@ -1,7 +1,9 @@
+from libc.float cimport DBL_MAX
+from libc.math cimport copysign, isinf
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from ogive._kernels.sketch.moments cimport Moments, Weighed
+from ogive._kernels.sketch.moments cimport Moments, Weighed, is_forgotten
 
 # Ranks are kept as differences, so a huge weight never swallows its small neighbours.
 # With S the sum of `between` and `weight` over all earlier pivots, the true weight below a pivot
@@ -100,8 +102,26 @@ cdef inline Accuracy as_accuracy(accuracy) except *:
     return Accuracy(accuracy[0], accuracy[1] if accuracy[0] else 0)
 
 
+cdef inline double finite_weight(const Pivot* pivots, Py_ssize_t size, double total) noexcept nogil:
+    """The part of the total that the moments cover. To subtract the rest could cancel it."""
+    cdef Py_ssize_t i
+    if size and (isinf(pivots[0].value) or isinf(pivots[size - 1].value)):
+        total = 0
+        for i in range(size):
+            total += pivots[i].between + (0 if isinf(pivots[i].value) else pivots[i].weight)
+    return total
+
+
 cdef inline Weighed weighed(Summary summary) noexcept nogil:
-    return Weighed(summary.moments, summary.measures.total)
+    return Weighed(summary.moments,
+                   finite_weight(summary.pivots, summary.size, summary.measures.total))
+
+
+cdef inline double remembered(const Pivot* extreme, double total) noexcept nogil:
+    """Its value, unless it is an infinity that decay has forgotten: then the nearest number."""
+    if isinf(extreme.value) and is_forgotten(extreme.weight, total):
+        return copysign(DBL_MAX, extreme.value)
+    return extreme.value
 
 
 cdef inline Excess excess_of(Measures measures, double epsilon) noexcept nogil:

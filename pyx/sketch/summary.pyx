@@ -15,6 +15,10 @@ import numpy as np
 cdef double PRUNE_SHARE = 0.25
 # The most of one block's weight that pruning puts in a gap, in epsilons. A steady stream puts half.
 cdef double FRESH_SHARE = 1
+# Two inexact summaries that have so many pivots together, over epsilon, are united and not pruned.
+# Of two grids, pruning would drop every other pivot, and those left would all lean to the same side
+# of their bounds, which makes bins uneven.
+cdef double UNPRUNED = 6
 # Decay takes no total below this, so that a column goes on answering until new rows come.
 cdef double FAINTEST = 2.0 ** -700
 
@@ -119,7 +123,9 @@ cdef class Summary:
         try:
             with nogil:
                 size = unite(self.pivots, self.size, other.pivots, other.size, both)
-                if pruned and self.size and other.size:
+                if pruned and self.size and other.size and not (
+                        self.measures.widest and other.measures.widest
+                        and size * epsilon <= UNPRUNED):
                     size = prune(both, size, Accuracy(epsilon, tails), Excess(
                         ours.over_rest + theirs.over_rest, ours.over_total + theirs.over_total),
                         None)
@@ -148,7 +154,10 @@ cdef int check(const Pivot* pivots, Py_ssize_t size, Measures measures, Moments 
 
 
 cdef Py_ssize_t fade(Pivot* pivots, Py_ssize_t size, double factor) noexcept nogil:
-    """Multiply the weights in place, and drop the inner pivots whose weight no sum could show."""
+    """Multiply the weights in place, and drop the inner pivots whose weight no sum could show.
+
+    The extremes stay. An infinite one loses such a weight, so that the mean forgets it.
+    """
     cdef Measures measures = measure(pivots, size)
     cdef Py_ssize_t i, kept = 0
     cdef Pivot pivot
@@ -157,6 +166,8 @@ cdef Py_ssize_t fade(Pivot* pivots, Py_ssize_t size, double factor) noexcept nog
     cdef double least = max(2.0 ** -64 * measures.rest * factor, 2.0 ** -300 * FAINTEST)
     for i in range(size):
         pivot = pivots[i]
+        if isinf(pivot.value) and pivot.weight < 2.0 ** -64 * measures.total:
+            pivot.weight = 0
         pivots[kept] = pivot = Pivot(pivot.value, pivot.weight * factor, pivot.between * factor,
                                      pivot.doubt * factor)
         kept += pivot.weight + pivot.between >= least or i == 0 or i == size - 1

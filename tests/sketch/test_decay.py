@@ -71,3 +71,42 @@ def test_idle_keys_keep_some_weight_and_can_be_saved():
         groups = ogive.from_bytes((groups + groups).to_bytes()).update("b", [[2, "y"]])
     assert (groups.decay(1e-300).total_weight > 0).all()
     assert_allclose(ogive.compare(groups["a"], groups["c"]).low, [1, 1])
+
+
+@pytest.mark.parametrize("stray", [np.inf, -np.inf, 1e300, -1.7e308, 1e120])
+@pytest.mark.parametrize("is_idle", [False, True])
+@pytest.mark.parametrize("kind", [ogive.Sketch])
+def test_the_moments_forget_a_stray_value(kind, is_idle, stray):
+    key = ["key"] * (kind is ogive.GroupedSketch)
+    sketch = kind().update(*key, [stray, 7.0])
+    for _ in range(3000):
+        sketch.decay(0.5)
+        if not is_idle:
+            sketch.update(*key, [1.0, 3.0])
+    sketch.update(*key, [1.0, 3.0])
+    for each in (sketch, ogive.from_bytes(sketch.to_bytes()), sketch + sketch):
+        assert_allclose([each.mean, each.std], [[2], [1]] if key else [2, 1], 1e-12)
+        assert stray in (each.min, each.max)
+
+
+def test_a_forgotten_infinity_leaves_no_trace_in_narrow_values():
+    sketch = ogive.Sketch().update([np.inf] * 1000)
+    for _ in range(140):
+        sketch.decay(0.5).update([1e15 - 1, 1e15 + 1])
+    assert_allclose([sketch.mean, sketch.std], [1e15, 1], 1e-12)
+
+
+def test_an_infinity_counts_while_it_has_weight():
+    sketch = ogive.Sketch().update([np.inf, 1], [1e-40, 1])
+    assert sketch.mean == np.inf and np.isnan(sketch.std)
+    sketch = ogive.Sketch().update([-np.inf, 1])
+    for _ in range(3000):
+        sketch.decay(0.5)
+    assert sketch.mean == -np.inf
+    assert sketch.update([2, np.inf]).mean == np.inf
+
+
+def test_a_window_forgets_an_infinity_with_its_pane():
+    window = ogive.Window(ogive.Sketch(), panes=3).update([np.inf, 1e300])
+    means = [window.advance().update([1.0, 3.0]).merged().mean for _ in range(3)]
+    assert means == [np.inf, np.inf, 2]
