@@ -15,6 +15,7 @@ from dask.delayed import delayed
 from ogive import Bins, Booster, GroupedSketch, Histogram, Sketch
 from ogive._boosting.cluster.driver import fit_on_cluster
 from ogive._boosting.training import Callback
+from ogive._compute.accuracy import DEFAULT_TAILS
 from ogive._format.persistent import from_bytes
 from ogive._input import dask_rows
 from ogive._sketch.categories import DEFAULT_CATEGORIES
@@ -33,7 +34,7 @@ def sketch(
     weights: Any = None,
     by: str | Iterable[str] | None = None,
     epsilon: float = 1e-3,
-    tails: float | None = None,
+    tails: float | None = DEFAULT_TAILS,
     categorical: Iterable[str | int] | None = None,
     max_categories: int = DEFAULT_CATEGORIES,
 ) -> Any:

@@ -257,6 +257,7 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         self._check_settings()
         sketch = Sketch(
             self.epsilon,
+            tails=None,
             categorical=self.categorical,
             max_categories=self.max_categories,
             n_threads=self.n_threads,

@@ -59,6 +59,15 @@ def test_resuming_and_merging_equal_one_run(shell):
     )
 
 
+@pytest.mark.parametrize("by", [[], ["--by", "carrier"]])
+@pytest.mark.parametrize(("option", "tails"), [([], 0.1), (["--tails", "none"], None)])
+def test_a_resumed_sketch_keeps_its_tails(shell, by, option, tails):
+    Path("a.csv").write_text(TRIPS)
+    for options in (option, ["--resume"], ["--resume", *option]):
+        shell("sketch", "a.csv", *by, *options, "-o", "out")
+        assert ogive.load("out").tails == tails
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -66,7 +75,9 @@ def test_resuming_and_merging_equal_one_run(shell):
         ("sketch a.csv --tails 2 -o out", "tails"),
         ("sketch a.csv --by zip --resume -o groups", "begun with --by carrier"),
         ("sketch a.csv --by zip --resume -o plain", "begun without --by"),
-        ("sketch a.csv --tails 0.1 --resume -o plain", "begun without --tails"),
+        ("sketch a.csv --tails none --resume -o plain", "begun with --tails 0.1"),
+        ("sketch a.csv --tails 0 -o out", "tails"),
+        ("sketch a.csv --tails off -o out", "--tails"),
         ("merge groups plain -o out", "plain has no --by"),
         ("merge groups zips -o out", "zips has --by 'zip'"),
         ("show groups --plot out.png", "without --by"),

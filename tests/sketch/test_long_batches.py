@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from truth import assert_certified, exact_shares, weighted_quantiles
+from truth import assert_certified, assert_tails, exact_shares, weighted_quantiles
 
 import ogive
-from ogive._compute.cpu import sketching
+from ogive._compute.cpu import grids, sketching
 from ogive._kernels.base import simd
 
 N_ROWS = 70_001
@@ -80,10 +80,38 @@ def folded(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", ["none", "exponential", "zeros", "spikes"])
-@pytest.mark.parametrize("epsilon", [0.001, 0.02])
-def test_the_bound_holds(kind, epsilon):
+@pytest.mark.parametrize(("epsilon", "tails"), [(0.001, None), (0.001, 0.1), (0.02, 0.01)])
+def test_the_bound_holds(kind, epsilon, tails):
     table, weights = make_table(SUITED | UNSUITED), make_weights(kind)
-    assert_certified(ogive.Sketch(epsilon).update(table, weights), table, weights)
+    sketch = ogive.Sketch(epsilon, tails=tails).update(table, weights)
+    assert_certified(sketch, table, weights)
+    if tails:
+        assert_tails(sketch, table, weights)
+
+
+@pytest.mark.parametrize("kind", ["none", "exponential"])
+def test_the_tails_hold_where_the_ends_are_tallied_in_buckets(kind, folded):
+    ends = {
+        "clipped": lambda random, n: random.normal(size=n).clip(-2.7, 2.9),
+        "ties in the ends": lambda random, n: (random.exponential(size=n) ** 0.5).round(5),
+        "a usual value in an end": lambda random, n: sprinkled(random.normal(size=n), [2.8], 90),
+        "heavy-tailed": lambda random, n: random.standard_cauchy(n),
+    }
+    kinds = ends | {name: SUITED[name] for name in ("uniform", "sorted", "half zeros", "extremes")}
+    table, weights = make_table(kinds, 600_000), make_weights(kind, 600_000)
+    sketch = ogive.Sketch().update(table, weights)
+    assert not folded
+    assert_certified(sketch, table, weights)
+    assert_tails(sketch, table, weights)
+    assert_tails(sketch.update(table, weights), table, weights)
+
+
+def test_ends_that_the_sample_overrates_are_folded(folded):
+    values = np.random.default_rng(0).random(N_ROWS)
+    weights = np.where(values < 0.01, 1e-6, 1.0)
+    weights[grids._picks(N_ROWS, 4000)] = 1
+    assert_tails(ogive.Sketch().update(values, weights), values, weights)
+    assert folded == {0}
 
 
 @pytest.mark.parametrize("kind", ["none", "zeros"])
@@ -117,7 +145,9 @@ def test_the_bound_holds_where_only_lips_are_compared(kind, folded):
 def test_the_bound_holds_where_repeats_that_the_sample_missed_leave_lips_empty(n_repeats):
     values = np.random.default_rng(0).normal(size=600_000 // n_repeats).repeat(n_repeats)
     weights = make_weights("exponential", len(values))
-    assert_certified(ogive.Sketch().update(values, weights), values, weights)
+    sketch = ogive.Sketch().update(values, weights)
+    assert_certified(sketch, values, weights)
+    assert_tails(sketch, values, weights)
 
 
 def test_only_unsuited_columns_are_folded(folded):
@@ -198,8 +228,9 @@ def test_narrow_float64_columns_keep_their_digits(folded):
 def test_a_chain_of_batches_stays_small_and_certified(n_rows, most_bytes, drift):
     random = np.random.default_rng(0)
     batches = [random.normal(drift * step, size=n_rows).astype(np.float32) for step in range(6)]
-    sketch = ogive.Sketch()
+    sketch, plain = ogive.Sketch(), ogive.Sketch(tails=None)
     for batch in batches:
         sketch.update(batch)
-    assert len(sketch.to_bytes()) < most_bytes
+        plain.update(batch)
+    assert len(plain.to_bytes()) < most_bytes and len(sketch.to_bytes()) < 1.15 * most_bytes
     assert_certified(sketch, np.concatenate(batches))

@@ -33,7 +33,7 @@ def test_a_far_percentile_of_latencies():
     data = np.random.default_rng(0).lognormal(3, 1.25, 10**6)
     sketch = ogive.Sketch(tails=0.01).update(data)
     assert (data > sketch.quantile(0.9999)).sum() in (99, 100, 101)
-    assert len(sketch.to_bytes()) < 6 * len(ogive.Sketch().update(data).to_bytes())
+    assert len(sketch.to_bytes()) < 6 * len(ogive.Sketch(tails=None).update(data).to_bytes())
 
 
 def test_a_merge_keeps_the_weaker_promise():
@@ -43,9 +43,9 @@ def test_a_merge_keeps_the_weaker_promise():
         return ogive.Sketch(epsilon, **settings).update(data)
 
     assert (made(tails=0.1) + made(tails=0.3)).tails == 0.3
-    assert (made(tails=0.1) + made()).tails is None
-    assert (made(tails=0.1) + ogive.Sketch()).tails == 0.1
-    with_exact = made(0) + made(tails=0.1)
+    assert (made(tails=0.1) + made(tails=None)).tails is None
+    assert (made(tails=0.1) + ogive.Sketch(tails=None)).tails == 0.1
+    with_exact = made(0, tails=None) + made(tails=0.1)
     assert (with_exact.epsilon, with_exact.tails) == (0.01, 0.1)
     assert_tails(with_exact, np.tile(data, 2))
 
@@ -54,3 +54,26 @@ def test_a_merge_keeps_the_weaker_promise():
 def test_tails_out_of_range(tails):
     with pytest.raises((TypeError, ValueError), match="tails"):
         ogive.Sketch(tails=tails)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_far_percentiles_are_right_by_default(seed):
+    data = np.random.default_rng(seed).lognormal(3, 1.25, 10**6)
+    sketch, groups = ogive.Sketch(), ogive.GroupedSketch()
+    window = ogive.Window(ogive.Sketch(), panes=100)
+    for batch in np.split(data, 100):
+        sketch.update(batch)
+        groups.update("key", batch)
+        window.advance().update(batch)
+    for each in (sketch, groups["key"], window.merged(), ogive.sketch([data])):
+        assert each.tails == 0.1
+        assert 90 <= (data > each.quantile(0.9999)).sum() <= 110
+        assert 90 <= (data < each.quantile(0.0001)).sum() <= 110
+
+
+@pytest.mark.parametrize("kind", [ogive.Sketch, ogive.GroupedSketch])
+@pytest.mark.parametrize(("tails", "shown"), [(0.1, ""), (0.2, "tails=0.2"), (None, "tails=None")])
+def test_a_checkpoint_keeps_its_tails(kind, tails, shown):
+    loaded = ogive.from_bytes(kind(tails=tails).to_bytes())
+    assert loaded.tails == tails
+    assert shown in repr(loaded) and bool(shown) == ("tails" in repr(loaded))

@@ -23,6 +23,7 @@ _SHORT_LIST = 255  # a longer column of values that never repeat is taken for id
 def new_sketch(settings: Settings, n_threads: int | None) -> Sketch:
     return Sketch(
         min(1e-3, 0.3 / settings.max_bins),
+        tails=None,
         categorical=settings.categorical,
         max_categories=_COUNTED_CATEGORIES,
         n_threads=n_threads,

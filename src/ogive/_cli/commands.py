@@ -127,7 +127,7 @@ def ogive() -> None:
 @options.weight
 @click.option("--by", multiple=True, metavar="A,B", help="Keep a sketch for each of these keys.")
 @options.epsilon
-@click.option("--tails", type=float, metavar="T", help="Hold the error at q to T * min(q, 1 - q).")
+@options.tails
 @options.max_categories
 @click.option("--resume", is_flag=True, help="Finish a stopped run, or add new files to OUTPUT.")
 @options.checkpoint_seconds

@@ -33,6 +33,12 @@ max_categories = click.option(
     help="The most categories counted in a column.  [default: 1024]",
 )
 epsilon = click.option("--epsilon", type=float, help="The most error in rank.  [default: 0.001]")
+tails = click.option(
+    "--tails",
+    type=lambda text: "none" if text.lower() == "none" else float(text),
+    metavar="T",
+    help="Hold the error at q to T * min(q, 1 - q), or say none.  [default: 0.1]",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full precision.")
 picture = click.option("--plot", "picture", type=OUTPUT, help="Also draw a .png, .svg or .pdf.")
 weight = click.option("--weight", metavar="COLUMN", help="The column of row weights.")

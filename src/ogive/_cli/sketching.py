@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Request:
     weight: str | None
     by: Sequence[str]
     epsilon: float | None
-    tails: float | None
+    tails: float | Literal["none"] | None
     max_categories: int | None
     resume: bool
     checkpoint_seconds: float
@@ -96,6 +96,8 @@ def _begin(reader: TableReader, request: Request) -> tuple[AnySketch, Ledger]:
     columns = reader.choose_columns(request.columns, request.exclude, reserved)
     given = {name: getattr(request, name) for name in ("epsilon", "tails", "max_categories")}
     settings = {name: value for name, value in given.items() if value is not None}
+    if request.tails == "none":
+        settings["tails"] = None
     no_rows = reader.no_rows(columns)  # files without rows still leave named columns
     sketch = (
         GroupedSketch(**settings).update([], no_rows) if by else Sketch(**settings).update(no_rows)
@@ -124,7 +126,7 @@ def _reopen(path: Path, request: Request) -> tuple[AnySketch, Ledger]:
         )
     for option, given, saved in (
         ("--epsilon", request.epsilon, sketch.epsilon),
-        ("--tails", request.tails, sketch.tails),
+        ("--tails", request.tails, sketch.tails or "none"),
         ("--by", ",".join(split_names(request.by, ledger.by)) or None, ",".join(ledger.by) or None),
         ("--max-categories", request.max_categories, sketch.max_categories),
         ("--weight", request.weight, ledger.weight),

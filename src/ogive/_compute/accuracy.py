@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+DEFAULT_TAILS = 0.1
+
 
 class Accuracy(NamedTuple):
     """The error at q is at most epsilon and, unless `tails` is 0, tails * min(q, 1 - q)."""
@@ -12,7 +14,8 @@ class Accuracy(NamedTuple):
     doubts_ties: bool = False
 
     def __str__(self) -> str:
-        return f"epsilon={self.epsilon:g}" + (f" tails={self.tails:g}" if self.tails else "")
+        tails = f"{self.tails:g}" if self.tails else None
+        return f"epsilon={self.epsilon:g}" + f" tails={tails}" * (self.tails != DEFAULT_TAILS)
 
     def weaker(self, other: "Accuracy") -> "Accuracy":
         """What holds of the rows of both. An exact summary keeps any promise."""

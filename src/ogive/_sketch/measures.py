@@ -32,7 +32,7 @@ class Measures:
 
     @property
     def tails(self) -> float | None:
-        """If it is set, the error at a share q is also at most `tails` * min(q, 1 - q)."""
+        """Unless it is None, the error at a share q is also at most `tails` * min(q, 1 - q)."""
         return float(self._state.settings.accuracy.tails) or None
 
     @property

@@ -4,11 +4,12 @@ import numbers
 from typing import Any, NamedTuple
 
 from ogive._base.limits import MAX_CATEGORIES, check_integer
-from ogive._compute.accuracy import Accuracy
+from ogive._compute.accuracy import DEFAULT_TAILS, Accuracy
 from ogive._input.conforming import Chosen, check_categorical
 from ogive._sketch.categories import DEFAULT_CATEGORIES
 
-_DEFAULTS = {
+# What a checkpoint means by leaving a setting out. A new sketch has tails, and says so.
+_UNSAID = {
     "epsilon": 1e-3,
     "tails": None,
     "categorical": (),
@@ -35,7 +36,7 @@ def check_factor(factor: Any) -> float:
 
 
 class Settings(NamedTuple):
-    accuracy: Accuracy = Accuracy(1e-3)
+    accuracy: Accuracy = Accuracy(1e-3, DEFAULT_TAILS)
     categorical: Chosen = ()
     max_categories: int = DEFAULT_CATEGORIES
 
@@ -54,16 +55,16 @@ class Settings(NamedTuple):
         return Settings(self.accuracy.weaker(other.accuracy), self.categorical, most)
 
     def export(self) -> dict[str, Any]:
-        """Those that are not at their defaults."""
+        """Those that a checkpoint has to say."""
         values = self.accuracy.epsilon, self.accuracy.tails or None, *self[1:]
-        pairs = zip(_DEFAULTS.items(), values, strict=True)
+        pairs = zip(_UNSAID.items(), values, strict=True)
         return {name: value for (name, usual), value in pairs if value != usual}
 
     @classmethod
     def restore(cls, fields: dict[str, Any]) -> "Settings":
-        if fields.keys().isdisjoint(_DEFAULTS):
+        if fields.keys() & _UNSAID == {"tails"} and fields["tails"] == DEFAULT_TAILS:
             return DEFAULT
-        return cls.checked(*[fields.get(name, usual) for name, usual in _DEFAULTS.items()])
+        return cls.checked(*[fields.get(name, usual) for name, usual in _UNSAID.items()])
 
 
 DEFAULT = Settings()

@@ -12,6 +12,7 @@ from ogive._base.errors import warn
 from ogive._base.limits import MAX_BINS, check_integer
 from ogive._binning.bins import Bins, make_bins
 from ogive._compute import dispatch
+from ogive._compute.accuracy import DEFAULT_TAILS
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
 from ogive._input import Absent, DenseTable, Schema, Table, as_numbers, as_table, is_frame
@@ -44,9 +45,9 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
     ----------
     epsilon : float
         The most error in rank, at least 0 and below 1. With 0, every distinct value is kept.
-    tails : float, optional
-        Also hold the error at q to tails * min(q, 1 - q). With 0.01, the 99.99th percentile lies
-        between the true 99.9899th and 99.9901st.
+    tails : float or None
+        The error at q is also at most tails * min(q, 1 - q). With 0.1, the 99.99th percentile lies
+        between the true 99.989th and 99.991st. None leaves only `epsilon`.
     categorical : list of str or int, optional
         The names or positions of columns whose numbers are categories, as text always is.
     max_categories : int
@@ -69,7 +70,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
     >>> sketch.epsilon, sketch.columns, sketch.kinds, sketch.n_threads
     (0.001, None, ['number', 'number'], None)
     >>> print(sketch.mean, sketch.std.round(2), sketch.tails)
-    [ 2.5 26. ] [0.76 8.  ] None
+    [ 2.5 26. ] [0.76 8.  ] 0.1
     """
 
     __iter__ = None  # which `__getitem__` would otherwise supply
@@ -78,7 +79,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         self,
         epsilon: float = 1e-3,
         *,
-        tails: float | None = None,
+        tails: float | None = DEFAULT_TAILS,
         categorical: Iterable[str | int] | None = None,
         max_categories: int = DEFAULT_CATEGORIES,
         n_threads: int | None = None,

@@ -54,7 +54,7 @@ def fit_on_cluster(
         if (bins := booster._fixed_bins) is None:
             empty = new_sketch(settings, None)
             sizes = {"epsilon": empty.epsilon, "max_categories": empty.max_categories}
-            sketch_by = partial(summarize, X, categorical=settings.categorical, **sizes)
+            sketch_by = partial(summarize, X, tails=None, categorical=settings.categorical, **sizes)
             sketch, rows = sketch_by(weights=weights), None
             if weights is not None and "category" in sketch.kinds:
                 has_weight = (weights if is_dask_collection(weights) else np.asarray(weights)) > 0

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from ogive._base import threads
 from ogive._base.caching import cached_property
 from ogive._compute import dispatch
+from ogive._compute.accuracy import DEFAULT_TAILS
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
 from ogive._input import DenseTable, as_table, as_weights
@@ -53,7 +54,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         self,
         epsilon: float = 1e-3,
         *,
-        tails: float | None = None,
+        tails: float | None = DEFAULT_TAILS,
         categorical: Iterable[str | int] | None = None,
         max_categories: int = DEFAULT_CATEGORIES,
         n_threads: int | None = None,
