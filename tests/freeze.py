@@ -69,4 +69,4 @@ if __name__ == "__main__":
     for name, specimen in make_specimens().items():
         path = folder / name.replace(" ", "-")
         specimen.save(path.with_suffix(".ogive"))
-        path.with_suffix(".json").write_text(answers(specimen))
+        path.with_suffix(".json").write_text(answers(ogive.from_bytes(specimen.to_bytes())))

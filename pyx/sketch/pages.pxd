@@ -1,18 +1,22 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t
 
 from ogive._kernels.base.common cimport Scratch
 from ogive._kernels.sketch.moments cimport Moments
+from ogive._kernels.sketch.plans cimport Plan
 from ogive._kernels.sketch.summary cimport Pivot
 
 cdef enum:
     KEYS = 64  # on a page
 
 # One key's summary. Its pivots keep their first `width` fields: the others are 1, 0 and 0.
+# Any plan follows them.
 cdef struct Head:
     int64_t count, missing
     Moments moments
     int64_t start  # among the page's numbers
-    int32_t size, width
+    int32_t size
+    int16_t width
+    int16_t has_plan
 
 
 cdef class Page:
@@ -22,6 +26,7 @@ cdef class Page:
 
     cdef Pivot* unpack(self, Py_ssize_t key, Scratch* room) except NULL nogil
     cdef const Pivot* pivots(self, Py_ssize_t key, Scratch* room) except NULL nogil
+    cdef const uint8_t* plan(self, Py_ssize_t key) noexcept nogil
 
 
 cdef class Writer:
@@ -32,5 +37,11 @@ cdef class Writer:
     cdef begin(self)
     cdef double* add(self, Head head) except NULL nogil
     cdef int write(self, Head head, const Pivot* pivots, Py_ssize_t size) except -1 nogil
+    cdef uint8_t* write_planned(self, Head head, const Pivot* pivots, Py_ssize_t size,
+                                bint has_plan) except NULL nogil
     cdef int copy(self, Page page, Py_ssize_t key) except -1 nogil
     cdef Page finish(self)
+
+
+cdef inline Py_ssize_t plan_size(Head head) noexcept nogil:
+    return sizeof(Plan) + head.size if head.has_plan else 0

@@ -1,12 +1,13 @@
 """The summaries of one column for many keys, packed: a key costs no object, and a value 8 bytes."""
 cimport cython
 from libc.math cimport NAN
-from libc.stdint cimport INT32_MAX, int32_t, int64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy
 
 from ogive._kernels.base.common cimport Scratch, allocate, reserve
 from ogive._kernels.sketch.moments cimport Moments, mean_and_std
+from ogive._kernels.sketch.plans cimport check_plan
 from ogive._kernels.sketch.queries cimport quantiles_of
 from ogive._kernels.sketch.summary cimport (
     Measures, Pivot, Summary, check, fade, measure, write_middles,
@@ -42,28 +43,42 @@ cdef class Page:
             return <const Pivot*>(self.numbers + self.heads[key].start)
         return self.unpack(key, room)
 
+    cdef const uint8_t* plan(self, Py_ssize_t key) noexcept nogil:
+        cdef const Head* head = self.heads + key
+        if not head.has_plan:
+            return NULL
+        return <const uint8_t*>(self.numbers + head.start + <Py_ssize_t>head.size * head.width)
+
     @staticmethod
     def from_arrays(const int64_t[:, :] counts, const double[:, :] moments,
-                    const double[:, ::1] pivots):
-        """Check what `counts`, `moments` and `pivots` gave, from outside."""
-        cdef Py_ssize_t key, size, start = 0
+                    const double[:, ::1] pivots, const int64_t[::1] plan_sizes,
+                    const uint8_t[::1] plans):
+        """Check what `counts`, `moments`, `field` and `plans` gave, from outside."""
+        cdef Py_ssize_t key, size, n_bytes, start = 0, used = 0
+        cdef const uint8_t* plan
         cdef Writer writer = Writer()
         cdef Head head
         cdef const Pivot* own
-        if not (counts.shape[0] == moments.shape[0] <= KEYS
+        if not (counts.shape[0] == moments.shape[0] == plan_sizes.shape[0] <= KEYS
                 and counts.shape[1] == moments.shape[1] == 3 and pivots.shape[1] == 4):
             raise ValueError("the summaries' arrays differ in shape")
         writer.begin()
         for key in range(counts.shape[0]):
             size = counts[key, 0]
             head = Head(counts[key, 1], counts[key, 2],
-                        Moments(moments[key, 0], moments[key, 1], moments[key, 2]), 0, 0, 0)
+                        Moments(moments[key, 0], moments[key, 1], moments[key, 2]), 0, 0, 0, 0)
             if not 0 <= size <= min(pivots.shape[0] - start, head.count) or head.missing < 0:
                 raise ValueError("a count is out of range")
             own = <const Pivot*>&pivots[start, 0] if size else NULL
             check(own, size, measure(own, size), head.moments)
-            writer.write(head, own, size)
-            start += size
+            if not 0 <= (n_bytes := plan_sizes[key]) <= plans.shape[0] - used:
+                raise ValueError("a plan's size is out of range")
+            if n_bytes:
+                check_plan(plan := &plans[used], n_bytes, size)
+                memcpy(writer.write_planned(head, own, size, True), plan, n_bytes)
+            else:
+                writer.write(head, own, size)
+            start, used = start + size, used + n_bytes
         return writer.finish()
 
     def counts(self):
@@ -95,6 +110,17 @@ cdef class Page:
                                      if 0 <= place < head.width else place == 1)
                 used += head.size
         return np.asarray(out)
+
+    def plans(self):
+        """The size of each key's plan, and all their bytes."""
+        cdef int64_t[::1] sizes = np.empty(KEYS, np.int64)
+        cdef Py_ssize_t key
+        parts = []
+        for key in range(KEYS):
+            sizes[key] = plan_size(self.heads[key])
+            if sizes[key]:
+                parts.append((<const char*>self.plan(key))[:sizes[key]])
+        return np.asarray(sizes), b"".join(parts)
 
     def summary(self, Py_ssize_t key):
         if not 0 <= key < KEYS:
@@ -178,6 +204,10 @@ cdef class Page:
             free(sums.data)
 
 
+cdef inline Py_ssize_t n_numbers(Head head) noexcept nogil:
+    return <Py_ssize_t>head.size * head.width + (plan_size(head) + 7) // 8
+
+
 cdef inline Py_ssize_t place_of(double share, Py_ssize_t size) noexcept nogil:
     """The first of so many equal weights that has this share at or below it."""
     cdef Py_ssize_t count = <Py_ssize_t>(max(0.0, min(share, 1.0)) * size)
@@ -196,7 +226,7 @@ cdef class Writer:
 
     cdef double* add(self, Head head) except NULL nogil:
         """Return where the next key's numbers go."""
-        cdef Py_ssize_t needed = self.used + <Py_ssize_t>head.size * head.width + 1
+        cdef Py_ssize_t needed = self.used + n_numbers(head) + 1
         cdef void* grown
         if needed > self.room:
             if (grown := realloc(self.numbers, 2 * needed * sizeof(double))) == NULL:
@@ -210,10 +240,17 @@ cdef class Writer:
         return self.numbers + head.start
 
     cdef int write(self, Head head, const Pivot* pivots, Py_ssize_t size) except -1 nogil:
+        self.write_planned(head, pivots, size, False)
+        return 0
+
+    cdef uint8_t* write_planned(self, Head head, const Pivot* pivots, Py_ssize_t size,
+                                bint has_plan) except NULL nogil:
+        """Return where its plan goes."""
         cdef Py_ssize_t i
         if size > INT32_MAX:
-            raise ValueError("a key has too many distinct values")
-        head.size, head.width = <int32_t>size, 1
+            with gil:
+                raise ValueError("a key has too many distinct values")
+        head.size, head.width, head.has_plan = <int32_t>size, 1, has_plan
         for i in range(size):
             if pivots[i].between + pivots[i].doubt:
                 head.width = 4
@@ -228,13 +265,13 @@ cdef class Writer:
         else:
             for i in range(size):
                 numbers[i] = pivots[i].value
-        return 0
+        return <uint8_t*>(numbers + size * head.width)
 
     cdef int copy(self, Page page, Py_ssize_t key) except -1 nogil:
         cdef Head head = page.heads[key]
         cdef double* numbers = self.add(head)
         if head.size:
-            memcpy(numbers, page.numbers + head.start, sizeof(double) * head.size * head.width)
+            memcpy(numbers, page.numbers + head.start, sizeof(double) * n_numbers(head))
         return 0
 
     cdef Page finish(self):

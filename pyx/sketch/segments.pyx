@@ -8,6 +8,7 @@ from libc.string cimport memset
 from ogive._kernels.base.common cimport Scratch, real, reserve
 from ogive._kernels.base.sorting cimport Entry, key_of
 from ogive._kernels.sketch.fold cimport Fold
+from ogive._kernels.sketch.insertion cimport Inserter, Rows
 from ogive._kernels.sketch.moments cimport Weighed, combined, measure_rows
 from ogive._kernels.sketch.pages cimport KEYS, Head, Page, Writer
 from ogive._kernels.sketch.refine cimport Refinement
@@ -59,14 +60,16 @@ cdef class Segments:
     cdef Accuracy accuracy
     cdef Writer writer
     cdef Fold folder
+    cdef Inserter inserter
     cdef Refinement refinement
     cdef Summary summary  # of the key in hand; its pivots are those of `own`
-    cdef Scratch own, other, both, values, weights
+    cdef Scratch own, other, both, values, weights, batches
 
     def __cinit__(self, accuracy):
         self.accuracy, self.writer, self.folder = as_accuracy(accuracy), Writer(), Fold()
         self.refinement, self.summary = self.folder.refinement, Summary()
         self.refinement.start(self.summary, self.accuracy)
+        self.inserter = Inserter(accuracy)
 
     def __dealloc__(self):
         free(self.own.data)
@@ -74,11 +77,12 @@ cdef class Segments:
         free(self.both.data)
         free(self.values.data)
         free(self.weights.data)
+        free(self.batches.data)
 
     def fold(self, Page page not None, const uint32_t[::1] rows, const real[:] values,
              const double[::1] weights):
         """Return the page with its `rows`, as `order_rows` gives them, of positive weight."""
-        cdef Py_ssize_t key, i, start, count, n_rows = rows.shape[0]
+        cdef Py_ssize_t key, start, count, n_rows = rows.shape[0]
         cdef bint weighted = weights is not None
         cdef double* kept_values = <double*>reserve(&self.values, n_rows * sizeof(double))
         cdef double* kept_weights = <double*>reserve(&self.weights, weighted * n_rows * 8)
@@ -89,18 +93,8 @@ cdef class Segments:
         self.writer.begin()
         try:
             with nogil:
-                memset(starts, 0, sizeof(starts))
-                for i in range(n_rows):
-                    starts[rows[i] % KEYS + 2] += 1
-                for key in range(KEYS):
-                    starts[key + 2] += starts[key + 1]
-                for i in range(n_rows):
-                    prefetch(&values[rows[min(i + AHEAD, n_rows - 1)] // KEYS])
-                    start = starts[rows[i] % KEYS + 1]
-                    starts[rows[i] % KEYS + 1] = start + 1
-                    kept_values[start] = values[rows[i] // KEYS]
-                    if weighted:
-                        kept_weights[start] = weights[rows[i] // KEYS]
+                gather(rows, values, &weights[0] if weighted else NULL, NULL, starts, kept_values,
+                       kept_weights, NULL)
                 for key in range(KEYS):
                     if (start := starts[key]) == starts[key + 1]:
                         self.writer.copy(page, key)
@@ -118,6 +112,31 @@ cdef class Segments:
                     self.writer.write(head, self.refinement.pivots, self.refinement.size)
         finally:
             self.summary.pivots = NULL  # which it would free
+        return self.writer.finish()
+
+    def insert(self, Page page not None, const uint32_t[::1] rows, const double[:] values,
+               const double[::1] weights, const int32_t[::1] batches):
+        """As `fold`, but row by row: see insertion.pyx. `batches` numbers each row's batch."""
+        cdef Py_ssize_t key, n_rows = rows.shape[0]
+        cdef bint weighted = weights is not None
+        cdef double* kept_values = <double*>reserve(&self.values, n_rows * sizeof(double))
+        cdef double* kept_weights = <double*>reserve(&self.weights, weighted * n_rows * 8)
+        cdef int32_t* kept_batches = <int32_t*>reserve(&self.batches, n_rows * sizeof(int32_t))
+        cdef Py_ssize_t[KEYS + 2] starts
+        if batches.shape[0] != values.shape[0] or (
+                weighted and weights.shape[0] != values.shape[0]):
+            raise ValueError("there must be a weight and a batch for each value")
+        self.writer.begin()
+        with nogil:
+            gather(rows, values, &weights[0] if weighted else NULL, &batches[0], starts,
+                   kept_values, kept_weights, kept_batches)
+            for key in range(KEYS):
+                if starts[key] == starts[key + 1]:
+                    self.writer.copy(page, key)
+                else:
+                    self.insert_key(page, key, kept_values + starts[key],
+                                    kept_weights + starts[key] if weighted else NULL,
+                                    kept_batches + starts[key], starts[key + 1] - starts[key])
         return self.writer.finish()
 
     def merge(self, Page page not None, tuple others not None, const int32_t[::1] numbers):
@@ -168,6 +187,25 @@ cdef class Segments:
         head.missing += count - present
         return 0
 
+    cdef int insert_key(self, Page page, Py_ssize_t key, const double* values,
+                        const double* weights, const int32_t* batches,
+                        Py_ssize_t count) except -1 nogil:
+        cdef Head head = page.heads[key]
+        cdef int64_t* ends = <int64_t*>reserve(&self.both, count * sizeof(int64_t))
+        cdef Py_ssize_t row, n_batches = 0
+        for row in range(1, count + 1):
+            ends[n_batches] = row
+            n_batches += row == count or batches[row] != batches[row - 1]
+        self.inserter.count, self.inserter.missing = head.count, head.missing
+        self.inserter.moments = head.moments
+        self.inserter.begin(page.pivots(key, &self.own), head.size, page.plan(key))
+        self.inserter.add(Rows(values, True, weights, count), ends, NULL, n_batches)
+        head.count, head.missing = self.inserter.count, self.inserter.missing
+        head.moments = self.inserter.moments
+        self.inserter.write_plan(self.writer.write_planned(
+            head, self.inserter.pivots, self.inserter.size, not self.inserter.is_exact))
+        return 0
+
     cdef int merge_key(self, Page page, Py_ssize_t key, Page other,
                        Py_ssize_t other_key) except -1 nogil:
         cdef Head head = page.heads[key], theirs = other.heads[other_key]
@@ -183,6 +221,27 @@ cdef class Segments:
         head.count += theirs.count
         head.missing += theirs.missing
         return self.writer.write(head, both, size)
+
+
+cdef void gather(const uint32_t[::1] rows, const real[:] values, const double* weights,
+                 const int32_t* batches, Py_ssize_t* starts, double* kept_values,
+                 double* kept_weights, int32_t* kept_batches) noexcept nogil:
+    """Copy a page's rows key after key, and write where each key's rows start."""
+    cdef Py_ssize_t key, i, place, n_rows = rows.shape[0]
+    memset(starts, 0, (KEYS + 2) * sizeof(Py_ssize_t))
+    for i in range(n_rows):
+        starts[rows[i] % KEYS + 2] += 1
+    for key in range(KEYS):
+        starts[key + 2] += starts[key + 1]
+    for i in range(n_rows):
+        prefetch(&values[rows[min(i + AHEAD, n_rows - 1)] // KEYS])
+        place = starts[rows[i] % KEYS + 1]
+        starts[rows[i] % KEYS + 1] = place + 1
+        kept_values[place] = values[rows[i] // KEYS]
+        if weights:
+            kept_weights[place] = weights[rows[i] // KEYS]
+        if batches:
+            kept_batches[place] = batches[rows[i] // KEYS]
 
 
 cdef inline double total_of(const Pivot* pivots, Py_ssize_t size) noexcept nogil:

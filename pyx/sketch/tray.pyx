@@ -28,7 +28,7 @@ MOST_UNSETTLED, LEAST_UNIT = HEAVIEST, FINEST
 cdef class Tray:
     """A state, and the rows that came after it. It takes none until it is opened."""
 
-    cdef readonly object state, values, weights
+    cdef readonly object state, values, weights, is_last
     cdef public object latest  # for the owner: the state with the rows
     cdef readonly bint is_used
     cdef tuple names
@@ -36,6 +36,7 @@ cdef class Tray:
     cdef object dtype
     cdef char* cells
     cdef double* row_weights
+    cdef unsigned char* row_is_last  # of its batch
     cdef Py_ssize_t size, n_counted, room, longest, n_columns
     cdef double weight, unit
 
@@ -56,6 +57,9 @@ cdef class Tray:
         cdef unsigned char[:, ::1] cells = self.values.view(np.uint8)
         cdef double[::1] row_weights = self.weights
         self.cells, self.row_weights = <char*>&cells[0, 0], &row_weights[0]
+        self.is_last = np.zeros(room, np.bool_)
+        cdef unsigned char[::1] is_last = self.is_last.view(np.uint8)
+        self.row_is_last = &is_last[0]
         self.places = {name: place for place, name in enumerate(names or ())}
         self.names, self.n_columns, self.weight, self.unit = names, n_columns, weight, unit
         self.room = room * (FINEST <= unit and LIGHTEST <= weight <= HEAVIEST)
@@ -98,6 +102,7 @@ cdef class Tray:
 
     cdef bint keep(self, Py_ssize_t n_rows, Py_ssize_t n_counted, double weight) noexcept:
         self.size += n_rows
+        self.row_is_last[self.size - 1] = True
         self.n_counted += n_counted
         self.weight += weight
         self.is_used = True

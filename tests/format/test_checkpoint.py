@@ -6,10 +6,11 @@ import zlib
 import numpy as np
 import pytest
 from crafting import sealed
-from scipy import sparse
+from freeze import DATA
 
 import ogive
 from ogive import Bins, CheckpointError, Histogram, Sketch
+from ogive._format import container
 
 THINGS = {
     "new sketch": Sketch,
@@ -82,7 +83,7 @@ def test_saving_keeps_links_and_permissions(tmp_path):
 
 
 def test_a_sparse_cell_stored_twice_is_refused():
-    record = Sketch().update(sparse.csr_array([[1.0, 2.0]]))._export()
+    record = container.decode((DATA / "format-2/sparse-backlog.ogive").read_bytes())[-1]
     record.arrays["backlog_columns"][:] = 0
     with pytest.raises(CheckpointError, match="repeat"):
         ogive.from_bytes(sealed("sketch", record))

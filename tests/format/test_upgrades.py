@@ -1,5 +1,6 @@
 """A version of the format that does not exist yet breaks nothing that was released."""
 
+import json
 import pickle
 import struct
 
@@ -49,7 +50,10 @@ def test_old_files_are_upgraded_and_new_ones_refused(monkeypatch):
         for path in DATA.glob("format-*/*.ogive"):
             data = ogive.load(path).to_bytes()
             assert version_of(data) == version + 1
-            assert answers(ogive.from_bytes(data)) == path.with_suffix(".json").read_text()
+            recorded = json.loads(path.with_suffix(".json").read_text())
+            found = json.loads(answers(ogive.from_bytes(data)))
+            # An old backlog has gone into the summaries, whose answers then stay as they are.
+            assert json.dumps({name: found[name] for name in recorded}) == json.dumps(recorded)
     with pytest.raises(ogive.CheckpointError, match="newer"):
         ogive.from_bytes(data)
 

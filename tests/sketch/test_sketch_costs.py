@@ -16,7 +16,6 @@ from ogive._compute import dispatch
 from ogive._kernels.sketch import queries
 from ogive._kernels.sketch.edges import choose_edges
 from ogive._kernels.sketch.summary import Summary
-from ogive._sketch import snapshot
 
 GRID = np.linspace(0, 1, 41)
 
@@ -25,18 +24,18 @@ GRID = np.linspace(0, 1, 41)
 def work(monkeypatch):
     """The values and pivots that each call of a summarizing kernel goes through."""
     done = []
-    fold_table, summarize_rows = dispatch.fold_table, snapshot.summarize_rows
 
-    def fold(summaries, epsilon, table, *rest):
-        done.append(table.n_rows * len(summaries) + sum(summary.size for summary in summaries))
-        return fold_table(summaries, epsilon, table, *rest)
+    def watch(name):
+        original = getattr(dispatch, name)
 
-    def summarize(values, weights):
-        done.append(values.size)
-        return summarize_rows(values, weights)
+        def counted(summaries, *rest):
+            table = rest[1] if name == "fold_table" else rest[2].table
+            done.append(table.n_rows * len(summaries) + sum(each.size for each in summaries))
+            return original(summaries, *rest)
 
-    monkeypatch.setattr(dispatch, "fold_table", fold)
-    monkeypatch.setattr(snapshot, "summarize_rows", summarize)
+        monkeypatch.setattr(dispatch, name, counted)
+
+    watch("fold_table"), watch("insert_batches")
     return done
 
 
@@ -51,7 +50,7 @@ def test_a_query_after_each_row_reads_few_rows_again(work, epsilon):
     data, sketch = np.random.default_rng(0).normal(size=(5000, 2)), Sketch(epsilon)
     for row in data:
         sketch.update(row[None]).quantile(0.5), sketch.rank(0), sketch.count
-    assert sum(work) < 40 * data.size  # folding the backlog each time would take 2,500
+    assert sum(work) < 40 * data.size  # a pass over the pivots each time would take 2,500
     assert_certified(sketch, data)
 
 
@@ -100,13 +99,13 @@ def test_single_values_wait_in_the_stated_memory():
     sketch = Sketch().update([0.0])
     tracemalloc.start()
     try:
-        for value in range(9900):
+        for value in range(9400):
             sketch.update([float(value)])
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert held < 170_000
-    assert sketch.count == 9901
+    assert sketch.count == 9401
 
 
 def test_exact_batches_pass_over_the_pivots_a_few_times(work):

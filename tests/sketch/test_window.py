@@ -46,7 +46,36 @@ def test_a_query_costs_a_few_merges(panes):
         for _ in range(3 * panes):
             window.advance().update(1.0).merged()
     assert merged.call_count < 7 * 3 * panes
-    assert len(window._ring.merges) < 2 * panes
+    closed = window._ring.closed
+    blocks = [pane.blocks for chunk in closed.chunks for pane in chunk]
+    assert len(closed.spans) + sum(map(len, blocks)) < 2 * panes
+
+
+@pytest.mark.parametrize("panes", [10, 1000])
+def test_a_step_looks_at_one_pane_however_many_have_a_missing_column(panes):
+    window = ogive.Window(ogive.Sketch(), panes)
+    for _ in range(panes):
+        window.update([[1.0, np.nan]]).advance()
+    with mock.patch.object(State, "is_vacant", autospec=True, side_effect=State.is_vacant) as looks:
+        window.update([[1.0, np.nan]]).advance()
+    assert looks.call_count <= 4
+
+
+@pytest.mark.parametrize("panes", [1, 2, 256, 257, 600])
+def test_steps_of_any_length_keep_just_the_last_panes(panes):
+    random, window, number, added = (
+        np.random.default_rng(0),
+        ogive.Window(ogive.Sketch(), panes),
+        0,
+        [],
+    )
+    for step, steps in enumerate(random.choice([1] * 20 + [2, 100, 255, 256, 599, 600], 150)):
+        window.advance(steps).update(float(number := number + steps))
+        added.append(number)
+        merged, kept = window.merged(), [each for each in added if each > number - panes]
+        assert (merged.count, merged.min) == (len(kept), kept[0])
+        if not step % 20:
+            window = ogive.from_bytes(window.to_bytes())
 
 
 @pytest.mark.parametrize("keys", [(), ("key",)])

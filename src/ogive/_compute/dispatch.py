@@ -15,10 +15,14 @@ from ogive._compute.cpu import binning, bucket_counts, histograms, moments, ragg
 from ogive._compute.cpu.categories import fold_categories as fold_categories  # no GPU twin
 from ogive._compute.cpu.groups import Pages as Pages  # nor have groups
 from ogive._compute.cpu.groups import fold_groups as fold_groups
+from ogive._compute.cpu.groups import insert_groups as insert_groups
 from ogive._compute.cpu.groups import merge_groups as merge_groups
 from ogive._compute.cpu.groups import number_keys as number_keys
 from ogive._compute.cpu.groups import padded as padded
 from ogive._compute.cpu.groups import read_groups as read_groups
+from ogive._compute.cpu.inserting import Batches as Batches  # nor has the backlog
+from ogive._compute.cpu.inserting import Plans as Plans
+from ogive._compute.cpu.inserting import insert_batches as insert_batches
 from ogive._compute.edges import Edges
 from ogive._compute.moments import Distribution, Moments
 from ogive._compute.sums import Sums

@@ -1,4 +1,8 @@
-"""Small batches, held until they are worth a pass over the pivots."""
+"""Small batches, held until they are worth a pass over the pivots.
+
+The backlog only puts work off: when its rows go into the summaries changes no byte (see
+insertion.pyx). So it is never saved, and a checkpoint holds the summaries with its rows in them.
+"""
 
 import itertools
 from typing import Any, NamedTuple
@@ -7,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._format.narrowing import narrowed, widened
+from ogive._compute.dispatch import Batches
+from ogive._format.narrowing import widened
 from ogive._format.record import SavedState
 from ogive._input import (
     DenseTable,
@@ -20,17 +25,17 @@ from ogive._input import (
     widen_alike,
 )
 from ogive._kernels.base.transpose import empty_columns, transpose
-from ogive._kernels.base.weights import scan_weights
 
-# The backlog is saved with the state, so this bounds a checkpoint as well.
 _BYTES_PER_COLUMN = 160_000
 _MOST_BYTES = 2**27
 _MANY_PIVOTS = 20_000  # in a column: beyond this, the backlog may grow as large as the pivots
 _PIVOT_BYTES = 32
 _PIECE_BYTES = 2**15  # smaller pieces are joined, or their headers would outweigh their rows
 _TASK_VALUES = 2**17
+_FEW_ROWS = 1024
 
-# Arrays that join along their first axis: weights, values and, if sparse, row_sizes and columns.
+# Whole batches, as arrays that join along their first axis: weights, is_last (of its batch), values
+# and, if sparse, row_sizes and columns.
 _Piece = dict[str, NDArray[Any]]
 
 
@@ -45,8 +50,33 @@ def capacity_for(n_columns: int, n_pivots: int) -> int:
     return max(usual, _PIVOT_BYTES * n_pivots) if n_pivots > _MANY_PIVOTS * n_columns else usual
 
 
+def longest_to_wait(n_seen: int) -> int:
+    """A batch with more rows would overflow the gaps, and is quicker to fold as a block."""
+    return max(_FEW_ROWS, n_seen // 4)
+
+
+def likely_pivots(n_rows: int, epsilon: float) -> int:
+    """In a column. The true number hangs on when the backlog was last taken in."""
+    return int(min(n_rows, 2 / epsilon)) if epsilon else n_rows
+
+
+def bytes_to_wait(n_columns: int, n_seen: int, epsilon: float) -> int:
+    """A batch of so many bytes, as float64, repays a pass over the pivots by itself."""
+    return min(capacity_for(n_columns, n_columns * likely_pivots(n_seen, epsilon)), _MOST_BYTES)
+
+
+def waits(table: Table, n_seen: int, epsilon: float) -> bool:
+    """Whether a batch is for the backlog, which is on the host. Its dtype plays no part."""
+    if isinstance(table, DeviceTable) or table.n_rows > longest_to_wait(n_seen):
+        return False
+    n_columns = table.schema.n_columns
+    n_values = len(table.values) if isinstance(table, SparseTable) else table.n_rows * n_columns
+    size = _bytes(layout_of(table), table.n_rows, n_values, 8)
+    return size < bytes_to_wait(n_columns, n_seen, epsilon)
+
+
 class Backlog(NamedTuple):
-    """Immutable. What it does depends on its rows, never on how they are cut into pieces."""
+    """Immutable. What it does depends on its batches, never on how they are joined into pieces."""
 
     earlier: tuple[_Piece, ...] = ()
     last: _Piece = {}  # noqa: RUF012 (never changed)
@@ -55,44 +85,58 @@ class Backlog(NamedTuple):
     n_values: int = 0
     itemsize: int = 4
 
-    def admit(
-        self, batch: WeightedRows, schema: Schema, capacity: int, n_threads: int | None
-    ) -> tuple["Backlog", list[WeightedRows]]:
-        """Return the backlog after this batch, and the rows that are due to be folded, in order."""
-        table = batch.table
-        layout = _layout(table)
-        n_values = table.n_rows * schema.n_columns
-        if isinstance(table, SparseTable):
-            n_values = len(table.values)
-        # The backlog is on the host. A table's dtype plays no part in whether it waits.
-        if isinstance(table, DeviceTable) or _bytes(layout, table.n_rows, n_values, 8) >= capacity:
-            return self, [batch]
-        backlog, due = (self, []) if layout == self.layout else (EMPTY, self.drained(schema))
-        backlog = backlog._with(_copied(batch), layout)
-        if _bytes(layout, backlog.n_rows, backlog.n_values, backlog.itemsize) < capacity:
-            return backlog, due
-        return EMPTY, due + backlog.drained(schema, n_threads)
+    @property
+    def n_bytes(self) -> int:
+        return _bytes(self.layout, self.n_rows, self.n_values, self.itemsize)
 
-    def with_rows(self, values: NDArray[np.floating], weights: NDArray[np.float64]) -> "Backlog":
-        """With dense rows that are known to fit, and that nobody will change."""
-        return self._with({"weights": weights, "values": values}, "dense") if len(values) else self
+    def with_batch(self, batch: WeightedRows) -> "Backlog":
+        """With a copy of a batch, which has this layout unless there are no rows yet."""
+        backlog = self._with(_copied(batch), layout_of(batch.table))
+        if backlog.layout == "dense":
+            return backlog
+        # Each column's absent cells will cost as much as a value.
+        return backlog._replace(n_values=backlog.n_values + batch.table.schema.n_columns)
 
-    def drained(self, schema: Schema, n_threads: int | None = 1) -> list[WeightedRows]:
-        """All the rows as one batch, or no batch."""
-        return [self.between(0, self.n_rows, schema, n_threads)] if self.n_rows else []
+    def with_rows(
+        self,
+        values: NDArray[np.floating],
+        weights: NDArray[np.float64],
+        is_last: NDArray[np.bool_] | None = None,
+    ) -> "Backlog":
+        """With dense rows that nobody will change, which are by default one batch."""
+        if not len(values):
+            return self
+        is_last = _one_batch(len(values)) if is_last is None else is_last
+        return self._with({"weights": weights, "is_last": is_last, "values": values}, "dense")
 
-    def between(self, start: int, stop: int, schema: Schema, n_threads: int | None) -> WeightedRows:
-        pieces = self._pieces(start, stop)
-        is_large = (stop - start) * schema.n_columns >= _TASK_VALUES and self.layout == "dense"
-        piece = (
-            _join_by_column(pieces, n_threads) if is_large and len(pieces) > 1 else _join(pieces)
-        )
-        weights = Weights(piece["weights"], *scan_weights(piece["weights"])[:2])
+    def since(self, start: int, schema: Schema, n_threads: int | None) -> Batches:
+        """The batches from the one that begins at this row, without their rows of no weight."""
+        pieces = [_weighty(piece) for piece in self._pieces(start)]
+        n_rows = sum(len(piece["weights"]) for piece in pieces)
+        is_large = n_rows * schema.n_columns >= _TASK_VALUES and self.layout == "dense"
+        piece = _join_by_column(pieces, n_threads) if is_large else _join(pieces)
+        table: DenseTable | SparseTable
         if self.layout == "dense":
-            return WeightedRows(DenseTable(schema, stop - start, piece["values"]), weights)
-        entries = np.append(0, np.cumsum(piece["row_sizes"])), piece["columns"], piece["values"]
-        table = SparseTable(schema, stop - start, *entries, self.layout == "missing")
-        return WeightedRows(table, weights)
+            table = DenseTable(schema, n_rows, piece["values"])
+        else:
+            entries = np.append(0, np.cumsum(piece["row_sizes"])), piece["columns"], piece["values"]
+            table = SparseTable(schema, n_rows, *entries, self.layout == "missing")
+        return Batches(table, piece["weights"], piece["is_last"].nonzero()[0] + 1)
+
+    def has_values(self, column: int) -> bool:
+        """Whether the column is not missing in some row that has weight."""
+        for piece in self._pieces(0) if self.n_rows else ():
+            counts = piece["weights"] > 0
+            if self.layout == "dense":
+                present = ~np.isnan(piece["values"][:, column])
+            else:
+                present = np.full(len(counts), self.layout == "zero")
+                entries = np.flatnonzero(piece["columns"] == column)
+                rows = np.cumsum(piece["row_sizes"]).searchsorted(entries, "right")
+                present[rows] = ~np.isnan(piece["values"][entries])
+            if (present & counts).any():
+                return True
+        return False
 
     def _with(self, piece: _Piece, layout: str) -> "Backlog":
         earlier, last = self.earlier, piece
@@ -110,32 +154,18 @@ class Backlog(NamedTuple):
             max(self.itemsize, piece["values"].itemsize),
         )
 
-    def _pieces(self, start: int, stop: int) -> list[_Piece]:
+    def _pieces(self, start: int) -> list[_Piece]:
         parts, end = [], self.n_rows
         for piece in itertools.chain([self.last], reversed(self.earlier)):
-            first = end - len(piece["weights"])
-            if first < stop:
-                parts.append(_cut(piece, max(start - first, 0), min(stop, end) - first))
-            if (end := first) <= start:
+            end -= len(piece["weights"])
+            parts.append(_without_first(piece, start - end) if start > end else piece)
+            if end <= start:
                 break
         return parts[::-1]
 
-    def export(self) -> SavedState:
-        if not self.n_rows:
-            return SavedState({}, {})
-        piece, fields = _join(self._pieces(0, self.n_rows)), dict[str, Any]()
-        arrays = {f"backlog_{name}": narrowed(array) for name, array in piece.items()}
-        if (piece["weights"] == 1).all():
-            del arrays["backlog_weights"]
-        if self.layout != "dense":
-            fields["backlog"] = self.layout
-        if (self.itemsize == 4) != (arrays["backlog_values"].dtype == np.float32):
-            fields["backlog_is_float32"] = self.itemsize == 4  # which decides when it is full
-        return SavedState(fields, arrays)
-
     @classmethod
     def restore(cls, record: SavedState, n_columns: int) -> tuple["Backlog", Weights]:
-        """Also return its rows' weights."""
+        """The rows that waited in a file of format 1 or 2, as one batch, and their weights."""
         if (stored := record.arrays.get("backlog_values")) is None:
             return EMPTY, Weights(None, 0, 0)
         layout, piece = record.fields.get("backlog", "dense"), {}
@@ -160,21 +190,21 @@ class Backlog(NamedTuple):
             piece["weights"] = widened(record, "backlog_weights", np.float64, n_rows)
             weights = as_weights(piece["weights"], n_rows, 1)
         else:
-            piece["weights"] = _ONES[:n_rows] if n_rows <= len(_ONES) else np.ones(n_rows)
+            piece["weights"] = np.ones(n_rows)
             weights = Weights(None, n_rows, n_rows)
-        piece["values"] = values
+        piece.update(values=values, is_last=_one_batch(n_rows))
         backlog = Backlog((), piece, layout, n_rows, values.size, values.itemsize)
-        return backlog if n_rows else EMPTY, weights
+        return backlog if weights.n_positive else EMPTY, weights
 
 
 EMPTY = Backlog()
-_ONES = np.ones(1024)  # never changed
 
 
 def _copied(batch: WeightedRows) -> _Piece:
     table, rows = batch.table, slice(0, batch.table.n_rows)
     read = batch.weights.read(rows)
     piece: _Piece = {"weights": np.ones(table.n_rows) if read is None else read.copy()}
+    piece["is_last"] = _one_batch(table.n_rows)
     if isinstance(table, SparseTable):
         starts, columns, values = table.entries(rows)
         piece.update(row_sizes=np.diff(starts), columns=columns.copy(), values=values.copy())
@@ -184,15 +214,31 @@ def _copied(batch: WeightedRows) -> _Piece:
     return piece
 
 
-def _cut(piece: _Piece, start: int, stop: int) -> _Piece:
-    if stop - start == len(piece["weights"]):
-        return piece
-    part = {name: array[start:stop] for name, array in piece.items()}
+def _one_batch(n_rows: int) -> NDArray[np.bool_]:
+    is_last = np.zeros(n_rows, np.bool_)
+    is_last[-1:] = True
+    return is_last
+
+
+def _without_first(piece: _Piece, n_rows: int) -> _Piece:
+    part = {name: array[n_rows:] for name, array in piece.items()}
     if "row_sizes" in piece:
-        first = piece["row_sizes"][:start].sum()
-        entries = slice(first, first + part["row_sizes"].sum())
-        part.update(columns=piece["columns"][entries], values=piece["values"][entries])
+        first = piece["row_sizes"][:n_rows].sum()
+        part.update(columns=piece["columns"][first:], values=piece["values"][first:])
     return part
+
+
+def _weighty(piece: _Piece) -> _Piece:
+    if piece["weights"].all():
+        return piece
+    counts = piece["weights"] > 0
+    entries = counts.repeat(piece["row_sizes"]) if "row_sizes" in piece else counts
+    part = {
+        name: array[entries if name in ("columns", "values") else counts]
+        for name, array in piece.items()
+    }
+    batches = (piece["is_last"].cumsum() - piece["is_last"])[counts]
+    return part | {"is_last": np.diff(batches, append=-1) != 0}
 
 
 def _size(piece: _Piece) -> int:
@@ -208,7 +254,7 @@ def _join(pieces: list[_Piece]) -> _Piece:
 
 
 def _join_by_column(pieces: list[_Piece], n_threads: int | None) -> _Piece:
-    """Dense rows, in the layout that spares their fold a second copy."""
+    """Dense rows, in the layout that spares each column a strided pass."""
     tables = widen_alike([piece["values"] for piece in pieces])
     weights, width = np.concatenate([piece["weights"] for piece in pieces]), tables[0].shape[1]
     columns, copies, top = empty_columns(width, len(weights), tables[0].dtype), [], 0
@@ -218,15 +264,16 @@ def _join_by_column(pieces: list[_Piece], n_threads: int | None) -> _Piece:
             copies.append((part, columns[:, top : (top := top + len(part))]))
     n_threads = threads.thread_count(n_threads, columns.size)
     threads.run(lambda index: transpose(*copies[index]), len(copies), n_threads)
-    return {"weights": weights, "values": columns.T}
+    is_last = np.concatenate([piece["is_last"] for piece in pieces])
+    return {"weights": weights, "is_last": is_last, "values": columns.T}
 
 
 def _bytes(layout: str, n_rows: int, n_values: int, itemsize: int) -> int:
     indexes = 0 if layout == "dense" else 8 * n_rows + 4 * n_values
-    return 8 * n_rows + itemsize * n_values + indexes
+    return 9 * n_rows + itemsize * n_values + indexes
 
 
-def _layout(table: Table) -> str:
+def layout_of(table: Table) -> str:
     if isinstance(table, SparseTable):
         return "missing" if table.absent_is_missing else "zero"
     return "dense"

@@ -3,12 +3,14 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ogive._base.limits import MAX_COLUMNS
-from ogive._format.narrowing import Summaries
+from ogive._format.narrowing import Summaries, narrowed, widened
 from ogive._format.record import SavedState
 from ogive._input import Kind, Schema
 from ogive._input.schema import make_schema
+from ogive._kernels.sketch import insertion
 from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.backlog import Backlog
 from ogive._sketch.categories import export_tables, restore_tables
@@ -30,17 +32,41 @@ def restore_schema(fields: dict[str, Any], n_columns: int) -> Schema:
     return schema.with_kinds(map(Kind, fields["kinds"])) if "kinds" in fields else schema
 
 
+def export_plans(sizes: NDArray[np.int64], plans: bytes) -> dict[str, NDArray[Any]]:
+    return {"plan_sizes": narrowed(sizes), "plans": np.frombuffer(plans, np.uint8)} if plans else {}
+
+
+def restore_plans(
+    record: SavedState, n_summaries: int
+) -> tuple[NDArray[np.int64], NDArray[np.uint8]]:
+    if "plans" not in record.arrays:
+        return np.zeros(n_summaries, np.int64), np.empty(0, np.uint8)
+    sizes = widened(record, "plan_sizes", np.int64, n_summaries)
+    if sizes.min() < 0:
+        raise ValueError("a plan's size is negative")
+    return sizes, record.array("plans", np.uint8, sum(sizes.tolist()))
+
+
 def export_state(state: State) -> SavedState:
-    record = fields, arrays = state.backlog.export()
-    summaries = state.summaries
+    summaries = (state := state.caught_up(1)).summaries
     counts = np.array([(each.size, each.count, each.missing) for each in summaries], np.int64)
     moments = np.array([each.to_moments() for each in summaries])
-    # Dense rows that wait tell the number of columns, which is all that blank summaries would.
-    if counts.any() or moments.any() or not arrays or "backlog" in fields:
-        pivots = np.concatenate([summary.to_array() for summary in summaries])
-        arrays |= Summaries.export(counts, moments, lambda place: pivots[:, place])
+    pivots = np.concatenate([summary.to_array() for summary in summaries])
+    record = SavedState({}, Summaries.export(counts, moments, lambda place: pivots[:, place]))
+    fields, arrays = record
+    arrays |= export_plans(np.array([*map(len, state.plans)], np.int64), b"".join(state.plans))
+    if len(summaries) == 1 and arrays.keys() <= {"counts", "moments", "values"}:
+        # A few distinct values tell all the rest.
+        plain = insertion.of_distinct(pivots[:, 0].copy())
+        if (
+            counts.tolist() == [[plain.size, plain.size, 0]]
+            and plain.size
+            and (np.array(plain.to_moments()).tobytes() == moments.tobytes())
+        ):
+            del arrays["counts"]
+            arrays.pop("moments", None)
     fields |= state.settings.export() | export_schema(state.schema)
-    fields |= state.totals.export(sum(counts[0, 1:].tolist()) + state.backlog.n_rows)
+    fields |= state.totals.export(sum(counts[0, 1:].tolist()))
     if state.schema.names and state.is_provisional != (not state.n_rows):
         fields["is_provisional"] = state.is_provisional
     if state.tables:
@@ -59,7 +85,11 @@ def restore_state(record: SavedState) -> State:
             n_pivots, most_rows = n_pivots + size, max(most_rows, count + missing, min(size, 1))
         summaries, n_folded = tuple(found), found[0].count + found[0].missing
         most_weight = max(summary.total_weight for summary in summaries)
-    else:
+    elif "values" in record.arrays:
+        summaries = (insertion.of_distinct(widened(record, "values", np.float64, None)),)
+        schema = restore_schema(fields, 1)
+        most_weight = n_pivots = n_folded = most_rows = summaries[0].size
+    else:  # in format 2, dense rows that waited told the number of columns
         n_rows, n_columns = record.arrays["backlog_values"].shape
         schema = restore_schema(fields, n_columns if n_rows else 0)
         summaries = (NO_DATA,) * n_columns
@@ -68,6 +98,12 @@ def restore_state(record: SavedState) -> State:
     totals.check_holds(most_rows + waiting.n_positive, most_weight + waiting.total)
     is_provisional = bool(schema.names) and fields.get("is_provisional", not totals.n_rows) is True
     state = State(settings, schema, summaries, {}, backlog, totals, n_pivots, is_provisional)
+    if "plans" in record.arrays:
+        sizes, data = restore_plans(record, len(summaries))
+        plans = tuple(part.tobytes() for part in np.split(data, sizes.cumsum()[:-1]))
+        for summary, plan in zip(summaries, plans, strict=True):
+            insertion.check(summary, plan)
+        state = state._replace(plans=plans)
     if schema.kinds is None or not (columns := schema.category_columns):
         return state
     if not all(map(state.is_vacant, columns)):

@@ -1,31 +1,28 @@
 """A sketch's state, laid out for queries.
 
-Folding the backlog for each query would repeat nearly all the work of the last one. So its rows are
-cut at round numbers, into layers: the summaries with the oldest rows folded in, and then exact
-summaries of ever fewer rows. The next snapshot keeps all the layers but the last few. The cuts
-follow from the state alone, so no answer depends on which queries came before.
+Answers are those of the summaries with the backlog's rows in them, as a checkpoint has them. Each
+snapshot goes on from the summaries of the one before. Even so, that is a pass over the pivots,
+which a few new rows do not repay. Those make a second layer (see preview.pyx), which is read only
+where it gives the very same answer.
 """
 
+import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._compute.accuracy import EXACT
 from ogive._input import DenseTable
 from ogive._kernels.sketch import queries
-from ogive._kernels.sketch.refine import summarize_rows
+from ogive._kernels.sketch.preview import Preview
 from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.categories import read_property
-from ogive._sketch.state import NO_DATA, State, fold_all
+from ogive._sketch.state import State
 
-_RATIO = 16  # of one round number to the next
-_FEWEST_FOLDED = _RATIO**2
-_PIVOTS_PER_ROW = 16  # folding costs a few passes over the pivots, which its rows must repay
-_FEW_VALUES = 2**16  # up to here, one call that holds the GIL summarizes every column
+_FEW_VALUES = 2**16  # a preview holds the GIL
 _TASK_ROWS = 2**14
 _TASK_CELLS = 2**16  # Ctrl-C waits for a task
 
@@ -33,10 +30,13 @@ Layer = tuple[Summary, ...]
 _Doubles = NDArray[np.float64]
 
 
-class _Span(NamedTuple):
-    start: int
-    stop: int
-    is_exact: bool  # summarized on its own, not folded into the state's summaries
+class _Progress(NamedTuple):
+    """How far queries have got with a backlog."""
+
+    state: State  # whose summaries hold its first `n_rows`
+    n_rows: int = 0
+    preview: Preview | None = None  # of the rows from there up to `n_previewed`
+    n_previewed: int = 0
 
 
 class Snapshot:
@@ -45,60 +45,57 @@ class Snapshot:
     def __init__(self, state: State, previous: "Snapshot | None") -> None:
         """`previous` is of the same sketch, whose backlog only grows until its summaries change."""
         self.state = state
-        self._made: dict[_Span, Layer] = {}
+        self._progress: _Progress = _Progress(state)
         if previous is not None and previous.state.summaries is state.summaries:
-            self._made = previous._made
-        self._layers: list[Layer] = []
-        self._unions: dict[int, Summary] = {}
+            progress = previous._progress  # which another thread may have taken beyond this state
+            if progress.n_previewed <= state.backlog.n_rows:
+                self._progress = progress
         self._folded: State | None = None
+        self._places: dict[str, int] | None = None
 
     def folded(self, n_threads: int | None) -> State:
-        """The state with all its backlog folded in."""
+        """The state with its backlog's rows in the summaries."""
         if self._folded is None:
-            self._folded = self.state.without_backlog(n_threads)
+            state, n_rows = self.state, self.state.backlog.n_rows
+            found, n_done, *_ = self._progress
+            if n_done < n_rows:
+                batches = state.backlog.since(n_done, state.schema, n_threads)
+                found = found.with_batches(batches, n_threads)
+                self._progress = _Progress(found, n_rows, None, n_rows)
+            self._folded = state.with_summaries_of(found) if n_rows else state
         return self._folded
 
-    def layers(self, n_threads: int | None) -> list[Layer]:
-        if not self._layers:
-            made = {
-                span: self._made.get(span) or _summarize(self.state, span, n_threads)
-                for span in _cut_backlog(self.state)
-            }
-            self._made, self._layers = made, list(made.values())
-        return self._layers
-
     def per_column(self, name: str, n_threads: int | None) -> NDArray[Any]:
-        """One of Summary's properties, as the union of the layers would give it."""
-        layers = self.layers(n_threads)
-
-        def read(name: str) -> NDArray[Any]:
-            return np.array([list(map(operator.attrgetter(name), layer)) for layer in layers])
-
-        if name == "error_bound":  # exact layers add weight, and widen no gap
-            totals = read("total_weight")
-            whole = totals.sum(axis=0)
-            with np.errstate(under="ignore"):
-                found = read(name)[0] * (totals[0] / np.where(whole, whole, 1))
-        elif name in ("mean", "std"):
+        """One of Summary's properties, or "mean" or "std"."""
+        if name in ("mean", "std", "error_bound"):
+            layers = [self.folded(n_threads).summaries]
+        else:
+            layers = self._layers(n_threads, for_sums=name == "total_weight")
+        if name in ("mean", "std"):
             found = np.array(queries.moments(layers))[:, int(name == "std")]
         else:
-            found = {"min": np.fmin, "max": np.fmax}.get(name, np.add).reduce(read(name))
+            read = np.array([list(map(operator.attrgetter(name), layer)) for layer in layers])
+            found = {"min": np.fmin, "max": np.fmax}.get(name, np.add).reduce(read)
         state = self.state
         for column, table in state.tables.items():
             found[column] = read_property(table, name, state.n_rows, state.settings.max_categories)
         return in_units(found, state) if name == "total_weight" else np.asarray(found)
 
-    def selected(self, columns: list[int], n_threads: int | None) -> State:
-        """The state of these columns alone, which answers as they do here."""
-        return self.state.selected(columns, [self.union(column, n_threads) for column in columns])
+    def selected(self, keys: Iterable[object], n_threads: int | None) -> State:
+        """The state of the columns with these names or positions, which answers as they do here."""
+        schema = self.state.schema
+        if self._places is None:
+            self._places = {name: place for place, name in enumerate(schema.names or ())}
+        places = [self._places.get(key, key) if isinstance(key, str) else key for key in keys]
+        columns = schema.find(places)
+        return self.folded(n_threads).selected(columns)
 
     def union(self, column: int, n_threads: int | None) -> Summary:
-        """One summary of all the column's rows, which answers as its layers do."""
-        self.layers(n_threads)
-        return self._union(column)
+        """One summary of all the column's rows."""
+        return self.folded(n_threads).summaries[column]
 
     def ranks(self, values: DenseTable, n_threads: int | None) -> _Doubles:
-        layers = self.layers(n_threads)
+        layers = self._layers(n_threads, for_sums=True)
 
         def answer(columns: slice, asked: _Doubles, out: _Doubles) -> None:
             queries.ranks([layer[columns] for layer in layers], asked, out)
@@ -106,31 +103,50 @@ class Snapshot:
         return self._answer(answer, values, n_threads)
 
     def quantiles(self, shares: DenseTable, n_threads: int | None) -> _Doubles:
-        """The quantiles of the layers' union, which is built only where that is quicker or a tie
-        hangs on the order of a sum."""
-        layers = self.layers(n_threads)
-        n_pivots = self.state.n_pivots // len(layers[0]) + self.state.backlog.n_rows
-        are_many = len(layers) > 1 and shares.n_rows > 64 + n_pivots // 8
+        """Two layers serve unless there are many shares, or a tie hangs on the order of a sum."""
+        if shares.n_rows > 64 + self._progress.state.n_pivots // (8 * len(self.state.summaries)):
+            self.folded(n_threads)
+        layers, unsure = self._layers(n_threads, for_sums=False), list[int]()
 
         def answer(columns: slice, asked: _Doubles, out: _Doubles) -> None:
             if not (asked.min() >= 0 and asked.max() <= 1):
                 raise ValueError("q must be from 0 to 1")
-            left: Iterable[int] = range(out.shape[1])
-            if not are_many:
-                left = queries.quantiles([layer[columns] for layer in layers], asked, out)
-            for place in left:
-                union = self._union(columns.start + place)
-                queries.quantiles([(union,)], asked, out[:, place : place + 1])
+            unsure.extend(queries.quantiles([layer[columns] for layer in layers], asked, out))
 
+        found = self._answer(answer, shares, n_threads)
+        if not unsure:
+            return found
+        layers = [self.folded(n_threads).summaries]
         return self._answer(answer, shares, n_threads)
 
-    def _union(self, column: int) -> Summary:
-        if column not in self._unions:
-            union = self._layers[-1][column]
-            for layer in self._layers[-2::-1]:
-                union = layer[column].merged(union, 0, pruned=False)
-            self._unions[column] = union
-        return self._unions[column]
+    def _layers(self, n_threads: int | None, for_sums: bool) -> list[Layer]:
+        """Sums over two layers may differ from those over one, unless all weights are whole."""
+        if self._folded is None:
+            base, _, preview, _ = self._previewed()
+            if preview is not None and (preview.is_whole or not for_sums):
+                return [base.summaries, preview.layer]
+        return [self.folded(n_threads).summaries]
+
+    def _previewed(self) -> _Progress:
+        """With a preview of all the rows that are left, or with none."""
+        base, n_done, preview, n_previewed = progress = self._progress
+        backlog, n_columns = self.state.backlog, len(base.summaries)
+        if n_previewed == backlog.n_rows:
+            return progress
+        # Each preview copies the last. At this many rows, that costs as much as catching up.
+        most = min(32 + 2 * math.isqrt(base.n_pivots // n_columns), _FEW_VALUES // n_columns)
+        is_few = backlog.n_rows - n_done <= most and backlog.n_rows - n_previewed <= most // 4
+        if not (is_few and backlog.layout == "dense"):
+            return _Progress(base)
+        if preview is None:
+            preview = Preview.of(base.summaries, base.plans, base.settings.accuracy.epsilon)
+        table, weights, _ = backlog.since(n_previewed, base.schema, 1)
+        assert isinstance(table, DenseTable)
+        preview = preview and preview.extended(_doubles(table, slice(None), slice(None)), weights)
+        if preview is None:
+            return _Progress(base)
+        self._progress = progress = _Progress(base, n_done, preview, backlog.n_rows)
+        return progress
 
     def _answer(
         self,
@@ -162,33 +178,6 @@ def in_units(weights: _Doubles, state: State) -> _Doubles:
     """Stored weights as users count them."""
     with np.errstate(under="ignore"):
         return weights * state.totals.unit
-
-
-def _cut_backlog(state: State) -> Iterator[_Span]:
-    """The backlog's rows in each layer. The first may have none."""
-    n_rows, step = state.backlog.n_rows, _FEWEST_FOLDED
-    while step * _PIVOTS_PER_ROW * len(state.summaries) < state.n_pivots:
-        step *= _RATIO
-    start = n_rows - n_rows % step
-    yield _Span(0, start, is_exact=False)
-    while start < n_rows:
-        step //= _RATIO
-        if (stop := n_rows - n_rows % step) > start:
-            yield _Span(start, stop, is_exact=True)
-            start = stop
-
-
-def _summarize(state: State, span: _Span, n_threads: int | None) -> Layer:
-    if span.start == span.stop:
-        return state.summaries
-    batch = state.backlog.between(span.start, span.stop, state.schema, n_threads)
-    if not span.is_exact:
-        return fold_all(state.summaries, state.settings.accuracy, [batch], n_threads)
-    table, rows = batch.table, slice(0, batch.table.n_rows)
-    if isinstance(table, DenseTable) and table.n_rows * len(state.summaries) <= _FEW_VALUES:
-        assert batch.weights.array is not None
-        return summarize_rows(_doubles(table, rows, slice(None)), batch.weights.array)
-    return fold_all((NO_DATA,) * len(state.summaries), EXACT, [batch], n_threads)
 
 
 def _doubles(table: DenseTable, rows: slice, columns: slice) -> _Doubles:

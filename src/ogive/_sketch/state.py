@@ -9,28 +9,26 @@ import numpy as np
 from ogive._base import threads
 from ogive._compute import dispatch
 from ogive._compute.accuracy import Accuracy
+from ogive._compute.dispatch import Plans
 from ogive._input import Kind, Schema, Table
-from ogive._input.conforming import category_columns, changed_kind, is_blank
+from ogive._input.conforming import category_columns, changed_kind
 from ogive._input.schema import make_schema
 from ogive._kernels.sketch.summary import Summary
-from ogive._sketch.backlog import EMPTY, Backlog, WeightedRows, capacity_for
+from ogive._sketch.backlog import (
+    EMPTY,
+    Backlog,
+    WeightedRows,
+    capacity_for,
+    layout_of,
+    likely_pivots,
+    waits,
+)
 from ogive._sketch.categories import NO_CATEGORIES, Tables
 from ogive._sketch.settings import Settings
 from ogive._sketch.weighing import Totals
 
 NO_DATA = Summary()
 ONE_COLUMN = Schema(1, None, True)
-
-
-def fold_all(
-    summaries: tuple[Summary, ...],
-    accuracy: Accuracy,
-    batches: list[WeightedRows],
-    n_threads: int | None,
-) -> tuple[Summary, ...]:
-    for table, weights in batches:
-        summaries = dispatch.fold_table(summaries, accuracy, table, weights, n_threads)
-    return summaries
 
 
 class State(NamedTuple):
@@ -45,6 +43,7 @@ class State(NamedTuple):
     n_pivots: int = 0  # in all the summaries
     is_provisional: bool = False  # only frames with no rows have named the columns
     filled: frozenset[int] | None = None  # in a window: the columns with values in earlier panes
+    plans: Plans = ()  # what the summaries do with small batches: see plans.pxd
 
     @classmethod
     def of_summary(cls, epsilon: float, summary: Summary) -> "State":
@@ -81,14 +80,11 @@ class State(NamedTuple):
             return False
         if column in self.tables:
             return not self.tables[column].count
-        waiting = self.backlog.drained(self.schema)
-        return not self.summaries[column].size and all(
-            is_blank(each.table, column, each.weights) for each in waiting
-        )
+        return not (self.summaries[column].size or self.backlog.has_values(column))
 
     def updated(self, batch: WeightedRows, n_threads: int | None) -> "State":
-        """Add a batch that conforms to this state: to the backlog, which passes the rows that are
-        due to the kernels, which give new summaries."""
+        """Add a batch that conforms to this state: a small one to the backlog, and any other to the
+        summaries."""
         table, weights = batch
         is_bare = table.schema.is_vector and not table.n_rows  # such as [], which has no columns
         state = self if is_bare else self._taking(table.schema, not table.n_rows)
@@ -96,9 +92,9 @@ class State(NamedTuple):
             return state
         if table.schema.kinds != state.schema.kinds:
             state = state._with_kinds(table.schema, n_threads)
-        if (
-            stored := state.totals.as_stored(table, weights, state.n_pivots // len(state.summaries))
-        ) is None:
+        epsilon = state.settings.accuracy.epsilon
+        stored = state.totals.as_stored(table, weights, likely_pivots(self.n_rows, epsilon))
+        if stored is None:
             state = state.settled(n_threads)
         elif stored is not weights:
             batch = WeightedRows(table, weights := stored)
@@ -108,17 +104,38 @@ class State(NamedTuple):
             state = state._replace(tables=dispatch.fold_categories(*work, n_threads), totals=totals)
             if len(state.tables) == len(state.summaries):
                 return state
-        capacity = capacity_for(len(state.summaries), state.n_pivots)
-        backlog, due = state.backlog.admit(batch, state.schema, capacity, n_threads)
-        state = state._replace(totals=totals, backlog=backlog)
-        if not due:
-            return state
-        return state._with(fold_all(state.summaries, settings.accuracy, due, n_threads), backlog)
+        state = state._replace(totals=totals)
+        if not waits(table, self.n_rows, epsilon):
+            summaries = state.caught_up(n_threads).summaries
+            return state._with(dispatch.fold_table(summaries, settings.accuracy, *batch, n_threads))
+        if layout_of(table) != state.backlog.layout:
+            state = state.caught_up(n_threads)
+        state = state._replace(backlog=state.backlog.with_batch(batch))
+        is_full = state.backlog.n_bytes >= capacity_for(len(state.summaries), state.n_pivots)
+        return state.caught_up(n_threads) if is_full else state
+
+    def caught_up(self, n_threads: int | None) -> "State":
+        """With the backlog's rows in the summaries. It saves, answers and goes on as this does."""
+        return (
+            self.with_batches(self.backlog.since(0, self.schema, n_threads), n_threads)
+            if self.backlog.n_rows
+            else self
+        )
+
+    def with_batches(self, batches: dispatch.Batches, n_threads: int | None) -> "State":
+        """With these in the summaries, in place of the backlog. The totals stay as they are."""
+        work = self.summaries, self.plans, self.settings.accuracy, batches
+        return self._with(*dispatch.insert_batches(*work, n_threads))
+
+    def with_summaries_of(self, other: "State") -> "State":
+        """For another state whose summaries hold all of these rows."""
+        return self._replace(
+            summaries=other.summaries, backlog=EMPTY, n_pivots=other.n_pivots, plans=other.plans
+        )
 
     def without_backlog(self, n_threads: int | None) -> "State":
-        """The same rows, all in the summaries."""
-        due = self.backlog.drained(self.schema, n_threads)
-        return self._with(fold_all(self.summaries, self.settings.accuracy, due, n_threads))
+        """The same rows in summaries alone, with no plans for more."""
+        return self.caught_up(n_threads)._replace(plans=())
 
     def settled(self, n_threads: int | None) -> "State":
         """With a unit of 1: see weighing.py."""
@@ -156,13 +173,16 @@ class State(NamedTuple):
             return self
         settings, other = self.settings.weaker(other.settings), other.settled(n_threads)
         accuracy, _, most = settings
+        if accuracy != other.settings.accuracy:
+            other = other.without_backlog(n_threads)  # while its rows have their own settings
         if other.is_provisional and self.n_rows and not self.schema.fits(other.schema):
             other = other._replace(schema=replace(other.schema, names=None))
         state = self._taking(other.schema, other.is_provisional)
         if (positions := state.schema.positions_in(other.schema)) is not None:
             other = other.without_backlog(n_threads).selected(positions)
         if self.n_rows:
-            state, other = state.settled(n_threads)._agreeing(other, n_threads)
+            state = state.settled(n_threads).without_backlog(n_threads)
+            state, other = state._agreeing(other, n_threads)
         else:
             schema = replace(state.schema, kinds=other.schema.kinds)
             state = other._replace(schema=schema, is_provisional=state.is_provisional)
@@ -172,7 +192,7 @@ class State(NamedTuple):
         if not self.n_rows:
             return state
         totals = state.totals.plus(*other.totals[:2])
-        state = state._replace(totals=totals).without_backlog(n_threads)
+        state = state._replace(totals=totals)
         summaries, others = list(state.summaries), other.without_backlog(n_threads).summaries
 
         def merge(column: int) -> None:
@@ -183,13 +203,13 @@ class State(NamedTuple):
         threads.run(merge, len(summaries), threads.thread_count(n_threads, 8 * state.n_pivots))
         return state._with(tuple(summaries))
 
-    def selected(self, columns: Sequence[int], summaries: Sequence[Summary] = ()) -> "State":
-        """These columns, with `summaries` if there is a backlog, which they must hold."""
+    def selected(self, columns: Sequence[int]) -> "State":
+        """These columns of a state that has no backlog."""
         schema = self.schema.select(columns)
         tables = {new: self.tables[old] for new, old in enumerate(columns) if old in self.tables}
         settings = self.settings._replace(categorical=tuple(schema.columns_of(Kind.CODE)))
         state = self._replace(settings=settings, schema=schema, tables=tables)
-        return state._with(tuple(summaries or (self.summaries[column] for column in columns)))
+        return state._with(tuple(self.summaries[column] for column in columns))
 
     def widened(self, names: Sequence[str], n_threads: int | None) -> "State":
         """With more named columns, which are missing in all rows so far."""
@@ -222,6 +242,7 @@ class State(NamedTuple):
         return self._replace(
             schema=schema,
             summaries=(NO_DATA,) * schema.n_columns,
+            plans=(),
             tables=dict.fromkeys(schema.category_columns, NO_CATEGORIES),
             is_provisional=is_provisional,
         )
@@ -255,11 +276,11 @@ class State(NamedTuple):
     def _all_missing(self) -> Summary:
         return Summary.from_array(np.empty((0, 4)), 0, self.n_rows, NO_DATA.to_moments())
 
-    def _with(self, summaries: tuple[Summary, ...], backlog: Backlog = EMPTY) -> "State":
+    def _with(self, summaries: tuple[Summary, ...], plans: Plans = ()) -> "State":
         n_pivots = self.n_pivots
         if summaries is not self.summaries:
             n_pivots = sum(summary.size for summary in summaries)
-        return self._replace(summaries=summaries, backlog=backlog, n_pivots=n_pivots)
+        return self._replace(summaries=summaries, backlog=EMPTY, n_pivots=n_pivots, plans=plans)
 
     def _scaled(self, factor: float, n_threads: int | None) -> "State":
         summaries = self.without_backlog(n_threads).summaries

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ogive._base import threads
 from ogive._compute.accuracy import Accuracy
+from ogive._compute.cpu.inserting import Batches
 from ogive._input import DenseTable
 from ogive._kernels.base.cells import Cells
 from ogive._kernels.sketch.key_tables import KeyTable
@@ -82,6 +83,34 @@ def fold_groups(
         return _replaced(pages, touched, step, accuracy, len(order), n_threads)
 
     return tuple(map(fold, range(len(columns))))
+
+
+def insert_groups(
+    columns: Sequence[Pages],
+    accuracy: Accuracy,
+    batches: Batches,
+    numbers: NDArray[np.int32],
+    n_threads: int | None,
+) -> tuple[Pages, ...]:
+    """As `fold_groups`, for float64 rows that have waited: see insertion.pyx."""
+    starts, order = order_rows(numbers, len(columns[0]))
+    touched = np.flatnonzero(np.diff(starts)).tolist()
+    table, weights, ends = batches
+    assert isinstance(table, DenseTable)
+    cells = np.asarray(table.source)
+    unless_ones = None if (weights == 1).all() else weights
+    of_rows = np.arange(len(ends), dtype=np.int32).repeat(np.diff(ends, prepend=0))
+
+    def insert(column: int) -> Pages:
+        pages, values = columns[column], cells[:, column]
+
+        def step(segments: Segments, place: int) -> Page:
+            own = order[starts[place] : starts[place + 1]]
+            return segments.insert(pages[place], own, values, unless_ones, of_rows)
+
+        return _replaced(pages, touched, step, accuracy, len(order), n_threads)
+
+    return tuple(map(insert, range(len(columns))))
 
 
 def merge_groups(

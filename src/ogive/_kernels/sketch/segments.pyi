@@ -12,6 +12,14 @@ class Segments:
         values: NDArray[np.floating],
         weights: NDArray[np.float64] | None,
     ) -> Page: ...
+    def insert(
+        self,
+        page: Page,
+        rows: NDArray[np.uint32],
+        values: NDArray[np.floating],
+        weights: NDArray[np.float64] | None,
+        batches: NDArray[np.int32],
+    ) -> Page: ...
     def merge(self, page: Page, others: tuple[Page, ...], numbers: NDArray[np.int32]) -> Page: ...
 
 def order_rows(

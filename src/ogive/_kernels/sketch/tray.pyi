@@ -11,6 +11,7 @@ class Tray:
     latest: Any
     values: NDArray[np.floating]
     weights: NDArray[np.float64]
+    is_last: NDArray[np.bool_]
     is_used: bool
     def __init__(self, state: Any) -> None: ...
     def open(

@@ -15,13 +15,14 @@ from ogive._sketch.backlog import Backlog
 from ogive._sketch.categories import NO_CATEGORIES, export_tables, restore_tables
 from ogive._sketch.groups.keys import Keys
 from ogive._sketch.groups.state import GroupState
-from ogive._sketch.saving import export_schema, restore_schema
+from ogive._sketch.saving import export_plans, export_schema, restore_plans, restore_schema
 from ogive._sketch.settings import Settings
 from ogive._sketch.weighing import Totals
 
 
 def export_groups(state: GroupState) -> SavedState:
-    record = fields, arrays = state.backlog.export()
+    state = state.without_backlog(1)
+    record = fields, arrays = SavedState({}, {})
     fields |= state.settings.export() | export_schema(state.schema) | state.totals.export(0)
     n_keys, n_columns = state.n_keys, state.schema.n_columns
     arrays["valued"] = np.array([column in state.valued for column in range(n_columns)])
@@ -40,6 +41,8 @@ def export_groups(state: GroupState) -> SavedState:
     arrays |= Summaries.export(
         counts, moments, lambda place: np.concatenate([page.field(place) for page in pages])
     )
+    sizes, plans = zip(*map(Page.plans, pages), strict=True)
+    arrays |= export_plans(np.reshape(sizes, (n_columns, -1))[:, :n_keys].ravel(), b"".join(plans))
     tables = [
         table
         for _, own in sorted(state.tables.items())
@@ -81,6 +84,8 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
     if len(counts) != n_keys * schema.n_columns:
         raise ValueError("there must be a summary for each key and column")
     starts = np.append(0, np.cumsum(counts[:, 0]))
+    plan_sizes, plans = restore_plans(record, len(counts))
+    plan_starts = np.append(0, np.cumsum(plan_sizes))
     backlog, waiting = Backlog.restore(record, schema.n_columns + 1)
     values, weights = _waiting_rows(backlog, state)
     n_waiting = np.bincount(values[weights > 0, -1].astype(np.intp), minlength=n_keys)
@@ -93,7 +98,8 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
             [*range(first, first + n_keys, PAGE_KEYS), first + n_keys]
         ):
             own = counts[start:stop], moments[start:stop], pivots(starts[start], starts[stop])
-            pages.append(page := Page.from_arrays(*own))
+            own_plans = plan_sizes[start:stop], plans[plan_starts[start] : plan_starts[stop]]
+            pages.append(page := Page.from_arrays(*own, *own_plans))
             page.read_properties(found)
             weight += sum(found[:, 0].tolist())
         own_counts = counts[first : first + n_keys]

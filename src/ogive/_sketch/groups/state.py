@@ -18,7 +18,7 @@ from ogive._input.conforming import category_columns, changed_kind, is_blank
 from ogive._input.schema import make_schema
 from ogive._kernels.sketch.categories import CategorySummary
 from ogive._kernels.sketch.pages import PAGE_KEYS, Page
-from ogive._sketch.backlog import EMPTY, Backlog, WeightedRows
+from ogive._sketch.backlog import EMPTY, Backlog, likely_pivots, longest_to_wait
 from ogive._sketch.categories import NO_CATEGORIES
 from ogive._sketch.groups.keys import KeyColumns, Keys, plain_cells
 from ogive._sketch.settings import Settings
@@ -72,9 +72,8 @@ class GroupState(NamedTuple):
         state = self._taking(table.schema)
         if not weights.n_positive:
             return state
-        if (
-            stored := state.totals.as_stored(table, weights, state.n_pivots + state.n_keys)
-        ) is None:
+        n_pivots = self._likely_pivots()
+        if (stored := state.totals.as_stored(table, weights, n_pivots + state.n_keys)) is None:
             state, stored = state.settled(n_threads), weights
         vacant = {*range(table.schema.n_columns)} - state.valued
         first = DenseTable(table.schema, 1, table.source)  # which mostly decides
@@ -94,29 +93,37 @@ class GroupState(NamedTuple):
                 numbers = numbers.repeat(rows.stop - rows.start)
                 if read is not None:
                     numbers[read == 0] = -1
-            state = state._replace(keys=known)._with_rows(table, rows, numbers, read, n_threads)
+            size = 8 * len(numbers) * (table.schema.n_columns + 2)
+            waits = size < self._capacity(n_pivots) and len(numbers) <= longest_to_wait(self.n_rows)
+            work = table, rows, numbers, read, waits
+            state = state._replace(keys=known)._with_rows(*work, n_threads)
         return state
 
     def without_backlog(self, n_threads: int | None) -> "GroupState":
-        """The same rows, all in pages, which cover every key."""
+        """The same rows, all in pages, which cover every key. It saves and goes on as this does."""
         state = self._replace(backlog=EMPTY, pages=self._padded())
-        for batch in self.backlog.drained(self._waiting_schema()):
-            state = state._with_waiting(batch, n_threads)
-        return state
+        if not self.backlog.n_rows:
+            return state
+        work = state.pages, self.settings.accuracy, *self._waiting(), n_threads
+        return state._with(dispatch.insert_groups(*work))
 
     def of_key(self, number: int) -> State:
         """The state of one key's rows, as it would be with the backlog folded."""
         place, slot = divmod(number, PAGE_KEYS)
         pages = tuple(padded(each[place : place + 1], 1) for each in self.pages)
-        for table, weights in self.backlog.drained(self._waiting_schema()):
-            assert isinstance(table, DenseTable) and isinstance(table.source, np.ndarray)
-            numbers = np.where(table.source[:, -1] == number, slot, -1).astype(np.int32)
-            work = table, slice(None), numbers, _unless_ones(weights)
-            pages = dispatch.fold_groups(pages, self.settings.accuracy, *work, 1)
+        if self.backlog.n_rows:
+            batches, numbers = self._waiting()
+            numbers = np.where(numbers == number, slot, -1).astype(np.int32)
+            pages = dispatch.insert_groups(pages, self.settings.accuracy, batches, numbers, 1)
         summaries = tuple(page.summary(slot) for (page,) in pages)
         tables = {column: _table(each, number) for column, each in self.tables.items()}
         weight = max(map(attrgetter("total_weight"), (*summaries, *tables.values())))
         n_rows = summaries[0].count + summaries[0].missing
+        # The weight of missing cells is not kept by key. The fullest column's mean stands for it.
+        fullest = max((*summaries, *tables.values()), key=attrgetter("count"))
+        if 0 < fullest.count < n_rows:
+            estimate = fullest.total_weight / fullest.count * n_rows
+            weight = max(weight, min(estimate, self.totals.weight))
         totals = Totals(n_rows, weight or min(self.totals.weight, n_rows), self.totals.unit)
         n_pivots = sum(summary.size for summary in summaries)
         return State(self.settings, self.schema, summaries, tables, EMPTY, totals, n_pivots)
@@ -210,6 +217,7 @@ class GroupState(NamedTuple):
         rows: slice,
         numbers: NDArray[np.int32],
         weights: NDArray[np.float64] | None,
+        waits: bool,
         n_threads: int | None,
     ) -> "GroupState":
         tables = {
@@ -217,28 +225,35 @@ class GroupState(NamedTuple):
             for place, column in category_columns(table).items()
         }
         state, n_columns = self._replace(tables={**self.tables, **tables}), len(self.pages)
-        # Folding copies every page that it touches, which the rows that waited must repay.
-        capacity = max(_LEAST_BACKLOG, 2 * self.n_pivots + 8 * self.n_keys * n_columns)
-        capacity = min(capacity, _MOST_BACKLOG)
-        if 8 * len(numbers) * (n_columns + 2) >= capacity:
+        if not waits:
             work = self.settings.accuracy, table, rows, numbers, weights, n_threads
-            return state._with(dispatch.fold_groups(state._padded(), *work))
+            state = state.without_backlog(n_threads)
+            return state._with(dispatch.fold_groups(state.pages, *work))
         values = np.empty((len(numbers), n_columns + 1))
         for first, panel in table.panels(rows, slice(None)):
             values[:, first : first + panel.shape[1]] = as_doubles(panel)
         values[:, -1] = numbers
         own = np.ones(len(numbers)) if weights is None else weights.copy()
-        state = state._replace(backlog=(backlog := self.backlog.with_rows(values, own)))
-        is_full = 8 * (backlog.n_rows + backlog.n_values) >= capacity
+        if not own.any():
+            return state
+        state = state._replace(backlog=self.backlog.with_rows(values, own))
+        is_full = state.backlog.n_bytes >= self._capacity(self.n_pivots)
         return state.without_backlog(n_threads) if is_full else state
 
-    def _with_waiting(self, batch: WeightedRows, n_threads: int | None) -> "GroupState":
-        table = batch.table
-        assert isinstance(table, DenseTable) and isinstance(table.source, np.ndarray)
-        work = table, slice(None), table.source[:, -1].astype(np.int32), _unless_ones(batch.weights)
-        return self._with(
-            dispatch.fold_groups(self.pages, self.settings.accuracy, *work, n_threads)
-        )
+    def _capacity(self, n_pivots: int) -> int:
+        """The bytes of rows that repay copying every page."""
+        size = 2 * n_pivots + 8 * self.n_keys * len(self.pages)
+        return min(max(_LEAST_BACKLOG, size), _MOST_BACKLOG)
+
+    def _likely_pivots(self) -> int:
+        of_a_key = likely_pivots(self.n_rows // (self.n_keys or 1), self.settings.accuracy.epsilon)
+        return of_a_key * self.n_keys * len(self.pages)
+
+    def _waiting(self) -> tuple[dispatch.Batches, NDArray[np.int32]]:
+        """The backlog's batches, and their rows' keys."""
+        batches = self.backlog.since(0, Schema(self.schema.n_columns + 1), 1)
+        assert isinstance(batches.table, DenseTable)
+        return batches, np.asarray(batches.table.source)[:, -1].astype(np.int32)
 
     def _with_categories(
         self,
@@ -261,9 +276,6 @@ class GroupState(NamedTuple):
             result[number] = result[number].merged(block, most)
         return tuple(result)
 
-    def _waiting_schema(self) -> Schema:
-        return Schema(self.schema.n_columns + 1)
-
     def _padded(self) -> tuple[Pages, ...]:
         return tuple(padded(pages, self.n_keys) for pages in self.pages)
 
@@ -282,7 +294,3 @@ class GroupState(NamedTuple):
 
 def _table(tables: _KeyTables, number: int) -> CategorySummary:
     return tables[number] if number < len(tables) else NO_CATEGORIES
-
-
-def _unless_ones(weights: Weights) -> NDArray[np.float64] | None:
-    return None if np.all(weights.array == 1) else weights.array

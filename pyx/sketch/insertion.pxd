@@ -1,0 +1,60 @@
+from libc.stdint cimport int32_t, int64_t, uint8_t
+
+from ogive._kernels.base.common cimport Scratch
+from ogive._kernels.base.search cimport STRIP, Guide
+from ogive._kernels.sketch.moments cimport Moments
+from ogive._kernels.sketch.plans cimport Plan
+from ogive._kernels.sketch.summary cimport Accuracy, Pivot, Summary
+
+cdef struct Rows:
+    const void* values
+    bint wide  # whether they are float64, and not float32
+    const double* weights  # positive, or NULL if all are 1
+    Py_ssize_t count
+
+
+cdef class Inserter:
+    cdef Accuracy accuracy
+    cdef Pivot* pivots
+    cdef Py_ssize_t size
+    cdef int64_t count, missing
+    cdef Moments moments
+    cdef Plan plan
+    cdef bint is_exact  # then there are no codes, and every gap is closed; and the moments wait
+    cdef bint has_slots  # then they hold the pivots' latest `weight` and `between`
+    cdef bint is_guided
+    cdef Rows rows
+    cdef int32_t[STRIP] places  # the slots of the rows from `first_placed` up to `end_placed`
+    cdef Py_ssize_t first_placed, end_placed, n_entries
+    cdef Py_ssize_t step  # the most rows of a batch between two looks at the plan
+    cdef Guide guide
+    cdef Summary origin
+    cdef Scratch current, spare, codes, spare_codes, slots, entries, values, weights, ends
+
+    cdef int begin(self, const Pivot* pivots, Py_ssize_t size, const uint8_t* plan) except -1 nogil
+    cdef int add(self, Rows rows, const int64_t* ends, const int64_t* hidden,
+                 Py_ssize_t n_batches) except -1 nogil
+    cdef int add_step(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil
+    cdef void list_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void tally(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef void locate(self, Py_ssize_t start) noexcept nogil
+    cdef int make_room(self, Py_ssize_t n_rows) except -1 nogil
+    cdef int lay_out_slots(self) except -1 nogil
+    cdef int flush(self) except -1 nogil
+    cdef int thin_out(self) except -1 nogil
+    cdef int make_plan(self) except -1 nogil
+    cdef int measure_pivots(self) except -1 nogil
+    cdef Py_ssize_t plan_size(self) noexcept nogil
+    cdef void write_plan(self, uint8_t* out) noexcept nogil
+    cdef tuple run(self, Summary summary, bytes plan, Rows rows, const int64_t* ends,
+                   const int64_t* hidden, Py_ssize_t n_batches)
+
+
+cdef inline Py_ssize_t count_below(const Pivot* pivots, Py_ssize_t size,
+                                   double value) noexcept nogil:
+    cdef Py_ssize_t half, found = 0
+    while size:
+        half = (size + 1) // 2
+        found += half & -<Py_ssize_t>(pivots[found + half - 1].value < value)
+        size //= 2
+    return found

@@ -1,0 +1,453 @@
+"""Takes small batches into a summary row by row, so that it does not matter when that is done.
+
+A row that lies on a pivot adds to its weight. One in a gap adds to the gap, if that keeps within
+the limit of the plan (see plans.pxd). Otherwise it becomes a pivot, and the gap is closed: its
+later rows become pivots too. When there are too many, the summary is pruned and gets a new plan.
+
+So many batches in one call give the same bytes as a call for each. The backlog can wait until it is
+worth a pass over the pivots, and a checkpoint can hold the summaries and their plans in its place.
+"""
+cimport cython
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
+from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdlib cimport free
+from libc.string cimport memcpy
+
+from ogive._kernels.base.common cimport Scratch, allocate, real, reserve
+from ogive._kernels.base.interrupts cimport STRETCH, heed_after
+from ogive._kernels.base.search cimport STRIP, Guide
+from ogive._kernels.base.sorting cimport Entry, key_of, sort_interruptibly, value_of
+from ogive._kernels.sketch.moments cimport Moments, Weighed, combined, measure_rows, no_rows
+from ogive._kernels.sketch.plans cimport (
+    CLOSED, INSERTED, Plan, check_plan, code_of, limit_of,
+)
+from ogive._kernels.sketch.summary cimport (
+    Measures, Pivot, Summary, as_accuracy, budget_for, check as check_summary, copy_pivots,
+    exact_capacity, excess_of, gap_before, measure, prune, tail_budget,
+)
+
+# A gap may spend this share of the budget that doubt has left. Pruning spends a quarter, so the
+# gaps of a steady stream are not yet full when its rows have grown by MORE_ROWS.
+cdef double GAP_SHARE = 0.4, MORE_ROWS = 1.4
+# Doubt and all. Each split turns a gap into doubt, which would else creep up to the whole budget.
+cdef double MOST_SHARE = 0.55
+cdef double MORE_PIVOTS = 2  # which bounds a checkpoint, beside that of the pruned summary
+
+cdef enum:
+    FEW_ROWS = 32  # a guide repays building it only for more rows, and more for each pivot
+
+cdef extern from * nogil:
+    bint likely(bint condition)
+
+# A gap, a pivot or the missing values, numbered as the tallies of refine.pyx are.
+cdef struct Slot:
+    double weight
+    double limit
+
+cdef double[STRIP] ONES
+for _row in range(STRIP):
+    ONES[_row] = 1
+
+
+def check(Summary summary not None, bytes plan not None):
+    """Check a plan from outside."""
+    check_plan(<const uint8_t*>PyBytes_AS_STRING(plan), len(plan), summary.size)
+
+
+@cython.final
+cdef class Inserter:
+    """Reusable, by one thread at a time. The summaries that it starts from are left unchanged."""
+
+    def __cinit__(self, accuracy):
+        self.accuracy, self.guide, self.origin = as_accuracy(accuracy), Guide(), Summary()
+        self.step = <Py_ssize_t>min(max(1 / self.accuracy.epsilon, 64.0), 1024.0)
+
+    def __dealloc__(self):
+        free(self.current.data)
+        free(self.spare.data)
+        free(self.codes.data)
+        free(self.spare_codes.data)
+        free(self.slots.data)
+        free(self.entries.data)
+        free(self.values.data)
+        free(self.weights.data)
+        free(self.ends.data)
+
+    def dense(self, Summary summary not None, bytes plan not None, const real[:] values,
+              const double[::1] weights, const int64_t[::1] ends):
+        """Return the summary and its plan after a column's batches, which end before these rows.
+
+        Weights are positive, or None if all are 1.
+        """
+        cdef Py_ssize_t i, n_rows = values.shape[0]
+        if not (n_rows and ends.shape[0] and ends[ends.shape[0] - 1] == n_rows) or (
+                weights is not None and weights.shape[0] != n_rows):
+            raise ValueError("the values, the weights and the batches differ in length")
+        cdef Rows rows = Rows(&values[0], real is double, NULL, n_rows)
+        cdef real* gathered
+        if weights is not None:
+            rows.weights = &weights[0]
+        if values.strides[0] != sizeof(real):
+            rows.values = gathered = <real*>reserve(&self.values, n_rows * sizeof(real))
+            for i in range(n_rows):
+                gathered[i] = values[i]
+        return self.run(summary, plan, rows, &ends[0], NULL, ends.shape[0])
+
+    def sparse(self, Summary summary not None, bytes plan not None, const real[::1] values,
+               const int64_t[::1] rows, const double[::1] weights, const int64_t[::1] ends,
+               const double[:, ::1] totals):
+        """As `dense`, for a column's stored entries and their rows.
+
+        `totals` are those of `weigh_batches` if absent cells are zeros, and otherwise None.
+        """
+        cdef Py_ssize_t batch, first, start = 0, entry = 0, used = 0, n_batches = ends.shape[0]
+        cdef Py_ssize_t room = (values.shape[0] + n_batches) * sizeof(double)
+        cdef double* own_values = <double*>reserve(&self.values, room)
+        cdef double* own_weights = <double*>reserve(&self.weights, room)
+        cdef int64_t* own_ends = <int64_t*>reserve(&self.ends, 2 * n_batches * sizeof(int64_t))
+        cdef int64_t* hidden = own_ends + n_batches
+        cdef int64_t absent
+        cdef (double, double) left = (0, 0)
+        cdef bint has_zeros = totals is not None
+        with nogil:
+            for batch in range(n_batches):
+                first = entry
+                if has_zeros:
+                    left[0], left[1] = totals[batch, 0], totals[batch, 1]
+                while entry < values.shape[0] and rows[entry] < ends[batch]:
+                    own_values[used], own_weights[used] = values[entry], weights[rows[entry]]
+                    left = plus(left, -own_weights[used])
+                    entry, used = entry + 1, used + 1
+                absent, start = ends[batch] - start - (entry - first), ends[batch]
+                if absent and has_zeros:  # one row stands for them all
+                    own_values[used] = 0
+                    own_weights[used] = max(left[0] + left[1], totals[batch, 2])
+                    absent, used = absent - 1, used + 1
+                own_ends[batch], hidden[batch] = used, absent * has_zeros
+        result, plan = self.run(summary, plan, Rows(own_values, True, own_weights, used), own_ends,
+                                hidden, n_batches)
+        if not has_zeros:
+            (<Summary>result).missing += start - entry
+        return result, plan
+
+    cdef tuple run(self, Summary summary, bytes plan, Rows rows, const int64_t* ends,
+                   const int64_t* hidden, Py_ssize_t n_batches):
+        cdef const uint8_t* data = <const uint8_t*>PyBytes_AS_STRING(plan) if plan else NULL
+        cdef Summary result = Summary()
+        check_plan(data, len(plan), summary.size)
+        self.count, self.missing, self.moments = summary.count, summary.missing, summary.moments
+        with nogil:
+            self.begin(summary.pivots, summary.size, data)
+            self.add(rows, ends, hidden, n_batches)
+            result.fill(self.pivots, self.size)
+        result.count, result.missing, result.moments = self.count, self.missing, self.moments
+        plan = PyBytes_FromStringAndSize(NULL, self.plan_size())
+        self.write_plan(<uint8_t*>PyBytes_AS_STRING(plan))
+        return result, plan
+
+    cdef int begin(self, const Pivot* pivots, Py_ssize_t size, const uint8_t* plan) except -1 nogil:
+        """The caller has set the counts and the moments. The plan may be NULL."""
+        self.pivots, self.size = <Pivot*>reserve(&self.current, size * sizeof(Pivot)), size
+        copy_pivots(self.pivots, pivots, size)
+        self.n_entries, self.has_slots, self.is_exact = 0, False, False
+        if plan == NULL:
+            return self.make_plan()
+        memcpy(&self.plan, plan, sizeof(Plan))
+        memcpy(reserve(&self.codes, size), plan + sizeof(Plan), size)
+        return 0
+
+    cdef int add(self, Rows rows, const int64_t* ends, const int64_t* hidden,
+                 Py_ssize_t n_batches) except -1 nogil:
+        """Take batches that end before these rows. Each may stand for `hidden` more rows."""
+        cdef Py_ssize_t batch, stop, start = 0
+        self.rows = rows
+        for batch in range(n_batches):
+            self.count += hidden[batch] if hidden else 0
+            while start < ends[batch]:
+                self.add_step(start, stop := min(ends[batch], start + self.step))
+                if start // STRETCH != stop // STRETCH:
+                    heed_after(STRETCH)
+                start = stop
+        self.flush()
+        return self.measure_pivots() if self.is_exact else 0
+
+    cdef int add_step(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        cdef Py_ssize_t n_coming = self.rows.count - start
+        cdef Weighed total
+        if not self.is_exact:
+            total = combined(Weighed(self.moments, self.plan.weight),
+                             moments_of(self.rows, start, stop))
+            self.moments, self.plan.weight = total.moments, total.weight
+        if 2 * (self.n_entries + stop - start) * sizeof(Entry) > self.entries.size:
+            self.make_room(stop - start)
+        self.count += stop - start
+        # An exact summary's rows need no search, unless many of them may land on its pivots.
+        if not self.has_slots and self.is_exact and n_coming <= min(
+                2 * self.size + 64, self.plan.most_pivots - self.size - self.n_entries):
+            self.list_rows(start, stop)
+        else:
+            if not self.has_slots:
+                self.is_guided = n_coming > FEW_ROWS + self.size // 4
+                self.lay_out_slots()
+            self.tally(start, stop)
+        cdef bint is_due = self.count > self.plan.most_rows
+        if is_due or self.size + self.n_entries > self.plan.most_pivots:
+            self.flush()  # entries may repeat, so only this tells how many pivots there are
+            if is_due or self.size > self.plan.most_pivots:
+                if self.is_exact:
+                    self.measure_pivots()
+                self.thin_out()
+                self.make_plan()
+        return 0
+
+    cdef void list_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Make every row an entry."""
+        cdef Entry* entries = <Entry*>self.entries.data
+        cdef Py_ssize_t row
+        cdef double value
+        for row in range(start, stop):
+            if (value := value_at(self.rows, row)) == value:
+                entries[self.n_entries] = Entry(key_of(value), weight_at(self.rows, row))
+                self.n_entries += 1
+            else:
+                self.count, self.missing = self.count - 1, self.missing + 1
+
+    cdef void tally(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Add each row to its slot, or to the entries that will be pivots."""
+        cdef Py_ssize_t i, length, n_missing = 0, last = 2 * self.size + 1
+        cdef Entry* entry = <Entry*>self.entries.data + self.n_entries
+        cdef Slot* slots = <Slot*>self.slots.data
+        cdef Slot* slot
+        cdef const int32_t* places
+        cdef const double* weights
+        cdef double total
+        while start < stop:
+            if start >= self.end_placed:
+                self.locate(start)
+            length = min(stop, self.end_placed) - start
+            places = self.places + (start - self.first_placed)
+            weights = self.rows.weights + start if self.rows.weights else ONES
+            for i in range(length):
+                slot = slots + places[i]
+                if likely((total := slot.weight + weights[i]) <= slot.limit):
+                    slot.weight = total
+                else:
+                    slot.limit = -1
+                    entry[0] = Entry(key_of(value_at(self.rows, start + i)), weights[i])
+                    entry += 1
+            if slots[last].weight:
+                slots[last].weight = 0
+                for i in range(length):
+                    n_missing += places[i] == last
+            start += length
+        self.n_entries = entry - <Entry*>self.entries.data
+        self.count, self.missing = self.count - n_missing, self.missing + n_missing
+
+    cdef void locate(self, Py_ssize_t start) noexcept nogil:
+        """Find the slots of the next rows, whatever their batches."""
+        cdef Py_ssize_t i, below, size = self.size
+        cdef Py_ssize_t count = min(self.rows.count - start, <Py_ssize_t>STRIP)
+        cdef double[STRIP] doubles
+        cdef double value
+        self.first_placed, self.end_placed = start, start + count
+        if not self.is_guided:
+            for i in range(count):
+                below = count_below(self.pivots, size, value := value_at(self.rows, start + i))
+                self.places[i] = 2 * size + 1 if value != value else below + (size + 1) * (
+                    below < size and self.pivots[below].value == value)
+        elif self.rows.wide == self.guide.wide:
+            self.guide.locate(address_of(self.rows, start), count, size + 1, 2 * size + 1,
+                              self.places)
+        else:
+            for i in range(count):
+                doubles[i] = value_at(self.rows, start + i)
+            self.guide.locate(doubles, count, size + 1, 2 * size + 1, self.places)
+
+    cdef int make_room(self, Py_ssize_t n_rows) except -1 nogil:
+        """For so many more entries, and as many again for sorting them."""
+        cdef Scratch grown = Scratch(NULL, 0)
+        reserve(&grown, 4 * (self.n_entries + n_rows) * sizeof(Entry))
+        if self.n_entries:
+            memcpy(grown.data, self.entries.data, self.n_entries * sizeof(Entry))
+        free(self.entries.data)
+        self.entries = grown
+        return 0
+
+    cdef int lay_out_slots(self) except -1 nogil:
+        cdef Py_ssize_t i, size = self.size
+        cdef Slot* slots = <Slot*>reserve(&self.slots, (2 * size + 2) * sizeof(Slot))
+        cdef const uint8_t* codes = <const uint8_t*>self.codes.data
+        cdef bint wide = self.rows.wide
+        for i in range(size):
+            slots[i] = Slot(self.pivots[i].between,
+                            -1 if self.is_exact else limit_of(codes[i], self.plan.scale))
+            slots[size + 1 + i] = Slot(self.pivots[i].weight, INFINITY)
+            wide |= <float>self.pivots[i].value != self.pivots[i].value
+        slots[size], slots[2 * size + 1] = Slot(0, -1), Slot(0, INFINITY)
+        self.has_slots, self.end_placed = True, 0
+        if self.is_guided:
+            self.guide.build(<const double*>self.pivots, 4, size, wide)
+        return heed_after(size)
+
+    cdef int flush(self) except -1 nogil:
+        """Bring the pivots and the codes up to date. When this is done changes nothing."""
+        cdef Py_ssize_t i, j = 0, kept = 0, size = self.size, count = self.n_entries
+        cdef const Slot* slots = <const Slot*>self.slots.data
+        cdef Pivot* pivots = self.pivots
+        cdef uint8_t* codes = <uint8_t*>self.codes.data
+        for i in range(size if self.has_slots else 0):
+            pivots[i].between, pivots[i].weight = slots[i].weight, slots[size + 1 + i].weight
+            if not self.is_exact and slots[i].limit < 0 and codes[i] > INSERTED:
+                codes[i] = CLOSED
+        self.has_slots, self.n_entries = False, 0
+        if not count:
+            return 0
+        cdef Entry* entries = <Entry*>self.entries.data
+        entries = sort_interruptibly(entries, entries + count, count)
+        cdef Pivot* both = <Pivot*>reserve(&self.spare, (size + count) * sizeof(Pivot))
+        cdef uint8_t* new_codes = <uint8_t*>reserve(&self.spare_codes, size + count)
+        cdef double value
+        for i in range(count):
+            value = value_of(entries[i].key)
+            while j < size and pivots[j].value <= value:
+                both[kept], new_codes[kept] = pivots[j], CLOSED if self.is_exact else codes[j]
+                j, kept = j + 1, kept + 1
+            if kept and both[kept - 1].value == value:  # one at a time, as its slot would
+                both[kept - 1].weight += entries[i].weight
+            else:
+                both[kept] = Pivot(value, entries[i].weight, 0,
+                                   gap_before(pivots + j) if j < size else 0)
+                new_codes[kept], kept = INSERTED, kept + 1
+            if not (i + 1) % STRETCH:
+                heed_after(STRETCH)
+        copy_pivots(both + kept, pivots + j, size - j)
+        if not self.is_exact:
+            memcpy(new_codes + kept, codes + j, size - j)
+        self.pivots, self.size = both, kept + size - j
+        self.current, self.spare = self.spare, self.current
+        self.codes, self.spare_codes = self.spare_codes, self.codes
+        return 0
+
+    cdef int thin_out(self) except -1 nogil:
+        """Prune as after a block, which here is the rows that became pivots."""
+        cdef const uint8_t* codes = <const uint8_t*>self.codes.data
+        cdef Pivot* older = <Pivot*>reserve(&self.spare, self.size * sizeof(Pivot))
+        cdef Py_ssize_t i, n_older = 0
+        for i in range(0 if self.is_exact else self.size):
+            older[n_older] = self.pivots[i]
+            n_older += codes[i] != INSERTED
+        excess = excess_of(measure(self.pivots, self.size), self.accuracy.epsilon)
+        self.origin.pivots, self.origin.size = older, n_older
+        self.origin.measures = measure(older, n_older)
+        try:
+            self.size = prune(self.pivots, self.size, self.accuracy, excess, self.origin)
+        finally:
+            self.origin.pivots = NULL  # which it would free
+        return 0
+
+    cdef int make_plan(self) except -1 nogil:
+        cdef const Pivot* pivots = self.pivots
+        cdef Py_ssize_t i, size = self.size
+        cdef Measures measures = measure(pivots, size)
+        cdef double epsilon = self.accuracy.epsilon
+        self.plan = Plan(measures.total, exact_capacity(epsilon), INFINITY, 0)
+        self.is_exact = not measures.widest and size <= self.plan.most_pivots
+        if self.is_exact:
+            return 0
+        cdef double widest = budget_for(measures, epsilon, excess_of(measures, epsilon))
+        self.plan = Plan(measures.total, MORE_PIVOTS * size + 16, MORE_ROWS * self.count,
+                         GAP_SHARE * widest)
+        cdef uint8_t* codes = <uint8_t*>reserve(&self.codes, size)
+        cdef double* above = <double*>reserve(&self.spare, size * sizeof(double))
+        cdef double doubt, budget = widest, below = 0, later = 0
+        for i in reversed(range(size if self.accuracy.tails else 0)):
+            above[i] = later + pivots[i].weight
+            later += pivots[i].weight + pivots[i].between
+        codes[0] = CLOSED
+        for i in range(1, size):
+            if self.accuracy.tails:
+                below += pivots[i - 1].between + pivots[i - 1].weight
+                budget = min(widest, tail_budget(self.accuracy, below, above[i] - pivots[i].doubt))
+            doubt = min(pivots[i - 1].doubt, pivots[i].doubt)
+            codes[i] = code_of(min(doubt - pivots[i].doubt + GAP_SHARE * (budget - doubt),
+                                   MOST_SHARE * budget - pivots[i].doubt) / self.plan.scale)
+        return heed_after(size)
+
+    cdef int measure_pivots(self) except -1 nogil:
+        """An exact summary's moments are those of its pivots. Unknown ones stay so."""
+        if self.moments.std == self.moments.std:
+            self.moments = moments_of_pivots(self.pivots, self.size)
+        return heed_after(self.size)
+
+    cdef Py_ssize_t plan_size(self) noexcept nogil:
+        return 0 if self.is_exact else sizeof(Plan) + self.size
+
+    cdef void write_plan(self, uint8_t* out) noexcept nogil:
+        if not self.is_exact:
+            memcpy(out, &self.plan, sizeof(Plan))
+            memcpy(out + sizeof(Plan), self.codes.data, self.size)
+
+
+def of_distinct(const double[::1] values):
+    """Check rising values from outside, and return the summary of one row of each."""
+    cdef Py_ssize_t i, size = values.shape[0]
+    cdef Summary summary = Summary()
+    summary.pivots, summary.size = <Pivot*>allocate(size * sizeof(Pivot)), size
+    for i in range(size):
+        summary.pivots[i] = Pivot(values[i], 1, 0, 0)
+    summary.count, summary.measures = size, measure(summary.pivots, size)
+    summary.moments = moments_of_pivots(summary.pivots, size)
+    check_summary(summary.pivots, size, summary.measures, summary.moments)
+    return summary
+
+
+def weigh_batches(const double[::1] weights, const int64_t[::1] ends, double[:, ::1] out):
+    """Write each batch's weight, the rounding error of that sum, and its lightest row's weight."""
+    cdef Py_ssize_t batch, row = 0
+    cdef (double, double) total
+    cdef double lightest
+    for batch in range(ends.shape[0]):
+        total, lightest = (0., 0.), INFINITY
+        while row < ends[batch]:
+            total, lightest = plus(total, weights[row]), min(lightest, weights[row])
+            row += 1
+        out[batch, 0], out[batch, 1], out[batch, 2] = total[0], total[1], lightest
+
+
+cdef inline (double, double) plus((double, double) total, double term) noexcept nogil:
+    """A sum with its rounding error, since the absent weight is a difference of two sums."""
+    cdef double rounded = total[0] + term, taken = rounded - total[0]
+    return rounded, total[1] + ((total[0] - (rounded - taken)) + (term - taken))
+
+
+cdef Moments moments_of_pivots(const Pivot* pivots, Py_ssize_t size) noexcept nogil:
+    cdef double[STRIP] values, weights
+    cdef Weighed total = no_rows()
+    cdef Py_ssize_t i, count
+    while count := min(size, <Py_ssize_t>STRIP):
+        for i in range(count):
+            values[i], weights[i] = pivots[i].value, pivots[i].weight
+        total = combined(total, measure_rows(values, True, weights, count))
+        pivots, size = pivots + count, size - count
+    return total.moments
+
+
+cdef inline Weighed moments_of(Rows rows, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef double value = value_at(rows, start)
+    if stop - start == 1 and isfinite(value):
+        return Weighed(Moments(value + 0.0, 0, 0), weight_at(rows, start))
+    return measure_rows(address_of(rows, start), rows.wide,
+                        rows.weights + start if rows.weights else NULL, stop - start)
+
+
+cdef inline const void* address_of(Rows rows, Py_ssize_t row) noexcept nogil:
+    return <const char*>rows.values + row * (8 if rows.wide else 4)
+
+
+cdef inline double value_at(Rows rows, Py_ssize_t row) noexcept nogil:
+    return (<const double*>rows.values)[row] if rows.wide else (<const float*>rows.values)[row]
+
+
+cdef inline double weight_at(Rows rows, Py_ssize_t row) noexcept nogil:
+    return rows.weights[row] if rows.weights else 1

@@ -1,0 +1,31 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._kernels.sketch.summary import Summary
+
+_Doubles = NDArray[np.float64]
+
+def check(summary: Summary, plan: bytes) -> None: ...
+def of_distinct(values: _Doubles) -> Summary: ...
+def weigh_batches(weights: _Doubles, ends: NDArray[np.int64], out: _Doubles) -> None: ...
+
+class Inserter:
+    def __init__(self, accuracy: tuple[float, float, bool]) -> None: ...
+    def dense(
+        self,
+        summary: Summary,
+        plan: bytes,
+        values: NDArray[np.floating],
+        weights: _Doubles | None,
+        ends: NDArray[np.int64],
+    ) -> tuple[Summary, bytes]: ...
+    def sparse(
+        self,
+        summary: Summary,
+        plan: bytes,
+        values: NDArray[np.floating],
+        rows: NDArray[np.int64],
+        weights: _Doubles,
+        ends: NDArray[np.int64],
+        totals: _Doubles | None,
+    ) -> tuple[Summary, bytes]: ...
