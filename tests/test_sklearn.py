@@ -326,10 +326,20 @@ def test_partial_fit_refuses_other_columns_of_categories(estimator):
     assert state.to_bytes() != before
 
 
-def test_the_binner_says_that_it_keeps_its_most_categories():
+@pytest.mark.parametrize(("name", "value"), [("max_categories", 5), ("epsilon", 1e-4)])
+def test_the_binner_refuses_what_its_sketch_cannot_give(name, value):
     binner = QuantileBinner(max_categories=9).partial_fit([["a"]])
-    with pytest.warns(UserWarning, match="keeps max_categories=9"):
-        binner.set_params(max_categories=5).partial_fit([["b"]])
+    with pytest.raises(ValueError, match=f"cannot change {name}"):
+        binner.set_params(**{name: value}).partial_fit([["b"]])
+    assert binner.sketch_.count == 1
+
+
+def test_the_binner_resolves_as_many_bins_as_it_is_asked_for():
+    X = np.random.default_rng(0).normal(size=(400_000, 1))
+    binner = QuantileBinner(4000, missing="code").partial_fit(X[:200_000]).partial_fit(X[200_000:])
+    load = np.bincount(binner.transform(X).ravel())
+    assert len(load) == 4000
+    assert load.max() < 1.3 * load.mean()
 
 
 @pytest.mark.parametrize("class_weight", ["balanced", {"high": 5}])

@@ -22,7 +22,6 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive import Bins, Booster, Sketch
-from ogive._base.errors import warn
 from ogive._binning.bins import schema_of
 from ogive._boosting.sampling import hold_out
 from ogive._boosting.settings import Tuning
@@ -138,7 +137,8 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
     max_bins : int
         The most bins a feature gets.
     epsilon : float
-        The rank error allowed in the sketch that the edges are chosen from.
+        The rank error allowed in the sketch that the edges are chosen from. It is lowered if it
+        cannot resolve `max_bins`.
     missing : {"nan", "code"}
         "nan" gives float32 codes and keeps NaN. "code" gives unsigned integers, with `max_bins`
         for a missing value.
@@ -209,7 +209,7 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         --------
         >>> from ogive.sklearn import QuantileBinner
         >>> QuantileBinner(2).fit([[1], [5], [7], [9]]).bins_.edges[0].tolist()
-        [5.0]
+        [6.0]
         """
         X = self._as_table(X)
         return self._start(X, _check_weights(sample_weight, X))
@@ -231,14 +231,15 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         Raises
         ------
         ValueError
-            If the features are not those seen before, or a value is invalid.
+            If the features are not those seen before, a value is invalid, or a setting of the
+            sketch has changed.
 
         Examples
         --------
         >>> from ogive.sklearn import QuantileBinner
         >>> binner = QuantileBinner(2).partial_fit([[1], [5]]).partial_fit([[7], [9]])
         >>> binner.bins_.edges[0].tolist()
-        [5.0]
+        [6.0]
         """
         fitted = hasattr(self, "sketch_")
         X = self._as_fitted_table(X) if fitted else self._as_table(X)
@@ -247,16 +248,18 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
             return self._start(X, weights)
         self._check_settings()
         self._check_categorical(self.sketch_._state.settings.categorical, self.bins_)
-        for name in ("epsilon", "max_categories"):
-            if getattr(self, name) != (kept := getattr(self.sketch_, name)):
-                warn(f"partial_fit keeps {name}={kept:.10g}: call fit to change it")
+        if self.max_categories != self.sketch_.max_categories:
+            raise _unchangeable("max_categories")
+        if self.epsilon < self.sketch_.epsilon:  # a higher one is still met
+            raise _unchangeable("epsilon")
         self.bins_ = self.sketch_.update(X, weights).bins(self.max_bins)
         return self
 
     def _start(self, X: Any, weights: Any) -> Self:
         self._check_settings()
+        epsilon = Sketch(self.epsilon).epsilon  # checks it
         sketch = Sketch(
-            self.epsilon,
+            epsilon if 2 * epsilon * self.max_bins <= 1 else 0.3 / self.max_bins,
             tails=None,
             categorical=self.categorical,
             max_categories=self.max_categories,
@@ -291,7 +294,7 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         Examples
         --------
         >>> from ogive.sklearn import QuantileBinner
-        >>> QuantileBinner(2).fit([[1], [5], [7], [9]]).transform([[6]]).tolist()
+        >>> QuantileBinner(2).fit([[1], [5], [7], [9]]).transform([[6.5]]).tolist()
         [[1.0]]
         """
         X = self._as_fitted_table(X)
@@ -342,16 +345,20 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, _Estimator):
         return values
 
     def _typical_values(self) -> list[NDArray[Any]]:
-        """Per feature and bin: the middle one of the quantiles inside it, or else its top."""
+        """Per feature and bin: the middle one of the quantiles inside it, or its last pivot."""
         edges = self.bins_.edges
         n_shares = 8 * (max(map(len, edges)) + 1)
         grids = self.sketch_.quantile((np.arange(n_shares) + 0.5) / n_shares).T
         typical = []
-        for column_edges, grid, largest in zip(edges, grids, self.sketch_.max, strict=True):
+        for column_edges, grid, summary in zip(
+            edges, grids, self.sketch_._summaries(), strict=True
+        ):
             stops = np.append(np.searchsorted(grid, column_edges, side="right"), n_shares)
             starts = np.append(0, stops[:-1])
             middles = grid[(starts + stops - 1) // 2]
-            typical.append(np.where(stops > starts, middles, np.append(column_edges, largest)))
+            pivots = summary.to_array()[:, 0]
+            last = np.append(np.searchsorted(pivots, column_edges, side="right"), len(pivots))
+            typical.append(np.where(stops > starts, middles, np.append(np.nan, pivots)[last]))
         schema, categories = schema_of(self.bins_), self.bins_.categories
         for column, kind in enumerate(schema.kinds or ()):
             if kind.is_category:
