@@ -50,10 +50,10 @@ def repeated_doubles(n_rows):
     return X, np.sin(X[:, :3]).sum(axis=1) + (is_common * np.sign(common)).sum(axis=1)
 
 
-def just_below_quantiles(sketch, max_bins):
+def just_below_values(summary, max_bins, slack=None):
     """Edges one float64 under values that the sketch holds, as the first release made them."""
-    values = sketch.quantile(np.linspace(0, 1, max_bins - 1)).T
-    return ogive.Bins([np.nextafter(np.unique(each), -np.inf) for each in values])
+    values = summary.to_array()[:, 0]
+    return np.nextafter(values[:: len(values) // (max_bins - 1) + 1], -np.inf)
 
 
 @pytest.mark.parametrize("data", [load_diabetes(return_X_y=True), repeated_doubles(30_000)])
@@ -61,7 +61,7 @@ def just_below_quantiles(sketch, max_bins):
 def test_float64_rows_reach_the_same_leaves(data, bins, tmp_path, monkeypatch):
     X, y = data
     if bins == "just below the values":
-        monkeypatch.setattr(ogive.Sketch, "bins", just_below_quantiles)
+        monkeypatch.setattr("ogive._boosting.sketching.choose_edges", just_below_values)
     given = ogive.Sketch().update(X).bins() if bins == "given" else None
     model = ogive.Booster(n_trees=30, bins=given).fit(X, y)
     served = exported(model, tmp_path).predict(xgboost.DMatrix(X, nthread=1))
@@ -180,6 +180,17 @@ def test_a_split_between_values_that_float32_merges_is_refused(values, are_bins_
     assert_allclose(exported(model, tmp_path).inplace_predict(x), model.predict(narrow), 1e-6)
 
 
+@pytest.mark.parametrize("days", [1, 7, 400])
+def test_times_finer_than_float32_are_cut_where_it_can_follow(days, tmp_path):
+    micro = np.random.default_rng(0).integers(0, days * 86_400 * 10**6, 20_000) + 17 * 10**14
+    X = pd.DataFrame({"at": micro.astype("M8[us]")})
+    model = ogive.Booster(n_trees=20).fit(X, np.sin(micro / days / 1e9))
+    with pytest.warns(UserWarning, match="as microseconds"):
+        peer = exported(model, tmp_path)
+    assert len(model.bins.edges[0]) == 254
+    assert_allclose(peer.inplace_predict(micro[:, None]), model.predict(X), atol=1e-5)
+
+
 def test_merged_values_between_which_no_tree_splits_are_exported(tmp_path):
     x = np.tile([0.3, 0.1 * 3, 1], 30)[:, None]
     model = ogive.Booster(n_trees=3).fit(x, x[:, 0] > 0.5)
@@ -243,10 +254,12 @@ def test_given_bins_with_a_single_column():
     assert flat.to_bytes() == upright.to_bytes()
 
 
-def test_a_column_with_more_categories_than_codes_gets_a_warning(tmp_path):
-    frame = pd.DataFrame({"shop": pd.Categorical([*"abcdef"] * 20)})
-    y = frame.shop.isin(["a", "c"])
-    with pytest.warns(UserWarning, match="every code is taken in .*shop"):
-        exported(ogive.Booster(n_trees=3, max_bins=5).fit(frame, y), tmp_path)
-    model = ogive.Booster(n_trees=3, max_bins=8).fit(frame, y)
-    assert_allclose(exported(model, tmp_path).inplace_predict(frame), model.predict(frame), 1e-6)
+def test_categories_without_a_code_are_served_by_code_and_never_misread(tmp_path):
+    shops = [*"abcdef"] * 20 + [f"rare {i}" for i in range(40)]
+    frame = pd.DataFrame({"shop": shops, "mail": [f"user {i}" for i in range(160)]})
+    model = ogive.Booster(n_trees=3).fit(frame, frame.shop.isin(["a", "c"]))
+    assert model.bins.categories == [[*"abcdef"], []]
+    peer, codes = exported(model, tmp_path), model.bins.transform(frame, missing="nan")
+    assert_allclose(peer.inplace_predict(codes), model.predict(frame), atol=1e-6)
+    with pytest.raises(xgboost.core.XGBoostError):
+        peer.inplace_predict(frame.astype("category"))

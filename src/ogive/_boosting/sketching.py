@@ -7,16 +7,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ogive._base.limits import MAX_BINS
-from ogive._binning.bins import Bins, make_bins, schema_of
+from ogive._binning.bins import Bins, make_bins
 from ogive._boosting.labels import Vector
 from ogive._boosting.settings import MAX_CELLS, Settings
 from ogive._input import Table
 from ogive._input.categories import Category
 from ogive._input.conforming import without_columns
+from ogive._kernels.sketch.edges import choose_edges
 from ogive._sketch.sketch import Sketch
 
 ROWS_TO_JUDGE = 7.0  # a category among many needs so many rows to be told from noise
 _COUNTED_CATEGORIES = 2**17  # counts are exact up to here, and beyond it never too high
+_SLACK = 0.5  # of a bin may pass an edge to suit float32: trees need that more than even bins
 _SHORT_LIST = 255  # a longer column of values that never repeat is taken for identifiers
 
 
@@ -69,19 +71,19 @@ def has_enough_rows(rows: ArrayLike, weights: ArrayLike, n_categories: float) ->
 
 def choose_bins(sketch: Sketch, settings: Settings, rows: Sketch | None = None) -> Bins:
     """A first training's bins. If `sketch` had weights, `rows` is the same with weights of 1."""
-    bins = sketch.bins(settings.max_bins)
-    if not (columns := (schema := schema_of(bins)).category_columns):
-        return bins
+    cuts = [choose_edges(each, settings.max_bins, _SLACK) for each in sketch._summaries()]
+    if not (columns := (schema := sketch._state.schema).category_columns):
+        return make_bins(schema, cuts, {}, settings.max_bins)
     tallies = {column: _Tally(sketch, rows, column) for column in columns}
     sizes = (
         tallies[column].n_categories if column in tallies else len(edges) + 1
-        for column, edges in enumerate(bins.edges)
+        for column, edges in enumerate(cuts)
     )
     log_cells = math.fsum(math.log2(max(size, 1)) for size in sizes)
     most = most_categories(settings, schema.n_columns)
     lists = {column: sorted(tally.kept(log_cells)[:most]) for column, tally in tallies.items()}
     max_bins = max(settings.max_bins, *(len(each) + 1 for each in lists.values()))
-    return make_bins(schema, bins.edges, lists, max_bins)
+    return make_bins(schema, cuts, lists, max_bins)
 
 
 class _Tally:

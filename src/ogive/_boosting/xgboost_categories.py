@@ -47,12 +47,6 @@ def describe_categories(model: Model, numbers: dict[int, NDArray[np.int64]]) -> 
             keys = [np.frombuffer(key, np.int8).tolist() for key in keys]  # it sorts signed bytes
         order += sorted(range(len(keys)), key=keys.__getitem__)
         sizes.append(len(keys))
-    if full := [i for i in schema.columns_of(Kind.TEXT) if sizes[i] + 1 >= model.bins.max_bins]:
-        warn(
-            f"every code is taken in {', '.join(map(schema.label, full[:10]))}, and XGBoost "
-            "refuses a frame with any category that has none: give it each value's place in "
-            "bins.categories, and that list's length for all others"
-        )
     categories = enumerate(model.bins.categories)
     if beyond := [i for i, keys in categories if not "".join(map(str, keys or ())).isascii()]:
         warn(
