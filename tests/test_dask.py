@@ -1,5 +1,7 @@
+import datetime
 import os
 import signal
+from decimal import Decimal
 from pathlib import Path
 
 import dask
@@ -303,6 +305,19 @@ def test_inputs_persisted_in_different_orders_are_refused(keyed, n_pieces):
     )
     with pytest.raises(ValueError, match=UNPAIRED):
         assert_aligned(keyed, table[["a"]], other.w)
+
+
+@pytest.mark.parametrize("by", [None, "key"])
+@pytest.mark.parametrize("cell", [Decimal("-1.50"), datetime.date(2020, 1, 31)])
+def test_objects_that_dask_made_text_are_refused_with_advice_that_works(cell, by):
+    whole = pd.DataFrame({"key": 1, "zip": ["007", "120", None], "a": [None, cell, cell]})
+    data = dd.from_pandas(whole, npartitions=2)
+    with pytest.raises(ValueError, match=r"column 'a'.*convert-string"):
+        ogive.dask.sketch(data, by=by)
+    assert ogive.dask.sketch(data, by=by, categorical=["a"]).kinds[-1] == "category"
+    with dask.config.set({"dataframe.convert-string": False}):
+        found = ogive.dask.sketch(dd.from_pandas(whole, npartitions=2), by=by)
+    assert_array_equal(found.max, ogive.sketch(whole, by=by).max)
 
 
 def test_mistakes_are_named(frame):

@@ -18,6 +18,7 @@ from ogive._boosting.training import Callback
 from ogive._compute.accuracy import DEFAULT_TAILS
 from ogive._format.persistent import from_bytes
 from ogive._input import dask_rows
+from ogive._input.conforming import find_chosen
 from ogive._sketch.categories import DEFAULT_CATEGORIES
 from ogive._sketch.streaming import check_by
 
@@ -26,6 +27,7 @@ __all__ = ["fit", "histogram", "sketch", "transform"]
 _Summary = TypeVar("_Summary", Sketch, Histogram)
 _Missing = Literal["code", "nan"]
 _FAN_IN = 8
+_PRINTED_OBJECT = r"-?\d+\.\d+|\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d\S*)?"  # a decimal, date or time
 
 
 def sketch(
@@ -62,12 +64,8 @@ def sketch(
     Raises
     ------
     ValueError
-        If `weights` or `by` names no column, or the weights cannot be matched to the rows.
-
-    Warns
-    -----
-    UserWarning
-        If `data` and `weights` come from separate sorts or shuffles, whose order may differ.
+        If `weights` or `by` names no column, or the weights cannot be matched to the rows, as
+        after separate runs of a shuffle. Also if Dask has turned decimals or dates into text.
 
     Examples
     --------
@@ -164,11 +162,6 @@ def histogram(
     ------
     ValueError
         If the inputs' rows cannot be matched, or `Histogram.update` refuses a partition.
-
-    Warns
-    -----
-    UserWarning
-        If two inputs come from separate sorts or shuffles, whose order may differ.
 
     Examples
     --------
@@ -293,7 +286,27 @@ def _sketch_partition(
     leaf = from_bytes(empty)
     leaf.n_threads = 1  # Dask already runs a task on each
     leaf.update(*keys, data, weights)
+    if isinstance(data, pd.DataFrame | pd.Series):
+        _check_text(pd.DataFrame(data), leaf)
     return leaf._fold_backlog()  # or a small partition would travel as rows
+
+
+def _check_text(frame: pd.DataFrame, leaf: Sketch | GroupedSketch) -> None:
+    """Dask gives Python objects this dtype of text, and keeps no sign of what they were."""
+    for place, (name, column) in enumerate(frame.items()):
+        if column.dtype != "string" or column.dtype.na_value is not pd.NA:
+            continue
+        cells = column.dropna()
+        if (
+            len(cells)
+            and all(some.str.fullmatch(_PRINTED_OBJECT).all() for some in (cells.iloc[:1], cells))
+            and place not in find_chosen(leaf._state.settings.categorical or (), leaf._schema)
+        ):
+            raise ValueError(
+                f"column {name!r} holds text such as {cells.iloc[0]!r}, which is what Dask makes "
+                "of decimals and dates: convert it, turn off Dask's dataframe.convert-string "
+                "before you make the frame, or name it in `categorical` to keep it as text"
+            )
 
 
 def _histogram_partition(settings: tuple[Bins, int], *rows: Any) -> Histogram:
