@@ -10,6 +10,7 @@ from ogive._kernels.trees.sampling cimport scrambled
 
 cdef enum:
     FEW_CATEGORIES = 32  # among more, even the best few are mostly noise, and no choice is free
+    AMPLE_ROWS = 500  # with more in a category, its standard error is not worth a tree's root
     MANY_CATEGORIES = 255  # more are sorted only where they differ by more than chance
 
 
@@ -100,7 +101,7 @@ cdef class Search:
         variance to what chance gives. Effects then shrink as in an empirical Bayes estimate.
         """
         cdef Rules rules = self.rules
-        cdef Sums total = node.total, left
+        cdef Sums total = node.total, left, cell
         if total.hessian < 2 * rules.min_child_weight or total.rows < 2 * rules.min_child_rows:
             return
         cdef int32_t code, end, size, missing_left, count = 0, n_edges = self.n_edges[column]
@@ -109,6 +110,8 @@ cdef class Search:
         cdef double n_present = 0
         for code in range(n_edges):
             n_present += cells[code].rows > 0
+            if n_present >= 4 * rules.rows_to_judge:
+                break
         # Among many categories of a few rows, some stand out by an outlier alone.
         cdef double fewest = min(max(n_present / 4, 1.0), rules.rows_to_judge)
         # Weight makes up for rows if it counts them, or if a category's rows bear each other out.
@@ -117,22 +120,24 @@ cdef class Search:
         elif rules.mean_weight > 1 and fewest > 2 and rows_agree(cells, n_edges):
             fewest = max(fewest / rules.mean_weight, 2.0)
         for code in range(n_edges):
-            if cells[code].rows >= fewest:
-                entries[count] = Entry(key_of((cells[code].gradient - mean * cells[code].hessian)
-                                              / (cells[code].hessian + prior)), code)
-                count += 1
+            entries[count].weight = code
+            count += cells[code].rows >= fewest
         cdef double noise = (max(total.squares - total.gradient * total.gradient / total.rows, 0.0)
                              / (total.hessian * rules.copies))
         cdef double gain, choice, cost = rules.set_cost * noise
         cdef bint is_sorted = True
-        if is_root and n_edges > FEW_CATEGORIES and self.explained[column] > 0:
-            if count * noise > 0:
-                cost /= 1 + self.explained[column] / (count * noise)
+        if (is_root and n_edges > FEW_CATEGORIES and total.rows < AMPLE_ROWS * count
+                and self.explained[column] > 0 and noise > 0):
+            cost /= 1 + self.explained[column] / (count * noise)
         elif n_edges > MANY_CATEGORIES and count > FEW_CATEGORIES:
             is_sorted = differ(cells, entries, count, mean, noise,
                                cost * (self.log_factorials[count] - self.log_factorials[count - 1]))
         cdef const Entry* order = entries
         if is_sorted:
+            for size in range(count):
+                cell = cells[<int32_t>entries[size].weight]
+                entries[size].key = key_of((cell.gradient - mean * cell.hessian)
+                                           / (cell.hessian + prior))
             order = sort_entries(entries, entries + count, count)
         cdef double free_choice = rules.free_choice if n_edges <= FEW_CATEGORIES else 0
         cdef double whole = score(total.gradient, total.hessian, node[0], rules)

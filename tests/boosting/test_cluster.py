@@ -111,6 +111,24 @@ def test_a_workers_threads_share_out_its_rows(problem):
     assert_same_trees(model, ogive.Booster(n_trees=2, bins=model.bins, n_threads=1).fit(X, y))
 
 
+@pytest.mark.parametrize("is_aggregated", [False, True])
+def test_categories_are_kept_and_weighed_as_on_one_machine(client, is_aggregated):
+    random = np.random.default_rng(0)
+    regions, ages = np.divmod(np.arange(1500), 5)
+    frame = pd.DataFrame({"region": regions.astype(str), "age": ages, "w": 1000 + ages})
+    frame["y"] = random.normal(size=300)[regions] + random.normal(size=1500) / 3
+    if not is_aggregated:
+        frame["mail"] = [f"user{row}@example.org" for row in range(1500)]
+        frame["age"] = random.integers(0, 2, 1500)
+    settings, X = {"n_trees": 4, "max_depth": 3}, frame.drop(columns=["y", "w"])
+    rows = dd.from_pandas(frame, npartitions=7)
+    model = ogive.dask.fit(ogive.Booster(**settings), rows, "y", "w")
+    expected = ogive.Booster(**settings).fit(X, frame.y, frame.w)
+    assert model.bins == expected.bins and len(model.bins.categories[0]) == 300
+    assert b"example" not in model.for_serving().to_bytes()
+    assert_same_trees(model, expected)
+
+
 def test_a_frame_with_text_validation_and_kept_rows(client):
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"tag": random.choice([*"abcdefg"], 3000), "x": random.normal(size=3000)})
