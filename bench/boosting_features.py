@@ -1,6 +1,6 @@
-"""Noisy categories and the coverage of quantile models, beside XGBoost and LightGBM.
+"""Noisy and informative categories, and the coverage of quantile models, beside XGBoost and LightGBM.
 
-python bench/boosting_features.py [levels] [coverage]
+python bench/boosting_features.py [levels] [effects] [coverage]
 """
 
 import sys
@@ -53,6 +53,22 @@ def levels() -> None:
     print_table(header, (row(*each) for each in additions.items()))
 
 
+def effects() -> None:
+    def row(n_levels: int, n_each: int, noise: float) -> list[str]:
+        random = np.random.default_rng(0)
+        codes = random.permutation(np.arange(n_levels).repeat(n_each))
+        X, truth = pd.DataFrame({"level": pd.Categorical(codes)}), random.normal(size=n_levels)
+        y = truth[codes] + noise * random.normal(size=len(codes))
+        means = np.bincount(codes, y)[codes] / n_each
+        fitted = [*(predict(X) for predict in predictors("squared_error", X, y)), means]
+        errors = (np.sqrt(np.mean((each - truth[codes]) ** 2)) for each in fitted)
+        return [f"{n_levels:,}", str(n_each), str(noise), *map("{:.3f}".format, errors)]
+
+    header = ["Categories", "Rows each", "Noise", "ogive", "XGBoost", "LightGBM", "Their own means"]
+    shapes = [(300, 60, 1), (1000, 60, 1), (5000, 20, 0.3)]
+    print_table(header, (row(*shape) for shape in shapes))
+
+
 def coverage() -> None:
     def row(name: str) -> list[str]:
         _, X, y = SETS[name]()
@@ -68,6 +84,6 @@ def coverage() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (levels, coverage)}
+    parts = {part.__name__: part for part in (levels, effects, coverage)}
     for name in sys.argv[1:] or parts:
         parts[name]()

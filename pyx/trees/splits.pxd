@@ -18,7 +18,7 @@ cdef struct Split:
 cdef struct Rules:
     double l1, l2, min_child_weight, min_child_rows, random_cuts
     double smoothing, set_cost, free_choice, rows_to_judge  # see `choose_set`
-    double mean_weight  # of a row
+    double total_weight, mean_weight  # of all rows
     double copies  # the rows that one sums up: the mean weight in an aggregated table, or else 1
 
 cdef struct Node:

@@ -115,10 +115,12 @@ cdef class Search:
         # Among many categories of a few rows, some stand out by an outlier alone.
         cdef double fewest = min(max(n_present / 4, 1.0), rules.rows_to_judge)
         # Weight makes up for rows if it counts them, or if a category's rows bear each other out.
+        # That alone must do in a column whose categories have too few rows even at the root.
+        cdef bint is_thin = rules.total_weight < rules.rows_to_judge * n_edges
         if rules.copies > 1:
             fewest /= rules.copies
-        elif rules.mean_weight > 1 and fewest > 2 and rows_agree(cells, n_edges):
-            fewest = max(fewest / rules.mean_weight, 2.0)
+        elif (is_thin or rules.mean_weight > 1) and fewest > 2 and rows_agree(cells, n_edges):
+            fewest = 2 if is_thin else max(fewest / rules.mean_weight, 2.0)
         for code in range(n_edges):
             entries[count].weight = code
             count += cells[code].rows >= fewest

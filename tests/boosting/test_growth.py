@@ -205,5 +205,7 @@ def test_gaps_between_the_histograms_change_no_byte(problem):
 def test_categories_too_rare_to_judge_are_not_passed_over_in_silence():
     X, y = [[f"c{i}"] for i in range(50)], np.arange(50) % 2
     with pytest.warns(UserWarning, match="under 7 rows each"):
-        ogive.Booster(n_trees=1).fit(X * 6, np.tile(y, 6))
-    assert_allclose(ogive.Booster().fit(X * 7, np.tile(y, 7)).predict(X), y, atol=0.01)
+        ogive.Booster(n_trees=1).fit(X, y)
+    for count in (2, 6, 7):
+        model = ogive.Booster().fit(X * count, np.tile(y, count))
+        assert_allclose(model.predict(X), y, atol=0.01)

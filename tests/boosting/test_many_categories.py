@@ -97,6 +97,11 @@ def test_an_aggregated_table_is_learned(shape):
     assert_array_equal(BoostedRegressor().fit(X, y, weights).predict(X), predicted)
 
 
+def test_a_small_table_of_groups_needs_no_weights():
+    X, y = make_totals(30, 5)
+    assert rmse(Booster().fit(X, y).predict(X), y) < 0.1
+
+
 def test_uneven_counts_teach_what_their_rows_do():
     X, y = make_totals(30, 5, 1)
     counts = np.random.default_rng(1).integers(1, 60, len(y))
@@ -169,6 +174,15 @@ def test_a_lone_column_of_identifiers_is_not_taken_for_groups(n_rows, name):
     tags = [f"user{row}" for row in range(n_rows)]
     model = Booster(n_trees=1).fit(tags, np.arange(n_rows), WEIGHTS[name](n_rows))
     assert model.bins.categories == [[]]
+
+
+@pytest.mark.parametrize("columns", [["mail"], ["mail", "x"]])
+@pytest.mark.parametrize("weigh", WEIGHTS.values(), ids=WEIGHTS)
+def test_a_common_value_brings_no_identifiers_with_it(weigh, columns):
+    X = pd.DataFrame({"mail": [f"user{row}" for row in range(100)] + ["none"] * 2000})
+    X["x"] = np.arange(len(X)) % 3
+    model = Booster(n_trees=1).fit(X[columns], X.mail == "none", weigh(len(X)))
+    assert model.bins.categories[0] == ["none"]
 
 
 def test_rows_are_counted_through_batches_with_and_without_weights():

@@ -19,14 +19,19 @@ _MOST_LABELS = 32  # whole labels below this may be a key of the table, as in co
 _EVIDENT_PAIRS = 5  # chance seldom gives none where it should give so many
 
 
+def rounded(weight: float) -> float:
+    """Without the last bits, which depend on how the rows are shared among machines."""
+    return float(np.float32(min(weight, 1e38)))
+
+
 def mean_weight(rows: ScoredRows) -> float:
-    """Of the rows that have some, and at least 1. Rounded, since machines add in any order."""
+    """Of the rows that have some, and at least 1."""
     if rows.weights is None:
         count = np.array([len(rows.labels)])
     else:
         count = np.array([np.count_nonzero(rows.weights)])
     rows.add_up(count)
-    return max(float(np.float32(min(rows.total_weight / count[0], 1e30))), 1.0)
+    return max(rounded(rows.total_weight / count[0]), 1.0)
 
 
 def is_aggregated(

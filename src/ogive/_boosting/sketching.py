@@ -100,18 +100,14 @@ class _Tally:
     def kept(self, log_cells: float) -> list[Category]:
         """`log_cells` is log2 of the number of different rows that the columns could make."""
         enough = has_enough_rows(self.rows, self.weights, self.n_categories)
-        if self._is_key_of_totals(log_cells):
-            enough |= self.weights >= ROWS_TO_JUDGE
+        if 0 < self.n_categories <= _SHORT_LIST:
+            # In a table of groups, a category has a row for most combinations of the other columns.
+            # An identifier beside any feature that varies has one for half of them at the most.
+            n_combinations = 2 ** min(log_cells - math.log2(self.n_categories), 64)
+            if (usual := np.median(self.rows)) > 0.501 * n_combinations:
+                if 2 <= usual < ROWS_TO_JUDGE:
+                    enough |= self.rows > 1
+                is_aggregated = self.rows.max() < 2.001 * n_combinations  # the label may be a key
+                if is_aggregated and np.median(self.weights) >= ROWS_TO_JUDGE:
+                    enough |= self.weights >= ROWS_TO_JUDGE
         return [self.values[place] for place in np.flatnonzero(enough)]
-
-    def _is_key_of_totals(self, log_cells: float) -> bool:
-        """Whether this is a short list of groups, in a table aggregated by them.
-
-        Such a table has rows for most combinations of its columns' values, and most groups are
-        heavy. A column of identifiers beside any other feature has rows for half at the most.
-        """
-        return (
-            0 < self.n_categories <= _SHORT_LIST
-            and math.log2(max(self.rows.sum(), 1)) + 0.99 > log_cells
-            and bool(np.median(self.weights) >= ROWS_TO_JUDGE)
-        )

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._boosting.aggregates import is_aggregated, mean_weight
+from ogive._boosting.aggregates import is_aggregated, mean_weight, rounded
 from ogive._boosting.coded import Codes
 from ogive._boosting.forest import Tree
 from ogive._boosting.labels import Vector, too_large
@@ -83,6 +83,7 @@ class Splitter(ABC):
             "set_cost": _SET_COST,
             "free_choice": _FREE_CHOICE,
             "rows_to_judge": ROWS_TO_JUDGE,
+            "total_weight": rounded(rows.total_weight),
             "mean_weight": weight,
             "copies": weight if counts_rows else 1.0,
         }
