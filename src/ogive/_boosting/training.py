@@ -133,9 +133,9 @@ def _warn_if_held_back(model: Model, survey: Survey, settings: Settings, *, is_f
 
 def _warn_of_rare_categories(model: Model, n_rows: float) -> None:
     sizes = {column: len(model.bins.edges[column]) for column in model.schema.category_columns}
-    if rare := [column for column, size in sizes.items() if n_rows < size * ROWS_TO_JUDGE]:
+    if rare := [column for column, size in sizes.items() if not 0 < size * ROWS_TO_JUDGE <= n_rows]:
         warn(
             "the first tree has no split, and the model may be constant: the categories of "
             f"{model.schema.label(rare[0])} have under {ROWS_TO_JUDGE:g} rows each, too few to "
-            "tell from noise; give more rows, or the codes of Bins.transform as numbers"
+            "tell from noise; give more rows, or make numbers of them with Sketch.bins"
         )
