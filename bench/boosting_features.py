@@ -1,4 +1,4 @@
-"""Noisy and informative categories, and the coverage of quantile models, beside XGBoost and LightGBM.
+"""Many categories, and the coverage of quantile models, beside XGBoost and LightGBM.
 
 python bench/boosting_features.py [levels] [effects] [coverage]
 """
