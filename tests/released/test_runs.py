@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from released import cases
-from released.cases import FRAME, FROZEN, SAVED_ROUNDS, WEIGHTS, Y, command
+from released.cases import FROZEN, SAVED_ROUNDS, WEIGHTS, Y, command
 from truth import assert_certified
 
 import ogive
