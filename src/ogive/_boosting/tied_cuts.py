@@ -31,7 +31,8 @@ def edge_points(bins: Bins) -> Points:
 
 def split_points(trees: Sequence[Tree]) -> Points:
     nodes = Tree.join(trees)
-    return points(nodes.column, nodes.value)[nodes.left != 0]
+    is_split = nodes.left != 0
+    return points(nodes.column[is_split], nodes.value[is_split])
 
 
 def float32_ends(values: Vector) -> tuple[Vector, Vector]:
