@@ -23,7 +23,8 @@ cdef inline void place_edges(const Pivot* pivots, Py_ssize_t size, const Cut* cu
     cdef Py_ssize_t i, before = 0
     cdef Cut cut
     for i in range(size):
-        is_whole &= floor(pivots[i].value) == pivots[i].value
+        if not (is_whole := floor(pivots[i].value) == pivots[i].value):
+            break
     for i in range(n_cuts):
         cut = cuts[i]
         if gap_before(pivots + cut.gap) == 0:

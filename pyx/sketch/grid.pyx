@@ -244,7 +244,7 @@ cdef class Grid:
         return not measures.widest or (
             max(size, self.n_distinct) > exact_capacity(epsilon)
             and measures.widest <= ALLOWED * budget_for(measures, epsilon, Excess(0, 0))
-            and holds_tails(pivots, size, self.accuracy))
+            and holds_tails(pivots, size, self.accuracy, measures.widest))
 
     cdef Pivot* read_kept(self, Row usual, double widest, Py_ssize_t* size) except NULL nogil:
         cdef Kept* kept = <Kept*>allocate((self.n_parts + 1) * sizeof(Kept))

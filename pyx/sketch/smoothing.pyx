@@ -64,6 +64,9 @@ cdef void expect_steps(const Pivot* pivots, Py_ssize_t size, double row,
     cdef Py_ssize_t i, k, reach, first, last, last_void = -REACH
     cdef double part, step, most, left, right, bias, variance
     for i in range(1, size):
+        if not (estimates[i - 1].doubt or estimates[i].doubt):  # the gap's weight is known
+            distrust(estimates + i)
+            continue
         reach = min(<Py_ssize_t>REACH, i - 1, size - 1 - i)
         first, last = i - 1 - reach, i + reach
         part = (pivots[i].value - pivots[i - 1].value) / (pivots[last].value - pivots[first].value)
@@ -103,14 +106,15 @@ cdef void smooth(Estimate* estimates, Py_ssize_t size) noexcept nogil:
     cdef Estimate* own
     cdef double expected, variance, noise, gain
     for i in range(1, size):
-        own = estimates + i
+        if not (own := estimates + i).doubt:
+            continue
         expected, variance = own[-1].rank + own.step, own[-1].variance + own.step_variance
         noise = noise_of(own)
         gain = variance / (variance + noise)
         own.rank = expected + gain * (own.least + own.doubt / 2 - expected)
         own.variance = gain * noise
     for i in reversed(range(size - 1)):
-        own = estimates + i
-        gain = own.variance / (own.variance + own[1].step_variance)
-        own.rank += gain * (own[1].rank - own.rank - own[1].step)
+        if (own := estimates + i).doubt:
+            gain = own.variance / (own.variance + own[1].step_variance)
+            own.rank += gain * (own[1].rank - own.rank - own[1].step)
         own.rank = min(max(own.rank, own.least), own.least + own.doubt, own[1].rank)

@@ -24,6 +24,13 @@ cdef double FAINTEST = 2.0 ** -700
 
 LEAST_TOTAL = FAINTEST
 
+# Where `tails` allows a gap less than epsilon does.
+cdef struct Tails:
+    Accuracy accuracy
+    double weight  # of each tail
+    Py_ssize_t first_high  # pivot
+    double* above  # for each pivot from there on, its weight and all that follows
+
 cdef enum:
     SHORT = 1024  # fewer pivots are not worth giving up the GIL
 
@@ -263,16 +270,16 @@ cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, Accuracy accuracy, Excess 
     heed_after(size)
     if size <= 2 or (measures.widest == 0 and size <= exact_capacity(epsilon)):
         return size
-    cdef double widest = budget_for(measures, epsilon, excess), budget = widest
+    cdef double widest = budget_for(measures, epsilon, excess), budget
     cdef double most_fresh = INFINITY, below = pivots.weight
-    cdef double* above = weights_from(pivots, size) if accuracy.tails else NULL
+    cdef Tails tails = find_tails(pivots, size, accuracy, widest + measures.widest)
     cdef const Pivot* known = NULL
     cdef const Pivot* end = NULL
     if origin is not None and origin.size:
         known, end = origin.pivots, origin.pivots + origin.size
         # The floor is for a block so light that its weight is lost in rounding.
         most_fresh = max(FRESH_SHARE * epsilon * (measures.rest - origin.measures.rest),
-                         1e-9 * budget)
+                         1e-9 * widest)
     arrival(pivots, &known, end)
     cdef Pivot new = arrival(pivots + 1, &known, end)
     cdef double between = pivots[1].between, fresh = new.between, doubt = 0, least, joined
@@ -283,8 +290,7 @@ cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, Accuracy accuracy, Excess 
         fresh += new.between
         joined = between + (pivots[i].weight + pivots[i + 1].between)
         least = min(doubt, pivots[i + 1].doubt)
-        if above:
-            budget = min(widest, tail_budget(accuracy, below, above[i + 1] - pivots[i + 1].doubt))
+        budget = narrowed(&tails, widest, below, pivots, i + 1)
         if (joined + pivots[i + 1].doubt <= least + PRUNE_SHARE * (budget - least)
                 and fresh <= most_fresh):
             between = joined
@@ -296,34 +302,47 @@ cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, Accuracy accuracy, Excess 
             kept += 1
     pivots[kept] = pivots[size - 1]
     pivots[kept].between = between
-    free(above)
+    free(tails.above)
     return kept + 1
 
 
-cdef bint holds_tails(const Pivot* pivots, Py_ssize_t size, Accuracy accuracy) except -1 nogil:
-    """Whether every gap is within what `tails` allows it."""
-    if not (accuracy.tails and size):
-        return True
-    cdef double* above = weights_from(pivots, size)
-    cdef double below = pivots.weight
+cdef bint holds_tails(const Pivot* pivots, Py_ssize_t size, Accuracy accuracy,
+                      double widest) except -1 nogil:
+    """Whether every gap, of which none is over `widest`, is within what `tails` allows it."""
+    cdef Tails tails = find_tails(pivots, size, accuracy, 2 * widest)
+    cdef double below = 0
     cdef Py_ssize_t i, n_wide = 0
-    for i in range(1, size):
-        n_wide += gap_before(pivots + i) > max(
-            tail_budget(accuracy, below, above[i] - pivots[i].doubt), 0.0)
+    for i in range(size):
+        n_wide += gap_before(pivots + i) > max(narrowed(&tails, widest, below, pivots, i), 0.0)
         below += pivots[i].between + pivots[i].weight
-    free(above)
+    free(tails.above)
     return not n_wide
 
 
-cdef double* weights_from(const Pivot* pivots, Py_ssize_t size) except NULL nogil:
-    """For each pivot, its weight and all that follows. From the total, a tail would cancel."""
-    cdef double* sums = <double*>allocate(size * sizeof(double))
-    cdef double later = 0
-    cdef Py_ssize_t i
-    for i in reversed(range(size)):
-        sums[i] = later + pivots[i].weight
+cdef Tails find_tails(const Pivot* pivots, Py_ssize_t size, Accuracy accuracy,
+                      double slack) except * nogil:
+    """`slack` is at least the widest gap allowed plus any doubt. The caller frees `above`."""
+    cdef Tails tails = Tails(accuracy, 0, size, NULL)
+    cdef double later = 0  # summed from the top: taken from the total, a tail would cancel
+    cdef Py_ssize_t i = size
+    if accuracy.tails:
+        tails.weight = slack / accuracy.tails
+        tails.above = <double*>allocate(size * sizeof(double))
+    while i and later < tails.weight:
+        tails.first_high = i = i - 1
+        tails.above[i] = later + pivots[i].weight
         later += pivots[i].weight + pivots[i].between
-    return sums
+    return tails
+
+
+cdef inline double narrowed(const Tails* tails, double widest, double below, const Pivot* pivots,
+                            Py_ssize_t i) noexcept nogil:
+    """The budget of the gap before pivot i, which has so much weight known below it."""
+    if i >= tails.first_high:
+        return min(widest, tail_budget(tails.accuracy, below, tails.above[i] - pivots[i].doubt))
+    if below < tails.weight:
+        return min(widest, tail_budget(tails.accuracy, below, below))
+    return widest
 
 
 cdef inline Pivot arrival(const Pivot* pivot, const Pivot** known, const Pivot* end) noexcept nogil:
