@@ -18,13 +18,15 @@ from ogive._kernels.base.common cimport Scratch, allocate, real, reserve
 from ogive._kernels.base.interrupts cimport STRETCH, heed_after
 from ogive._kernels.base.search cimport STRIP, Guide
 from ogive._kernels.base.sorting cimport Entry, key_of, sort_interruptibly, value_of
-from ogive._kernels.sketch.moments cimport Moments, Weighed, combined, measure_rows, no_rows
+from ogive._kernels.sketch.moments cimport (
+    Moments, Weighed, combined, is_forgotten, measure_rows, no_rows,
+)
 from ogive._kernels.sketch.plans cimport (
     CLOSED, INSERTED, Plan, check_plan, code_of, limit_of,
 )
 from ogive._kernels.sketch.summary cimport (
     Measures, Pivot, Summary, as_accuracy, budget_for, check as check_summary, copy_pivots,
-    exact_capacity, excess_of, gap_before, measure, prune, tail_budget,
+    exact_capacity, excess_of, finite_weight, gap_before, measure, prune, tail_budget,
 )
 
 # A gap may spend this share of the budget that doubt has left. Pruning spends a quarter, so the
@@ -356,8 +358,8 @@ cdef class Inserter:
         if self.is_exact:
             return 0
         cdef double widest = budget_for(measures, epsilon, excess_of(measures, epsilon))
-        self.plan = Plan(measures.total, MORE_PIVOTS * size + 16, MORE_ROWS * self.count,
-                         GAP_SHARE * widest)
+        self.plan = Plan(finite_weight(pivots, size, measures.total), MORE_PIVOTS * size + 16,
+                         MORE_ROWS * self.count, GAP_SHARE * widest)
         cdef uint8_t* codes = <uint8_t*>reserve(&self.codes, size)
         cdef double* above = <double*>reserve(&self.spare, size * sizeof(double))
         cdef double doubt, budget = widest, below = 0, later = 0
@@ -425,9 +427,13 @@ cdef Moments moments_of_pivots(const Pivot* pivots, Py_ssize_t size) noexcept no
     cdef double[STRIP] values, weights
     cdef Weighed total = no_rows()
     cdef Py_ssize_t i, count
+    cdef double heaviest = 0
+    for i in range(size):
+        heaviest = max(heaviest, pivots[i].weight)
     while count := min(size, <Py_ssize_t>STRIP):
         for i in range(count):
-            values[i], weights[i] = pivots[i].value, pivots[i].weight
+            values[i] = pivots[i].value
+            weights[i] = 0 if is_forgotten(pivots[i].weight, heaviest) else pivots[i].weight
         total = combined(total, measure_rows(values, True, weights, count))
         pivots, size = pivots + count, size - count
     return total.moments

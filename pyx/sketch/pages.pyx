@@ -10,7 +10,7 @@ from ogive._kernels.sketch.moments cimport Moments, mean_and_std
 from ogive._kernels.sketch.plans cimport check_plan
 from ogive._kernels.sketch.queries cimport quantiles_of
 from ogive._kernels.sketch.summary cimport (
-    Measures, Pivot, Summary, check, fade, measure, write_middles,
+    Measures, Pivot, Summary, check, fade, measure, remembered, write_middles,
 )
 
 import numpy as np
@@ -176,7 +176,8 @@ cdef class Page:
                     out[key, 2] = pivots[0].value if size else NAN
                     out[key, 3] = pivots[size - 1].value if size else NAN
                     out[key, 4], out[key, 5] = mean_and_std(
-                        self.heads[key].moments, out[key, 2], out[key, 3])
+                        self.heads[key].moments, remembered(pivots, found.total) if size else NAN,
+                        remembered(pivots + size - 1, found.total) if size else NAN)
         finally:
             free(room.data)
 

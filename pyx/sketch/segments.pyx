@@ -13,8 +13,8 @@ from ogive._kernels.sketch.moments cimport Weighed, combined, measure_rows
 from ogive._kernels.sketch.pages cimport KEYS, Head, Page, Writer
 from ogive._kernels.sketch.refine cimport Refinement
 from ogive._kernels.sketch.summary cimport (
-    Accuracy, Excess, Pivot, Summary, as_accuracy, copy_pivots, exact_capacity, measure, prune,
-    unite, weighed,
+    Accuracy, Excess, Pivot, Summary, as_accuracy, copy_pivots, exact_capacity, finite_weight,
+    measure, prune, unite, weighed,
 )
 
 import numpy as np
@@ -216,8 +216,8 @@ cdef class Segments:
         size = unite(left, head.size, right, theirs.size, both)
         if head.size and theirs.size:
             size = prune(both, size, self.accuracy, Excess(0, 0), None)
-        head.moments = combined(Weighed(head.moments, total_of(left, head.size)),
-                                Weighed(theirs.moments, total_of(right, theirs.size))).moments
+        head.moments = combined(Weighed(head.moments, finite_total(left, head.size)),
+                                Weighed(theirs.moments, finite_total(right, theirs.size))).moments
         head.count += theirs.count
         head.missing += theirs.missing
         return self.writer.write(head, both, size)
@@ -244,9 +244,9 @@ cdef void gather(const uint32_t[::1] rows, const real[:] values, const double* w
             kept_batches[place] = batches[rows[i] // KEYS]
 
 
-cdef inline double total_of(const Pivot* pivots, Py_ssize_t size) noexcept nogil:
+cdef inline double finite_total(const Pivot* pivots, Py_ssize_t size) noexcept nogil:
     cdef double total = 0
     cdef Py_ssize_t i
     for i in range(size):
         total += pivots[i].weight + pivots[i].between
-    return total
+    return finite_weight(pivots, size, total)

@@ -75,7 +75,7 @@ def test_idle_keys_keep_some_weight_and_can_be_saved():
 
 @pytest.mark.parametrize("stray", [np.inf, -np.inf, 1e300, -1.7e308, 1e120])
 @pytest.mark.parametrize("is_idle", [False, True])
-@pytest.mark.parametrize("kind", [ogive.Sketch])
+@pytest.mark.parametrize("kind", [ogive.Sketch, ogive.GroupedSketch])
 def test_the_moments_forget_a_stray_value(kind, is_idle, stray):
     key = ["key"] * (kind is ogive.GroupedSketch)
     sketch = kind().update(*key, [stray, 7.0])
@@ -89,11 +89,15 @@ def test_the_moments_forget_a_stray_value(kind, is_idle, stray):
         assert stray in (each.min, each.max)
 
 
-def test_a_forgotten_infinity_leaves_no_trace_in_narrow_values():
-    sketch = ogive.Sketch().update([np.inf] * 1000)
+@pytest.mark.parametrize("n_finite", [0, 5000])
+@pytest.mark.parametrize("kind", [ogive.Sketch, ogive.GroupedSketch])
+def test_a_forgotten_infinity_leaves_no_trace_in_narrow_values(kind, n_finite):
+    key = ["key"] * (kind is ogive.GroupedSketch)
+    sketch = kind().update(*key, [np.inf] * 1000 + [1e15 + step for step in range(n_finite)])
+    sketch += kind().update(*key, [-np.inf])
     for _ in range(140):
-        sketch.decay(0.5).update([1e15 - 1, 1e15 + 1])
-    assert_allclose([sketch.mean, sketch.std], [1e15, 1], 1e-12)
+        sketch.decay(0.5).update(*key, [1e15 - 1, 1e15 + 1])
+    assert_allclose(np.ravel([sketch.mean, sketch.std]), [1e15, 1], 1e-12)
 
 
 def test_an_infinity_counts_while_it_has_weight():
