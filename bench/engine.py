@@ -59,8 +59,8 @@ def heaviest_between(edges: Any, weights: NDArray[np.float64] | None) -> str:
     return heaviest_bin([np.searchsorted(edges[j], X[:, j]) for j in CHECKED], weights)
 
 
-def sketched(table: NDArray[Any], batch_rows: int = len(X)) -> ogive.Sketch:
-    sketch = ogive.Sketch(1e-3)
+def sketched(table: NDArray[Any], batch_rows: int = len(X), **settings: Any) -> ogive.Sketch:
+    sketch = ogive.Sketch(1e-3, **settings)
     for start in range(0, len(table), batch_rows):
         sketch.update(table[start : start + batch_rows], WEIGHTS[start : start + batch_rows])
     sketch.quantile(0.5)
@@ -223,14 +223,16 @@ def variant_rows() -> Iterator[Row]:
     ]
     for name, make, batch_rows in variants:
         table, tier = make(), next((tier for tier in lesser if tier in name), best)
-        base, sketching, transforming = costs(
+        base, sketching, tailless, transforming = costs(
             partial(on_tier, best, sketched, X),
             partial(on_tier, tier, sketched, table, batch_rows),
+            partial(on_tier, tier, partial(sketched, tails=None), table, batch_rows),
             partial(on_tier, tier, bins.transform, table),
         )
         size = max(len(sketched(table[:, j], batch_rows).to_bytes()) for j in range(4))
         same_rows = batch_rows == len(X) and np.array_equal(table[:99], X[:99])
-        row: Row = [name, f"{sketching:.2f}", f"{sketching / base:.1f}x", f"{size / 1000:.0f}"]
+        row: Row = [name, f"{sketching:.2f}", f"{sketching / base:.1f}x"]
+        row += [f"{sketching / tailless:.2f}x", f"{size / 1000:.0f}"]
         yield [*row, f"{transforming:.2f}" if same_rows else ""]
 
 
@@ -247,9 +249,9 @@ def main() -> None:
         ["Work", "Library", "ns per value", "ogive is faster by", "Accuracy"],
         chain(sorting_rows(), quantile_rows(), binning_rows(), *map(histogram_rows, (1, 32))),
     )
+    ratios = "Against shuffled", "Against `tails=None`"
     print_table(
-        ["Input", "`update`, ns", "Against shuffled", "Saved KB per column", "`transform`, ns"],
-        variant_rows(),
+        ["Input", "`update`, ns", *ratios, "Saved KB per column", "`transform`, ns"], variant_rows()
     )
 
 

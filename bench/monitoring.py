@@ -63,12 +63,10 @@ def tails() -> None:
     ours = "quantile", lambda sketch: sketch.to_bytes()
     theirs = "get_quantile", lambda sketch: sketch.serialize()
     cases = {
-        "**ogive**, `tails=0.01`": (fed(lambda: ogive.Sketch(tails=0.01, n_threads=1)), *ours),
-        "ogive, `0.01, tails=0.1`": (
-            fed(lambda: ogive.Sketch(0.01, tails=0.1, n_threads=1)),
-            *ours,
-        ),
-        "ogive, no tails": (fed(lambda: ogive.Sketch(n_threads=1)), *ours),
+        "**ogive**": (fed(lambda: ogive.Sketch(n_threads=1)), *ours),
+        "ogive, `tails=0.01`": (fed(lambda: ogive.Sketch(tails=0.01, n_threads=1)), *ours),
+        "ogive, `epsilon=0.01`": (fed(lambda: ogive.Sketch(0.01, n_threads=1)), *ours),
+        "ogive, `tails=None`": (fed(lambda: ogive.Sketch(tails=None, n_threads=1)), *ours),
         "REQ, k=12": (fed(lambda: datasketches.req_floats_sketch(12)), *theirs),
         "REQ, k=50": (fed(lambda: datasketches.req_floats_sketch(50)), *theirs),
         "t-digest, k=200": (fed(lambda: datasketches.tdigest_float(200)), *theirs),
@@ -158,8 +156,8 @@ def windows() -> None:
         )
 
     steps = {
-        "**ogive**, `tails=0.01`": ours(tails=0.01),
-        "ogive, `0.01, tails=0.1`": ours(epsilon=0.01, tails=0.1),
+        "**ogive**": ours(),
+        "ogive, `epsilon=0.01`": ours(epsilon=0.01),
         "A ring of REQ sketches, k=12": with_req,
     }
     times = np.empty((len(panes), len(steps)))

@@ -61,6 +61,18 @@ def shards(count: int) -> Work:
     return work
 
 
+def distinct_categories(count: int) -> Work:
+    batches = np.arange(count).astype(str).reshape(-1, 100).tolist()
+
+    def work() -> None:
+        sketch = ogive.Sketch(max_categories=2**20)
+        for batch in batches:
+            sketch.update(batch)
+        sketch.to_bytes()
+
+    return work
+
+
 def row_and_query(n_rows: int) -> Work:
     table = make_table(n_rows)
 
@@ -139,6 +151,11 @@ JOBS: dict[str, tuple[str, Job, list[int]]] = {
     "wide": ("Columns of 20,000 rows: sketch, bins, `transform`", wide, [1000, 10_000]),
     "sparse": ("Rows of 10,000 columns, 99.9% sparse", mostly_absent, [300_000, 3_000_000]),
     "shards": ("Shards of 10,000 rows, made and merged", shards, [1000, 10_000]),
+    "categories": (
+        "Distinct categories in batches of 100, with `max_categories=2**20`",
+        distinct_categories,
+        [10**5, 10**6],
+    ),
     "queries": ("Rows of 32 columns, each followed by a query", row_and_query, [5000, 50_000]),
     "values": ("Updates of one value", single_values, [9900, 99_000]),
     "exact": ("Rows at `epsilon=0`, in one batch", exact, [2 * 10**6, 2 * 10**7]),
