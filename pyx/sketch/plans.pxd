@@ -41,7 +41,7 @@ cdef inline int check_plan(const uint8_t* data, Py_ssize_t n_bytes, Py_ssize_t s
     if not size or n_bytes != <Py_ssize_t>sizeof(Plan) + size:
         raise ValueError("a plan does not fit its summary")
     memcpy(&plan, data, sizeof(Plan))
-    if not (0 <= plan.weight < INFINITY and 0 <= plan.scale <= plan.weight
+    if not (0 <= plan.weight < INFINITY and 0 <= plan.scale < INFINITY
             and plan.most_pivots >= 0 and plan.most_rows >= 0):
         raise ValueError("a plan is out of range")
     if data[sizeof(Plan)] > INSERTED:

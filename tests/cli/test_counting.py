@@ -4,6 +4,7 @@ import gzip
 import os
 import random
 import shutil
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -471,3 +472,23 @@ def test_the_count_is_right_or_the_run_is_refused(shell, seed):
         for _ in range(world.random.randint(1, 2)):
             changes.append(world.random.choice([*HARMLESS, "grow", "rename", "delete", "rewrite"]))
             getattr(world, changes[-1])()
+
+
+@pytest.mark.parametrize("whole", [False, True], ids=["today's", "an older ledger"])
+def test_the_ledger_cannot_confirm_a_guess_at_the_first_row(shell, whole):
+    rows = np.random.default_rng(0).normal(size=(200, 2))
+    table = pa.table({"x": rows[:, 0], "y": rows[:, 1]})
+    pq.write_table(table, "a.parquet")
+    shell("sketch", "a.parquet", "-o", "out")
+    if whole:
+        sketch = ogive.load("out")
+        sketch.metadata[KEY]["files"][0]["opening"] = identity.opening(table)
+        sketch.save("out")
+        pq.write_table(pa.table({"x": [1.5], "y": [2.5]}), "b.parquet")
+        shell("sketch", "a.parquet", "b.parquet", "-o", "out", "--resume")
+    saved = (
+        ogive.load("out").metadata[KEY]["files"][0]["opening"].split()[0].lstrip(identity.COMMON)
+    )
+    # The sketch tells each column's values, so these are all the guesses that there are.
+    guesses = np.stack(np.meshgrid(*rows.T), axis=-1).reshape(-1, 2)
+    assert sum(f"{zlib.crc32(guess):08x}".startswith(saved) for guess in guesses) > 3

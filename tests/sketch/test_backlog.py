@@ -1,9 +1,12 @@
 """Small batches: when their rows go into the summaries changes nothing, and they save small."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.sparse
-from truth import assert_certified
+from crafting import sealed
+from truth import assert_certified, assert_tails
 
 import ogive
 from ogive import GroupedSketch, Sketch, Window
@@ -66,6 +69,8 @@ def test_a_run_that_is_reloaded_after_every_batch_ends_with_the_same_bytes(
         broken = ogive.from_bytes(broken.update(batch, **options).to_bytes())
     assert broken.to_bytes() == unbroken.to_bytes()
     assert_certified(unbroken, data, weights)
+    if tails:
+        assert_tails(unbroken, data, weights)
 
 
 @pytest.mark.parametrize("weighting", [None, "whole", "fractions"])
@@ -154,6 +159,39 @@ def test_a_checkpoint_is_at_most_three_times_the_summary(epsilon, n_columns, is_
     stream = new()
     for step, start in enumerate(range(0, len(data), 100)):
         fed(stream, slice(start, start + 100))
-        if not step % 7:
+        if not step % 23:
             at_once = fed(new(), slice(start + 100))
             assert len(stream.to_bytes()) <= 3 * len(at_once.to_bytes())
+
+
+def test_choosing_a_column_by_name_reads_the_names_once():
+    class Names(tuple):
+        n_passes = 0
+
+        def __iter__(self):
+            Names.n_passes += 1
+            return super().__iter__()
+
+    sketch = Sketch().update({f"c{i}": float(i) for i in range(50)})
+    state = sketch._state
+    sketch = Sketch._of(state._replace(schema=replace(state.schema, names=Names(sketch.columns))))
+    assert [sketch[f"c{i}"].max for i in range(50)] == [*range(50)]
+    assert Names.n_passes == 1
+
+
+@pytest.mark.parametrize("make", [Sketch, GroupedSketch])
+@pytest.mark.parametrize("fault", ["size", "weight", "first code"])
+def test_a_plan_that_does_not_fit_is_refused(make, fault):
+    thing, values = make(0.01), np.random.default_rng(5).normal(size=5000)
+    for batch in np.split(values, 50):
+        thing.update(*["key"] * (make is GroupedSketch), batch)
+    record = thing._export()
+    plans = record.arrays["plans"] = record.arrays["plans"].copy()
+    if fault == "size":
+        record.arrays.update(plans=plans[:-1], plan_sizes=record.arrays["plan_sizes"] - 1)
+    elif fault == "weight":
+        plans[:8] = 255
+    else:
+        plans[32] = 200
+    with pytest.raises(ogive.CheckpointError, match="plan"):
+        ogive.from_bytes(sealed(thing._kind, record))

@@ -220,7 +220,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         snapshot = self._current()
         is_one = isinstance(columns, str) or not isinstance(columns, Iterable)
         keys: Any = [columns] if is_one else columns
-        state = snapshot.selected(snapshot.state.schema.find(keys), self._n_threads)
+        state = snapshot.selected(keys, self._n_threads)
         if is_one:
             names = None if state.is_provisional else state.schema.names
             schema = replace(state.schema, names=names, is_vector=True)
@@ -408,7 +408,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         return self._current().folded(self._n_threads).summaries
 
     def _fold_backlog(self) -> Self:
-        """For other modules: leave no rows waiting, so that only summaries are saved."""
+        """For other modules: leave no rows waiting and no plans, for a sketch that is only merged."""
         with self._lock:
             self._assign(self._take_state().without_backlog(self._n_threads))
         return self
@@ -442,7 +442,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         return shaped(as_values(found, schema, name), (), schema)
 
     def _export(self) -> SavedState:
-        return export_state(self._state)
+        return export_state(self._current().folded(self._n_threads))
 
     @classmethod
     def _restore(cls, record: SavedState) -> Self:

@@ -21,6 +21,7 @@ END_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 20
 OPENING_ROWS, OPENING_COLUMNS = 1024, 32
 COMMON = "="  # marks rows of constants and row numbers, which any two files may well share
+SHORT_STEPS = 3  # the whole checksum of 1, 2 or 4 rows could confirm a guess at their cells
 
 PARTITION = re.compile(r".+=.*|\d[\d_.T-]*")  # day=1, 2024-01-31, 07
 DATE = re.compile(r"(?<![0-9a-f])(?:19|20)\d\d[-_]?[01]\d[-_]?[0-3]\d(?![0-9a-f])")
@@ -99,6 +100,18 @@ def opening(numbers: pa.Table) -> str:
         f"{COMMON * (1 << step <= n_common)}{zlib.crc32(rows[: 1 << step].tobytes()):08x}"
         for step in range(len(rows).bit_length())
     )
+
+
+def shortened(step: str) -> str:
+    """An opening's checksum, cut to 12 bits."""
+    return step[: 3 + step.startswith(COMMON)]
+
+
+def opening_to_save(opening: str) -> str:
+    """The last checksum stays whole: a file that short has told as much by its fingerprint."""
+    steps = opening.split()
+    n_short = max(min(SHORT_STEPS, len(steps) - 1), 0)
+    return " ".join([*map(shortened, steps[:n_short]), *steps[n_short:]])
 
 
 def _as_floats(cells: pa.ChunkedArray) -> NDArray[np.float64]:

@@ -140,7 +140,7 @@ class Entry:
 
     def begins_like(self, other: "Entry") -> bool:
         steps = list(zip(self.opening.split(), other.opening.split(), strict=False))
-        return bool(steps) and all(mine == theirs for mine, theirs in steps)
+        return bool(steps) and all(a.startswith(b) or b.startswith(a) for a, b in steps)
 
     def has_content_of(self, other: "Entry") -> bool:
         """Without both digests, the size and the ends are all there is to go by."""
@@ -180,7 +180,10 @@ class Ledger:
             name: list(value) if isinstance(value, tuple) else value
             for name, value in asdict(self.dialect).items()
         }
-        files = [dict(vars(entry)) for entry in self._worth_saving()]
+        files = [
+            vars(entry) | {"opening": identity.opening_to_save(entry.opening)}
+            for entry in self._worth_saving()
+        ]
         saved = holder.metadata[self.key] = vars(self) | {"dialect": dialect, "files": files}
         if not self.by:
             del saved["by"]

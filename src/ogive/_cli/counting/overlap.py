@@ -84,6 +84,8 @@ class Counted:
             for other in self._near(key, entry):
                 if other.has_content_of(entry) or not other.may_be(entry):
                     continue
+                if not other.begins_like(entry):
+                    continue
                 if not key[1].startswith(identity.COMMON) or (
                     other.has_place_of(entry) and other.is_gone != entry.is_gone
                 ):
@@ -115,7 +117,10 @@ class Counted:
 def _steps(entry: Entry) -> list[str]:
     """Common rows say something only of files with one name and partition."""
     name = os.path.join(entry.labels[0], entry.parts[-1])
-    return [step + name * step.startswith(identity.COMMON) for step in entry.opening.split()]
+    steps = entry.opening.split()
+    short = [*map(identity.shortened, steps[: identity.SHORT_STEPS])]  # as they may have been saved
+    steps[: len(short)] = (" ".join(short[last::-1]) for last in range(len(short)))
+    return [step + name * step.startswith(identity.COMMON) for step in steps]
 
 
 def check_merge(ledgers: Iterable[tuple[Path, list[Entry]]], count_as_new: bool) -> None:
@@ -192,7 +197,7 @@ def note_twins(entries: list[Entry], new: set[Entry]) -> None:
     first: dict[object, Entry] = {}
     twins = []
     for entry in entries:
-        steps = entry.opening.split()[3:] if entry.rows else []  # 8 rows or more
+        steps = entry.opening.split()[identity.SHORT_STEPS :] if entry.rows else []
         steps = [step for step in steps if not step.startswith(identity.COMMON)]
         same = first.setdefault(entry.digest, entry) if entry.digest and entry.rows else entry
         keys = [("last", step) for step in steps] + [("step", step) for step in steps[-1:]]

@@ -97,7 +97,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         [('UA', 1), ('UA', 2), ('AA', 1)]
         """
         with self._lock:
-            state = self._state
+            state = self._view.furthest
             if (row := single_row(X, state.expected)) is not None:
                 X, weights = row, single_weight(weights)
             table = as_table(X, state.expected)
@@ -311,7 +311,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         return found
 
     def _export(self) -> SavedState:
-        return export_groups(self._state)
+        return export_groups(self._view.folded(self._n_threads))
 
     @classmethod
     def _restore(cls, record: SavedState) -> Self:
@@ -334,6 +334,11 @@ class _View:
         if self._folded is None:
             self._folded = self.state.without_backlog(n_threads)
         return self._folded
+
+    @property
+    def furthest(self) -> GroupState:
+        """An update may go on from where a query got to: see `GroupState.without_backlog`."""
+        return self._folded or self.state
 
     def for_one_key(self, n_threads: int | None) -> GroupState:
         """A few keys are cheaper to pick out of the backlog than all are to fold."""
