@@ -15,8 +15,8 @@ from libc.string cimport memset
 
 from ogive._kernels.base.common cimport Scratch, reserve
 from ogive._kernels.base.interrupts cimport heed_after
-from ogive._kernels.base.sorting cimport Entry, add_repeats, key_of, sort_interruptibly, value_of
-from ogive._kernels.sketch.moments cimport combined, measure_rows, no_rows
+from ogive._kernels.base.sorting cimport Entry, add_repeats, sort_interruptibly, value_of
+from ogive._kernels.sketch.moments cimport combined, no_rows
 from ogive._kernels.sketch.summary cimport (
     Accuracy, Pivot, Scale, Summary, budget_for, clear, copy_pivots, exact_capacity, excess_of,
     gap_before, prune, read_scale, set_apart, tail_budget, unite, weighed,
@@ -155,33 +155,3 @@ cdef class Refinement:
         self.spare = former
         self.split = True
         return 0
-
-
-def summarize_rows(const double[:, :] values, const double[::1] weights):
-    """Return each column's exact summary. For few rows, since it holds the GIL."""
-    if weights.shape[0] != values.shape[0]:
-        raise ValueError("values and weights differ in length")
-    cdef Refinement refinement = Refinement()
-    cdef Summary summary, empty = Summary()
-    cdef Py_ssize_t row, column, count, counted = 0
-    cdef Entry* entries = refinement.make_entries(values.shape[0])
-    for row in range(values.shape[0]):
-        counted += weights[row] > 0
-    cdef double* cells = <double*>reserve(&refinement.above, values.shape[0] * sizeof(double))
-    summaries = []
-    for column in range(values.shape[1]):
-        count = 0
-        for row in range(values.shape[0]):
-            cells[row] = values[row, column]
-            if weights[row] > 0 and values[row, column] == values[row, column]:
-                entries[count] = Entry(key_of(values[row, column]), weights[row])
-                count += 1
-        refinement.start(empty, Accuracy(0, 0))
-        refinement.insert_entries(count)
-        summary = Summary()
-        summary.fill(refinement.pivots, refinement.size)
-        summary.count, summary.missing = count, counted - count
-        if count:
-            summary.moments = measure_rows(cells, True, &weights[0], values.shape[0]).moments
-        summaries.append(summary)
-    return tuple(summaries)

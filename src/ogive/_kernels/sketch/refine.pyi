@@ -1,8 +1,1 @@
-import numpy as np
-from numpy.typing import NDArray
-
-from ogive._kernels.sketch.summary import Summary
-
-def summarize_rows(
-    values: NDArray[np.float64], weights: NDArray[np.float64]
-) -> tuple[Summary, ...]: ...
+# This module has only a C interface: see pyx/sketch/refine.pxd.
