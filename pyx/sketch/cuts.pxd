@@ -5,6 +5,8 @@
 # between values that float32 cannot tell apart.
 from libc.float cimport DBL_MAX, FLT_MAX
 from libc.math cimport INFINITY, fabs, floor, isinf, nextafter, nextafterf
+from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 from ogive._kernels.sketch.summary cimport Pivot, gap_before
 
@@ -45,7 +47,7 @@ cdef inline double plain_edge(const Pivot* pivot, double share, bint is_whole) n
                         + (min(high, DBL_MAX) - inset) * share)
     if is_whole and gap_before(pivot) > 0:
         edge = floor(edge) + 0.5
-    return min(max(edge, low), nextafter(high, -INFINITY))
+    return max(edge, low) if edge < high else nextafter(high, -INFINITY)
 
 
 cdef inline void move_between_floats(const Pivot* pivots, Cut cut, Py_ssize_t before,
@@ -61,13 +63,13 @@ cdef inline void move_between_floats(const Pivot* pivots, Cut cut, Py_ssize_t be
         middle = max(low, -FLT_MAX) * (1 - cut.share) + min(high, FLT_MAX) * cut.share
         last = <float>middle
         if last > middle or last == high:
-            last = nextafterf(last, -INFINITY)
-        choices[0] = choices[1] = last_rounding_to(max(last, low))
+            last = next_float(last, -1)
+        choices[0] = last_rounding_to(max(last, low))
     else:
-        choices[0] = last_rounding_to(nextafterf(low, -INFINITY))
+        choices[0] = last_rounding_to(next_float(low, -1))
         choices[1] = last_rounding_to(low)
     cdef int side
-    for side in range(2):
+    for side in range(1 + (low == high)):
         if pivots[before].value <= choices[side] < pivots[after - 1].value:
             passed = weight_passed(pivots, cut.gap, start, choices[side])
             if passed <= leeway:
@@ -80,8 +82,23 @@ cdef inline double last_rounding_to(float value) noexcept nogil:
         return INFINITY
     cdef double beyond = 2.0 ** 128  # where the float32 after the largest would be
     cdef double middle = (max(<double>value, -beyond)
-                          + min(<double>nextafterf(value, INFINITY), beyond)) / 2
-    return middle if <float>middle == value else nextafter(middle, -INFINITY)
+                          + min(<double>next_float(value, 1), beyond)) / 2
+    cdef int64_t bits
+    memcpy(&bits, &middle, sizeof(bits))
+    bits -= (<float>middle != value) * (1 if middle > 0 else -1)  # a tie may round up
+    memcpy(&middle, &bits, sizeof(bits))
+    return middle
+
+
+cdef inline float next_float(float value, int32_t direction) noexcept nogil:
+    """The next float32 up (1) or down (-1). Stepping the bits spares a call for each edge."""
+    if value == 0 or isinf(value):
+        return nextafterf(value, direction * INFINITY)
+    cdef int32_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    bits += direction if value > 0 else -direction
+    memcpy(&value, &bits, sizeof(bits))
+    return value
 
 
 cdef inline double weight_passed(const Pivot* pivots, Py_ssize_t gap, double start,
