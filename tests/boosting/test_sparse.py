@@ -124,7 +124,7 @@ def test_given_bins_count_the_same_ties_for_the_export(tmp_path):
     X.data /= 100
     edges = [[-1e-60, *(np.arange(1, 9) / 50 - 1e-12)]] * 120
     model, dense = (ogive.Booster(n_trees=9, bins=ogive.Bins(edges)) for _ in range(2))
-    X.data[np.isinf(X.data)] = 1
+    X.data[~np.isfinite(X.data)] = 1
     assert model.fit(X, y).to_bytes() == dense.fit(X.toarray(), y).to_bytes()
     model.export_xgboost(tmp_path / "model.json")
     served = xgboost.Booster(model_file=tmp_path / "model.json").inplace_predict(X.toarray())
