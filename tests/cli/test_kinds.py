@@ -240,7 +240,7 @@ def test_true_and_false_in_a_folders_name(shell):
 
 
 def test_python_takes_the_advice_to_keep_digits_as_text(shell):
-    Path("in.csv").write_text("zip,y\n7,1\n8,2\n")
+    Path("in.csv").write_text("zip,y\n" + "7,1\n8,2\n" * 2)
     assert ogive.sketch("in.csv", categorical=["zip=text"])["zip"].categories()[0] == ["7", "8"]
     ogive.Booster(n_trees=1, categorical=["zip=text"]).fit_stream("in.csv", target="y").save("m")
     assert ogive.load("m").bins.categories == [["7", "8"]]

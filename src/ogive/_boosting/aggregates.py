@@ -54,12 +54,12 @@ def is_aggregated(
     if _are_distinct(keys, shape, rows):
         return True
     is_key = (labels >= 0) & (labels < _MOST_LABELS) & (labels == labels.round())
-    labels = np.where(is_key, labels, _MOST_LABELS).astype(np.int32)
-    rows.add_up(by_label := np.bincount(labels, minlength=_MOST_LABELS + 1))
+    outcomes = np.where(is_key, labels, _MOST_LABELS).astype(np.int32)
+    rows.add_up(by_label := np.bincount(outcomes, minlength=_MOST_LABELS + 1))
     n_labels = int(by_label.nonzero()[0].max(initial=0)) + 1
     if n_labels > min(_MOST_LABELS, _MOST_COMBINATIONS // math.prod(shape)):
         return False
-    return _are_distinct(keys * n_labels + labels, [*shape, n_labels], rows)
+    return _are_distinct(keys * n_labels + outcomes, [*shape, n_labels], rows)
 
 
 def _are_distinct(keys: NDArray[np.int32], shape: list[int], rows: ScoredRows) -> bool:
