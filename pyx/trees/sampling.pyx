@@ -20,3 +20,11 @@ def draw_exactly(uint64_t key, Py_ssize_t count, int32_t[::1] chosen):
                     chosen.shape[0] - found):
                 chosen[found] = number
                 found += 1
+
+
+def draw_uniform(uint64_t key, double[::1] numbers):
+    """Fill `numbers` from [0, 1)."""
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(numbers.shape[0]):
+            numbers[i] = scrambled(key, i) * 2.0 ** -53

@@ -25,6 +25,7 @@ from ogive import Bins, Booster, Sketch
 from ogive._binning.bins import schema_of
 from ogive._boosting.sampling import hold_out
 from ogive._boosting.settings import Tuning
+from ogive._format.upgrades import newest_version
 from ogive._input import Kind, as_doubles, frame_columns, is_frame
 from ogive._input.arguments import unwrap
 from ogive._input.cells import kind_of_cell
@@ -376,6 +377,15 @@ class _Boosted(Tuning, _Estimator):
     validation_fraction: float = 0.1
     n_threads: int | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_format": newest_version()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An estimator that was pickled with rows before format 3 goes on keeping them."""
+        if state.pop("_format", None) is None and "booster_" in state and not state.get("replay"):
+            state["replay"] = state["booster_"].replay or state.get("replay")
+        super().__setstate__(state)
+
     @property
     def feature_importances_(self) -> NDArray[np.float64]:
         """Each feature's share of the gain of all splits."""
@@ -414,24 +424,24 @@ class _Boosted(Tuning, _Estimator):
             rows, validation = _rows_where(~is_held, *rows), _rows_where(is_held, *rows)
         return self._adopt(booster.fit(*rows, validation=validation, patience=self.patience), X)
 
-    def _update(self, X: Any, y: Any, weights: Any, **options: Any) -> Self:
+    def _update(self, X: Any, y: Any, weights: Any, force: bool = False, **options: Any) -> Self:
         fresh = self._new_booster(**options)  # which checks the parameters
         if self.patience is not None:
             raise ValueError("partial_fit keeps its number of trees, so patience must be None")
         if not hasattr(self, "booster_"):
-            return self._adopt(fresh.update(X, y, weights), X)
+            return self._adopt(fresh.update(X, y, weights, force=force), X)
         for name in ("objective", "quantile", "monotone"):
             if getattr(fresh._settings, name) != getattr(self.booster_._settings, name):
                 raise _unchangeable(name)
         self._check_categorical(self.booster_._settings.categorical, self.booster_.bins)
-        before = {each.name: getattr(self.booster_, each.name) for each in fields(Tuning)}
+        booster = self.booster_
+        before = booster._settings, booster._model
         try:
-            for name in before:
-                setattr(self.booster_, name, getattr(fresh, name))
-            self.booster_.update(X, y, weights)
+            for each in fields(Tuning):
+                setattr(booster, each.name, getattr(fresh, each.name))
+            booster.update(X, y, weights, force=force)
         except BaseException:
-            for name, value in before.items():
-                setattr(self.booster_, name, value)
+            booster._settings, booster._model = before
             raise
         return self
 
@@ -554,7 +564,9 @@ class BoostedRegressor(RegressorMixin, _Boosted):
         held = self._check_validation(X_val, unwrap(y_val), sample_weight_val, _as_amounts)
         return self._fit((X, *_as_amounts(y, weights)), held)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, force: bool = False
+    ) -> Self:
         """Learn from one more batch, through `ogive.Booster.update`.
 
         Parameters
@@ -563,6 +575,8 @@ class BoostedRegressor(RegressorMixin, _Boosted):
         y : array of shape (rows,)
         sample_weight : array of shape (rows,), optional
             Finite, and at least 0.
+        force : bool
+            Learn from a label or a weight that is far outside all others.
 
         Returns
         -------
@@ -582,7 +596,7 @@ class BoostedRegressor(RegressorMixin, _Boosted):
         100
         """
         X, y, weights = self._check_training_data(X, unwrap(y), sample_weight, goes_on=True)
-        return self._update(X, *_as_amounts(y, weights))
+        return self._update(X, *_as_amounts(y, weights), force)
 
     def predict(self, X: Any, *, n_rounds: int | None = None) -> NDArray[np.float64]:
         """Predict a value for each row.
@@ -704,7 +718,9 @@ class BoostedClassifier(ClassifierMixin, _Boosted):
         self.classes_ = classes
         return self
 
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, force: bool = False
+    ) -> Self:
         """Learn from one more batch, through `ogive.Booster.update`.
 
         Parameters
@@ -716,6 +732,8 @@ class BoostedClassifier(ClassifierMixin, _Boosted):
             Every class that the stream will hold. The first call needs it, unless it follows `fit`.
         sample_weight : array of shape (rows,), optional
             Finite, and at least 0.
+        force : bool
+            Learn from a weight that is far above all others.
 
         Returns
         -------
@@ -753,7 +771,7 @@ class BoostedClassifier(ClassifierMixin, _Boosted):
                 "for partial_fit, give each class's weight in a dict"
             )
         factors = self._class_factors(known, np.arange(len(known)), None)
-        self._update(X, *_as_classes(known, factors, y, weights), **_settings_for(known))
+        self._update(X, *_as_classes(known, factors, y, weights), force, **_settings_for(known))
         self.classes_ = known
         return self
 

@@ -97,13 +97,15 @@ def test_history_is_each_batchs_loss_before_it_was_seen(problem, objective):
 @pytest.mark.parametrize(
     ("half_life", "level"), [(None, 10 * (1 - 55 / 210)), (500, 10 - 10 / 32), (1e12, 5)]
 )
-def test_old_rows_fade_as_documented(half_life, level):
+@pytest.mark.parametrize("replay", [None, 16_384])
+def test_old_rows_fade_as_documented(half_life, level, replay):
     """Ten batches of 0 and ten of 10, with nothing to split on: the answer is a weighted mean."""
-    model = ogive.Booster(half_life=half_life)
+    model = ogive.Booster(half_life=half_life, replay=replay)
     for label in [0] * 10 + [10] * 10:
         model.update(np.zeros(250), np.full(250, label))
-    kept = kept_of(model)
-    assert np.average(kept.labels, weights=kept.weights) == pytest.approx(level, abs=0.011)
+    if replay:
+        kept = kept_of(model)
+        assert np.average(kept.labels, weights=kept.weights) == pytest.approx(level, abs=0.011)
     assert model.predict([0]) == pytest.approx(level, abs=0.1)
 
 
@@ -127,7 +129,14 @@ def priced(n_rows, seed):
 
 
 @pytest.mark.parametrize(
-    ("settings", "most"), [({}, 1.5), ({"half_life": 1e12}, 1.5), ({"replay": 500}, 2)]
+    ("settings", "most"),
+    [
+        ({}, 1.5),
+        ({"replay": 16_384}, 1.5),
+        ({"replay": 16_384, "half_life": 1e12}, 1.5),
+        ({"replay": 500}, 2),
+        ({"half_life": 1e12}, 2),
+    ],
 )
 def test_a_stream_in_the_order_of_a_column_spoils_nothing(settings, most):
     (X, y), test = priced(10_000, 0), priced(5000, 1)
@@ -163,7 +172,7 @@ def test_a_bad_label_fades_with_the_half_life():
     for label in (0, 1e8):
         model, y[1200] = ogive.Booster(half_life=500, **QUICK), label
         for rows in np.split(np.arange(15_000), 30):
-            model.update(X[rows], y[rows])
+            model.update(X[rows], y[rows], force=True)
         losses.append(loss_of(model, *test))
     assert losses[1] < 1.2 * losses[0]
 
@@ -203,7 +212,7 @@ def test_a_model_that_kept_nothing_learns_a_late_class(objective, replay):
 
 def test_a_stream_that_begins_with_one_row(problem, objective):
     X, y, _ = problem(objective, 1500)
-    model, test = ogive.Booster(objective, **QUICK), problem(objective, 5000, 1)[:2]
+    model, test = ogive.Booster(objective, replay=16_384, **QUICK), problem(objective, 5000, 1)[:2]
     for rows in np.split(np.arange(1500), [*range(1, 60), *range(60, 1500, 20)]):
         model.update(X[rows], y[rows])
     assert loss_of(model, *test) < 1.15 * loss_of(
@@ -225,9 +234,11 @@ def test_size_and_loss_stay_flat(problem):
     assert max(losses[1:]) < 1.02 * losses[0]
 
 
-def test_very_small_batches_wait_and_lose_nothing(problem):
+def test_with_replay_very_small_batches_wait_and_lose_nothing(problem):
     X, y, _ = problem(n_rows=6500)
-    apart, together = (ogive.Booster(**QUICK).update(X[:6400], y[:6400]) for _ in range(2))
+    apart, together = (
+        ogive.Booster(replay=16_384, **QUICK).update(X[:6400], y[:6400]) for _ in range(2)
+    )
     before = apart.predict(X)
     for row in range(6400, 6500):
         assert_array_equal(apart.predict(X[:50]), before[:50])
@@ -282,7 +293,7 @@ def test_bins_follow_a_range_that_moves(problem):
     for _ in range(6):
         model.update(X + 100, y)
     assert model.bins.edges[0].max() > 100
-    assert model.partial_fit(X + 200, y, n_trees=1).bins.edges[0].min() < 100
+    assert model.fit(X + 200, y, warm_start=True).bins.edges[0].min() < 100
 
 
 @pytest.mark.parametrize(
@@ -300,7 +311,7 @@ def test_a_refusal_changes_nothing(problem, change, message):
     model = ogive.Booster("softmax", n_classes=3, **QUICK).update(*problem("softmax"))
     before = model.to_bytes()
     with pytest.raises(ValueError, match=message):
-        model.update(*change(*problem("softmax", seed=1)))
+        model.update(*change(*problem("softmax", seed=1)), force=True)
     assert model.to_bytes() == before
 
 
@@ -315,9 +326,9 @@ def test_a_refused_estimator_keeps_its_boosters_settings(problem):
 
 def test_a_row_that_will_be_refused_does_not_wait(problem):
     X, y, _ = problem()
-    model, twin = (ogive.Booster(**QUICK).update(X, y) for _ in range(2))
+    model, twin = (ogive.Booster(replay=600, **QUICK).update(X, y) for _ in range(2))
     with pytest.raises(ValueError, match="too large"):
-        model.update(X[:1], [np.finfo(np.float32).max], [0.1])
+        model.update(X[:1], [np.finfo(np.float32).max], [0.1], force=True)
     assert model.update(X, y).to_bytes() == twin.update(X, y).to_bytes()
 
 
@@ -398,7 +409,7 @@ def test_xgboost_explains_rows_in_branches_that_have_long_been_unused(tmp_path):
 @pytest.mark.parametrize("train", ["update", "fit"])
 def test_a_copy_for_serving_holds_no_rows(problem, train):
     X, y, _ = problem(n_rows=300)
-    model = getattr(ogive.Booster(max_bins=8, **QUICK), train)(X, y)
+    model = getattr(ogive.Booster(max_bins=8, replay=300, **QUICK), train)(X, y)
     model.metadata["note"] = [1]
     served = model.for_serving()
     assert X[5].tobytes() in model.to_bytes()
@@ -429,8 +440,8 @@ def test_fit_keeps_rows_only_when_asked(problem, tmp_path):
 
 def test_a_model_that_kept_nothing_knows_its_weight(problem, objective):
     X, y, weights = problem(objective)
-    model = ogive.Booster(objective, n_trees=2).fit(X, y, weights).update(X, y)
-    assert model._model.memory.seen == pytest.approx(weights.sum() + len(y), rel=1e-4)
+    model = ogive.Booster(objective, n_trees=2).fit(X, y, 2 * weights).update(X, y)
+    assert model._model.memory.seen == pytest.approx(2 * weights.sum() + len(y), rel=1e-4)
 
 
 @pytest.mark.parametrize("name", ["regressor", "logistic", "softmax"])
@@ -447,7 +458,8 @@ def test_other_ways_to_train_mix_with_it(problem):
     model = ogive.Booster(n_trees=50, learning_rate=0.5, replay=500)
     model.fit(*problem(), validation=problem(seed=1), patience=2)
     rounds = model.n_rounds
-    model.update(*problem(seed=2)).partial_fit(*problem(seed=3), n_trees=3)
+    model.n_trees = 3
+    model.update(*problem(seed=2)).fit(*problem(seed=3), warm_start=True)
     twin = ogive.from_bytes(model.to_bytes())
     assert model.update(*problem(seed=4)).to_bytes() == twin.update(*problem(seed=4)).to_bytes()
     assert model.n_rounds == rounds + 3 < 50
@@ -469,9 +481,9 @@ def test_a_new_setting_leaves_alone_what_was_learned(problem, objective, setting
 
 def test_replay_can_be_changed_between_updates(problem):
     model, sizes = ogive.Booster(**QUICK), []
-    for seed, model.replay in enumerate([None, 100, 0, 700, 700]):
+    for seed, model.replay in enumerate([1000, 100, 0, 700, 700, None]):
         sizes.append(kept_of(model.update(*problem(seed=seed))).n_rows)
-    assert sizes == [600, 100, 0, 600, 700]
+    assert sizes == [600, 100, 0, 600, 700, 0]
 
 
 def test_history_keeps_only_the_latest_batches(problem, monkeypatch):
@@ -560,7 +572,7 @@ def test_a_tree_is_replaced_only_by_a_clearly_better_one():
 @pytest.mark.parametrize("level", [0.1, 0.5])
 def test_a_quantile_model_that_has_all_its_rows_equals_a_fit_to_them(problem, level):
     X, y, _ = problem()
-    settings = {"quantile": level, "n_trees": 15, "half_life": 1e300}
+    settings = {"quantile": level, "n_trees": 15, "half_life": 1e300, "replay": 600}
     model = ogive.Booster("quantile", **settings)
     for rows in np.split(np.arange(600), 3):
         model.update(X[rows], y[rows])

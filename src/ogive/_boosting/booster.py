@@ -4,9 +4,11 @@ import collections
 import copy
 import dataclasses
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -26,8 +28,8 @@ from ogive._boosting.model import Model
 from ogive._boosting.preparation import Preparation, Prepared
 from ogive._boosting.replay import Sample
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
-from ogive._boosting.training import Callback, Plan
-from ogive._boosting.updating import Updater
+from ogive._boosting.training import Callback, Plan, Progress
+from ogive._boosting.updating import Updater, check_batch
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
 from ogive._input import as_table
@@ -63,7 +65,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
     max_depth : int
         The most splits from the root to a leaf.
     max_bins : int
-        The most bins in a column.
+        The most bins in a column of numbers. Below 255, it limits categories too.
     l1, l2 : float
         Penalties on leaf values and on their squares, in units of weight.
     min_child_weight : float
@@ -79,8 +81,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
     smoothing : float
         Draws each node's value towards its parent's, which counts as rows of this weight.
     replay : int, optional
-        The most rows that the model keeps for `update`. By default `update` keeps 16,384, and `fit`
-        and `fit_stream` keep none. Kept rows are saved with the model.
+        The most raw rows that the model keeps for `update`, and saves; by default none. Assigning
+        None or 0 drops them at once.
     half_life : float, optional
         In `update`, the weight of new rows that halves the weight of all older ones. By default a
         row's weight is in proportion to how late in the stream it came.
@@ -130,7 +132,10 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             raise TypeError(f"Booster() got an unexpected keyword argument {min(unknown)!r}")
         self._settings = Settings(objective, **settings)
         self._fixed_bins = bins
-        self._model: Model | None = None
+        self._finished: Model | None = None
+        self._so_far: tuple[int, Model] | None = (
+            None  # during a callback: its thread, and what it sees
+        )
         self._interrupted: tuple[Model | None, Model | None] = None, None  # (kept, its base)
         self.n_threads = n_threads
 
@@ -140,11 +145,12 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         y: Any,
         weights: Any = None,
         *,
+        warm_start: bool = False,
         validation: Any = None,
         patience: int | None = None,
         callback: Callback | None = None,
     ) -> Self:
-        """Train afresh on rows in memory.
+        """Train on rows in memory.
 
         Parameters
         ----------
@@ -153,14 +159,17 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         y : array of shape (rows,)
             Finite numbers, or classes numbered from 0, as the objective asks.
         weights : array of shape (rows,), optional
-            Finite, and at least 0. A row of weight 2 counts as two rows.
+            Finite, and at least 0. A row of weight 2 counts as two rows, and weights whose mean is
+            under 1 are scaled up to that.
+        warm_start : bool
+            Add `n_trees` rounds, fitted to these rows alone. For a stream of batches, use `update`.
         validation : (X, y) or (X, y, weights), optional
             Rows whose loss is recorded after each round.
         patience : int, optional
             Stop after this many rounds without a lower validation loss, and keep the best.
         callback : function, optional
             Called after each round with a named tuple of `round`, `n_rounds`, `train_loss` and
-            `validation_loss`.
+            `validation_loss`. Within it, the booster is the model so far.
 
         Returns
         -------
@@ -181,74 +190,17 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         [0.0, 1.0]
         """
         with self._lock:
-            plan = self._plan(None, self._settings.n_trees, validation, patience, callback)
-            preparation = self._preparation(None, self._settings.replay is not None)
+            base = self._model if warm_start else None
+            plan = self._plan(base, validation, patience, callback)
+            preparation = self._preparation(base)
             prepared = preparation.from_memory(preparation.reader.read((X, y, weights)))
             return self._train(plan, prepared, preparation.reader.read_validation(validation))
 
-    def partial_fit(
-        self,
-        X: Any,
-        y: Any,
-        weights: Any = None,
-        *,
-        n_trees: int = 10,
-        validation: Any = None,
-        patience: int | None = None,
-        callback: Callback | None = None,
-    ) -> Self:
-        """Add rounds that are fitted to these rows alone. For a stream of batches, use `update`.
-
-        The new trees learn the noise of a small batch, and the model grows with every call.
-
-        Parameters
-        ----------
-        X : array, frame or sparse matrix of shape (rows, columns)
-            Frames are matched by name. NaN and nulls are missing.
-        y : array of shape (rows,)
-            Finite numbers, or classes numbered from 0, as the objective asks.
-        weights : array of shape (rows,), optional
-            Finite, and at least 0. A row of weight 2 counts as two rows.
-        n_trees : int
-            The rounds to add.
-        validation : (X, y) or (X, y, weights), optional
-            Rows whose loss is recorded after each round.
-        patience : int, optional
-            Stop after this many rounds without a lower validation loss, and keep the best.
-        callback : function, optional
-            Called after each round with a named tuple of `round`, `n_rounds`, `train_loss` and
-            `validation_loss`.
-
-        Returns
-        -------
-        Booster
-            This booster.
-
-        Raises
-        ------
-        ValueError
-            As in `fit`, or if the columns or classes are not the model's.
-        TypeError
-            If a column holds something else than numbers, text or times, or changes its kind.
-
-        Examples
-        --------
-        >>> X = np.arange(100.0).reshape(-1, 1)
-        >>> ogive.Booster().fit(X, X[:, 0]).partial_fit(X, X[:, 0] + 1, n_trees=5).n_rounds
-        105
-        """
-        with self._lock:
-            plan = self._plan(self._model, n_trees, validation, patience, callback)
-            preparation = self._preparation(self._model, keeps_rows=False)
-            prepared = preparation.from_memory(preparation.reader.read((X, y, weights)))
-            return self._train(plan, prepared, preparation.reader.read_validation(validation))
-
-    def update(self, X: Any, y: Any, weights: Any = None) -> Self:
+    def update(self, X: Any, y: Any, weights: Any = None, *, force: bool = False) -> Self:
         """Learn from one more batch, about as well as by retraining on all rows so far.
 
         The first call trains `n_trees` rounds, and later ones keep the number that the model has.
-        The model keeps a sample of raw rows, which is saved with it: see `for_serving`. A very
-        small batch waits for others, and one without weight changes nothing.
+        It keeps no rows, unless `replay` asks for them. A batch without weight changes nothing.
 
         Parameters
         ----------
@@ -258,6 +210,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             Finite numbers, or classes numbered from 0, as the objective asks.
         weights : array of shape (rows,), optional
             Finite, and at least 0. A row of weight 2 counts as two rows.
+        force : bool
+            Learn from a label or a weight that is far outside all others.
 
         Returns
         -------
@@ -267,7 +221,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         Raises
         ------
         ValueError
-            If the shapes or columns differ, or a label or a weight is invalid.
+            If the shapes or columns differ, or a label or a weight is invalid or far outside all
+            others.
         TypeError
             If a column holds something else than numbers, text or times, or changes its kind.
 
@@ -281,13 +236,15 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         """
         with self._lock:
             model, settings = self._model, self._settings
-            preparation = self._preparation(model, keeps_rows=True)
+            preparation = self._preparation(model)
             preparation.reader.n_classes = settings.loss.count_classes(settings.n_classes)
             batch = preparation.reader.read((X, y, weights))
             if not batch.table.n_rows or (batch.weights is not None and not batch.weights.any()):
                 return self
+            if not force:
+                check_batch(model, batch, settings.loss)
             if model is None:
-                plan, prepared = self._plan(None, settings.n_trees), preparation.from_memory(batch)
+                plan, prepared = self._plan(None), preparation.from_memory(batch)
                 (model,) = collections.deque(plan.rounds(prepared, None), 1)
                 self._model = self._updater().begin(self._conclude(plan, prepared.sample, model))
             else:
@@ -336,7 +293,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             Stop after this many rounds without a lower validation loss, and keep the best.
         callback : function, optional
             Called after each round with a named tuple of `round`, `n_rounds`, `train_loss` and
-            `validation_loss`.
+            `validation_loss`. Within it, the booster is the model so far.
         **reading
             For paths, the reading options of `ogive.sketch`.
 
@@ -365,15 +322,12 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         choice = Choice(chosen, as_keys(exclude), target, weights, categorical, reading)
         with self._lock, ExitStack() as stack:
             batches = labelled_batches(batches, choice, stack)
-            base, keeps_rows = (
-                self._model if warm_start else None,
-                self._settings.replay is not None,
-            )
+            base = self._model if warm_start else None
             saved = None if checkpoint is None else resuming.find(checkpoint, Booster)
             if saved is not None and warm_start and base is self._interrupted[0]:
                 base = self._interrupted[1]  # the same call again goes on with the same run
-            plan = self._plan(base, self._settings.n_trees, validation, patience, callback)
-            preparation = self._preparation(base, keeps_rows)
+            plan = self._plan(base, validation, patience, callback)
+            preparation = self._preparation(base)
             preparation.reader.read_validation(validation)  # a mistake should not wait two passes
             run = self._identify(base, patience, saved)
             if saved is not None:
@@ -383,7 +337,6 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                     resumed,
                     resumed.bins,
                     self._n_threads,
-                    keeps_rows,
                     is_resumed=True,
                 )
                 resuming.check_run(saved, run, checkpoint)
@@ -482,24 +435,24 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         return loss.predict_row(scores)
 
     def for_serving(self) -> Self:
-        """Return a copy that predicts the same, and holds no sketch and no kept rows.
+        """Return a smaller copy that predicts the same, and holds no rows even with `replay`.
 
         Returns
         -------
         Booster
-            With the same settings and `metadata`. Its thresholds and edges are still values from
-            the data. It can be updated, as a model that has kept nothing.
+            With the same settings and `metadata`, but no `history["batch"]`. It keeps at most 255
+            values of each column of numbers, so that it can still be updated.
 
         Examples
         --------
         >>> X = np.random.default_rng(0).normal(size=(5000, 3))
-        >>> model = ogive.Booster(n_trees=5).update(X, X[:, 0])
+        >>> model = ogive.Booster(n_trees=5, replay=5000).fit(X, X[:, 0])
         >>> len(model.for_serving().to_bytes()) < len(model.to_bytes()) / 5
         True
         """
         twin = copy.deepcopy(self)
         if twin._model is not None:
-            twin._model = dataclasses.replace(twin._model, sketch=None, memory=None)
+            twin._model = twin._model.for_serving()
         return twin
 
     def export_xgboost(self, path: StrPath, *, names: bool = True) -> None:
@@ -515,13 +468,14 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         Raises
         ------
         ValueError
-            If the booster is not trained, XGBoost refuses a name or a category, or a leaf is
+            If the booster is not trained, XGBoost refuses a name or would misread a category, a
+            split parts values that float32 merges or a sparse matrix's NaN from 0, or a leaf is
             beyond float32.
 
         Warns
         -----
         UserWarning
-            If float32, which XGBoost reads, cannot tell apart values that the model separates.
+            If XGBoost needs a column in another form: times, or some categories.
 
         Examples
         --------
@@ -596,12 +550,10 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
     def _plan(
         self,
         base: Model | None,
-        n_trees: int,
         validation: Any = None,
         patience: int | None = None,
         callback: Callback | None = None,
     ) -> Plan:
-        n_trees = check_integer("n_trees", n_trees, 1, MAX_ROUNDS)
         if patience is not None:
             patience = check_integer("patience", patience, 1, MAX_ROUNDS)
             if validation is None:
@@ -609,18 +561,44 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be a function, not {type(callback).__name__}")
         start = 0 if base is None else len(base.losses)
-        return Plan(self._settings, start, n_trees, patience, callback, self._n_threads)
+        report = None if callback is None else partial(self._call_back, callback)
+        settings = self._settings
+        return Plan(settings, start, settings.n_trees, patience, report, self._n_threads)
 
-    def _preparation(self, base: Model | None, keeps_rows: bool) -> Preparation:
-        return Preparation(self._settings, base, self._fixed_bins, self._n_threads, keeps_rows)
+    def _call_back(self, callback: Callback, progress: Progress, model: Model) -> None:
+        """The callback sees the model so far, while other threads go on seeing the earlier one."""
+        self._so_far = threading.get_ident(), model
+        try:
+            callback(progress)
+        finally:
+            self._so_far = None
+
+    @property
+    def _model(self) -> Model | None:
+        if (so_far := self._so_far) is not None and so_far[0] == threading.get_ident():
+            return so_far[1]
+        return self._finished
+
+    @_model.setter
+    def _model(self, model: Model | None) -> None:
+        self._finished = model
+
+    def _preparation(self, base: Model | None) -> Preparation:
+        return Preparation(self._settings, base, self._fixed_bins, self._n_threads)
 
     def _identify(
         self, base: Model | None, patience: int | None, saved: "Booster | None"
     ) -> resuming.Run:
         """This run, fingerprinted as the one that wrote `saved` was."""
         run = resuming.new_run(self._settings, self._fixed_bins, base, patience)
-        if saved is None or (old := resuming.run_of_scheme_1(saved)) is None:
+        if saved is None:
             return run
+        if (old := resuming.run_of_scheme_1(saved)) is None:
+            # Opening a model of format 2 that holds rows gives it a `replay`, which its run lacked.
+            settings = dataclasses.replace(self._settings, replay=None)
+            old = resuming.new_run(settings, self._fixed_bins, base, patience)
+            is_same = saved._settings == self._settings and resuming.is_of_run(saved, old)
+            return old if is_same else run
         # The checkpoint itself shows what that run began with.
         start = None if base is None else saved._trained().first_rounds(len(base.losses))
         begun = resuming.new_run(saved._settings, saved._fixed_bins, start, patience)
@@ -664,6 +642,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         model = plan.conclude(model)
         if sample is None:
             return model
+        sample = sample.scaled(model.weight_scale)
         return self._updater().remember(model, sample, is_first=not plan.start)
 
     def _updater(self) -> Updater:
@@ -707,6 +686,9 @@ def _setting_property(name: str, text: str) -> property:
         with booster._lock:
             before = booster._settings
             booster._settings = dataclasses.replace(before, **{name: value})
+            model = booster._model
+            if not booster._settings.replay and model is not None and model.memory is not None:
+                booster._model = model.noting(memory=model.memory.without_rows())
         if booster._fixed_bins is not None and booster._settings.max_bins != before.max_bins:
             warn("max_bins has no effect on a booster that was given its bins")
 

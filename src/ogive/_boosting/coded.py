@@ -68,10 +68,21 @@ def stays_sparse(bins: Bins, table: Table) -> bool:
     return isinstance(table, SparseTable) and (is_thin(table) or is_too_wide)
 
 
+class _Cached(np.memmap[Any, Any]):
+    """An array in the cache, which unlike a user's memory map may be overwritten."""
+
+
 class CodedRows(NamedTuple):
     codes: Codes | Entries
     labels: NDArray[np.float64]
     weights: NDArray[np.float64] | None
+
+    def scaled(self, factor: float) -> "CodedRows":
+        """With the weights multiplied. Those of a cache stay on disk."""
+        if self.weights is None or factor == 1:
+            return self
+        out = self.weights if isinstance(self.weights, _Cached) else None
+        return self._replace(weights=np.multiply(self.weights, factor, out=out))
 
 
 class Cache(contextlib.ExitStack):
@@ -109,7 +120,7 @@ class Cache(contextlib.ExitStack):
         return CodedRows(
             self._finish_codes() if self.coder is None else self._finish_entries(self.coder),
             np.memmap(self.labels, np.float64, "r"),
-            np.memmap(self.weights, np.float64, "r") if self.weighted else None,
+            _Cached(self.weights, np.float64, "r+") if self.weighted else None,
         )
 
     def _append_codes(self, codes: NDArray[Any]) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ogive._boosting.batches import read_floats
 from ogive._format.record import SavedState
-from ogive._input import Floats, Schema, SparseTable, Table, widen_alike
+from ogive._input import DenseTable, Floats, Schema, SparseTable, Table, widen_alike
 
 _THIN = 1 / 32  # of the cells are stored; with more, dense codes train faster
 _ENTRY_CELLS = 3  # an entry, with its column, takes the memory of about so many
@@ -73,6 +73,10 @@ def is_thin(table: Table) -> bool:
     return isinstance(table, SparseTable) and len(table.values) < _THIN * n_cells
 
 
+def has_sparse_nan(table: Table) -> bool:
+    return isinstance(table, SparseTable) and bool(np.any(table.values != table.values))
+
+
 def row_cells(table: Table) -> int:
     """The memory that a kept row of the table takes, in cells."""
     if isinstance(table, SparseTable) and is_thin(table):
@@ -110,3 +114,16 @@ def column_of(values: Values, column: int) -> Floats:
     cells, stored = np.zeros(values.shape[0]), np.flatnonzero(values.columns == column)
     cells[values.starts.searchsorted(stored, "right") - 1] = values.values[stored]
     return cells
+
+
+def table_of(values: Values, schema: Schema) -> Table:
+    if isinstance(values, SparseRows):
+        return values.table(schema)
+    return DenseTable(schema, len(values), values)
+
+
+def in_float32_if_exact(values: Floats) -> Floats:
+    with np.errstate(all="ignore"):
+        narrow = values.astype(np.float32, copy=False)
+        is_exact = narrow is values or np.array_equal(narrow, values, equal_nan=True)
+    return narrow if is_exact else values

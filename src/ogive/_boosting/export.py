@@ -35,6 +35,8 @@ def unusable_name(names: Sequence[str]) -> str | None:
 
 
 def to_xgboost(model: Model, loss: Loss, *, with_names: bool, binary: bool) -> bytes:
+    if model.had_sparse_nan:
+        check_absent_cells(model)
     _warn_of_times(model.schema)
     contents = _describe(model, loss, _feature_names(model) if with_names else [])
     if binary:

@@ -74,6 +74,15 @@ class Survey:
         extremes = np.array([parts[:, 3].min(), parts[:, 4].max()])
         return cls(total, int(parts[:, 1].sum()), float(parts[:, 2].max()), extremes)
 
+    @property
+    def weight_scale(self) -> float:
+        return weight_scale(self.total_weight, self.n_weighted)
+
+
+def weight_scale(total: float, n_rows: int) -> float:
+    """What brings light weights up to a mean of 1, as the penalties count in rows."""
+    return min(max(n_rows / total, 1.0), 1e300)
+
 
 def total_weight(labels: Vector, weights: Vector | None, add_up: AddUp = on_one_machine) -> float:
     with np.errstate(over="ignore"):

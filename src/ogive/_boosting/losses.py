@@ -10,9 +10,10 @@ import numpy as np
 
 from ogive._boosting.labels import Labels, Survey, Vector, by_parts
 from ogive._boosting.quantiles import label_quantile
-from ogive._kernels.trees.objectives import Formula, logarithm
+from ogive._kernels.trees.objectives import Formula, differentiate, logarithm, normalize
 
 MAX_CLASSES = 1_000
+_ABSENT_CLASSES = 16  # so many may always be waiting for their first row
 LARGEST_TERM = 1e280  # far past what training gives; no sum of such scores overflows
 
 
@@ -25,6 +26,7 @@ class Loss(ABC):
     output_per_class: ClassVar[bool] = False
     largest_intercept: ClassVar[float] = sys.float_info.max
     label_limits: ClassVar[tuple[float, float]] = -math.inf, math.inf
+    minds_outliers: ClassVar[bool] = False  # whether one label's gradient can be of any size
     level: float | None = None  # if leaves are this quantile of the residuals, not Newton steps
 
     @abstractmethod
@@ -64,6 +66,13 @@ class Loss(ABC):
         """What a row is worth keeping for besides its gradient, in the units of its square."""
         return hessians
 
+    def typical_labels(self, scores: Vector, chances: Vector) -> Vector:
+        """Labels that agree with scores [outputs, rows]. `chances` are even draws from [0, 1)."""
+        # By the kernel, as NumPy's exponential differs between processors.
+        zeros, pairs = np.zeros(len(chances)), np.empty((len(chances), 2), np.float32)
+        differentiate(self.formula, scores[0], zeros, None, None, 0, pairs, False, 0)
+        return pairs[:, 0].astype(np.float64)  # for a label of 0, the gradient is the prediction
+
     def count_classes(self, n_outputs: int | None) -> int | None:
         return n_outputs if self.output_per_class else self.most_classes or None
 
@@ -87,12 +96,16 @@ class _Regression(Loss):
 class SquaredError(_Regression):
     name = "squared_error"
     formula = Formula.SQUARED_ERROR
+    minds_outliers = True
 
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
-        return np.array([_mean(labels, survey)])
+        return np.array([mean_label(labels, survey)])
 
     def for_xgboost(self) -> tuple[str, str]:
         return "reg:squarederror", "0"
+
+    def typical_labels(self, scores: Vector, chances: Vector) -> Vector:
+        return np.array(scores[0])
 
     def curvature(self, gradients: Vector, hessians: Vector, weights: Vector) -> Vector | float:
         return float((gradients**2 * (weights / weights.sum())).sum())  # hessians of 1 lack units
@@ -122,6 +135,9 @@ class Quantile(_Regression):
     def for_xgboost(self) -> tuple[str, str]:
         return "reg:quantileerror", "0"
 
+    def typical_labels(self, scores: Vector, chances: Vector) -> Vector:
+        return np.array(scores[0])
+
     def gradient_scale(self, labels: Vector) -> float:
         return 1.0
 
@@ -137,6 +153,7 @@ class AbsoluteError(Quantile):
 class Poisson(_Regression):
     name = "poisson"
     formula = Formula.POISSON
+    minds_outliers = True
     largest_intercept = 700.0
     label_limits = 0, math.inf
     # Far below a label, a Newton step is the ratio to it, where its logarithm is needed.
@@ -149,7 +166,7 @@ class Poisson(_Regression):
 
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
         # Labels that are all 0 count as half an event, so that later batches can still teach it.
-        mean = _mean(labels, survey) or 0.5 / survey.n_weighted
+        mean = mean_label(labels, survey) or 0.5 / survey.n_weighted
         return np.array([logarithm(min(max(mean, 1e-300), 1e300))])
 
     def limit_leaves(self, steps: Vector, hessians: Vector) -> Vector:
@@ -171,6 +188,8 @@ class _Classification(Loss):
         size = n_classes or max(int(survey.extremes[1]) + 1, 2)
         sums = by_parts(labels, partial(self.class_weights, size))
         shares = np.sum(sums, axis=0) / survey.total_weight
+        if n_classes is None:
+            check_class_count(size, int(np.count_nonzero(shares)))
         # An absent class counts as half a row, so that later batches can still teach it.
         floor = 0.5 / survey.n_weighted
         return np.array([logarithm(share if share > 1e-300 else floor) for share in shares])
@@ -243,6 +262,17 @@ class Softmax(_Classification):
     def for_xgboost(self) -> tuple[str, str]:
         return "multi:softprob", "0"
 
+    def typical_labels(self, scores: Vector, chances: Vector) -> Vector:
+        """A class for each row, drawn by its probabilities."""
+        normalize(scores, normalizers := np.empty(len(chances)))
+        labels, left = np.zeros(len(chances)), chances.copy()
+        last, pairs = np.full(len(chances), len(scores) - 1.0), np.empty((len(chances), 2), "f4")
+        for output, own in enumerate(scores[:-1]):
+            differentiate(self.formula, own, last, None, normalizers, output, pairs, False, 0)
+            left -= pairs[:, 0]
+            labels += left >= 0
+        return labels
+
 
 LOSSES = {
     loss.name: loss
@@ -250,7 +280,16 @@ LOSSES = {
 }
 
 
-def _mean(labels: Labels, survey: Survey) -> float:
+def check_class_count(n_classes: int, n_seen: int) -> None:
+    """Refuse a largest label that would make outputs mostly for classes that no row has."""
+    if (n_absent := n_classes - n_seen) > max(n_seen, _ABSENT_CLASSES):
+        raise ValueError(
+            f"y has the class {n_classes - 1}, but {n_absent:,} of the classes below it have no "
+            "rows: correct that label, number the classes from 0, or give the booster n_classes"
+        )
+
+
+def mean_label(labels: Labels, survey: Survey) -> float:
     sums = by_parts(labels, lambda y, weights: (y if weights is None else y * weights).sum())
     with np.errstate(over="ignore", invalid="ignore"):
         return float(sum(sums) / survey.total_weight)

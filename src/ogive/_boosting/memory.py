@@ -1,6 +1,7 @@
 """What a model remembers from one update to the next, and its checkpoint fields."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ogive._boosting.compressed import SparseRows
 from ogive._boosting.labels import Vector
 from ogive._boosting.losses import Loss
 from ogive._boosting.replay import Sample
+from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
 
 MAX_HISTORY = 2**16  # batches whose loss is remembered
@@ -22,26 +24,49 @@ class Memory:
     waiting: Sample  # rows too few to be worth a pass over the kept ones
     seen: float  # all weight ever learned from
     weight: float  # what forgetting has left of it
+    loss: float  # the mean over that weight, each row's just after it was learned
     n_draws: int  # samples drawn so far
     credit: Vector  # [outputs]: the fraction of a tree that is due to be regrown
     turns: NDArray[np.int64]  # [outputs]: trees regrown so far
     gradients: Vector  # each node's sum, for the trees that an update has met
     batch_losses: Vector
+    candidates: NDArray[np.int64]  # categories without a code: see `admitting`
     leaves: NDArray[Any] | None = None  # [trees, kept rows]: saves time, and is not saved
 
     @classmethod
-    def blank(cls, n_columns: int, n_outputs: int, weight: float) -> "Memory":
+    def blank(cls, n_columns: int, n_outputs: int, weight: float, loss: float) -> "Memory":
         """Of a model that has learned from this much weight, and kept nothing."""
         none, turns = Sample.empty(n_columns), np.zeros(n_outputs, np.int64)
+        empty, candidates = np.empty(0), np.empty((0, 3), np.int64)
         return cls(
-            none, none, weight, weight, 0, np.zeros(n_outputs), turns, np.empty(0), np.empty(0)
+            none,
+            none,
+            weight,
+            weight,
+            loss,
+            0,
+            np.zeros(n_outputs),
+            turns,
+            empty,
+            empty,
+            candidates,
         )
 
+    def without_rows(self) -> "Memory":
+        none = Sample.empty(self.kept.values.shape[1])
+        return replace(self, kept=none, waiting=none, leaves=None)
+
     def export(self) -> SavedState:
-        fields = {"seen": self.seen, "weight": self.weight, "n_draws": self.n_draws}
+        fields = {
+            "seen": self.seen,
+            "weight": self.weight,
+            "loss": self.loss,
+            "n_draws": self.n_draws,
+        }
         arrays = {
             name: getattr(self, name) for name in ("credit", "turns", "gradients", "batch_losses")
         }
+        arrays["candidates"] = narrowed(self.candidates)
         for name, sample in (("kept", self.kept), ("waiting", self.waiting)):
             arrays |= {f"{name}_{field}": array for field, array in sample._asdict().items()}
             if isinstance(sample.values, SparseRows):
@@ -57,14 +82,17 @@ class Memory:
             _restore_sample(record, "waiting", loss, n_columns, n_outputs),
             float(record.fields["seen"]),
             float(record.fields["weight"]),
+            float(record.fields["loss"]),
             check_integer("n_draws", record.fields["n_draws"], 0, MAX_COUNT),
             record.array("credit", np.float64, n_outputs),
             record.array("turns", np.int64, n_outputs),
             record.array("gradients", np.float64, None),
             record.array("batch_losses", np.float64, None),
+            widened(record, "candidates", np.int64, None, 3),
         )
         if not (
             0 < memory.weight < np.inf
+            and not math.isnan(memory.loss)
             and 0 < memory.seen < np.inf
             and ((memory.credit >= 0) & (memory.credit < 1) & (memory.turns >= 0)).all()
             and len(memory.gradients) <= n_nodes

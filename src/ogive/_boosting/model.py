@@ -1,7 +1,7 @@
 """All that a trained booster knows, and its checkpoint fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,14 @@ from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.compressed import column_of
 from ogive._boosting.forest import Forest, Tree, pack_sets, unpack_sets
+from ogive._boosting.losses import Loss
+from ogive._boosting.marginals import Marginals, WeightedColumns
 from ogive._boosting.memory import Memory
 from ogive._boosting.monotony import directions_of
+from ogive._boosting.outliers import LabelSpread
+from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
+from ogive._boosting.tied_cuts import find_tied_cuts
 from ogive._format.record import SavedState
 from ogive._input import Schema, Table
 from ogive._input.conforming import without_columns
@@ -28,7 +33,6 @@ from ogive._sketch.sketch import Sketch
 class Model:
     """Never changed once made, so that threads can read it while another trains."""
 
-    sketch: Sketch | None  # of the rows trained on; None if the bins were given, or after an update
     bins: Bins
     intercept: NDArray[np.float64]  # [outputs]
     trees: tuple[Tree, ...] = ()  # round by round, one for each output
@@ -36,6 +40,12 @@ class Model:
     memory: Memory | None = None  # None until the model keeps rows or is updated
     names: tuple[str, ...] | None = None  # of the columns, if the bins came without
     ties: NDArray[np.float64] | None = None  # with given bins: see `tally_ties`
+    # With chosen bins: see tied_cuts.py.
+    tied_cuts: NDArray[np.float64] = field(default_factory=lambda: np.empty((0, 3)))
+    had_sparse_nan: bool = False  # whether a sparse matrix that it learned from stored NaN
+    marginals: Marginals | None = None  # None only if an earlier release saved it without any
+    spread: LabelSpread | None = None  # the same; and None if the loss does not mind outliers
+    weight_scale: float = 1.0  # users' weights are multiplied by it
 
     @cached_property
     def schema(self) -> Schema:
@@ -83,32 +93,32 @@ class Model:
             add_values(leaves[index], tree.value, scores[index % self.n_outputs])
         return scores
 
-    def values_seen(self, sketch: Sketch) -> Sketch:
-        """Add to `sketch` what the model knows of its columns' values, if anything."""
-        if self.sketch is not None:
-            return sketch.merge(self.sketch)
+    def remembered(self, loss: Loss) -> Memory:
+        """Its memory. If it has none, its first round's hessians tell the weight that it saw."""
         if self.memory is not None:
-            kept = self.memory.kept
-            sketch.update(
-                without_columns(kept.table(self.schema), self.schema.category_columns), kept.weights
-            )
-        return sketch
+            return self.memory
+        label = np.zeros(1) if loss.most_classes else self.intercept  # 0 may be too far from it
+        one = ScoredRows(loss, label, None, self.intercept[:, None].copy(), 1)
+        per_weight = sum(float(pairs[0, 1]) for pairs in one.derivatives())
+        total = sum(float(tree.hessian[0]) for tree in self.trees[: self.n_outputs])
+        weight = total / per_weight if total > 0 and per_weight > 0 else 1.0
+        return Memory.blank(self.schema.n_columns, self.n_outputs, weight, self.losses[-1][0])
 
-    def with_memory(self, memory: Memory) -> "Model":
-        return self._keeping_forest(replace(self, memory=memory))
+    def for_serving(self) -> "Model":
+        marginals = self.marginals and self.marginals.coarse(self.schema, 0)
+        return replace(self, marginals=marginals, memory=None)
 
-    def with_ties(self, ties: NDArray[np.float64] | None) -> "Model":
-        return self._keeping_forest(replace(self, ties=ties))
+    def noting(self, **changes: Any) -> "Model":
+        """With changes to anything but the trees, which so need no new layout."""
+        successor = replace(self, **changes)
+        vars(successor)["forest"] = self.forest
+        return successor
 
     def named_after(self, schema: Schema | None) -> "Model":
         """A model without names takes those of the first frame."""
         if schema is None or not schema.names or self.schema.names:
             return self
         return replace(self, names=schema.names)
-
-    def _keeping_forest(self, successor: "Model") -> "Model":
-        vars(successor)["forest"] = self.forest  # the same trees need no new layout
-        return successor
 
     def with_round(self, trees: Sequence[Tree], losses: tuple[float, float]) -> "Model":
         return replace(self, trees=(*self.trees, *trees), losses=(*self.losses, losses))
@@ -128,8 +138,16 @@ class Model:
             intercept=self.intercept,
             losses=np.array(self.losses, np.float64).reshape(-1, 2),
         )
-        if self.sketch is not None:
-            record.embed("sketch", self.sketch._export())
+        if len(self.tied_cuts):
+            record.arrays["tied_cuts"] = self.tied_cuts
+        if self.had_sparse_nan:
+            record.fields["had_sparse_nan"] = True
+        if self.marginals is not None:
+            record.embed("marginals", self.marginals.export())
+        if self.spread is not None:
+            record.arrays["label_spread"] = np.array(self.spread)
+        if self.weight_scale != 1:
+            record.fields["weight_scale"] = self.weight_scale
         if self.names is not None:
             record.fields["columns"] = self.names
         if self.ties is not None:
@@ -150,11 +168,6 @@ class Model:
         if min(sizes, default=1) < 1:
             raise ValueError("a tree has no nodes")
         nodes = _restore_nodes(record, bins, sum(sizes))
-        sketch = None if (part := record.part("sketch")) is None else Sketch._restore(part)
-        if sketch is not None and (
-            np.size(sketch.count) != len(bins.edges) or sketch.columns not in (None, bins.columns)
-        ):
-            raise ValueError("the sketch and the bins have different columns")
         memory = None
         if (part := record.part("memory")) is not None:
             if not sizes:
@@ -173,10 +186,42 @@ class Model:
         if bins.columns and names and bins.columns != list(names):
             raise ValueError("the model and its bins have different columns")
         rounds = tuple(map(tuple, losses.tolist()))
-        model = cls(sketch, bins, intercept, nodes.split(sizes), rounds, memory, names, ties)
+        model = _with_notes(
+            cls(bins, intercept, nodes.split(sizes), rounds, memory, names, ties), record
+        )
         _ = model.forest  # laying the trees out checks them
         directions_of(settings, model.schema)
         return model
+
+
+def _with_notes(model: Model, record: SavedState) -> Model:
+    """Add what it knows of its rows. Before format 3 it had a sketch, or kept rows, or neither."""
+    bins, marginals, spread, tied_cuts = model.bins, None, None, model.tied_cuts
+    if (part := record.part("marginals")) is not None:
+        marginals = Marginals.restore(part, bins)
+    elif (part := record.part("sketch")) is not None:
+        sketch = Sketch._restore(part)
+        if np.size(sketch.count) != len(bins.edges) or sketch.columns not in (None, bins.columns):
+            raise ValueError("the sketch and the bins have different columns")
+        marginals = Marginals.of_sketch(sketch, bins, 0)
+        tied_cuts = find_tied_cuts(sketch, bins, model.trees)
+    elif model.memory is not None and (kept := model.memory.kept).n_rows:
+        columns = WeightedColumns.of_rows(kept.values, kept.weights, 0)
+        marginals = Marginals.of(columns, kept.n_rows, model.schema, 0)
+    if "tied_cuts" in record.arrays:
+        tied_cuts = record.array("tied_cuts", np.float64, None, 3)
+    if "label_spread" in record.arrays:
+        spread = LabelSpread.restore(record.array("label_spread", np.float64, 3))
+    if not 1 <= (scale := float(record.fields.get("weight_scale", 1))) < np.inf:
+        raise ValueError("the scale of the weights is out of range")
+    return replace(
+        model,
+        tied_cuts=tied_cuts,
+        had_sparse_nan=record.fields.get("had_sparse_nan") is True,
+        marginals=marginals,
+        spread=spread,
+        weight_scale=scale,
+    )
 
 
 def _restore_nodes(record: SavedState, bins: Bins, count: int) -> Tree:

@@ -5,8 +5,7 @@ from numpy.typing import NDArray
 
 from ogive._boosting.forest import Tree
 from ogive._boosting.model import Model
-from ogive._boosting.tied_cuts import find_tied_cuts, float32_ends, points, tied_cuts_of_given
-from ogive._sketch.sketch import Sketch
+from ogive._boosting.tied_cuts import float32_ends, points, tied_cuts_of_given
 
 
 def float32_limits(model: Model) -> NDArray[np.float32]:
@@ -19,11 +18,9 @@ def float32_limits(model: Model) -> NDArray[np.float32]:
     nodes = Tree.join(model.trees)
     is_split = nodes.left != 0
     cuts, places = np.unique(points(nodes.column, nodes.value)[is_split], return_inverse=True)
-    tied = np.empty((0, 3))
+    tied = model.tied_cuts
     if model.ties is not None:
         tied = tied_cuts_of_given(model.bins, model.ties)
-    elif np.any((seen := model.values_seen(Sketch(0))).count):
-        tied = find_tied_cuts(seen, model.bins, model.trees)
     tied_points = points(*tied.T[:2])
     with np.errstate(all="ignore"):
         nearest = cuts.imag.astype(np.float32)

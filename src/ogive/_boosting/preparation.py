@@ -12,16 +12,23 @@ from ogive._base.files import StrPath
 from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.batches import Batches, BatchReader, LabelledRows
 from ogive._boosting.coded import Cache, CodedRows, Codes, encode_table
-from ogive._boosting.labels import Labels, LocalLabels, Survey, Vector, total_weight
+from ogive._boosting.compressed import has_sparse_nan, table_of
+from ogive._boosting.labels import Labels, LocalLabels, Survey, Vector, total_weight, weight_scale
+from ogive._boosting.losses import mean_label
+from ogive._boosting.marginals import Marginals, bins_as_values, weigh_bins
 from ogive._boosting.model import Model
 from ogive._boosting.monotony import directions_of
+from ogive._boosting.outliers import LabelSpread
 from ogive._boosting.renumbering import following
 from ogive._boosting.replay import Reservoir, Sample
+from ogive._boosting.sampling import key_of
 from ogive._boosting.settings import MAX_CELLS, Settings
 from ogive._boosting.sketching import Census, choose_bins, new_sketch
+from ogive._boosting.stand_ins import independent_rows
+from ogive._boosting.tied_cuts import find_tied_cuts
 from ogive._boosting.ties import count_ties
 from ogive._input import Kind, SparseTable, Table
-from ogive._input.conforming import find_chosen
+from ogive._input.conforming import find_chosen, without_columns
 from ogive._sketch.sketch import Sketch
 
 
@@ -39,7 +46,6 @@ class Preparation:
     base: Model | None  # the model to add to
     bins: Bins | None  # None if they are to come from a sketch
     n_threads: int | None
-    keeps_rows: bool
     is_resumed: bool = False  # `base` has seen these rows before
 
     def __post_init__(self) -> None:
@@ -52,9 +58,10 @@ class Preparation:
                 )
         n_classes = loss.count_classes(self.settings.n_classes if base is None else base.n_outputs)
         self.reader = BatchReader(loss, n_classes, given if base is None else base.schema)
-        self.sketch = None if base is None else base.sketch
-        self.reservoir = Reservoir(self.settings, self.keeps_rows)
+        self.reservoir = Reservoir(self.settings)
+        self.bin_weights: Vector | float = 0.0  # with given bins: see `weigh_bins`
         self.ties = None if base is None else base.ties
+        self.had_sparse_nan = base is not None and base.had_sparse_nan
         self.digest = ""  # of the stream's batches
 
     def from_memory(self, batch: LabelledRows) -> Prepared:
@@ -103,15 +110,16 @@ class Preparation:
     def _take_notes(self, batch: LabelledRows, bins: Bins, codes: NDArray[Any] | None) -> None:
         """Of what the model will need of the raw rows, which training does not keep."""
         self.reservoir.add(batch)
+        self.had_sparse_nan |= has_sparse_nan(batch.table)
         if self.bins is not None and not self.is_resumed:
             self.ties = count_ties(bins, batch, self.ties, self.n_threads, codes)
+            self.bin_weights += weigh_bins(bins, batch, codes)
 
     def _check_size(self, batch: LabelledRows) -> None:
         check_size(batch.table, (self.bins or self.settings).max_bins)
         directions_of(self.settings, self.reader.schema or batch.table.schema)
 
     def _new_sketch(self) -> Sketch:
-        """A sketch that knows the base model's rows, but can change without changing that model."""
         if self.base is None:
             return new_sketch(self.settings, self.n_threads)
         schema = self.base.schema
@@ -119,38 +127,73 @@ class Preparation:
             *find_chosen(self.settings.categorical or (), schema),
             *schema.columns_of(Kind.CODE),
         )
-        sketch = new_sketch(replace(self.settings, categorical=chosen), self.n_threads)
-        return self.base.values_seen(sketch)
+        return new_sketch(replace(self.settings, categorical=chosen), self.n_threads)
 
     def _choose_bins(self) -> Bins:
         if self.bins is not None:
             return self.bins
-        self.sketch = self.census.sketch
-        bins = choose_bins(self.sketch, self.settings, self.census.rows)
-        if self.base is None:
-            return bins
-        self.base = following(self.base, bins)
+        sketch, base = self.census.sketch, self.base
+        if base is None:
+            return choose_bins(sketch, self.settings, self.census.rows)
+        if base.marginals is not None:  # the bins are for the old rows' numbers too
+            schema, (n_rows, total, _) = base.schema, sketch._state.totals
+            values = independent_rows(base.marginals, schema.n_columns, 0, self.n_threads)
+            table = without_columns(table_of(values, schema), schema.category_columns)
+            weight = base.remembered(self.settings.loss).weight / weight_scale(total or 1, n_rows)
+            old = self._new_sketch().update(table, np.full(table.n_rows, weight / table.n_rows))
+            sketch = sketch + old
+        bins = choose_bins(sketch, self.settings, self.census.rows)
+        self.base = following(base, bins, self.settings)
         return self.base.bins
 
     def _assemble(self, bins: Bins, rows: CodedRows, scores: list[Vector]) -> Prepared:
-        survey = Survey.of(labels := LocalLabels(rows.labels, rows.weights))
+        survey, model = Survey.of(labels := LocalLabels(rows.labels, rows.weights)), self.base
+        if model is None or not self.is_resumed:
+            source = self.census.sketch if self.bins is None else np.asarray(self.bin_weights)
+            model = starting_model(self.settings, model, bins, labels, survey, source, self.ties)
         if self.base is None:
-            intercept = first_intercept(self.settings, labels, survey)
-            self.reader.n_classes = self.settings.loss.count_classes(len(intercept))
-            model = Model(self.sketch, bins, intercept, ties=self.ties)
-            start = intercept[:, None].repeat(len(rows.labels), axis=1)
-        else:
-            model = replace(self.base, sketch=self.sketch, bins=bins, ties=self.ties)
-            start = np.concatenate(scores, axis=1)
-        model = model.named_after(self.reader.schema)
+            self.reader.n_classes = self.settings.loss.count_classes(model.n_outputs)
+            scores = [model.intercept[:, None].repeat(len(rows.labels), axis=1)]
+        start = scores[0] if len(scores) == 1 else np.concatenate(scores, axis=1)
+        model = replace(model, had_sparse_nan=self.had_sparse_nan)
+        model, rows = model.named_after(self.reader.schema), rows.scaled(model.weight_scale)
         return Prepared(model, rows, start, self.reservoir.sample(), survey)
 
 
-def first_intercept(settings: Settings, labels: Labels, survey: Survey) -> Vector:
-    # Gradients that all vanish in float32 would leave a constant model.
-    if survey.heaviest * min(settings.loss.gradient_scale(survey.extremes) or 1, 1) < 1e-38:
-        raise ValueError("y or weights are too small: gradients must reach 1e-38; rescale them")
-    return settings.loss.intercept(labels, survey, settings.n_classes)
+def starting_model(
+    settings: Settings,
+    base: Model | None,
+    bins: Bins,
+    labels: Labels,
+    survey: Survey,
+    source: Sketch | Vector,
+    ties: Vector | None,
+) -> Model:
+    """The model before its new rounds. `source` is the rows' sketch, or their `weigh_bins`."""
+    loss, scale, key = settings.loss, survey.weight_scale, key_of(settings.seed, "marginals")
+    schema, n_rows = schema_of(bins), survey.n_weighted
+    if isinstance(source, Sketch):
+        marginals = Marginals.of_sketch(source, bins, key)
+    else:
+        marginals = Marginals.of(bins_as_values(bins, source), n_rows, schema, key)
+    if base is None:
+        # Gradients that all vanish in float32 would leave a constant model.
+        if survey.heaviest * scale * min(loss.gradient_scale(survey.extremes) or 1, 1) < 1e-38:
+            raise ValueError("y is too small: gradients must reach 1e-38; rescale it")
+        base = Model(bins, loss.intercept(labels, survey, settings.n_classes))
+    elif base.marginals is not None:
+        weight = survey.total_weight * scale
+        share = weight / (weight + base.remembered(loss).weight)
+        marginals = base.marginals.blended(marginals.weighted(), n_rows, share, schema, key)
+    if isinstance(source, Sketch):
+        base = replace(base, tied_cuts=find_tied_cuts(source, bins, base.trees, base.tied_cuts))
+    spread = None
+    if loss.minds_outliers:
+        start = base.spread or LabelSpread(mean_label(labels, survey), 0.0, 0.0)
+        spread = start.including(labels)
+    return replace(
+        base, bins=bins, ties=ties, marginals=marginals, spread=spread, weight_scale=scale
+    )
 
 
 def check_size(table: Table, n_bins: int) -> None:

@@ -12,16 +12,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base.caching import cached_property
-from ogive._binning.bins import Bins
 from ogive._boosting.forest import Tree
 from ogive._boosting.labels import LocalLabels, Vector
 from ogive._boosting.quantiles import label_quantile, leaf_quantiles
-from ogive._boosting.relearning import Evidence, Relearning, ratio
+from ogive._boosting.relearning import PROBES, Relearning, ratio
+from ogive._boosting.sampling import uniform
+from ogive._boosting.stand_ins import scarcity
 from ogive._boosting.smoothing import smoothed
 from ogive._kernels.trees.leaves import add_values
 
+_ERROR_RANGE = 3.0  # a made-up row's error is up to so many times the mean one
+_PRIOR_ROWS = 10  # of the mean error, in each leaf
 _STEP = 0.5  # of the learning rate
 _TRUE_SHARE = 0.3  # of older weight keeps its row's own label, or a change would never add up
+# A made-up row's own label is the old prediction. Without a little weight there, a leaf that no new
+# row reaches would take the nearest label below it, and so sink a little at every update.
+_TIE_SHARE = 1e-3
 _WIDENING = 2.0  # of the made-up labels, which so hold the model back half as much as true ones
 
 
@@ -31,17 +37,9 @@ class Recentring(Relearning):
     def regrows(self, due: NDArray[np.bool_]) -> bool:
         return self._has_all_rows or super().regrows(due)
 
-    def boost(
-        self,
-        fading: float,
-        due: NDArray[np.bool_],
-        bins: Bins,
-        evidence: Evidence,
-        *,
-        is_foreign: bool,
-    ) -> None:
+    def boost(self, fading: float, due: NDArray[np.bool_], *, is_foreign: bool) -> None:
         """Trees that are due may be replaced, in the midst of the others; with every row, all."""
-        self.bins, self.intercept, self.scores = bins, self.model.intercept, self.old_scores.copy()
+        self.intercept, self.scores = self.model.intercept, self.old_scores.copy()
         self.everyone = self._scored(slice(None), self.rows.weights, self.scores)
         if self._has_all_rows:
             return self._train_afresh()
@@ -92,14 +90,36 @@ class Recentring(Relearning):
         """Set `labels`, their `weights`, and the rows in hand that are their `owners`."""
         level, older = self.settings.loss.level, self.rows.weights - self.new_weights
         assert level is not None
-        self.level, self.rate = level, _STEP * self.settings.learning_rate
-        true, older = self.new_weights + _TRUE_SHARE * older, (1 - _TRUE_SHARE) * older
+        self.level, self.rate = level, _STEP * (1 + self.pace) / 2 * self.settings.learning_rate
+        true_share = np.full(len(older), _TRUE_SHARE)
+        true_share[: self.n_made] = _TIE_SHARE
+        true, older = self.new_weights + true_share * older, (1 - true_share) * older
         scores, errors = self.old_scores[0], self._errors() * _WIDENING
+        errors[: self.n_made] = self._likely_errors(level)
         below, above = scores - 2 * level * errors, scores + 2 * (1 - level) * errors
         weights = np.concatenate([true, level * older, (1 - level) * older])
         present = np.flatnonzero(weights > 0)
         self.labels = np.concatenate([self.rows.labels, below, above])[present]
         self.weights, self.owners = weights[present], present % self.rows.n_rows
+
+    def _likely_errors(self, level: float) -> Vector:
+        """For the made-up rows: in proportion to the new rows' mean error in the same leaves.
+
+        A row's own error will not do. Its pull would grow with its distance, as on a mean.
+        """
+        errors = self._errors()[self.new]
+        pairs = np.stack([errors * (weights := self.rows.weights[self.new]), weights], axis=1)
+        usual = self.usual_loss / (1 if self.settings.quantile is None else 2 * level * (1 - level))
+        mean = pairs[:, 0].sum() / weights.sum()
+        mean += (usual - mean) * scarcity(len(errors))
+        probes, found = range(0, len(self.trees), len(self.trees) // PROBES + 1), 0.0
+        for index in probes:
+            sums = self._sum(index, self.new, pairs) + _PRIOR_ROWS * weights.mean() * np.array(
+                [mean, 1]
+            )
+            found += (sums[:, 0] / sums[:, 1])[self.leaves[index][: self.n_made]]
+        # Some must be near 0, or nothing would hold the old prediction in place.
+        return _ERROR_RANGE * found / len(probes) * uniform(self.number, self.n_made)
 
     def _replace_if_better(self, index: int) -> None:
         """A new tree takes over what it can of the old one's values, and then both take a step."""

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base.caching import cached_property
-from ogive._binning.bins import Bins
 from ogive._boosting.coded import encode_table
 from ogive._boosting.forest import Tree
 from ogive._boosting.growth import Grower, new_grower
@@ -22,27 +21,19 @@ from ogive._boosting.replay import Sample
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
 from ogive._boosting.smoothing import smoothed
+from ogive._boosting.stand_ins import scarcity
 from ogive._kernels.trees.leaves import add_values, follow_steps, sum_pairs
 
 _GOOD_ENOUGH = 0.8  # old splits stay if they explain this share of what new ones would
 _STEP = 0.6  # of the learning rate, in the pass that corrects the whole model
 _ANCHOR = 0.5  # the share of the way back to the old scores that old weight asks for
 _LEAST_SHARE = 2.0**-60  # of a tree's hessian in each leaf: too little to change any other sum
-_SAMPLING_ERROR = 1.05  # kept rows that fall short of the weight by no more are a sample of it all
-_PROBES = 8  # about so many trees tell whether new rows crowd into a few leaves
+PROBES = 8  # about so many trees tell whether new rows crowd into a few leaves
 _MOST_STRETCH = 2  # the rows in hand speak for at most so many times their hessian in a leaf
 
 
-class Evidence(NamedTuple):
-    """How all weight, old and new, is spread over the labels."""
-
-    labels: Vector
-    new_weights: Vector
-    weights: Vector
-
-
 class Relearning:
-    """A model's trees, and the rows in hand: those that were kept, and then the new ones.
+    """A model's trees, and the rows in hand: made-up ones, kept ones, and then the new ones.
 
     Weight that a row carries for dropped rows is *borrowed*. Their labels are gone, and the row's
     own would only add noise, so borrowed weight is labelled with the old model's prediction.
@@ -58,10 +49,18 @@ class Relearning:
         n_threads: int | None,
     ) -> None:
         self.model, self.rows, self.settings, self.n_threads = model, rows, settings, n_threads
-        first_new, gradients = memory.kept.n_rows, memory.gradients
+        first_new, gradients = rows.n_rows - memory.waiting.n_rows, memory.gradients
         self.new, self.number = slice(first_new, None), memory.n_draws
         self.directions = directions_of(settings, model.schema)
         self.new_weights = np.append(np.zeros(first_new), rows.own_weights[first_new:])
+        self.n_made, self.usual_loss = first_new - memory.kept.n_rows, memory.loss
+        made_up = float(rows.weights[: self.n_made].sum())
+        made_up /= float(rows.weights[:first_new].sum()) or 1  # as a share of the old weight
+        scarce = scarcity(memory.waiting.n_rows)
+        # A few new rows among made-up ones say little of better splits.
+        self.good_enough = _GOOD_ENOUGH * (1 - made_up * scarce / 2)
+        # Many of them teach the sums enough, and made-up rows have no labels to undo a long step.
+        self.pace = 1 - made_up * (1 - scarce) * 2 / 3
         self.table = rows.table(model.schema)
         self.trees = list(model.trees)
         self.leaves = list(leaves)
@@ -81,41 +80,21 @@ class Relearning:
         self.old_scores = model.scores_at(leaves)
         self.old_pairs = list(self._derivatives(self.old_scores))
 
-    def evidence(self, scale: float) -> Evidence:
-        """The rows' weights were multiplied by `scale`, for old weight of which none was kept.
-
-        That weight had the classes that the model predicts, or a late class would not look new.
-        """
-        rows, loss = self.rows, self.settings.loss
-        if not loss.most_classes or scale <= _SAMPLING_ERROR:
-            return Evidence(rows.labels, self.new_weights, rows.weights)
-        sampled, first = rows.weights / scale, 0 if loss.output_per_class else 1
-        unsampled = rows.weights - sampled
-        predicted = [  # a probability is its gradient plus its label
-            (unsampled * (pairs[:, 0] + (rows.labels if first else rows.labels == label))).sum()
-            for label, pairs in enumerate(self.old_pairs, first)
-        ]
-        if first:
-            predicted.insert(0, unsampled.sum() - predicted[0])
-        return Evidence(
-            np.append(rows.labels, range(len(predicted))),
-            np.pad(self.new_weights, (0, len(predicted))),
-            np.append(sampled, np.maximum(predicted, 0)),
-        )
-
-    def foreign_share(self, least: float) -> float:
+    def foreign_share(self, least: float, old_over_new: float) -> float:
         """The mean of the new rows' shares: of the errors, and of the weight in their leaves.
 
         It is 0 unless both pass `least`. Errors alone rise in any bad week, and a column of dates
-        alone crowds new rows together.
+        alone crowds new rows together. Made-up rows have no errors of their own, so theirs are the
+        new rows' times `old_over_new`.
         """
         new, weights = self.new_weights, self.rows.weights
         squares = self._errors()
+        squares[: self.n_made] = (new * squares).sum() / new.sum() * old_over_new
         errors = float((new * squares).sum() / ((weights * squares).sum() or 1))
         if not errors > least:
             return 0
         pairs, shares = np.stack([new, weights], axis=1), []
-        for index in range(0, len(self.trees), len(self.trees) // _PROBES + 1):
+        for index in range(0, len(self.trees), len(self.trees) // PROBES + 1):
             arrived, held = self._sum(index, slice(None), pairs)[self.trees[index].left == 0].T
             shares.append((arrived * ratio(arrived, held)).sum() / arrived.sum())
         crowding = float(np.mean(shares))
@@ -125,24 +104,16 @@ class Relearning:
         """Whether `boost` will grow any tree."""
         return bool(due.any())
 
-    def boost(
-        self,
-        fading: float,
-        due: NDArray[np.bool_],
-        bins: Bins,
-        evidence: Evidence,
-        *,
-        is_foreign: bool,
-    ) -> None:
+    def boost(self, fading: float, due: NDArray[np.bool_], *, is_foreign: bool) -> None:
         """Go through the rounds again. Trees that are due, [rounds, outputs], may be replaced.
 
         The others keep their splits, and add the new rows to their faded sums. Foreign rows move
         the early trees far, so the later ones' old sums must follow the old rows' scores.
         """
         rows, loss, n_outputs = self.rows, self.settings.loss, self.model.n_outputs
-        self.bins, self.intercept = bins, self.model.intercept
+        self.intercept = self.model.intercept
         if (renewed := due.all(axis=0)).any():
-            labels = LocalLabels(evidence.labels, evidence.weights)
+            labels = LocalLabels(rows.labels, rows.weights)
             fresh = loss.intercept(labels, Survey.of(labels), loss.count_classes(n_outputs))
             self.intercept = np.where(renewed, fresh, self.intercept)
         self.scores = self.intercept[:, None].repeat(rows.n_rows, axis=1)
@@ -171,8 +142,8 @@ class Relearning:
                     follow_steps(old_leaves, -old_values, shifts[output])
                     follow_steps(self.leaves[index], values, shifts[output])
         if self.settings.half_life is not None:
-            # They answer old rows too. The default fading is no promise to forget, and they gain
-            # more there by adding up.
+            # Corrections decay only when `half_life` is set. On a steady stream they gain more by
+            # adding up.
             self.corrections = [each * fading for each in self.corrections]
         for index, correction in enumerate(self.corrections):
             add_values(self.leaves[index], correction, self.scores[index % n_outputs])
@@ -196,7 +167,8 @@ class Relearning:
                 sums = self._sum(index, slice(None), pairs)
                 # A leaf that few rows in hand reach still knows how much it has seen.
                 np.maximum(sums[:, 1], self.totals[index][:, 1], out=sums[:, 1])
-                steps = self._take_steps(index, _STEP * leaf_values(sums, self.settings))
+                wanted = _STEP * self.pace * leaf_values(sums, self.settings)
+                steps = self._take_steps(index, wanted)
                 follow_steps(self.leaves[index], steps, pairs)
 
     def result(self) -> tuple[Model, Vector]:
@@ -219,16 +191,13 @@ class Relearning:
             gain=nodes.gain * growth, hessian=totals[:, 1].copy()
         )
         trees = nodes.split([len(tree.left) for tree in self.trees])
-        model = replace(
-            self.model, sketch=None, bins=self.bins, intercept=self.intercept, trees=trees
-        )
+        model = replace(self.model, intercept=self.intercept, trees=trees)
         return model, totals[:, 0] * self.settings.learning_rate
 
     @cached_property
     def _grower(self) -> Grower:
-        codes = encode_table(self.bins, self.table, self.n_threads)
-        model = replace(self.model, bins=self.bins)
-        return new_grower(codes, model, self.everyone, self.settings, self.n_threads)
+        codes = encode_table(self.model.bins, self.table, self.n_threads)
+        return new_grower(codes, self.model, self.everyone, self.settings, self.n_threads)
 
     def _propose(self, index: int) -> tuple[Tree, NDArray[Any]]:
         number, output = divmod(index, self.model.n_outputs)
@@ -294,7 +263,7 @@ class Relearning:
         fresh = self._fitted(tree, totals)  # to all rows, of which it may have seen a sample
         unseen = np.maximum(self.totals[index][:, 1] - _MOST_STRETCH * sums[:, 1], 0)
         lost = _spread(self.trees[index]._replace(hessian=unseen), _mean(fresh))
-        if _explained(refitted) + lost > _GOOD_ENOUGH * _explained(fresh):
+        if _explained(refitted) + lost > self.good_enough * _explained(fresh):
             return False
         if self.settings.smoothing:
             # Kept in the sums, as after `fit`, so that new rows outweigh it.

@@ -7,18 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._boosting.batches import LabelledRows, read_floats, row_ranges
-from ogive._boosting.compressed import SparseRows, Values, is_thin, joined, row_cells
+from ogive._boosting.compressed import (
+    SparseRows,
+    Values,
+    in_float32_if_exact,
+    is_thin,
+    joined,
+    table_of,
+)
 from ogive._boosting.labels import Vector
 from ogive._boosting.losses import Loss
 from ogive._boosting.sampling import draw_offset
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
-from ogive._input import DenseTable, Floats, Schema, Table, widen_alike
+from ogive._input import Schema, Table, widen_alike
 
-DEFAULT_ROWS = 16_384
+ENOUGH_ROWS = 16_384  # to stand for all older ones, when a tree is regrown
 _LIGHTEST = 1e-150
 _CANDIDATES = 8  # rows in a reservoir for each that will be kept
-_DEFAULT_CELLS = 2**24  # the default keeps fewer rows of a very wide table
 
 
 class Sample(NamedTuple):
@@ -51,14 +57,12 @@ class Sample(NamedTuple):
         return len(self.labels)
 
     def table(self, schema: Schema) -> Table:
-        if isinstance(self.values, SparseRows):
-            return self.values.table(schema)
-        return DenseTable(schema, self.n_rows, self.values)
+        return table_of(self.values, schema)
 
     def take(self, rows: NDArray[np.intp]) -> "Sample":
         return Sample(self.values.take(rows, axis=0), *(field.take(rows) for field in self[1:]))
 
-    def faded(self, factor: float) -> "Sample":
+    def scaled(self, factor: float) -> "Sample":
         """No weight reaches 0: a row that is all but forgotten is simply not drawn again."""
         weights, own = (
             np.maximum(each * factor, _LIGHTEST) for each in (self.weights, self.own_weights)
@@ -80,15 +84,15 @@ class Sample(NamedTuple):
 class Reservoir:
     """A sample by weight of a stream, large enough to choose the kept rows from after training."""
 
-    def __init__(self, settings: Settings, is_wanted: bool) -> None:
-        self.settings, self.is_wanted = settings, is_wanted
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
         self.parts: list[Sample] = []
         self.n_rows = self.n_batches = 0
 
     def add(self, batch: LabelledRows) -> None:
-        if not self.is_wanted:
+        if not self.settings.replay:
             return
-        size = reservoir_size(most_rows(self.settings, batch.table))
+        size = reservoir_size(self.settings.replay)
         self.n_batches += 1
         offset = draw_offset(self.settings.seed, f"batch {self.n_batches}")
         self.parts.append(Sample.of(batch, size, None, offset))
@@ -103,12 +107,6 @@ class Reservoir:
 
 def reservoir_size(n_kept: int) -> int:
     return _CANDIDATES * max(n_kept, 1)
-
-
-def most_rows(settings: Settings, table: Table) -> int:
-    if settings.replay is None:
-        return min(DEFAULT_ROWS, _DEFAULT_CELLS // row_cells(table))
-    return settings.replay
 
 
 def measure_worth(
@@ -158,19 +156,13 @@ def _take_rows(table: Table, rows: NDArray[np.intp]) -> Values:
     """A copy of these rising rows."""
     if is_thin(table):
         chosen = SparseRows.of(table, slice(0, table.n_rows)).take(rows)
-        chosen.values = _narrowed(chosen.values)
+        chosen.values = in_float32_if_exact(chosen.values)
         return chosen
     parts = [np.empty((0, table.schema.n_columns), np.float32)]
     for span in row_ranges(table):
         first, last = np.searchsorted(rows, [span.start, span.stop])
         if first < last:
-            parts.append(_narrowed(read_floats(table, span)[rows[first:last] - span.start]))
+            parts.append(
+                in_float32_if_exact(read_floats(table, span)[rows[first:last] - span.start])
+            )
     return np.concatenate(widen_alike(parts))
-
-
-def _narrowed(values: Floats) -> Floats:
-    """In float32, if that holds them."""
-    with np.errstate(all="ignore"):
-        narrow = values.astype(np.float32, copy=False)
-        is_exact = narrow is values or np.array_equal(narrow, values, equal_nan=True)
-    return narrow if is_exact else values

@@ -35,8 +35,9 @@ class Run:
 
     def digest(self, batch: LabelledRows) -> bytes:
         table, schema = batch.table, batch.table.schema
+        names = None if schema.is_vector else schema.names
         digest = hashlib.sha256(
-            f"({table.n_rows}, Schema(n_columns={schema.n_columns}, names={schema.names!r}, "
+            f"({table.n_rows}, Schema(n_columns={schema.n_columns}, names={names!r}, "
             f"is_vector={schema.is_vector}))".encode()
         )
         if isinstance(table, SparseTable) and self.scheme > 1:
@@ -70,6 +71,10 @@ def run_of_scheme_1(saved: Persistent) -> Run | None:
     """The run that wrote this checkpoint, if its hash of the settings cannot be made again."""
     said = saved.metadata[KEY]
     return Run(str(said.get("settings")), scheme=1) if said.get("scheme", 1) == 1 else None
+
+
+def is_of_run(saved: Persistent, run: Run) -> bool:
+    return bool(saved.metadata[KEY].get("settings") == run.settings)
 
 
 def check_run(saved: Persistent, run: Run, path: StrPath | None) -> None:

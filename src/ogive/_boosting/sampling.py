@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
+from ogive._boosting.labels import Vector
 from ogive._boosting.settings import Settings
-from ogive._kernels.trees.sampling import draw_exactly, draw_rows
+from ogive._kernels.trees.sampling import draw_exactly, draw_rows, draw_uniform
 
 _TASK_ROWS = 2**18
 
@@ -38,7 +39,10 @@ class Sampler:
         """1 for each row that is drawn, or None for all."""
         if (chance := self.settings.subsample) == 1:
             return None
-        key, chosen = _key(self.settings.seed, f"rows {occasion}"), np.empty(self.n_rows, np.uint8)
+        key, chosen = (
+            key_of(self.settings.seed, f"rows {occasion}"),
+            np.empty(self.n_rows, np.uint8),
+        )
 
         def draw(index: int) -> None:
             first, rows = self.tasks[index]
@@ -50,13 +54,13 @@ class Sampler:
     def columns(self, occasion: str, output: int) -> NDArray[np.int32]:
         if self.n_columns == len(self.all_columns):
             return self.all_columns
-        key = _key(self.settings.seed, f"columns {occasion} {output}")
+        key = key_of(self.settings.seed, f"columns {occasion} {output}")
         draw_exactly(key, len(self.all_columns), chosen := np.empty(self.n_columns, np.int32))
         return chosen
 
     def cut_key(self, occasion: str, output: int) -> int:
         """From which a tree's random cuts follow."""
-        return _key(self.settings.seed, f"cuts {occasion} {output}")
+        return key_of(self.settings.seed, f"cuts {occasion} {output}")
 
 
 def hold_out(strata: NDArray[Any], share: float, seed: int) -> NDArray[np.bool_]:
@@ -66,7 +70,7 @@ def hold_out(strata: NDArray[Any], share: float, seed: int) -> NDArray[np.bool_]
     is_held, order = np.zeros(len(strata), bool), np.argsort(strata, kind="stable")
     for number, rows in enumerate(np.split(order, np.flatnonzero(np.diff(strata[order])) + 1)):
         chosen = np.empty(min(math.ceil(share * len(rows)), len(rows) - 1), np.int32)
-        draw_exactly(_key(seed, f"validation {number}"), len(rows), chosen)
+        draw_exactly(key_of(seed, f"validation {number}"), len(rows), chosen)
         is_held[rows[chosen]] = True
     if not is_held.any():
         raise ValueError(
@@ -75,10 +79,27 @@ def hold_out(strata: NDArray[Any], share: float, seed: int) -> NDArray[np.bool_]
     return is_held
 
 
+def draw_copies(
+    weights: Vector, n_copies: int, key: int
+) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+    """Sample by weight, in even steps: the rows that were drawn, and how often each was."""
+    running = (weights / weights.max()).cumsum()
+    reached = np.minimum(running / running[-1] * n_copies + uniform(key, 1), n_copies).astype(
+        np.int64
+    )
+    rows = np.flatnonzero(copies := np.diff(reached, prepend=0))
+    return rows, copies[rows]
+
+
+def uniform(key: int, count: int) -> Vector:
+    draw_uniform(key % 2**64, numbers := np.empty(count))
+    return numbers
+
+
 def draw_offset(seed: int, occasion: str) -> float:
     """A number in [0, 1) that depends on nothing else, not even NumPy's version."""
-    return (_key(seed, occasion) >> 16) / 2**48
+    return (key_of(seed, occasion) >> 16) / 2**48
 
 
-def _key(seed: int, occasion: str) -> int:
+def key_of(seed: int, occasion: str) -> int:
     return int.from_bytes(hashlib.sha256(f"{seed} {occasion}".encode()).digest()[:8])

@@ -87,7 +87,7 @@ class Tuning:
     n_trees: int = _setting(100, _count(MAX_ROUNDS), "Rounds of boosting.")
     learning_rate: float = _setting(0.1, _rate, "Scales each tree.")
     max_depth: int = _setting(6, _count(MAX_DEPTH), "The most splits from root to leaf.")
-    max_bins: int = _setting(255, _count(MAX_BINS), "The most bins per column.")
+    max_bins: int = _setting(255, _count(MAX_BINS), "The most bins per column of numbers.")
     l1: float = _setting(0.0, _amount, "Penalty on leaf values.")
     l2: float = _setting(1.0, _amount, "Penalty on squared leaf values.")
     min_child_weight: float = _setting(1.0, _amount, "Least sum of hessians in a leaf.")
@@ -104,7 +104,7 @@ class Tuning:
         0.0, _amount, "Draws a node's value towards its parent's, as if by so many rows."
     )
     replay: int | None = _setting(
-        None, _optional(_count(MAX_REPLAY, 0)), "The most rows that the model keeps, for updates."
+        None, _optional(_count(MAX_REPLAY, 0)), "Keep and save up to so many raw rows, for updates."
     )
     half_life: float | None = _setting(
         None, _optional(_positive), "The weight of new rows that halves the weight of older ones."

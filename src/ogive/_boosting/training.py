@@ -16,8 +16,6 @@ from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
 from ogive._boosting.sketching import ROWS_TO_JUDGE
 
-_FEW_LEAVES = 20  # rows whose hessians fill no more leaves than this are held back by the penalties
-
 
 class Progress(NamedTuple):
     """What a callback is told after each round. Rounds count from 1 in each call."""
@@ -39,7 +37,7 @@ class Plan:
     start: int
     n_rounds: int
     patience: int | None
-    callback: Callback | None
+    callback: Callable[[Progress, Model], None] | None
     n_threads: int | None
 
     def rounds(self, prepared: Prepared, held: LabelledRows | None) -> Iterator[Model]:
@@ -82,7 +80,8 @@ class Plan:
             yield model
             if self.callback is not None:
                 train, held = model.losses[-1]
-                self.callback(Progress(done, self.n_rounds, train, held if validates else None))
+                progress = Progress(done, self.n_rounds, train, held if validates else None)
+                self.callback(progress, model)
 
     def conclude(self, model: Model) -> Model:
         """With early stopping, drop the rounds after the best one."""
@@ -102,19 +101,11 @@ def _warn_if_held_back(model: Model, survey: Survey, settings: Settings, *, is_f
     """Say so if the penalties, and not the data, are about to leave a model nearly constant."""
     first_round = model.trees[-model.n_outputs :]
     hessian = max(tree.hessian[0] for tree in first_round)
-    is_light = hessian < _FEW_LEAVES * max(settings.min_child_weight, settings.l2)
-    is_light |= survey.total_weight < _FEW_LEAVES * settings.smoothing
     if survey.extremes[0] == survey.extremes[1]:
         return
     n_rows = survey.n_weighted
     is_constant = is_first and all(len(tree.left) == 1 for tree in first_round)
-    if is_light and survey.total_weight <= n_rows / 4:
-        warn(
-            f"the weights of {n_rows:,} rows sum to only {survey.total_weight:.3g}, and "
-            "min_child_weight, l1, l2 and smoothing count in the same units, so the model will "
-            "learn little or nothing: scale the weights to average 1"
-        )
-    elif is_constant and hessian < 2 * settings.min_child_weight:
+    if is_constant and hessian < 2 * settings.min_child_weight:
         warn(
             f"the hessians of all rows sum to {hessian:.3g}, too little for two leaves of "
             f"min_child_weight={settings.min_child_weight:g}, so the model will be constant: "

@@ -1,7 +1,6 @@
 """`Booster.update`: what is forgotten, which trees are regrown, and which rows are kept."""
 
 import math
-import sys
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,30 +9,56 @@ from numpy.typing import NDArray
 
 from ogive._base.limits import MAX_COUNT
 from ogive._binning.bins import Bins, numbered
+from ogive._boosting.admission import admitting
 from ogive._boosting.batches import LabelledRows
-from ogive._boosting.compressed import row_cells
+from ogive._boosting.compressed import has_sparse_nan, row_cells
 from ogive._boosting.forest import Tree
-from ogive._boosting.labels import Vector, too_large, total_weight
+from ogive._boosting.labels import LocalLabels, Vector, too_large, total_weight
+from ogive._boosting.losses import Loss, check_class_count
+from ogive._boosting.marginals import Marginals, WeightedColumns, guessed
 from ogive._boosting.memory import MAX_HISTORY, Memory
 from ogive._boosting.model import Model
 from ogive._boosting.monotony import directions_of
+from ogive._boosting.outliers import LabelSpread, check_first_labels, check_weights
 from ogive._boosting.preparation import check_size
 from ogive._boosting.recentring import Recentring
-from ogive._boosting.relearning import Evidence, Relearning
-from ogive._boosting.renumbering import admitting, recut
-from ogive._boosting.replay import DEFAULT_ROWS, Sample, measure_worth, most_rows
-from ogive._boosting.sampling import draw_offset
+from ogive._boosting.relearning import Relearning
+from ogive._boosting.renumbering import recut
+from ogive._boosting.replay import ENOUGH_ROWS, Sample, measure_worth
+from ogive._boosting.sampling import draw_offset, key_of
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
+from ogive._boosting.stand_ins import stand_ins
 from ogive._boosting.ties import count_ties
-from ogive._input import Schema
 from ogive._kernels.trees.objectives import exponential, logarithm
 
 _REGROWTH = 0.35  # the share of the trees regrown while the evidence is renewed e-fold
 _FOREIGN_PACE = 1.5  # foreign rows renew the evidence about them so many times as fast as the rest
+_SAMPLING_ERROR = 0.05  # kept rows that lack no more of the old weight are a sample of it all
 _WAITING_SHARE = 1 / 64  # of the kept rows, and of the weight
 _SAFE_SUM = 1e36  # of gradients: well under what is refused
 _WORKING_BYTES = 2**30  # for a batch's values, scores and leaves; a larger batch is sampled
+
+
+def check_batch(model: Model | None, batch: LabelledRows, loss: Loss) -> None:
+    """Refuse a label or a weight that would spoil the model."""
+    if model is None:
+        if loss.minds_outliers:
+            check_first_labels(batch.labels, batch.weights)
+        return
+    if spread := _spread_of(model, loss):
+        spread.check(batch.labels, batch.weights)
+    if batch.weights is not None:
+        check_weights(batch.weights, model.remembered(loss).seen, model.weight_scale)
+
+
+def _spread_of(model: Model, loss: Loss) -> LabelSpread | None:
+    """An earlier release saved none. The first round's loss then bounds the farthest label."""
+    if model.spread is not None or not loss.minds_outliers:
+        return model.spread
+    centre = float(loss.predict_row(model.intercept.tolist()))
+    squares = model.losses[0][0] * model.remembered(loss).seen
+    return LabelSpread(centre, min(math.sqrt(squares), 1e300) if squares > 0 else 0.0, 1.0)
 
 
 @dataclass
@@ -44,41 +69,50 @@ class Updater:
 
     def update(self, model: Model, batch: LabelledRows) -> Model:
         """Return the model after a batch of positive weight, whose columns are the model's."""
-        check_size(batch.table, (self.given_bins or self.settings).max_bins)
+        settings, scale = self.settings, model.weight_scale
+        check_size(batch.table, (self.given_bins or settings).max_bins)
+        if scale != 1:
+            weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
+            with np.errstate(over="ignore"):
+                batch = batch._replace(weights=weights * scale)
         model = before = self._with_classes_of(batch, model.named_after(batch.table.schema))
         if self.given_bins is None:
-            model = admitting(model, batch, self.settings, self.n_threads)
-        directions_of(self.settings, model.schema)  # a column may have just found its kind
+            model = admitting(model, batch, settings, self.n_threads)
+        directions_of(settings, model.schema)  # a column may have just found its kind
         given, batch = batch, batch._replace(table=numbered(batch.table, model.bins))
-        memory = self._memory_of(model)
+        memory = model.remembered(settings.loss)
         rows = self._draw(model, batch, memory)
         leaves = model.forest.find_leaves(rows.table(model.schema), self.n_threads)
-        if model is before:
+        if model.bins is before.bins:
             loss = self._mean_loss(rows, model.scores_at(leaves))
         else:  # a category that has just lost its code is no longer predicted as it was
             loss = self._mean_loss(given, before.scores(given.table, self.n_threads))
         losses = np.append(memory.batch_losses, loss)[-MAX_HISTORY:]
         if self.given_bins is not None:
-            model = model.with_ties(count_ties(model.bins, batch, model.ties, self.n_threads))
+            model = model.noting(ties=count_ties(model.bins, batch, model.ties, self.n_threads))
+        had_nan = model.had_sparse_nan or has_sparse_nan(batch.table)
+        spread = _spread_of(model, settings.loss)
+        spread = spread and spread.including(LocalLabels(batch.labels, batch.weights))
         memory = replace(memory, waiting=Sample.join([memory.waiting, rows]), batch_losses=losses)
+        model = model.noting(memory=memory, spread=spread, had_sparse_nan=had_nan)
         if self._can_wait(memory):
-            return model.with_memory(memory)
+            return model
         with np.errstate(all="ignore"):  # an overflow is refused by the checks of sums and trees
             return self._learn(model, memory, leaves)
 
     def begin(self, model: Model) -> Model:
         """Conclude a first update, which had no model to measure its batch on."""
-        memory = replace(self._memory_of(model), batch_losses=np.array([np.nan]))
-        return replace(model, sketch=None, memory=memory)
+        memory = replace(model.remembered(self.settings.loss), batch_losses=np.array([np.nan]))
+        return replace(model, memory=memory)
 
     def remember(self, model: Model, rows: Sample, *, is_first: bool) -> Model:
         """Keep a sample of the rows that `model` was just trained on, beside any earlier ones."""
-        blank = Memory.blank(model.schema.n_columns, model.n_outputs, 0)
-        memory, weight = blank if is_first else self._memory_of(model), float(rows.weights.sum())
-        rows = Sample.join([memory.kept, rows])
+        blank = Memory.blank(model.schema.n_columns, model.n_outputs, 0, model.losses[-1][0])
+        memory = blank if is_first else model.remembered(self.settings.loss)
+        weight, rows = float(rows.weights.sum()), Sample.join([memory.kept, rows])
         scores = model.scores(rows.table(model.schema), self.n_threads)
         memory = replace(memory, seen=memory.seen + weight, weight=memory.weight + weight)
-        return model.with_memory(self._keep(memory, rows, scores, None))
+        return model.noting(memory=self._keep(memory, rows, scores, None))
 
     def _mean_loss(self, rows: Sample | LabelledRows, scores: Vector) -> float:
         """Refuses rows whose gradients are too large."""
@@ -105,46 +139,75 @@ class Updater:
             raise too_large()
         fading = memory.seen / seen
         if settings.half_life is not None:
-            fading = exponential(max(-math.log(2) * arrived / settings.half_life, -700))
+            half_lives = arrived / model.weight_scale / settings.half_life
+            fading = exponential(max(-math.log(2) * half_lives, -700))
         weight = memory.weight * fading + arrived
-        kept = memory.kept.faded(fading)
-        rows = Sample.join([kept, new])
+        rows = real = Sample.join([memory.kept.scaled(fading), new])
+        leaves = self._leaves_in_hand(model, memory, real, leaves)
+        scores = model.scores_at(leaves[:, -new.n_rows :])
+        old_marginals, marginals = self._marginals(model, memory, arrived / weight)
 
-        # The rows in hand also stand in for any weight of which no sample was kept.
-        scale = min(max(weight / float(rows.weights.sum()), 1), sys.float_info.max)
-        in_hand = rows._replace(
-            weights=rows.weights * scale, own_weights=np.append(kept.own_weights, new.weights)
+        # Made-up rows stand for the old weight of which no sample was kept.
+        lacking = weight - float(real.weights.sum())
+        if lacking > max(_SAMPLING_ERROR * memory.weight * fading, 1e-9 * weight):
+            key = key_of(settings.seed, f"stand-ins {memory.n_draws}")
+            given = new, lacking, settings.loss, key, self.n_threads
+            made, found = stand_ins(model, old_marginals, *given)
+            rows, leaves = Sample.join([made, real]), np.concatenate([found, leaves], axis=1)
+        n_made, n_old = rows.n_rows - real.n_rows, rows.n_rows - new.n_rows
+        rows = rows._replace(
+            weights=rows.weights * max(weight / float(rows.weights.sum()), 1),
+            own_weights=np.append(rows.own_weights[:n_old], new.weights),
         )
-        leaves = self._leaves_in_hand(model, memory, rows, leaves)
         method = Relearning if settings.loss.level is None else Recentring
-        work = method(model, memory, in_hand, leaves, settings, self.n_threads)
-        evidence = work.evidence(scale)
-        staying = max(1 - arrived / float(in_hand.weights.sum()), 1e-9)
-        foreign = work.foreign_share(1 - exponential(_FOREIGN_PACE * logarithm(staying)))
-        due, memory = self._schedule(model, memory, in_hand, evidence, foreign)
-        bins = model.bins
+        work = method(model, memory, rows, leaves, settings, self.n_threads)
+        staying = max(1 - arrived / float(rows.weights.sum()), 1e-9)
+        foreign = work.foreign_share(
+            1 - exponential(_FOREIGN_PACE * logarithm(staying)),
+            memory.loss / max(self._mean_loss(new, scores), 1e-300),
+        )
+        due, memory = self._schedule(model, memory, rows, work.new_weights, foreign)
         if work.regrows(due) and self.given_bins is None:
-            bins = recut(model, rows, settings, self.n_threads)
-        work.boost(fading, due, bins, evidence, is_foreign=foreign > 0)
+            work.model = recut(model, rows, settings, self.n_threads)
+        work.boost(fading, due, is_foreign=foreign > 0)
         work.correct()
         model, gradients = work.result()
         _ = model.forest  # laying the trees out checks them
         if not np.isfinite(gradients).all():
             raise too_large()
 
-        none = Sample.empty(model.schema.n_columns)
-        memory = replace(memory, waiting=none, seen=seen, weight=weight, gradients=gradients)
-        return model.with_memory(self._keep(memory, rows, work.scores, work.leaves))
+        loss = self._mean_loss(new, work.scores[:, n_old:])
+        memory = replace(
+            memory,
+            waiting=Sample.empty(model.schema.n_columns),
+            seen=seen,
+            weight=weight,
+            loss=memory.loss + (loss - memory.loss) * (arrived / weight),
+            gradients=gradients,
+        )
+        places = [each[n_made:] for each in work.leaves]
+        memory = self._keep(memory, real, work.scores[:, n_made:], places)
+        return model.noting(memory=memory, marginals=marginals)
+
+    def _marginals(self, model: Model, memory: Memory, share: float) -> tuple[Marginals, Marginals]:
+        """The model's, and the same with the waiting rows, which have this share of the weight."""
+        new, key = memory.waiting, key_of(self.settings.seed, f"marginals {memory.n_draws}")
+        columns, old = WeightedColumns.of_rows(new.values, new.weights, key), model.marginals
+        if old is None:
+            old = guessed(model.bins, Marginals.of(columns, new.n_rows, model.schema, key), key)
+        return old, old.blended(columns, new.n_rows, share, model.schema, key)
 
     def _schedule(
-        self, model: Model, memory: Memory, rows: Sample, evidence: Evidence, foreign: float
+        self, model: Model, memory: Memory, rows: Sample, new_weights: Vector, foreign: float
     ) -> tuple[NDArray[np.bool_], Memory]:
         """Which trees are due, [rounds, outputs], and the credit and turns after them."""
-        novelty = self.settings.loss.novelty(*evidence, model.n_outputs)
+        novelty = self.settings.loss.novelty(
+            rows.labels, new_weights, rows.weights, model.n_outputs
+        )
         renewal = np.array([-logarithm(max(1 - max(share, foreign), 1e-9)) for share in novelty])
         # A few rows that stand for many would grow worse trees than those they replace,
         # except for a class or a region of which those know little.
-        trust = min(max(rows.own_weights.sum() / rows.weights.sum(), rows.n_rows / DEFAULT_ROWS), 1)
+        trust = min(max(rows.own_weights.sum() / rows.weights.sum(), rows.n_rows / ENOUGH_ROWS), 1)
         trusts = np.maximum(1 if foreign else trust, novelty)
         n_rounds = len(model.losses)
         credit = memory.credit + np.minimum(_REGROWTH * trusts * renewal, 1) * n_rounds
@@ -161,14 +224,16 @@ class Updater:
     def _keep(
         self, memory: Memory, rows: Sample, scores: Vector, leaves: list[NDArray[Any]] | None
     ) -> Memory:
-        most, worth = most_rows(self.settings, rows.table(Schema(rows.values.shape[1]))), None
+        most, worth = self.settings.replay or 0, None
+        n_draws = (memory.n_draws + 1) % MAX_COUNT
+        if not most:
+            return replace(memory, n_draws=n_draws).without_rows()
         if rows.n_rows > most:
             loss = self.settings.loss
             worth = measure_worth(loss, rows.labels, rows.weights, scores, self.n_threads)
         offset = draw_offset(self.settings.seed, f"kept {memory.n_draws}")
         kept, places = rows.thinned(most, worth, offset)
         known = None if leaves is None else np.stack([each.take(places) for each in leaves])
-        n_draws = (memory.n_draws + 1) % MAX_COUNT
         return replace(memory, kept=kept, n_draws=n_draws, leaves=known)
 
     def _draw(self, model: Model, batch: LabelledRows, memory: Memory) -> Sample:
@@ -176,7 +241,7 @@ class Updater:
         n_cells, worth = row_cells(batch.table), None
         row_bytes = 16 * n_cells + 2 * len(model.trees) * model.forest.place_type.itemsize
         most = _WORKING_BYTES // (row_bytes + 48 * model.n_outputs + 128)
-        if len(batch.labels) > (most := max(most, most_rows(self.settings, batch.table), 1)):
+        if len(batch.labels) > (most := max(most, self.settings.replay or 1)):
             weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
             scores = model.scores(batch.table, self.n_threads)
             worth = measure_worth(self.settings.loss, batch.labels, weights, scores, self.n_threads)
@@ -195,24 +260,15 @@ class Updater:
         found = model.forest.find_leaves(between.table(model.schema), self.n_threads)
         return np.concatenate([known, found, last], axis=1)
 
-    def _memory_of(self, model: Model) -> Memory:
-        """If a model has none, its first round's hessians tell the weight that it has seen."""
-        if model.memory is not None:
-            return model.memory
-        loss = self.settings.loss
-        label = np.zeros(1) if loss.most_classes else model.intercept  # 0 may be too far from it
-        one = ScoredRows(loss, label, None, model.intercept[:, None].copy(), 1)
-        per_weight = sum(float(pairs[0, 1]) for pairs in one.derivatives())
-        total = sum(float(tree.hessian[0]) for tree in model.trees[: model.n_outputs])
-        weight = total / per_weight if total > 0 and per_weight > 0 else 1.0
-        return Memory.blank(model.schema.n_columns, model.n_outputs, weight)
-
     def _with_classes_of(self, batch: LabelledRows, model: Model) -> Model:
         """Give each class that is new to the model an output, of trees that add nothing yet."""
         n_old, n_new = model.n_outputs, int(batch.labels.max()) + 1 - model.n_outputs
         if not self.settings.loss.output_per_class or n_new <= 0:
             return model
-        memory = self._memory_of(model)
+        if self.settings.n_classes is None:
+            n_seen = n_old + len(np.unique(batch.labels[batch.labels >= n_old]))
+            check_class_count(n_old + n_new, n_seen)
+        memory = model.remembered(self.settings.loss)
         rounds = [model.trees[start : start + n_old] for start in range(0, len(model.trees), n_old)]
         gradients = memory.gradients
         stops = np.cumsum([sum(len(tree.left) for tree in trees) for trees in rounds])

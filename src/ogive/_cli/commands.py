@@ -303,7 +303,7 @@ def bucketize(
     "--update",
     type=options.OUTPUT,
     metavar="MODEL",
-    help="Teach MODEL the files that it has not seen. It then holds raw rows.",
+    help="Teach MODEL the files that it has not seen.",
 )
 @click.option(
     "--objective",
@@ -318,6 +318,11 @@ def bucketize(
 @options.choosing
 @options.weight
 @click.option("--drop-missing-target", is_flag=True, help="Leave out rows without a target.")
+@click.option(
+    "--allow-outliers",
+    is_flag=True,
+    help="With --update, learn targets and weights however far out.",
+)
 @options.tuning
 @click.option("--resume", is_flag=True, help="Finish a stopped run.")
 @click.option(
@@ -328,7 +333,9 @@ def bucketize(
 @click.option(
     "--export-xgboost", type=options.OUTPUT, help="Also write a .json or .ubj model for XGBoost."
 )
-@click.option("--export-serving", type=options.OUTPUT, help="Also write a copy without raw rows.")
+@click.option(
+    "--export-serving", type=options.OUTPUT, help="Also write a small copy, without any rows."
+)
 @options.checkpoint_seconds
 @options.rulings
 @force_option
@@ -341,6 +348,7 @@ def train(
     cache_dir: Path | None,
     export_xgboost: Path | None,
     export_serving: Path | None,
+    allow_outliers: bool,
     checkpoint_seconds: float,
     rulings: Rulings,
     force: bool,
@@ -358,7 +366,7 @@ def train(
         raise click.UsageError(f"Missing option {missing}.")
     if DASH in (output, update, export_xgboost, export_serving):
         raise click.UsageError("a model goes to a file, not to -")
-    for name in ("checkpoint_seconds", *vars(rulings)):
+    for name in ("allow_outliers", "checkpoint_seconds", *vars(rulings)):
         if update is None and options.is_given(name):
             raise click.UsageError(f"{options.flag(name)} applies only with --update")
     places = options.find(files, lesson.reading)
@@ -378,7 +386,7 @@ def train(
         partial = partial_path(output, resume)
         say(printable(train_model(places, lesson, output, partial, exports, cache_dir)))
     else:
-        request = UpdateRequest(places, update, lesson, rulings, exports)
+        request = UpdateRequest(places, update, lesson, rulings, exports, allow_outliers)
         say(printable(update_model(request, output, checkpoint_seconds)))
 
 

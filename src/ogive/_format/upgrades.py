@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from ogive._format import sketch_steps
 from ogive._format.record import SavedState
 
@@ -32,9 +34,19 @@ def _up_to_2(kind: str, state: SavedState) -> SavedState:
 
 
 def _up_to_3(kind: str, state: SavedState) -> SavedState:
+    """A booster that holds rows gets the `replay` that format 2 took None to mean."""
     if kind != "booster":
         return sketch_steps.up_to_3(kind, state)
-    return _with_sketch(state, sketch_steps.up_to_3)
+    state = _with_sketch(state, sketch_steps.up_to_3)
+    if (memory := state.part("memory")) is None:
+        return state
+    settings, kept = dict(state.fields["settings"]), memory.arrays["kept_values"]
+    if settings["replay"] is None and (n_rows := len(memory.arrays["kept_labels"])):
+        row_cells = kept.shape[1] if kept.ndim == 2 else 3 * len(kept) // n_rows + 2
+        settings["replay"] = min(16_384, 2**24 // row_cells)
+    arrays = state.arrays | {"memory.candidates": np.empty((0, 3), np.int64)}
+    fields = memory.fields | {"loss": float(state.arrays["losses"][-1, 0])}
+    return SavedState(state.fields | {"settings": settings, "memory": fields}, arrays)
 
 
 def _with_sketch(booster: SavedState, step: Step) -> SavedState:

@@ -23,7 +23,7 @@ from ogive._boosting.cluster.waiting import Task, Watch
 from ogive._boosting.labels import Survey
 from ogive._boosting.model import Model
 from ogive._boosting.monotony import directions_of
-from ogive._boosting.preparation import first_intercept
+from ogive._boosting.preparation import starting_model
 from ogive._boosting.sketching import choose_bins, new_sketch
 from ogive._boosting.ties import worth_keeping
 from ogive._boosting.training import Callback, Plan
@@ -49,8 +49,8 @@ def fit_on_cluster(
         validation = None if validation is None else _as_collections(validation)
     with booster._lock:
         settings, sketch = booster._settings, None
-        plan = booster._plan(None, settings.n_trees, validation, patience, callback)
-        reader = booster._preparation(None, keeps_rows=False).reader
+        plan = booster._plan(None, validation, patience, callback)
+        reader = booster._preparation(None).reader
         if (bins := booster._fixed_bins) is None:
             empty = new_sketch(settings, None)
             sizes = {"epsilon": empty.epsilon, "max_categories": empty.max_categories}
@@ -64,11 +64,12 @@ def fit_on_cluster(
         coder = Coder(settings, bins, reader, are_bins_given=sketch is None)
         pieces = Pieces(client, coder, X, y, weights)
         survey, notes = Survey.of(pieces), pieces.notes(settings)
-        intercept = first_intercept(settings, pieces, survey)
-        model = Model(sketch, bins, intercept, ties=worth_keeping(notes.ties))
+        source = np.asarray(notes.bin_weights) if sketch is None else sketch
+        ties = worth_keeping(notes.ties)
+        model = starting_model(settings, None, bins, pieces, survey, source, ties)
         model = model.named_after(notes.schema)
         directions_of(settings, model.schema)
-        reader.schema, reader.n_classes = model.schema, settings.loss.count_classes(len(intercept))
+        reader.schema, reader.n_classes = model.schema, settings.loss.count_classes(model.n_outputs)
         held = validation and Pieces(client, replace(coder, validates=True), *validation)
         if held is not None:
             with named("validation"):
@@ -115,7 +116,7 @@ class Training:
 
         ids = watch.results([submit(rank, enlist) for rank in range(len(addresses))])
         numbers = [[*map(self.pieces.numbers, share)] for share in shares]
-        plan, model = replace(self.plan, callback=None), replace(model, sketch=None, ties=None)
+        plan, model = replace(self.plan, callback=None), replace(model, marginals=None, ties=None)
         order = pickle.dumps(Order(run, addresses, ids, numbers, plan, model))
         try:
             for rank, (share, held) in enumerate(zip(shares, self._held(addresses), strict=True)):

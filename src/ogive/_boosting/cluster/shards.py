@@ -47,8 +47,9 @@ def train_shard(
         codes, labels = np.concatenate([each.cells.T for each in pieces], 1).T, join_labels(pieces)
         columns = [*map(_Decoded, codes.T, model.bins.edges)]
         scores = model.scores(DenseTable(model.schema, len(codes), columns), n_threads)
+        weights = None if labels.weights is None else labels.weights * model.weight_scale
         rows = ScoredRows(
-            settings.loss, labels.values, labels.weights, scores, n_threads, add_up=exchange.add_up
+            settings.loss, labels.values, weights, scores, n_threads, add_up=exchange.add_up
         )
         numbers = order.numbers[rank]
         grower = new_grower(Codes.from_array(codes), model, rows, settings, n_threads, numbers)

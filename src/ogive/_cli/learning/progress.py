@@ -76,7 +76,7 @@ class Progress:
         return time.monotonic() - self._saved_at >= self._seconds
 
     def save(self, model: Booster, tally: Tally) -> None:
-        self.path.touch(self._mode)  # its raw rows are as private as the model's
+        self.path.touch(self._mode)  # it is as private as the model
         model.metadata[KEY] = {"origin": self._origin, "tally": asdict(tally)}
         model.save(self.path)
         del model.metadata[KEY]

@@ -11,6 +11,7 @@ import numpy as np
 from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
+from ogive._boosting.outliers import OutlierError
 from ogive._cli.counting.admission import Admission, Rulings
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.counting.ledger import ChangedError, UnfinishedError
@@ -40,6 +41,7 @@ class Update:
     model: Booster
     reader: ExampleReader
     admission: Admission
+    allow_outliers: bool
     tally: Tally = field(default_factory=Tally)
     _gathered: list[tuple[Any, ...]] = field(default_factory=list)
     _n_gathered: int = 0
@@ -71,7 +73,9 @@ class Update:
                     if not entry.done:
                         entry.position, entry.rows = block.position, entry.rows + n_rows
                         labels = reader.labels(examples)
-                        self._gathered.append((examples.features, labels, examples.weights))
+                        self._gathered.append(
+                            (examples.features, labels, examples.weights, examples.rows)
+                        )
                         self._n_gathered += n_rows
                     if self._n_gathered >= most_rows:
                         self._learn(path)
@@ -88,10 +92,20 @@ class Update:
         n_rows, self._gathered, self._n_gathered = self._n_gathered, [], 0
         if not parts:
             return
-        tables, labels, weights = zip(*parts, strict=True)
+        tables, labels, weights, blocks = zip(*parts, strict=True)
         weighed = None if weights[0] is None else np.concatenate(weights)
         try:
-            self.model.update(joined(tables), np.concatenate(labels), weighed)
+            self.model.update(
+                joined(tables), np.concatenate(labels), weighed, force=self.allow_outliers
+            )
+        except OutlierError as error:
+            starts = np.cumsum([0, *map(len, labels)])
+            block, ledger = int(starts.searchsorted(error.row, "right")) - 1, self.reader.ledger
+            column = ledger.weight if error.is_weight else ledger.target
+            place = blocks[block].place(column, error.row - int(starts[block]))
+            raise ValueError(
+                f"{place}: {error.cause}; correct it, or pass --allow-outliers to learn from it"
+            ) from None
         except ValueError as error:
             raise ValueError(f"{path}: {error}" if path else str(error)) from error
         weight = n_rows if weighed is None else float(weighed.sum())
@@ -106,6 +120,7 @@ class UpdateRequest:
     lesson: Lesson
     rulings: Rulings
     exports: Exports
+    allow_outliers: bool
 
     def start(self, progress: Progress) -> Update:
         """From a stopped run, or else from the model, or else from nothing."""
@@ -124,7 +139,8 @@ class UpdateRequest:
         if self.lesson.target is None:
             raise ValueError(f"{self.source} holds no model yet; pass --target to begin one")
         reader = begin(model, list(self.places), self.lesson, self.exports, Booster())
-        return Update(model, reader, Admission(reader.ledger, self.places, self.rulings))
+        admission = Admission(reader.ledger, self.places, self.rulings)
+        return Update(model, reader, admission, self.allow_outliers)
 
     def _go_on(self, model: Booster, tally: Tally) -> Update:
         ledger, dialect = reopen(model, self.source, self.lesson)
@@ -140,7 +156,7 @@ class UpdateRequest:
             files.list_other_columns(known, "the model")
         ledger.remember(files)
         reader = ExampleReader(files, ledger, LOSSES[model.objective], classes_of(model))
-        return Update(model, reader, admission, tally)
+        return Update(model, reader, admission, self.allow_outliers, tally)
 
 
 def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float) -> str:
@@ -161,7 +177,7 @@ def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float
     request.exports.write(model)  # even if nothing is new: the last run may have been killed here
     update.reader.note_dropped()
     note_twins(ledger.files, set(update.admission.pending.values()))
-    keeps_rows = update.tally.rows and model._settings.replay != 0
+    keeps_rows = update.tally.rows and model._settings.replay
     if is_first and keeps_rows and request.exports.serving is None:
         note(f"{output} holds raw rows; --export-serving FILE writes a copy without them")
     return (

@@ -1,0 +1,128 @@
+"""Which categories get a code in `update`: those that have had enough rows, in any batches.
+
+Until then a category is a *candidate*, known only by 16 bits of a hash, so that no file names it.
+"""
+
+import math
+import zlib
+from dataclasses import replace
+
+import numpy as np
+
+from ogive._binning.bins import schema_of
+from ogive._boosting.batches import LabelledRows
+from ogive._boosting.forest import Tree, codes_in
+from ogive._boosting.labels import Vector
+from ogive._boosting.model import Model
+from ogive._boosting.renumbering import is_vacant, lists_of, renumbered
+from ogive._boosting.settings import Settings
+from ogive._boosting.sketching import Census, has_enough_rows, most_categories, new_sketch
+from ogive._input.categories import Category
+from ogive._input.conforming import conformed, without_columns
+
+_ADVANTAGE = 2  # a newcomer must be so many times as common as the category that it displaces
+# In a column; the oldest go first. With more, values that share a hash could add up to enough rows.
+_MOST_CANDIDATES = 4096
+
+
+def admitting(
+    model: Model, batch: LabelledRows, settings: Settings, n_threads: int | None
+) -> Model:
+    """The model, ready for the batch: its columns have their kinds, and its categories codes."""
+    table = conformed(
+        batch.table, model.schema, settings.categorical or (), lambda i: is_vacant(model, i)
+    )
+    schema = replace(schema_of(model.bins), kinds=table.schema.kinds)
+    if not schema.category_columns and schema.kinds == model.schema.kinds:
+        return model
+    others = set(range(schema.n_columns)).difference(schema.category_columns)
+    census = Census(new_sketch(replace(settings, categorical=None), n_threads))
+    census.add(without_columns(table, others), batch.weights)
+    memory, old = model.remembered(settings.loss), lists_of(model, schema)
+    most, lists = most_categories(settings, schema.n_columns), {}
+    candidates = [np.empty((0, 3), np.int64)]
+    for column, known in old.items():
+        arrived = dict(zip(*census.sketch[column].categories(), strict=True))  # heaviest first
+        rows = arrived
+        if census.rows is not None and arrived:
+            rows = dict(zip(*census.rows[column].categories(), strict=True))
+        waiting = dict(memory.candidates[memory.candidates[:, 0] == column, 1:].tolist())
+        new = _newcomers(known, arrived, rows, waiting)
+        lists[column] = _choose(model, column, known, new, arrived, rows, memory.weight, most)
+        latest = [(column, *each) for each in waiting.items()][-_MOST_CANDIDATES:]
+        candidates.append(np.array(latest, np.int64).reshape(-1, 3))
+    model = model.noting(memory=replace(memory, candidates=np.concatenate(candidates)))
+    if lists == old and schema.kinds == model.schema.kinds:
+        return model
+    return renumbered(model, schema, model.bins, lists)
+
+
+def _newcomers(
+    known: list[Category],
+    weights: dict[Category, float],
+    rows: dict[Category, float],
+    candidates: dict[int, int],
+) -> list[Category]:
+    """The batch's categories that are due a code. The others' rows are added to `candidates`."""
+    coded = set(known)
+    new = {each: _hash(each) for each in weights if each not in coded}
+    n_categories = len(known) + len(candidates.keys() | new.values())
+    own = np.array([rows.get(each, 0) for each in new])
+    all_rows = own + [candidates.get(each, 0) for each in new.values()]
+    # Earlier rows may be another value's with the same hash, so weight does not add to them.
+    is_due = has_enough_rows(own, [weights[each] for each in new], n_categories)
+    is_due |= has_enough_rows(all_rows, all_rows, n_categories)
+    for key, due, count in zip(new.values(), is_due.tolist(), all_rows.tolist(), strict=True):
+        if due:
+            candidates.pop(key, None)
+        else:
+            candidates[key] = round(count)
+    return [each for each, due in zip(new, is_due, strict=True) if due]
+
+
+def _hash(value: Category) -> int:
+    return zlib.crc32(str(value).encode(errors="surrogateescape")) & 0xFFFF
+
+
+def _choose(
+    model: Model,
+    column: int,
+    known: list[Category],
+    new: list[Category],
+    weights: dict[Category, float],
+    rows: dict[Category, float],
+    old_weight: float,
+    most: int,
+) -> list[Category]:
+    """A column's next list. Newcomers take free codes, or those of far rarer categories."""
+    if not new or model.marginals is None:
+        return known + sorted(new[: max(most - len(known), 0)])
+    codes, found = model.marginals.column(column)
+    present = ~np.isnan(codes)
+    old = np.bincount(codes[present].astype(np.intp), found[present], len(known) + 1)
+    total, n_rows = math.fsum(weights.values()), math.fsum(rows.values())
+    shares = np.maximum(
+        old[:-1] / (old.sum() or 1), [weights.get(each, 0) / total for each in known]
+    )
+    leaving = _forgotten(model, column, shares)
+    room = max(most - len(known), 0) + len(leaving)
+    # Earlier rows of a newcomer are among the others, so one burst of it does not make it common.
+    all_new = math.fsum(weights[each] for each in new)
+    uncoded = (old[-1] * old_weight + all_new) / (old.sum() * old_weight + total)
+    rarest_first = [i for i in np.argsort(shares, kind="stable").tolist() if i not in leaving]
+    for newcomer, place in zip(new[room:], rarest_first, strict=False):
+        share = weights[newcomer] / total
+        beyond_chance = max(share - 2 * math.sqrt(share / n_rows), 0)
+        if _ADVANTAGE * shares[place] > min(beyond_chance, uncoded * weights[newcomer] / all_new):
+            break
+        leaving.add(place)
+        room += 1
+    return [each for place, each in enumerate(known) if place not in leaving] + sorted(new[:room])
+
+
+def _forgotten(model: Model, column: int, shares: Vector) -> set[int]:
+    """The codes of categories that have faded away, and that no tree sets apart."""
+    nodes, used = Tree.join(model.trees), 0
+    for members in nodes.members[nodes.column == column]:
+        used |= members
+    return set(np.flatnonzero(shares == 0).tolist()).difference(codes_in(used).tolist())
