@@ -15,7 +15,7 @@ import numpy as np
 cdef double PRUNE_SHARE = 0.25
 # The most of one block's weight that pruning puts in a gap, in epsilons. A steady stream puts half.
 cdef double FRESH_SHARE = 1
-# Two inexact summaries that have so many pivots together, over epsilon, are united and not pruned.
+# Two fresh summaries that have so many pivots together, over epsilon, are united and not pruned.
 # Of two grids, pruning would drop every other pivot, and those left would all lean to the same side
 # of their bounds, which makes bins uneven.
 cdef double UNPRUNED = 6
@@ -131,8 +131,7 @@ cdef class Summary:
             with nogil:
                 size = unite(self.pivots, self.size, other.pivots, other.size, both)
                 if pruned and self.size and other.size and not (
-                        self.measures.widest and other.measures.widest
-                        and size * epsilon <= UNPRUNED):
+                        size * epsilon <= UNPRUNED and is_fresh(self) and is_fresh(other)):
                     size = prune(both, size, Accuracy(epsilon, tails), Excess(
                         ours.over_rest + theirs.over_rest, ours.over_total + theirs.over_total),
                         None)
@@ -140,6 +139,14 @@ cdef class Summary:
         finally:
             free(both)
         return result
+
+
+cdef bint is_fresh(Summary summary) noexcept nogil:
+    """Whether it has gaps, and yet most of its ranks are exact, as before any merge."""
+    cdef Py_ssize_t i, n_exact = 0
+    for i in range(summary.size):
+        n_exact += summary.pivots[i].doubt == 0
+    return summary.measures.widest > 0 and 2 * n_exact > summary.size
 
 
 cdef int check(const Pivot* pivots, Py_ssize_t size, Measures measures, Moments moments) except -1:

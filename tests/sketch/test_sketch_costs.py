@@ -120,14 +120,19 @@ def test_exact_batches_pass_over_the_pivots_a_few_times(work):
 @pytest.mark.parametrize("decay", [1, 0.99])
 @pytest.mark.parametrize(("speed", "outlier"), [(0.1, 0), (-0.1, 0), (0.1, 1e9), (0.02, 0)])
 def test_a_drifting_summary_stops_growing(speed, outlier, decay):
-    noise, sketch, sizes = np.random.default_rng(5).normal(size=13_000), Sketch(0.01), []
+    noise, sizes = np.random.default_rng(5).normal(size=13_000), []
+    sketch, with_tails = Sketch(0.01, tails=None), Sketch(0.01)
     for step in range(1000):
         batch = noise[step : step + 12_000] + speed * step
         batch[0] += outlier
-        sketch.update(batch, np.full(len(batch), decay**step))
+        for each in (sketch, with_tails):
+            each.update(batch, np.full(len(batch), decay**step))
         sizes.append(sketch._summaries()[0].size)
     assert max(sizes) < 7 / sketch.epsilon
     assert np.mean(sizes[750:]) < 1.1 * np.mean(sizes[250:500])
+    # Tails add pivots for each factor of e between the lightest row and the whole weight.
+    folds = np.log(sketch.total_weight / decay**step)
+    assert with_tails._summaries()[0].size < sizes[-1] + 5 * folds / with_tails.tails
 
 
 @pytest.mark.parametrize(("method", "kernel"), [("rank", "ranks"), ("quantile", "quantiles")])

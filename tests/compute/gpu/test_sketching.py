@@ -48,6 +48,7 @@ def test_the_bound_holds_for_any_order(cupy, dtype, epsilon):
     weights = random.lognormal(0, 2, n_rows) * (random.random(n_rows) < 0.9)
     sketch = ogive.Sketch(epsilon).update(cupy.asarray(table), cupy.asarray(weights))
     assert_certified(sketch, table, weights)
+    assert_tails(sketch, table, weights)
     assert_allclose(sketch.total_weight, weights @ ~np.isnan(table), rtol=1e-12)
     assert len(sketch.to_bytes()) < 3 * len(ogive.Sketch(epsilon).update(table, weights).to_bytes())
 
