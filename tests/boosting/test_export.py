@@ -263,3 +263,27 @@ def test_categories_without_a_code_are_served_by_code_and_never_misread(tmp_path
     assert_allclose(peer.inplace_predict(codes), model.predict(frame), atol=1e-6)
     with pytest.raises(xgboost.core.XGBoostError):
         peer.inplace_predict(frame.astype("category"))
+
+
+@pytest.mark.parametrize("values", MERGED[:3])
+@pytest.mark.parametrize("method", ["update", "warm start"])
+def test_merged_values_are_remembered_without_rows(values, method, tmp_path):
+    x, y = np.tile(values, 30)[:, None], np.tile([0, 5, 9], 30)
+    model = ogive.Booster(n_trees=5).fit(x, y)
+    if method == "update":
+        model.update(x, y)
+    else:
+        model.fit(x, y, warm_start=True)
+    with pytest.raises(ValueError, match="cannot tell apart values of column 0"):
+        exported(ogive.from_bytes(model.for_serving().to_bytes()), tmp_path)
+
+
+@pytest.mark.parametrize("method", ["fit", "fit_stream", "update"])
+def test_a_sparse_matrix_whose_nan_is_not_0_is_refused(method, tmp_path):
+    dense, y = np.tile([0, 1, np.nan], 200)[:, None], np.tile([0, 5, 9], 200)
+    X, model = scipy.sparse.csr_array(dense), ogive.Booster(n_trees=5).fit(dense[:2], y[:2])
+    getattr(model, method)(*([[(X, y)].copy] if method == "fit_stream" else (X, y)))
+    with pytest.raises(ValueError, match="tells NaN from 0 in column 0"):
+        exported(ogive.from_bytes(model.for_serving().to_bytes()), tmp_path)
+    peer = exported(model.fit(dense, y), tmp_path)
+    assert_allclose(peer.inplace_predict(dense), model.predict(dense), atol=1e-5)
