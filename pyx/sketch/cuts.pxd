@@ -18,6 +18,22 @@ cdef struct Cut:
     double share  # of the weight in that gap, on its left
 
 
+cdef inline bint is_copy(const Pivot* pivots, Py_ssize_t size, Py_ssize_t i) noexcept nogil:
+    """Whether pivots i - 1 and i are one value, which came both as float64 and as float32.
+
+    They must be alone in their float32, and it must not be a round number, such as 0.5 or 1e9.
+    """
+    cdef float value = <float>pivots[i].value
+    if <float>pivots[i - 1].value != value:
+        return False
+    cdef int32_t bits
+    memcpy(&bits, &value, sizeof(bits))
+    return ((pivots[i].value == value or pivots[i - 1].value == value)
+            and floor(value) != value and (bits & 0xFFF) != 0
+            and (i < 2 or <float>pivots[i - 2].value != value)
+            and (i + 1 == size or <float>pivots[i + 1].value != value))
+
+
 cdef inline void place_edges(const Pivot* pivots, Py_ssize_t size, const Cut* cuts,
                              Py_ssize_t n_cuts, double leeway, double* edges) noexcept nogil:
     """The cuts lie in different gaps, in order. To suit float32, each may pass `leeway` weight."""

@@ -10,7 +10,7 @@ from libc.stdlib cimport free
 
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.interrupts cimport STRETCH, heed_after
-from ogive._kernels.sketch.cuts cimport Cut, gap_weight, place_edges
+from ogive._kernels.sketch.cuts cimport Cut, gap_weight, is_copy, place_edges
 from ogive._kernels.sketch.smoothing cimport with_likeliest_ranks
 from ogive._kernels.sketch.summary cimport Pivot, Summary
 
@@ -28,6 +28,7 @@ def choose_edges(Summary summary not None, Py_ssize_t max_bins, double slack=0.0
 
     To suit float32, an edge may pass `slack` of an even bin, or the weight of one ordinary value.
     """
+    summary = with_copies_joined(summary)
     if summary.size > max_bins:
         summary = with_likeliest_ranks(summary)
     cdef const Pivot* pivots = summary.pivots
@@ -61,6 +62,26 @@ def choose_edges(Summary summary not None, Py_ssize_t max_bins, double slack=0.0
     finally:
         free(stretches)
     return array[:n_cuts]
+
+
+cdef Summary with_copies_joined(Summary summary):
+    """No edge may part a value from its float32 copy, or a batch's dtype would be a feature."""
+    cdef Py_ssize_t i, size = 1
+    for i in range(1, summary.size):
+        if is_copy(summary.pivots, summary.size, i):
+            break
+    else:
+        return summary
+    cdef Summary joined = Summary.__new__(Summary)
+    joined.fill(summary.pivots, summary.size)
+    for i in range(1, summary.size):
+        if is_copy(summary.pivots, summary.size, i):
+            joined.pivots[size - 1].weight += summary.pivots[i].between + summary.pivots[i].weight
+        else:
+            joined.pivots[size] = summary.pivots[i]
+            size += 1
+    joined.size, joined.count = size, summary.count
+    return joined
 
 
 cdef inline double weight_before(const Pivot* pivots, Py_ssize_t size, Py_ssize_t i) noexcept nogil:

@@ -46,6 +46,14 @@ def test_both_dtypes_of_an_exact_column_get_the_same_edges(name):
     assert Sketch().update(data).bins() == Sketch().update(narrowed(data)).bins()
 
 
+@pytest.mark.parametrize("name", ["tenths", "many tenths", "cents", "mostly 0.7"])
+def test_batches_of_both_dtypes_are_not_told_apart(name):
+    data = COLUMNS[name](np.random.default_rng(2), 20_000)
+    bins = Sketch().update(data).update(narrowed(data)).bins()
+    assert_array_equal(bins.transform(data), bins.transform(narrowed(data)))
+    assert len(bins.edges[0]) == min(len(np.unique(data)), 255) - 1
+
+
 def test_edges_are_midway():
     assert Sketch().update([-3, 0, 1, 25, 26]).bins().edges[0].tolist() == [-1.5, 0.5, 13, 25.5]
     assert_allclose(Sketch().update([0.2, 0.4, 7.1]).bins().edges[0], [0.3, 3.75], rtol=1e-7)
