@@ -106,7 +106,8 @@ def test_old_rows_fade_as_documented(half_life, level, replay):
     if replay:
         kept = kept_of(model)
         assert np.average(kept.labels, weights=kept.weights) == pytest.approx(level, abs=0.011)
-    assert model.predict([0]) == pytest.approx(level, abs=0.1)
+    # Without rows the corrections are shorter, and leave the newest rows a little more say.
+    assert model.predict([0]) == pytest.approx(level, abs=0.1 if replay else 0.2)
 
 
 def test_a_changed_rule_is_learned_faster_than_by_retraining(problem):

@@ -23,6 +23,7 @@ from ogive._kernels.trees.marginals import resample
 from ogive._sketch.sketch import Sketch
 
 MOST_DRAWS = 2**14  # a column's counts sum to the rows seen, up to so many
+_DENSE_DRAWS = 4096  # of a batch's rows, whose cells all have to be sorted
 _MOST_NUMBERS = 2048  # distinct ones in a column; categories are not limited
 _MOST_VALUES = 2**21  # in all columns together, unless that leaves each fewer than these:
 _FEWEST_NUMBERS = 255
@@ -45,7 +46,8 @@ class WeightedColumns(NamedTuple):
     @classmethod
     def of_rows(cls, values: Values, weights: Vector, key: int) -> "WeightedColumns":
         """Of a sample of the rows. A sparse column ends with one 0 for its absent cells."""
-        drawn, counts = draw_copies(weights, MOST_DRAWS, key)
+        n_draws = _DENSE_DRAWS if isinstance(values, np.ndarray) else MOST_DRAWS
+        drawn, counts = draw_copies(weights, n_draws, key)
         starts, cells, rows = by_column(values.take(drawn, axis=0))
         weights = counts[rows].astype(np.float64)
         if isinstance(values, np.ndarray):

@@ -17,8 +17,8 @@ from ogive._boosting.labels import LocalLabels, Vector
 from ogive._boosting.quantiles import label_quantile, leaf_quantiles
 from ogive._boosting.relearning import PROBES, Relearning, ratio
 from ogive._boosting.sampling import uniform
-from ogive._boosting.stand_ins import scarcity
 from ogive._boosting.smoothing import smoothed
+from ogive._boosting.stand_ins import scarcity
 from ogive._kernels.trees.leaves import add_values
 
 _ERROR_RANGE = 3.0  # a made-up row's error is up to so many times the mean one

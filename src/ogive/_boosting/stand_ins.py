@@ -23,13 +23,13 @@ from ogive._boosting.labels import Vector
 from ogive._boosting.losses import Loss
 from ogive._boosting.marginals import Marginals, by_column, category_flags
 from ogive._boosting.model import Model
-from ogive._boosting.replay import ENOUGH_ROWS, Sample
+from ogive._boosting.replay import Sample
 from ogive._boosting.sampling import draw_copies, uniform
 from ogive._input import Schema
 from ogive._kernels.trees.marginals import transport
 
 _ROWS_PER_ROOT = 200  # times the square root of the new rows: copies of a few add little
-_FEWEST_ROWS = 2048
+_FEWEST_ROWS, _MOST_ROWS = 2048, 12_288
 _MOST_CELLS = 2**24  # a very wide table gets fewer rows
 _SCARCE_ROWS = 50
 _MIXING = 0.2  # the least share of the cells that are drawn afresh, so that the copies differ
@@ -53,7 +53,7 @@ def stand_ins(
 
     Their labels are what the model predicts.
     """
-    n_rows = min(max(int(_ROWS_PER_ROOT * math.sqrt(new.n_rows)), _FEWEST_ROWS), ENOUGH_ROWS)
+    n_rows = min(max(int(_ROWS_PER_ROOT * math.sqrt(new.n_rows)), _FEWEST_ROWS), _MOST_ROWS)
     n_cells = max(row_cells(new.table(model.schema)), old.row_cells)
     n_rows = min(n_rows, max(_MOST_CELLS // n_cells, 1))
     drawn, copies = draw_copies(new.weights, n_rows, key)

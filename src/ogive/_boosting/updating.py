@@ -144,7 +144,6 @@ class Updater:
         weight = memory.weight * fading + arrived
         rows = real = Sample.join([memory.kept.scaled(fading), new])
         leaves = self._leaves_in_hand(model, memory, real, leaves)
-        scores = model.scores_at(leaves[:, -new.n_rows :])
         old_marginals, marginals = self._marginals(model, memory, arrived / weight)
 
         # Made-up rows stand for the old weight of which no sample was kept.
@@ -164,7 +163,7 @@ class Updater:
         staying = max(1 - arrived / float(rows.weights.sum()), 1e-9)
         foreign = work.foreign_share(
             1 - exponential(_FOREIGN_PACE * logarithm(staying)),
-            memory.loss / max(self._mean_loss(new, scores), 1e-300),
+            memory.loss / max(self._mean_loss(new, work.old_scores[:, n_old:]), 1e-300),
         )
         due, memory = self._schedule(model, memory, rows, work.new_weights, foreign)
         if work.regrows(due) and self.given_bins is None:
