@@ -1,6 +1,6 @@
 """Tails, keys, windows, single values and checkpoints beside their peers.
 
-python bench/monitoring.py [tails keys memory windows single checkpoints decay]
+python bench/monitoring.py [tails keys memory windows single checkpoints small decay]
 """
 
 import math
@@ -228,6 +228,22 @@ def checkpoints() -> None:
     print_table(["Values", *headings], (row(*case) for case in cases.items()))
 
 
+def small() -> None:
+    def row(name: str, values: Any, **settings: Any) -> list[str]:
+        sketch, largest = ogive.Sketch(0.01, **settings), 0
+        for batch in np.split(values, len(values) // 100):
+            largest = max(largest, len(sketch.update(batch).to_bytes()))
+        at_once = len(ogive.Sketch(0.01, **settings).update(values).to_bytes())
+        return [name, f"{largest / 1000:.1f}", f"{at_once / 1000:.1f}"]
+
+    steady = LATENCIES[:200_000]
+    drifting = RANDOM.normal(size=len(steady)) + np.arange(len(steady)) / 3000
+    cases = {"Steady": steady, "Sorted": np.sort(steady), "Drifting": drifting.astype(np.float32)}
+    rows = [row(*case) + row(*case, tails=None)[1:] for case in cases.items()]
+    headings = "Largest KB", "KB of one batch", "Largest, `tails=None`", "One batch, `tails=None`"
+    print_table(["100 rows at a time", *headings], rows)
+
+
 def decay() -> None:
     sketch, sizes, start = ogive.Sketch(), [], time.perf_counter()
     for step, value in enumerate(LATENCIES.tolist()):
@@ -241,6 +257,8 @@ def decay() -> None:
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (tails, keys, memory, windows, single, checkpoints, decay)}
+    parts = {
+        f.__name__: f for f in (tails, keys, memory, windows, single, checkpoints, small, decay)
+    }
     for part in sys.argv[1:] or parts:
         parts[part]()

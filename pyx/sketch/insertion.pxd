@@ -6,6 +6,9 @@ from ogive._kernels.sketch.moments cimport Moments
 from ogive._kernels.sketch.plans cimport Plan
 from ogive._kernels.sketch.summary cimport Accuracy, Pivot, Summary
 
+cdef enum:
+    TURN = 8 * STRIP
+
 cdef struct Rows:
     const void* values
     bint wide  # whether they are float64, and not float32
@@ -24,7 +27,7 @@ cdef class Inserter:
     cdef bint has_slots  # then they hold the pivots' latest `weight` and `between`
     cdef bint is_guided
     cdef Rows rows
-    cdef int32_t[STRIP] places  # the slots of the rows from `first_placed` up to `end_placed`
+    cdef int32_t[TURN] places  # the slots of the rows from `first_placed` up to `end_placed`
     cdef Py_ssize_t first_placed, end_placed, n_entries
     cdef Py_ssize_t step  # the most rows of a batch between two looks at the plan
     cdef Guide guide

@@ -9,7 +9,7 @@ worth a pass over the pivots, and a checkpoint can hold the summaries and their 
 """
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.math cimport INFINITY, isfinite
+from libc.math cimport INFINITY, floor, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
@@ -25,16 +25,15 @@ from ogive._kernels.sketch.plans cimport (
     CLOSED, INSERTED, Plan, check_plan, code_of, limit_of,
 )
 from ogive._kernels.sketch.summary cimport (
-    Measures, Pivot, Summary, as_accuracy, budget_for, check as check_summary, copy_pivots,
+    Excess, Measures, Pivot, Summary, as_accuracy, budget_for, check as check_summary, copy_pivots,
     exact_capacity, excess_of, finite_weight, gap_before, measure, prune, tail_budget,
 )
 
-# A gap may spend this share of the budget that doubt has left. Pruning spends a quarter, so the
-# gaps of a steady stream are not yet full when its rows have grown by MORE_ROWS.
-cdef double GAP_SHARE = 0.4, MORE_ROWS = 1.4
-# Doubt and all. Each split turns a gap into doubt, which would else creep up to the whole budget.
-cdef double MOST_SHARE = 0.55
-cdef double MORE_PIVOTS = 2  # which bounds a checkpoint, beside that of the pruned summary
+# Rows may widen a gap to this share of the budget. A split turns that width into doubt, so more
+# would leave pruning no room. Pruning spends a quarter, so the gaps of a steady stream are not yet
+# full when its rows have grown by MORE_ROWS.
+cdef double GAP_SHARE = 0.7, MORE_ROWS = 1.7
+cdef double MORE_PIVOTS = 1.75  # which bounds a checkpoint, beside that of the pruned summary
 
 cdef enum:
     FEW_ROWS = 32  # a guide repays building it only for more rows, and more for each pivot
@@ -47,8 +46,8 @@ cdef struct Slot:
     double weight
     double limit
 
-cdef double[STRIP] ONES
-for _row in range(STRIP):
+cdef double[TURN] ONES
+for _row in range(TURN):
     ONES[_row] = 1
 
 
@@ -132,6 +131,16 @@ cdef class Inserter:
         if not has_zeros:
             (<Summary>result).missing += start - entry
         return result, plan
+
+    def ignores_batches(self, Summary summary not None, Py_ssize_t n_entries):
+        """Whether a sparse column ends the same if its batches are taken as one.
+
+        It must stay exact, and its zeros must add up exactly. The caller checks the rows' weights.
+        """
+        cdef Py_ssize_t place = count_below(summary.pivots, summary.size, 0)
+        cdef double weight = summary.pivots[place].weight if place < summary.size else 0
+        return (not summary.measures.widest and weight == floor(weight) and weight < 2.0 ** 51
+                and summary.size + n_entries < exact_capacity(self.accuracy.epsilon) - 1)
 
     cdef tuple run(self, Summary summary, bytes plan, Rows rows, const int64_t* ends,
                    const int64_t* hidden, Py_ssize_t n_batches):
@@ -249,7 +258,9 @@ cdef class Inserter:
     cdef void locate(self, Py_ssize_t start) noexcept nogil:
         """Find the slots of the next rows, whatever their batches."""
         cdef Py_ssize_t i, below, size = self.size
-        cdef Py_ssize_t count = min(self.rows.count - start, <Py_ssize_t>STRIP)
+        # The guide and the slots each fill the first-level cache, so they take long turns.
+        cdef Py_ssize_t count = min(self.rows.count - start, STRIP * (1 + size // 256),
+                                    <Py_ssize_t>TURN)
         cdef double[STRIP] doubles
         cdef double value
         self.first_placed, self.end_placed = start, start + count
@@ -258,13 +269,17 @@ cdef class Inserter:
                 below = count_below(self.pivots, size, value := value_at(self.rows, start + i))
                 self.places[i] = 2 * size + 1 if value != value else below + (size + 1) * (
                     below < size and self.pivots[below].value == value)
-        elif self.rows.wide == self.guide.wide:
-            self.guide.locate(address_of(self.rows, start), count, size + 1, 2 * size + 1,
-                              self.places)
-        else:
-            for i in range(count):
-                doubles[i] = value_at(self.rows, start + i)
-            self.guide.locate(doubles, count, size + 1, 2 * size + 1, self.places)
+            return
+        cdef Py_ssize_t length, done = 0
+        cdef const void* values
+        while length := min(count - done, <Py_ssize_t>STRIP):
+            values = address_of(self.rows, start + done)
+            if self.rows.wide != self.guide.wide:
+                for i in range(length):
+                    doubles[i] = value_at(self.rows, start + done + i)
+                values = doubles
+            self.guide.locate(values, length, size + 1, 2 * size + 1, self.places + done)
+            done += length
 
     cdef int make_room(self, Py_ssize_t n_rows) except -1 nogil:
         """For so many more entries, and as many again for sorting them."""
@@ -332,16 +347,20 @@ cdef class Inserter:
         return 0
 
     cdef int thin_out(self) except -1 nogil:
-        """Prune as after a block, which here is the rows that became pivots."""
+        """Prune as after a block, which here is the rows that came under this plan."""
         cdef const uint8_t* codes = <const uint8_t*>self.codes.data
         cdef Pivot* older = <Pivot*>reserve(&self.spare, self.size * sizeof(Pivot))
         cdef Py_ssize_t i, n_older = 0
+        cdef Measures measures = measure(self.pivots, self.size)
+        cdef Excess excess = excess_of(measures, self.accuracy.epsilon)
         for i in range(0 if self.is_exact else self.size):
             older[n_older] = self.pivots[i]
             n_older += codes[i] != INSERTED
-        excess = excess_of(measure(self.pivots, self.size), self.accuracy.epsilon)
         self.origin.pivots, self.origin.size = older, n_older
-        self.origin.measures = measure(older, n_older)
+        # The rows that went into gaps belong to the block too, and only their number is known.
+        self.origin.measures.rest = min(
+            measure(older, n_older).rest,
+            measures.rest * (self.plan.most_rows / MORE_ROWS / self.count))
         try:
             self.size = prune(self.pivots, self.size, self.accuracy, excess, self.origin)
         finally:
@@ -362,7 +381,7 @@ cdef class Inserter:
                          MORE_ROWS * self.count, GAP_SHARE * widest)
         cdef uint8_t* codes = <uint8_t*>reserve(&self.codes, size)
         cdef double* above = <double*>reserve(&self.spare, size * sizeof(double))
-        cdef double doubt, budget = widest, below = 0, later = 0
+        cdef double budget = widest, below = 0, later = 0
         for i in reversed(range(size if self.accuracy.tails else 0)):
             above[i] = later + pivots[i].weight
             later += pivots[i].weight + pivots[i].between
@@ -371,9 +390,7 @@ cdef class Inserter:
             if self.accuracy.tails:
                 below += pivots[i - 1].between + pivots[i - 1].weight
                 budget = min(widest, tail_budget(self.accuracy, below, above[i] - pivots[i].doubt))
-            doubt = min(pivots[i - 1].doubt, pivots[i].doubt)
-            codes[i] = code_of(min(doubt - pivots[i].doubt + GAP_SHARE * (budget - doubt),
-                                   MOST_SHARE * budget - pivots[i].doubt) / self.plan.scale)
+            codes[i] = code_of((GAP_SHARE * budget - pivots[i].doubt) / self.plan.scale)
         return heed_after(size)
 
     cdef int measure_pivots(self) except -1 nogil:

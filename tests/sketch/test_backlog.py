@@ -125,6 +125,32 @@ def test_reloading_changes_nothing_among_decay_merges_and_panes(kind, weighting)
     assert run(lambda thing: ogive.from_bytes(thing.to_bytes())) == run(lambda thing: thing)
 
 
+@pytest.mark.parametrize("absent", ["zero", "missing"])
+@pytest.mark.parametrize("first_weight", [1, 0.1])
+def test_sparse_rows_of_exact_columns_save_the_same_bytes_if_reloaded(absent, first_weight):
+    random = np.random.default_rng(6)
+    table = scipy.sparse.csr_array(
+        random.integers(0, 9, (120, 40)) * (random.random((120, 40)) < 0.1)
+    )
+    weights = np.append(first_weight, random.integers(1, 4, 119))
+    unbroken, broken = Sketch(), Sketch()
+    for row in range(120):
+        for sketch in (unbroken, broken):
+            sketch.update(table[[row]], weights[[row]], absent=absent)
+        broken = ogive.from_bytes(broken.to_bytes())
+        if row == 5:
+            unbroken = ogive.from_bytes(unbroken.to_bytes())
+    assert broken.to_bytes() == unbroken.to_bytes()
+
+
+def test_a_query_before_a_merge_into_an_empty_sketch_changes_nothing():
+    other, asked = Sketch(0.05), Sketch()
+    for batch in np.random.default_rng(7).normal(size=(3, 1000)):
+        other.update(batch)
+    assert asked.count == 0
+    assert asked.merge(other).to_bytes() == Sketch().merge(other).to_bytes()
+
+
 def test_each_key_of_small_batches_is_certified_and_reads_alike_from_the_backlog():
     random = np.random.default_rng(3)
     spans, n_rows = batches(random, 60, [7, 900])

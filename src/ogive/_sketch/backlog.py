@@ -91,11 +91,7 @@ class Backlog(NamedTuple):
 
     def with_batch(self, batch: WeightedRows) -> "Backlog":
         """With a copy of a batch, which has this layout unless there are no rows yet."""
-        backlog = self._with(_copied(batch), layout_of(batch.table))
-        if backlog.layout == "dense":
-            return backlog
-        # Each column's absent cells will cost as much as a value.
-        return backlog._replace(n_values=backlog.n_values + batch.table.schema.n_columns)
+        return self._with(_copied(batch), layout_of(batch.table))
 
     def with_rows(
         self,

@@ -10,7 +10,7 @@ _CHUNK = 256  # panes in a tuple: a step copies the first, the last, and the tup
 
 class _Pane(NamedTuple):
     state: _State  # None if it has no rows
-    blocks: dict[int, _State]  # a cache: the aligned blocks that begin here, by where they stop
+    blocks: dict[_Span, _State]  # a cache of the aligned blocks that begin here, and leave with it
 
 
 class Panes(NamedTuple):
@@ -62,13 +62,8 @@ class Panes(NamedTuple):
         def span(start: int, stop: int) -> _State:
             if stop - start < 2:
                 return self._pane(start).state if start < stop else None
-            cache: dict[Any, _State]
-            cache, key = (
-                (self._pane(start).blocks, stop)
-                if _is_block(start, stop)
-                else (self.spans, (start, stop))
-            )
-            if key not in cache:
+            cache = self._pane(start).blocks if _is_block(start, stop) else self.spans
+            if (key := (start, stop)) not in cache:
                 left, right = (span(*each) for each in _halves(start, stop))
                 both = right if left is None else left
                 if left is not None and right is not None:

@@ -408,7 +408,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         return self._current().folded(self._n_threads).summaries
 
     def _fold_backlog(self) -> Self:
-        """For other modules: leave no rows waiting and no plans, for a sketch that is only merged."""
+        """For other modules: leave no rows waiting, and no plans for more."""
         with self._lock:
             self._assign(self._take_state().without_backlog(self._n_threads))
         return self

@@ -46,7 +46,7 @@ class Snapshot:
         """`previous` is of the same sketch, whose backlog only grows until its summaries change."""
         self.state = state
         self._progress: _Progress = _Progress(state)
-        if previous is not None and previous.state.summaries is state.summaries:
+        if previous is not None and _start_alike(previous.state, state):
             progress = previous._progress  # which another thread may have taken beyond this state
             if progress.n_previewed <= state.backlog.n_rows:
                 self._progress = progress
@@ -178,6 +178,12 @@ def in_units(weights: _Doubles, state: State) -> _Doubles:
     """Stored weights as users count them."""
     with np.errstate(under="ignore"):
         return weights * state.totals.unit
+
+
+def _start_alike(first: State, second: State) -> bool:
+    """Whether the same backlog would give both the same summaries."""
+    is_same = first.summaries is second.summaries and first.plans is second.plans
+    return is_same and first.settings.accuracy == second.settings.accuracy
 
 
 def _doubles(table: DenseTable, rows: slice, columns: slice) -> _Doubles:

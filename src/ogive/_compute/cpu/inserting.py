@@ -35,13 +35,16 @@ def insert_batches(
     if isinstance(table, SparseTable):
         entries = table.entries(slice(0, table.n_rows))
         starts, rows, values = group_by_column(*entries, len(columns))
-        totals, n_values = None, len(values) + len(ends) * len(columns)
-        if not table.absent_is_missing:
-            weigh_batches(weights, ends, totals := np.empty((len(ends), 3)))
+        n_values, has_zeros = len(values) + len(columns), not table.absent_is_missing
+        apart, as_one = (_weighed(weights, each, has_zeros) for each in (ends, ends[-1:]))
+        adds_exactly = not has_zeros or (weights.sum() < 2**51 and (weights % 1 == 0).all())
 
         def insert(inserter: Inserter, column: int) -> tuple[Summary, bytes]:
-            own = slice(starts[column], starts[column + 1] - 1)
-            return inserter.sparse(*columns[column], values[own], rows[own], weights, ends, totals)
+            (summary, plan), own = columns[column], slice(starts[column], starts[column + 1] - 1)
+            # Taken apart, every batch costs a step, even one with no entry in this column.
+            is_one = adds_exactly and not plan and inserter.ignores_batches(summary, len(rows[own]))
+            cuts = as_one if is_one else apart
+            return inserter.sparse(summary, plan, values[own], rows[own], weights, *cuts)
     else:
         values, n_values = np.asarray(table.source), table.n_rows * len(columns)
         unless_ones = None if (weights == 1).all() else weights
@@ -62,3 +65,12 @@ def insert_batches(
     threads.run(task, len(columns), threads.thread_count(n_threads, n_values))
     new_summaries, new_plans = zip(*columns, strict=True)
     return new_summaries, new_plans
+
+
+def _weighed(
+    weights: NDArray[np.float64], ends: NDArray[np.int64], has_zeros: bool
+) -> tuple[NDArray[np.int64], NDArray[np.float64] | None]:
+    if not has_zeros:
+        return ends, None
+    weigh_batches(weights, ends, totals := np.empty((len(ends), 3)))
+    return ends, totals

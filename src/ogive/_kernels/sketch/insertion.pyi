@@ -19,6 +19,7 @@ class Inserter:
         weights: _Doubles | None,
         ends: NDArray[np.int64],
     ) -> tuple[Summary, bytes]: ...
+    def ignores_batches(self, summary: Summary, n_entries: int) -> bool: ...
     def sparse(
         self,
         summary: Summary,

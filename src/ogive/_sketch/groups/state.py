@@ -18,6 +18,7 @@ from ogive._input.conforming import category_columns, changed_kind, is_blank
 from ogive._input.schema import make_schema
 from ogive._kernels.sketch.categories import CategorySummary
 from ogive._kernels.sketch.pages import PAGE_KEYS, Page
+from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.backlog import EMPTY, Backlog, likely_pivots, longest_to_wait
 from ogive._sketch.categories import NO_CATEGORIES
 from ogive._sketch.groups.keys import KeyColumns, Keys, plain_cells
@@ -120,7 +121,8 @@ class GroupState(NamedTuple):
         weight = max(map(attrgetter("total_weight"), (*summaries, *tables.values())))
         n_rows = summaries[0].count + summaries[0].missing
         # The weight of missing cells is not kept by key. The fullest column's mean stands for it.
-        fullest = max((*summaries, *tables.values()), key=attrgetter("count"))
+        columns: list[Summary | CategorySummary] = [*summaries, *tables.values()]
+        fullest = max(columns, key=attrgetter("count"))
         if 0 < fullest.count < n_rows:
             estimate = fullest.total_weight / fullest.count * n_rows
             weight = max(weight, min(estimate, self.totals.weight))
