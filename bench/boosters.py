@@ -78,6 +78,10 @@ def make_labels(table: NDArray[np.float32], seed: int = 0) -> NDArray[np.float32
 def mean_loss(objective: str, y: NDArray[Any], predicted: NDArray[Any]) -> float:
     if objective == "squared_error":
         return float(np.mean((predicted - y) ** 2))
+    if objective == "absolute_error":
+        return float(np.abs(predicted - y).mean())
+    if objective == "poisson":
+        return float(2 * (y * np.log(np.maximum(y, 1e-300) / predicted) - y + predicted).mean())
     if objective == "logistic":
         predicted = np.stack([1 - predicted, predicted], axis=1)
     return float(-np.log(predicted[np.arange(len(y)), y.astype(int)].clip(1e-15)).mean())

@@ -1,4 +1,4 @@
-"""Ways to keep a model current, beside retraining. Usage: updating.py [targets] [unseen] [long]
+"""Ways to keep a model current. Usage: updating.py [targets] [real] [unseen] [long]
 
 Every way starts from 100 trees on the first batch, and predicts each batch before learning it.
 """
@@ -11,9 +11,13 @@ from typing import Any
 
 import lightgbm
 import numpy as np
+import pandas as pd
 import xgboost
 from boosters import Predictor, lightgbm_settings, mean_loss, xgboost_settings
 from harness import print_table
+from numpy.typing import NDArray
+from perpetual import PerpetualBooster
+from real_streams import REAL
 from streams import TARGETS, UNSEEN, Batch, Stream, made_up
 
 import ogive
@@ -23,23 +27,72 @@ ADDED_TREES = 10
 WINDOW_ROWS = 50_000
 
 
+def so_far(batches: list[Batch], count: int) -> Batch:
+    X, y = zip(*batches[:count], strict=True)
+    return np.concatenate(X) if isinstance(X[0], np.ndarray) else pd.concat(X), np.concatenate(y)
+
+
 def retrain(objective: str, batches: list[Batch], window: int = 0) -> Iterator[Predictor]:
     for count in range(1, len(batches) + 1):
-        X, y = (np.concatenate(part)[-window:] for part in zip(*batches[:count], strict=True))
-        yield ogive.Booster(objective).fit(X, y).predict
+        X, y = so_far(batches, count)
+        yield new_booster(objective, batches).fit(X[-window:], y[-window:]).predict
 
 
 def frozen(objective: str, batches: list[Batch]) -> Iterator[Predictor]:
-    yield from [ogive.Booster(objective).fit(*batches[0]).predict] * len(batches)
+    yield from [new_booster(objective, batches).fit(*batches[0]).predict] * len(batches)
 
 
-def with_ogive(first: str, later: str) -> Way:
+def new_booster(objective: str, batches: list[Batch], **settings: Any) -> ogive.Booster:
+    n_classes = int(max(y.max() for _, y in batches)) + 1 if objective == "softmax" else None
+    return ogive.Booster(objective, n_classes=n_classes, **settings)
+
+
+def with_update(replay: int | None = None) -> Way:
     def way(objective: str, batches: list[Batch]) -> Iterator[Predictor]:
-        model = ogive.Booster(objective)
-        for number, batch in enumerate(batches):
-            yield getattr(model, later if number else first)(*batch).predict
+        model = new_booster(objective, batches, replay=replay).fit(*batches[0])
+        yield model.predict
+        for batch in batches[1:]:
+            yield model.update(*batch).predict
 
     return way
+
+
+def with_warm_start(objective: str, batches: list[Batch]) -> Iterator[Predictor]:
+    model = new_booster(objective, batches).fit(*batches[0])
+    model.n_trees = ADDED_TREES
+    yield model.predict
+    for batch in batches[1:]:
+        yield model.fit(*batch, warm_start=True).predict
+
+
+def with_perpetual(objective: str, batches: list[Batch]) -> Iterator[Predictor]:
+    """Its continual mode, which its manual says to give all rows so far each time."""
+    first = pd.DataFrame(batches[0][0])
+    text = [place for place, dtype in enumerate(first.dtypes) if dtype == "category"]
+    names = {"squared_error": "SquaredLoss", "absolute_error": "AbsoluteLoss"}
+    model = PerpetualBooster(
+        objective=(names | {"poisson": "PoissonLoss"}).get(objective, "LogLoss"),
+        categorical_features=text or None,
+        reset=False,
+    )
+
+    def as_numbers(X: Any) -> NDArray[np.float64]:
+        columns = [each for _, each in pd.DataFrame(X).items()]
+        for place in text:
+            columns[place] = (codes := columns[place].cat.codes).where(codes >= 0) + 1
+        return np.column_stack(columns).astype(np.float64)
+
+    def predict(X: Any) -> NDArray[Any]:
+        if objective in ("logistic", "softmax"):
+            chances = model.predict_proba(as_numbers(X))
+            return chances[:, 1] if objective == "logistic" else chances
+        scores = model.predict(as_numbers(X))
+        return np.exp(scores) if objective == "poisson" else scores
+
+    for count in range(1, len(batches) + 1):
+        X, y = so_far(batches, count)
+        model.fit(as_numbers(X), y.astype(np.float64))
+        yield predict
 
 
 def with_xgboost(n_rounds: int, **later: Any) -> Way:
@@ -73,13 +126,10 @@ def with_lightgbm(refits: bool) -> Way:
     return way
 
 
-OURS = {
-    "**`update`**": with_ogive("update", "update"),
-    "`update` after `fit`, which keeps no rows": with_ogive("fit", "update"),
-}
+OURS = {"**`update`**": with_update(), "`update`, `replay=16384`": with_update(16_384)}
 OTHERS: dict[str, Way] = {
     f"Retraining on the last {WINDOW_ROWS:,} rows": lambda *stream: retrain(*stream, WINDOW_ROWS),
-    "`partial_fit`": with_ogive("fit", "partial_fit"),
+    "`fit(warm_start=True)`": with_warm_start,
     "XGBoost, continued": with_xgboost(ADDED_TREES),
     "XGBoost `refresh`": with_xgboost(100, process_type="update", updater="refresh"),
     "LightGBM `init_model`": with_lightgbm(refits=False),
@@ -117,8 +167,25 @@ def targets() -> None:
     print_table(["Way", *TARGETS], rows)
 
 
+def real() -> None:
+    """Each cell is a loss, its share of retraining's gain, and seconds."""
+    ways = {"Retraining": retrain, **OURS, "Perpetual": with_perpetual}
+    tables = {name: read() for name, read in REAL.items()}
+    for start, cut in {"From nothing": (24, 0), "After `fit`": (12, 0.6)}.items():
+        rows, shares = [], []
+        for name, table in tables.items():
+            stream = table.objective, table.batches(*cut)
+            worst, results = follow(frozen, *stream)[0], [follow(w, *stream) for w in ways.values()]
+            shares.append([(worst - loss) / (worst - results[0][0]) for loss, _ in results])
+            cells = [f"{loss:.4g} in {seconds:.1f} s" for loss, seconds in results]
+            gains = [f"{cell}, {share:.0%}" for cell, share in zip(cells, shares[-1], strict=True)]
+            rows.append([name, f"{worst:.4g}", cells[0], *gains[1:]])
+        medians = [f"{each:.0%}" for each in np.median(shares, axis=0)[1:]]
+        print_table([start, "Frozen", *ways], [*rows, ["Median", "", "", *medians]])
+
+
 def unseen() -> None:
-    ways = {"`update`": with_ogive("update", "update")}
+    ways = {"`update`": with_update()}
     rows = ([name, *compare(stream, ways)] for name, stream in UNSEEN.items())
     print_table(["Stream", "Frozen: loss", "Retraining: loss", *ways], rows)
 
@@ -151,6 +218,6 @@ def long() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (targets, unseen, long)}
+    parts = {part.__name__: part for part in (targets, real, unseen, long)}
     for name in sys.argv[1:] or parts:
         parts[name]()
