@@ -63,6 +63,12 @@ class Drift:
         self.low, self.high, self.psi = figures[:, place]
         self.cause = np.array([each.distance.cause.value for each in self._changes], str)[place]
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_changes" in state:
+            vars(self).update(state)
+        else:  # pickled by release 2.0, which measured less
+            Drift.__init__(self, state["_old"], state["_new"])
+
     def plot(self) -> Any:
         """Return a Matplotlib figure of each column, before and after."""
         with importing:  # Matplotlib is optional, and slow
