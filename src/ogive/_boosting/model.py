@@ -16,6 +16,7 @@ from ogive._boosting.marginals import Marginals, WeightedColumns
 from ogive._boosting.memory import Memory
 from ogive._boosting.monotony import directions_of
 from ogive._boosting.outliers import LabelSpread
+from ogive._boosting.sampling import key_of
 from ogive._boosting.scoring import ScoredRows
 from ogive._boosting.settings import Settings
 from ogive._boosting.tied_cuts import find_tied_cuts
@@ -187,14 +188,14 @@ class Model:
             raise ValueError("the model and its bins have different columns")
         rounds = tuple(map(tuple, losses.tolist()))
         model = _with_notes(
-            cls(bins, intercept, nodes.split(sizes), rounds, memory, names, ties), record
+            cls(bins, intercept, nodes.split(sizes), rounds, memory, names, ties), record, settings
         )
         _ = model.forest  # laying the trees out checks them
         directions_of(settings, model.schema)
         return model
 
 
-def _with_notes(model: Model, record: SavedState) -> Model:
+def _with_notes(model: Model, record: SavedState, settings: Settings) -> Model:
     """Add what it knows of its rows. Before format 3 it had a sketch, or kept rows, or neither."""
     bins, marginals, spread, tied_cuts = model.bins, None, None, model.tied_cuts
     if (part := record.part("marginals")) is not None:
@@ -203,7 +204,7 @@ def _with_notes(model: Model, record: SavedState) -> Model:
         sketch = Sketch._restore(part)
         if np.size(sketch.count) != len(bins.edges) or sketch.columns not in (None, bins.columns):
             raise ValueError("the sketch and the bins have different columns")
-        marginals = Marginals.of_sketch(sketch, bins, 0)
+        marginals = Marginals.of_sketch(sketch, bins, key_of(settings.seed, "marginals"))
         tied_cuts = find_tied_cuts(sketch, bins, model.trees)
     elif model.memory is not None and (kept := model.memory.kept).n_rows:
         columns = WeightedColumns.of_rows(kept.values, kept.weights, 0)

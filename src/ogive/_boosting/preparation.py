@@ -141,7 +141,7 @@ class Preparation:
             table = without_columns(table_of(values, schema), schema.category_columns)
             weight = base.remembered(self.settings.loss).weight / weight_scale(total or 1, n_rows)
             old = self._new_sketch().update(table, np.full(table.n_rows, weight / table.n_rows))
-            sketch = sketch + old
+            sketch = old.merge(sketch)
         bins = choose_bins(sketch, self.settings, self.census.rows)
         self.base = following(base, bins, self.settings)
         return self.base.bins
