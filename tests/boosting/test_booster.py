@@ -28,7 +28,7 @@ def test_frames_match_by_name(problem):
     with pytest.raises(ValueError, match="absent columns: 'g'"):
         model.predict(frame.iloc[:, :-1])
     with pytest.raises(ValueError, match="unexpected columns: 'h'"):
-        model.partial_fit(frame.assign(h=1), y)
+        model.fit(frame.assign(h=1), y, warm_start=True)
 
 
 def test_sparse_equals_dense(problem):
@@ -42,8 +42,10 @@ def test_sparse_equals_dense(problem):
 def test_increments_on_the_same_rows_equal_one_fit(problem, objective):
     X, y, weights = problem(objective)
     whole = ogive.Booster(objective, n_trees=7).fit(X, y, weights)
-    model = ogive.Booster(objective, bins=whole.bins).partial_fit(X, y, weights, n_trees=3)
-    model = ogive.from_bytes(model.to_bytes()).partial_fit(X, y, weights, n_trees=4)
+    model = ogive.Booster(objective, bins=whole.bins, n_trees=3).fit(X, y, weights, warm_start=True)
+    model = ogive.from_bytes(model.to_bytes())
+    model.n_trees = 4
+    model.fit(X, y, weights, warm_start=True)
     assert (model.n_rounds, model.bins) == (7, whole.bins)
     assert_array_equal(model.predict(X), whole.predict(X))
 
@@ -52,7 +54,7 @@ def test_a_drifted_range_gets_cuts_and_old_trees_stay():
     old, new = np.linspace(0, 1, 3000), np.linspace(10, 11, 3000)
     model = ogive.Booster(n_trees=60).fit(old, np.sin(6 * old))
     before = model.predict(old)
-    model.partial_fit(new, np.cos(6 * new), n_trees=60)
+    model.fit(new, np.cos(6 * new), warm_start=True)
     assert 100 < (model.bins.edges[0] >= 10).sum() < 155
     assert_allclose(model.predict(new), np.cos(6 * new), atol=0.05)
     assert np.ptp(model.predict(old) - before) < 1e-12
@@ -61,8 +63,9 @@ def test_a_drifted_range_gets_cuts_and_old_trees_stay():
 @pytest.mark.parametrize("objective", ["logistic", "softmax"])
 def test_a_class_that_arrives_late_is_learned(objective):
     x = np.linspace(0, 1, 5000)
-    model = ogive.Booster(objective, n_classes=2).partial_fit(x, np.zeros(5000))
-    model.partial_fit(x, x > 0.5, n_trees=60)
+    model = ogive.Booster(objective, n_classes=2, n_trees=10).fit(x, np.zeros(5000))
+    model.n_trees = 60
+    model.fit(x, x > 0.5, warm_start=True)
     assert model.history["train"][-1] < 0.05
     assert np.abs(model.predict(x, raw=True)).max() < 30
 
@@ -88,9 +91,9 @@ def test_ctrl_c_keeps_the_finished_rounds(problem):
 
 def test_threads_lose_no_rounds(problem):
     X, y, _ = problem()
-    model = ogive.Booster()
+    model = ogive.Booster(n_trees=2)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda _: model.partial_fit(X, y, n_trees=2).predict(X), range(8)))
+        list(pool.map(lambda _: model.fit(X, y, warm_start=True).predict(X), range(8)))
     assert ogive.from_bytes(model.to_bytes()).n_rounds == 16
 
 
@@ -114,7 +117,6 @@ X = np.arange(8.0).reshape(4, 2)
         ((X, [0] * 4), {"patience": 2}, "needs a validation set"),
         ((X, [0] * 4), {"validation": X}, r"validation: expected \(X, y\)"),
         ((X, [0] * 4), {"validation": (X, [7] * 4)}, "validation: y has an unknown class"),
-        ((X, [0] * 4), {"n_trees": 0}, "n_trees"),
         ((X, [0] * 4), {"callback": lambda _: int("broken")}, "broken"),
     ],
 )
@@ -122,7 +124,7 @@ def test_a_refused_call_changes_nothing(arguments, options, message):
     model = ogive.Booster("softmax", n_trees=2).fit(X, [0, 1, 2, 1])
     before = model.to_bytes()
     with pytest.raises((ValueError, TypeError), match=message):
-        model.partial_fit(*arguments, **options)
+        model.fit(*arguments, warm_start=True, **options)
     assert model.to_bytes() == before
 
 
@@ -164,13 +166,20 @@ def test_the_scale_of_labels_and_weights_costs_no_accuracy(label, weight):
     assert_allclose(model.predict(x), y * label, rtol=1e-9)  # far finer than a gradient's 20 bits
 
 
-@pytest.mark.parametrize(("label", "weight"), [(1e-50, 1), (1e20, 1e-50), (1e-25, 1e-25)])
+@pytest.mark.parametrize(("label", "weight"), [(1e-50, 1), (1e-50, 1e-50), (1e-50, 1e10)])
 def test_gradients_that_would_vanish_are_refused(label, weight):
     x = np.linspace(0, 1, 50)
     model = ogive.Booster(l2=0, min_child_weight=0)
     with pytest.raises(ValueError, match="too small"):
         model.fit(x, x * label, np.full(50, weight))
     assert not model.fit(x, x * 0).predict(x).any()
+
+
+@pytest.mark.parametrize(("label", "weight"), [(1e20, 1e-50), (1e-25, 1e-25), (1, 1e-300)])
+def test_no_weight_is_so_light_that_gradients_vanish(label, weight):
+    x = np.linspace(0, 1, 50)
+    model = ogive.Booster(learning_rate=0.5).fit(x, x * label, np.full(50, weight))
+    assert_allclose(model.predict(x) / label, x, atol=1e-3)
 
 
 @pytest.mark.parametrize("placeholder", [1e200, np.finfo(float).max])

@@ -156,6 +156,24 @@ def test_a_frame_with_text_validation_and_kept_rows(client):
     assert model.history["batch"][-1] == pytest.approx(expected.history["validation"][-1])
 
 
+@pytest.mark.parametrize("are_bins_given", [False, True])
+def test_light_weights_give_one_machines_model_which_holds_no_row(client, are_bins_given):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(400, 3))
+    y = X[:, 0] + random.normal(size=400)
+    weights = random.integers(0, 64, 400) / 2**14  # whose sums are exact in any order
+    bins = ogive.Sketch().update(X).bins(20) if are_bins_given else None
+    model, expected = (ogive.Booster(n_trees=3, max_depth=3, bins=bins) for _ in range(2))
+    ogive.dask.fit(model, spread(client, X, [1, 150, 0, 249]), y, weights)
+    assert_same_trees(model, expected.fit(X, y, weights))
+    assert model.predict(X).std() > 0.1
+    data = model.to_bytes()
+    assert not any(each.tobytes() in data for each in (*X[:, :2], *y))
+    for each in (model, expected):
+        each.update(X[:99], -y[:99], weights[:99])
+    assert_allclose(model.predict(X), expected.predict(X), atol=1e-9)
+
+
 def test_given_bins_take_the_frames_names_and_count_its_ties(client):
     frame = pd.DataFrame({"x": np.arange(1, 41).repeat(5) / 10})
     model, expected = (

@@ -51,6 +51,7 @@ def test_equals_brute_force(problem, objective, l1, l2, least):
     model = ogive.Booster(
         objective, n_trees=2, max_depth=3, max_bins=6, l1=l1, l2=l2, min_child_weight=least
     ).fit(X, y, weights)
+    weights = weights / min(weights.mean(), 1)
     targets = np.eye(3)[y] if objective == "softmax" else y[:, None]
     mean = np.average(targets, axis=0, weights=weights)
     if objective != "squared_error":
@@ -121,7 +122,7 @@ def test_rows_shared_among_machines_give_the_same_tree(problem):
         )
         scored.begin_round()
         codes = Codes.from_array(encode(bins, as_table(X[rows]), 1))
-        tree = new_grower(codes, Model(None, bins, np.zeros(1)), scored, settings, 1).grow("0", 0)
+        tree = new_grower(codes, Model(bins, np.zeros(1)), scored, settings, 1).grow("0", 0)
         return [field.tolist() for field in tree]
 
     with ThreadPoolExecutor(3) as machines:

@@ -1,5 +1,7 @@
 """Categories and times as the booster's input."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -23,6 +25,10 @@ def make_rows(tags, n_rows=2000, seed=0):
 
 def error_of(model, X, y):
     return np.abs(model.predict(X) - y).max()
+
+
+def learn(model, method, X, y):
+    return model.update(X, y) if method == "update" else model.fit(X, y, warm_start=True)
 
 
 def test_the_trees_are_those_of_the_codes_in_any_library(tmp_path):
@@ -64,13 +70,14 @@ def test_numbers_named_as_categories():
 
 
 @pytest.mark.parametrize("base", ["update", "fit", "serving"])
-@pytest.mark.parametrize("method", ["update", "partial_fit"])
+@pytest.mark.parametrize("method", ["update", "warm start"])
 def test_categories_that_come_late_are_learned(base, method):
     model = Booster(learning_rate=0.3, n_trees=40, max_depth=4)
     model = getattr(model, "fit" if base == "serving" else base)(*make_rows("mxq"))
     model = model.for_serving() if base == "serving" else model
+    model.n_trees = 10  # for each warm start
     for seed in range(1, 9):
-        getattr(model, method)(*make_rows(EFFECTS, 4000, seed))
+        learn(model, method, *make_rows(EFFECTS, 4000, seed))
         model = ogive.from_bytes(model.to_bytes())
     assert model.bins.categories[0] == [*"mqxabckz"]
     assert error_of(model, *make_rows(EFFECTS, seed=99)) < 0.5
@@ -78,7 +85,7 @@ def test_categories_that_come_late_are_learned(base, method):
 
 def test_a_newcomer_changes_no_prediction_until_it_is_learned():
     X, y = make_rows(EFFECTS, 40)
-    model = Booster(n_trees=10).update(*make_rows("mxq", 20_000))
+    model = Booster(n_trees=10, replay=16_384).update(*make_rows("mxq", 20_000))
     before = model.predict(X)
     model.update(X, y)  # so few rows wait
     assert len(model.bins.categories[0]) == 8
@@ -94,17 +101,17 @@ def test_categories_that_have_faded_give_up_their_codes():
     assert error_of(model, X, X["tag"].map(EFFECTS)) < 0.5
 
 
-@pytest.mark.parametrize("method", ["update", "partial_fit"])
+@pytest.mark.parametrize("method", ["update", "warm start"])
 def test_a_column_that_was_empty_takes_a_kind_and_no_other_changes(method):
     X, y = make_rows(EFFECTS)
-    model = getattr(Booster(n_trees=30, learning_rate=0.3), method)(X.assign(tag=np.nan), y)
+    model = learn(Booster(n_trees=30, learning_rate=0.3), method, X.assign(tag=np.nan), y)
     first = error_of(model, X, y)
     for _ in range(6):
-        getattr(model, method)(X, y)
+        learn(model, method, X, y)
     assert model.bins.kinds[0] == "category" and error_of(model, X, y) < first / 3
-    getattr(model, method)(X.assign(tag=np.nan, at=None), y)
+    learn(model, method, X.assign(tag=np.nan, at=None), y)
     before = model.to_bytes()
-    for call in (getattr(model, method), lambda X, y: model.predict(X)):
+    for call in (partial(learn, model, method), lambda X, y: model.predict(X)):
         with pytest.raises(TypeError, match="column 'tag' held text, but now holds numbers"):
             call(X.assign(tag=1), y)
         with pytest.raises(TypeError, match="column 'x' held numbers, but now holds text"):
@@ -115,7 +122,7 @@ def test_a_column_that_was_empty_takes_a_kind_and_no_other_changes(method):
 def test_given_bins_keep_their_categories():
     X, y = make_rows(EFFECTS)
     bins = Sketch().update(X[X["tag"] < "n"]).bins()
-    model = Booster(bins=bins, n_trees=5).update(X, y).update(X, y).partial_fit(X, y)
+    model = Booster(bins=bins, n_trees=5).update(X, y).update(X, y).fit(X, y, warm_start=True)
     assert model.bins == bins
 
 
@@ -176,17 +183,18 @@ def test_a_column_with_no_edges_keeps_its_kind_through_a_blank_batch():
     X["at"] = X.assign(at=X["at"].max())["at"].where(X["tag"] == "m")
     model = Booster(n_trees=3).update(X[["at", "x"]], y).for_serving()
     assert not len(model.bins.edges[0])  # the trees ask only whether it is missing
-    model.partial_fit(X[["at", "x"]].assign(at=np.nan), y, n_trees=1)
+    model.fit(X[["at", "x"]].assign(at=np.nan), y, warm_start=True)
     assert model.bins.kinds == ["datetime", "number"]
 
 
-def test_same_bytes_through_renumbering_and_restarts():
+@pytest.mark.parametrize("replay", [None, 300])
+def test_same_bytes_through_renumbering_and_restarts(replay):
     def run(n_threads, restart):
-        model = Booster(n_trees=4, max_bins=5, replay=300, half_life=300, n_threads=n_threads)
+        model = Booster(n_trees=4, max_bins=5, replay=replay, half_life=300, n_threads=n_threads)
         for seed, tags in enumerate(["mc", "mcx", "mcxa", "qk", "qkz", "qkz", "qkzb", "qkzb"]):
             X, y = make_rows(tags, 3 if seed % 3 == 1 else 900, seed)
             if seed == 3:
-                model.partial_fit(X, y, n_trees=1).fit_stream([(X, y)].copy, warm_start=True)
+                model.fit(X, y, warm_start=True).fit_stream([(X, y)].copy, warm_start=True)
             model.update(X, y)
             model = ogive.from_bytes(model.to_bytes()) if restart else model
         return model

@@ -18,7 +18,9 @@ def test_a_loaded_booster_goes_on_alike(problem, objective, tmp_path):
     model.save(tmp_path / "model.ogive")
     loaded = ogive.load(tmp_path / "model.ogive")
     assert_array_equal(loaded.predict(second[0]), model.predict(second[0]))
-    assert loaded.partial_fit(*second).to_bytes() == model.partial_fit(*second).to_bytes()
+    for each in (loaded, model):
+        each.fit(*second, warm_start=True)
+    assert loaded.to_bytes() == model.to_bytes()
 
 
 def tree_of(left):
@@ -78,5 +80,6 @@ def test_damage_under_a_valid_checksum_is_refused_or_harmless(problem, objective
             continue
         assert np.isfinite(model.predict(X)).all()
         assert len(model.importances) == 7
-        assert model.partial_fit(X, y, n_trees=1).n_rounds == 3
+        model.n_trees = 1
+        assert model.fit(X, y, warm_start=True).n_rounds == 3
     assert 80 < refused < 250

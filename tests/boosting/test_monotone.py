@@ -32,8 +32,9 @@ def worst_step(model, directions):
     return max(each.max() for each in steps)
 
 
+@pytest.mark.parametrize("replay", [None, 300])
 @pytest.mark.parametrize("seed", range(20))
-def test_whole_grids_after_every_kind_of_training(seed):
+def test_whole_grids_after_every_kind_of_training(seed, replay):
     random, objective = np.random.default_rng(seed), OBJECTIVES[seed % 5]
     columns = random.choice(3, random.integers(1, 4), replace=False).tolist()
     directions = {column: int(random.choice([-1, 1])) for column in columns}
@@ -46,15 +47,16 @@ def test_whole_grids_after_every_kind_of_training(seed):
         "subsample": random.choice([0.7, 1]),
         "l1": random.choice([0, 0.5]),
         "half_life": [None, None, 500][seed % 3],
-        "replay": 300,
+        "replay": replay,
     }
     rows = make_rows(random, objective, 800)
     assert worst_step(ogive.Booster(objective, **settings).fit(*rows), directions) > 0
     model = ogive.Booster(objective, monotone=directions, **settings).fit(*rows)
-    for method in ("update", "update", "partial_fit", "update", "update"):
+    for method in ("update", "update", "warm start", "update", "update"):
         assert worst_step(model, directions) <= 0
         model = ogive.from_bytes(model.to_bytes())
-        getattr(model, method)(*make_rows(random, objective, 800))
+        rows = make_rows(random, objective, 800)
+        model.update(*rows) if method == "update" else model.fit(*rows, warm_start=True)
     assert worst_step(model, directions) <= 0
 
 

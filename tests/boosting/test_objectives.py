@@ -113,9 +113,9 @@ def test_poisson_stays_finite_and_descends(y):
 def test_a_soft_label_is_two_weighted_rows(problem):
     X, y, _ = problem()
     chances = np.digitize(y, [-1, 0, 0.5, 1]) / 4
-    soft = ogive.Booster("logistic", n_trees=5, max_depth=3).fit(X, chances)
+    soft = ogive.Booster("logistic", n_trees=5, max_depth=3).fit(X, chances, np.full(600, 2))
     hard = ogive.Booster("logistic", n_trees=5, max_depth=3, bins=soft.bins)
-    hard.fit(np.vstack([X, X]), np.repeat([0, 1], 600), np.append(1 - chances, chances))
+    hard.fit(np.vstack([X, X]), np.repeat([0, 1], 600), 2 * np.append(1 - chances, chances))
     assert_allclose(soft.predict(X), hard.predict(X), atol=1e-6)
     assert_allclose(soft.history["train"], hard.history["train"], atol=1e-6)
     soft = ogive.Booster("logistic", **QUICK).fit(X, chances)

@@ -58,13 +58,14 @@ def test_an_update_learns_less_noise_with_smoothing(objective, replay):
 def test_an_update_draws_its_cuts(problem, objective):
     X, y, _ = problem()
 
-    def updated(seed, random_cuts):
-        model = ogive.Booster(objective, n_trees=9, seed=seed).update(X[:50], y[:50])
+    def updated(seed, random_cuts, replay=1000):
+        model = ogive.Booster(objective, n_trees=9, seed=seed, replay=replay).update(X[:50], y[:50])
         model.random_cuts = random_cuts
         return model.update(X, y).predict(X).tobytes()
 
     assert updated(0, 0) == updated(1, 0)
     assert updated(0, 1) == updated(0, 1) != updated(1, 1)
+    assert updated(0, 1, None) == updated(0, 1, None) != updated(0, 0, None)
 
 
 def first_cuts(x, y, **settings):
@@ -74,7 +75,9 @@ def first_cuts(x, y, **settings):
 
 def test_a_random_cut_is_even_over_the_rows_and_comes_by_its_chance():
     x = np.arange(200.0) ** 3
-    ranks = np.cbrt(first_cuts(x, x > x[30], random_cuts=0.6, min_child_rows=20)).round()
+    ranks = (
+        x.searchsorted(first_cuts(x, x > x[30], random_cuts=0.6, min_child_rows=20), "right") - 1
+    )
     drawn = ranks[ranks != 30]
     assert len(drawn) == pytest.approx(180, abs=30)
     assert 19 <= drawn.min() < 25 < 173 < drawn.max() <= 179
@@ -108,8 +111,8 @@ def test_a_rare_end_value_does_not_take_a_columns_one_cut(sign):
     assert_allclose(model.predict(sign * x), x > 0, atol=1e-5)
 
 
-def test_smoothing_that_outweighs_light_rows_is_named():
+def test_smoothing_does_not_outweigh_light_rows():
     x = np.arange(500.0)
     model = ogive.Booster(**ONE_TREE, min_child_weight=0, smoothing=20)
-    with pytest.warns(UserWarning, match="smoothing count in the same units"):
-        model.fit(x, x, np.full(500, 1 / 500))
+    expected = model.fit(x, x).predict(x)
+    assert_allclose(model.fit(x, x, np.full(500, 1 / 500)).predict(x), expected, rtol=1e-6)

@@ -40,7 +40,8 @@ def test_a_new_rate_scales_only_the_trees_to_come(problem):
     fast, slow = (ogive.Booster(n_trees=3).fit(X, y) for _ in range(2))
     before, slow.learning_rate = fast.predict(X), 0.02
     np.testing.assert_array_equal(slow.predict(X), before)
-    steps = [model.partial_fit(X, y, n_trees=1).predict(X) - before for model in (fast, slow)]
+    fast.n_trees = slow.n_trees = 1
+    steps = [model.fit(X, y, warm_start=True).predict(X) - before for model in (fast, slow)]
     np.testing.assert_allclose(steps[1], steps[0] / 5, atol=1e-12)
 
 
@@ -55,16 +56,6 @@ def test_max_bins_cannot_change_given_bins():
         ogive.Booster(bins=ogive.Bins([1])).max_bins = 7
 
 
-def test_a_subclass_may_use_a_settings_name_first():
-    class Slow(ogive.Booster):
-        def __init__(self):
-            assert not hasattr(self, "l1")
-            self.learning_rate = 0.02
-            super().__init__(learning_rate=self.learning_rate)
-
-    assert Slow().to_bytes() == ogive.Booster(learning_rate=0.02).to_bytes()
-
-
 def test_the_constructor_shows_and_checks_its_parameters():
     assert CHANGES.keys() < inspect.signature(ogive.Booster).parameters.keys()
     with pytest.raises(TypeError, match="unexpected keyword argument 'eta'"):
@@ -72,16 +63,15 @@ def test_the_constructor_shows_and_checks_its_parameters():
 
 
 @pytest.mark.parametrize("total", [1, 10])
-def test_light_weights_warn_and_the_advice_works(problem, objective, total):
+def test_light_weights_need_no_warning(problem, objective, total):
     X, y, weights = problem(objective, 400)
-    with pytest.warns(UserWarning, match=f"400 rows sum to only {total}, .* average 1"):
-        ogive.Booster(objective, n_trees=1).fit(X, y, weights * total / weights.sum())
-    with pytest.warns(UserWarning, match="average 1"):
-        ogive.Booster(objective, n_trees=1).fit(X, y).partial_fit(X, y, weights / 400)
-    with warnings.catch_warnings(action="error"):
-        model = ogive.Booster(objective, n_trees=1).fit(X, y, weights / weights.mean())
-        ogive.Booster(objective, n_trees=1, l2=0, min_child_weight=0).fit(X, y, weights / 400)
-    assert model.predict(X).std(axis=0).all()
+    light, usual = (ogive.Booster(objective, n_trees=1) for _ in range(2))
+    for _ in range(2):
+        with warnings.catch_warnings(action="error"):
+            light.fit(X, y, weights * total / weights.sum(), warm_start=True)
+        usual.fit(X, y, weights / weights[weights > 0].mean(), warm_start=True)
+        np.testing.assert_allclose(light.predict(X), usual.predict(X), atol=1e-6)
+    assert light.predict(X).std(axis=0).all()
 
 
 @pytest.mark.parametrize("name", ["min_child_weight", "l1"])

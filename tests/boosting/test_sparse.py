@@ -133,7 +133,7 @@ def test_given_bins_count_the_same_ties_for_the_export(tmp_path):
 
 @pytest.mark.parametrize(("name", "value"), [("columns", 120), ("columns", 0), ("starts", 1)])
 def test_damaged_kept_rows_are_refused(name, value):
-    record = ogive.Booster(n_trees=1).update(*make_rows())._export()
+    record = ogive.Booster(n_trees=1, replay=16_384).update(*make_rows())._export()
     record.arrays[key] = np.full_like(record.arrays[key := f"memory.kept_{name}"], value)
     with pytest.raises(ogive.CheckpointError, match=r"out of range|twice"):
         ogive.from_bytes(sealed("booster", record))

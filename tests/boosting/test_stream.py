@@ -31,11 +31,11 @@ def test_equals_fit_and_reads_once_with_bins(problem, objective, n_rows, max_bin
     assert not list(tmp_path.iterdir())
 
 
-def test_warm_start_equals_partial_fit(problem, objective):
+def test_a_warm_start_equals_that_of_fit(problem, objective):
     first, second = problem(objective, 400), problem(objective, 400, seed=1)
     streamed = ogive.Booster(objective, n_trees=3).fit_stream(in_batches(first))
     streamed.fit_stream(in_batches(second), warm_start=True)
-    expected = ogive.Booster(objective, n_trees=3).fit(*first).partial_fit(*second, n_trees=3)
+    expected = ogive.Booster(objective, n_trees=3).fit(*first).fit(*second, warm_start=True)
     assert streamed.n_rounds == 6
     assert_array_equal(streamed.predict(first[0]), expected.predict(first[0]))
 
@@ -49,8 +49,9 @@ def test_killed_runs_end_with_the_same_model(problem, objective, warm_start, tmp
             if progress.round == fatal_round:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        seen, model = [], ogive.Booster(objective, n_trees=12, learning_rate=0.6)
-        model.partial_fit(*problem(objective, seed=2), n_trees=1).fit_stream(
+        seen, model = [], ogive.Booster(objective, n_trees=1, learning_rate=0.6)
+        model.fit(*problem(objective, seed=2)).n_trees = 12
+        model.fit_stream(
             in_batches(problem(objective)),
             checkpoint=checkpoint,
             cache_dir=tmp_path,
@@ -116,7 +117,7 @@ def test_a_batch_is_parsed_once(problem):
             return X
 
     calls, (X, y, _) = [], problem()
-    ogive.Booster(n_trees=1).fit(Counted(), y).partial_fit(Counted(), y)
+    ogive.Booster(n_trees=1).fit(Counted(), y).fit(Counted(), y, warm_start=True)
     assert len(calls) == 2
 
 

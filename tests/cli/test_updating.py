@@ -77,7 +77,7 @@ def test_later_runs_need_only_the_files(shell, first_day):
     assert "pass --target" in shell.refuses(*UPDATE)
     result = shell(*UPDATE, "--target", "y", "--weight", "w", *BEGIN)
     assert result.stdout.startswith("m: begun on 400 rows")
-    assert "holds raw rows" in result.stderr
+    assert "raw rows" not in result.stderr
     arrive(2)
     day(3).iloc[:, ::-1].to_parquet("days/3.parquet")
     result = shell(*UPDATE)
@@ -106,14 +106,15 @@ def test_small_files_begin_a_model_together(shell, first_day, monkeypatch):
     assert_is(model.update(day(3)[FEATURES], day(3).y))
 
 
-def test_plain_training_records_its_files(shell, first_day):
-    shell("train", "days", "--target", "y", "-o", "m", *BEGIN)
+@pytest.mark.parametrize("replay", [(), ("--replay", 500)])
+def test_plain_training_records_its_files(shell, first_day, replay):
+    shell("train", "days", "--target", "y", "-o", "m", *BEGIN, *replay)
     model = ogive.load("m")
     assert "nothing new" in shell(*UPDATE).stdout
     arrive(2)
     result = shell(*UPDATE)
     assert "400 new rows" in result.stdout
-    assert "holds raw rows" in result.stderr
+    assert ("holds raw rows" in result.stderr) == bool(replay)
     assert_is(model.update(day(2)[FEATURES], day(2).y))
 
 
@@ -162,7 +163,11 @@ def test_any_stop_leads_to_the_same_bytes(shell, first_day, monkeypatch, is_begu
     shell(*command)
     whole = Path("m").read_bytes(), Path("s").read_bytes()
     replace, update, batches = os.replace, ogive.Booster.update, []
-    monkeypatch.setattr(ogive.Booster, "update", lambda *all: batches.append(1) or update(*all))
+    monkeypatch.setattr(
+        ogive.Booster,
+        "update",
+        lambda *rows, force: batches.append(1) or update(*rows, force=force),
+    )
     learned = set()
     for n_saves in count():
         Path("m").write_bytes(start)
@@ -279,7 +284,8 @@ def test_a_model_from_the_first_release_keeps_its_classes(shell):
     assert "nothing new" in shell("train", "in.csv", "--update", "m").stdout
 
 
-def test_exports_predict_the_same_and_hold_no_rows(shell, begun):
+def test_exports_predict_the_same_and_hold_no_rows(shell, first_day):
+    assert "holds raw rows" in shell(*UPDATE, "--target", "y", "--replay", 800, *BEGIN).stderr
     day(2).assign(b=day(2).b + 1e-7).to_csv("days/2.csv", index=False)
     exports = "--export-xgboost", "m.json", "--export-serving", "s"
     shell(*UPDATE)
@@ -292,6 +298,54 @@ def test_exports_predict_the_same_and_hold_no_rows(shell, begun):
     for secret in (day(1).y[:8].to_numpy().tobytes(), b"1.csv"):
         assert secret in Path("m").read_bytes()
         assert secret not in Path("s").read_bytes()
+
+
+@pytest.mark.parametrize("replay", [(), ("--replay", 800)])
+def test_no_file_holds_rows_unless_asked(shell, first_day, monkeypatch, replay):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 3)), columns=[*FEATURES, "y"])
+    for number in range(3):
+        rows[number::3].to_parquet(f"{number}.parquet")
+    secrets = [each.tobytes() for each in (*rows[FEATURES].to_numpy(), *rows.y.to_numpy())]
+    save, holds_rows = ogive.Booster.save, {}
+
+    def watched(model, path):
+        save(model, path)
+        data, name = Path(path).read_bytes(), Path(path).name
+        holds_rows[name] = holds_rows.get(name) or any(each in data for each in secrets)
+
+    monkeypatch.setattr(ogive.Booster, "save", watched)
+    shell("train", "0.parquet", "--target", "y", "-o", "m", *BEGIN, *replay)
+    shell("train", "1.parquet", "2.parquet", "--update", "m", "--checkpoint-seconds", 0)
+    assert set(holds_rows) == {"m.partial", "m", "m.updating"}
+    assert [holds_rows["m"], holds_rows["m.updating"]] == [bool(replay)] * 2
+    assert not holds_rows["m.partial"]
+
+
+@pytest.mark.parametrize("row", [0, 257, 399])
+@pytest.mark.parametrize(("column", "noun"), [("y", "label"), ("w", "weight")])
+def test_an_outlier_is_refused_at_its_place_unless_allowed(shell, first_day, column, noun, row):
+    shell(*UPDATE, "--target", "y", "--weight", "w", *BEGIN)
+    before, rows = Path("m").read_bytes(), day(2).assign(w=1.0)
+    rows.loc[row, column] = 1e9
+    rows.to_csv("days/2.csv", index=False)
+    line = shell.refuses(*UPDATE, "--export-serving", "s")
+    assert f"days/2.csv, row {row + 2}, column {column!r}: the {noun} 1e+09" in line
+    assert "--allow-outliers" in line and "force" not in line
+    assert Path("m").read_bytes() == before
+    assert sorted(os.listdir()) == ["days", "m"]
+    assert "400 new rows" in shell(*UPDATE, "--allow-outliers").stdout
+    assert_is(ogive.from_bytes(before).update(rows[FEATURES], rows.y, rows.w, force=True))
+
+
+def test_an_outlier_among_the_first_files_is_placed_in_its_own(shell, first_day, monkeypatch):
+    monkeypatch.setattr(updating, "FIRST_ROWS", 1000)
+    rows = day(2)
+    rows.loc[3, "y"], rows.loc[300, ["y", "w"]] = np.nan, [-1e9, 1]
+    rows.to_csv("days/2.csv", index=False)
+    arrive(3)
+    line = shell.refuses(*UPDATE, "--target", "y", "--drop-missing-target", *BEGIN)
+    assert "days/2.csv, row 302, column 'y': the label -1e+09" in line
+    assert os.listdir() == ["days"]
 
 
 def test_which_options_are_remembered(shell, begun):
@@ -324,6 +378,7 @@ def test_which_options_are_remembered(shell, begun):
         ("--target y", "Missing option '-o' / '--output'"),
         ("-o m", "Missing option '--target'"),
         ("--target y -o m --count-as-new", "only with --update"),
+        ("--target y -o m --allow-outliers", "only with --update"),
     ],
 )
 def test_a_mistake_is_one_line(shell, begun, command, cause):

@@ -182,10 +182,11 @@ def share_a_histogram_and_an_accumulator():
 def share_a_booster():
     table = make_table(2000, 3)
     booster = ogive.Booster(n_trees=1, max_depth=3).fit(table, table[:, 0])
+    booster.n_trees = 2
 
     def work(thread):
         for _ in range(3):
-            booster.partial_fit(table, table[:, 0], n_trees=2)
+            booster.fit(table, table[:, 0], warm_start=True)
             saved = ogive.from_bytes(booster.to_bytes())
             for model in (booster, saved):
                 assert np.corrcoef(model.predict(table), table[:, 0])[0, 1] > 0.95
@@ -314,9 +315,10 @@ def press_control_c(n_threads):
     assert histogram.count.sum() == table.size
 
     def train():
-        booster.partial_fit(table, table.sum(axis=1), n_trees=100_000)
+        booster.fit(table, table.sum(axis=1), warm_start=True)
 
     booster = ogive.Booster(n_trees=1, n_threads=n_threads).fit(table, table.sum(axis=1))
+    booster.n_trees = 100_000
     for _ in range(3):
         rounds = booster.n_rounds
         interrupt(train, rng.uniform(0.05, 0.15))

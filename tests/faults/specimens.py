@@ -75,6 +75,11 @@ def make_specimens():
     panes = ogive.Window(ogive.GroupedSketch(), panes=3).advance(7).update(tags[:9], few[:9, 0])
     close = 1 + np.arange(40.0)[:, None] % 4 * [1e-12, 1, 1]  # float32 cannot tell the first apart
     tied = ogive.Booster(bins=ogive.Sketch().update(close).bins(), **small)
+    light = ogive.Booster(**small)  # no rows; its rare tags wait for a code
+    for part in (slice(0, 150), slice(150, 153)):
+        rare = untidy[["x", "tag"]].assign(who=[*"ab" * 75, *map(str, range(50))])
+        light.update(rare[part], labels[part], np.full(200, 0.01)[part])
+    holes = scipy.sparse.csr_array(many[:60].round())
     folded.metadata = {"files": ["a.csv"]}
     return {
         "empty sketch": ogive.Sketch(),
@@ -102,6 +107,10 @@ def make_specimens():
         "sparse learner": ogive.Booster(replay=20, **small).update(thin, labels[:40]),
         "poisson": ogive.Booster("poisson", monotone={0: -1}, **small).fit(many[:30], labels[:30]),
         "booster of ties": tied.fit(close, np.arange(40) % 4),
+        "booster of tied cuts": ogive.Booster(**small).fit(close, np.arange(40) % 4),
+        "light learner": light,
+        "serving copy": deciles.for_serving(),
+        "booster of sparse NaN": ogive.Booster(**small).fit(holes, labels[:60]),
         "provisional sketch": ogive.Sketch().update(few).update(frame[:0]),
         "decayed tails": tailed,
         "empty groups": ogive.GroupedSketch(tails=0.1),
@@ -138,7 +147,8 @@ def _exercise_sketch(sketch):
         low, high = sketch.quantile_bounds(SHARES)
         assert not (low > high).any() and not (np.asarray(sketch.std, float) < 0).any()
         drift = ogive.compare(sketch, sketch)
-        assert not np.any(drift.low > 0) and not np.any(drift.high > 1)
+        has_rows = np.any(sketch.count + sketch.missing)
+        assert np.all(drift.low == (0 if has_rows else 1)) and not np.any(drift.high > 1)
         repr(sketch.describe())
         with _refusable():
             assert not (sketch[0].histogram(3)[0] < 0).any()
@@ -229,7 +239,7 @@ def _exercise_booster(booster):
     with _refusable():
         booster.update(rows, np.arange(40) % 2)
     with _refusable():
-        booster.partial_fit(rows, np.arange(40) % 2, n_trees=1)
+        booster.fit(rows, np.arange(40) % 2, warm_start=True)
 
 
 _EXERCISES = {

@@ -17,6 +17,21 @@ def test_the_fuzzer_knows_every_kind_and_the_layout():
         assert damage.pack(*damage.unpack(thing.to_bytes())) == thing.to_bytes()
 
 
+def test_some_booster_has_each_field_that_others_lack():
+    models = [getattr(thing, "_model", None) for thing in make_specimens().values()]
+    models = [model for model in models if model is not None]
+    memories = [model.memory for model in models if model.memory is not None]
+    for flags in (
+        [model.spread is None for model in models],
+        [model.weight_scale == 1 for model in models],
+        [model.had_sparse_nan for model in models],
+        [len(model.tied_cuts) > 0 for model in models],
+        [len(memory.candidates) > 0 for memory in memories],
+        [memory.kept.n_rows > 0 for memory in memories],
+    ):
+        assert any(flags) and not all(flags)
+
+
 @pytest.mark.parametrize(
     ("target", "n_cases"),
     [("checkpoints", 2000), ("messages", 2000), ("tables", 150), ("times", 50), ("records", 150)],

@@ -177,8 +177,8 @@ def test_an_estimators_threads_reach_what_it_fitted(duplicate, kind):
     assert kind is not Stumps or twin.booster_.n_rounds == 3
 
 
-def test_partial_fit_says_that_it_keeps_its_epsilon():
+def test_partial_fit_refuses_a_lower_epsilon():
     binner = QuantileBinner().partial_fit(X).set_params(epsilon=1e-4)
-    with pytest.warns(UserWarning, match="keeps epsilon=0.001: call fit"):
+    with pytest.raises(ValueError, match="cannot change epsilon: call fit"):
         binner.partial_fit(X)
     assert binner.fit(X).partial_fit(X).sketch_.epsilon == 1e-4

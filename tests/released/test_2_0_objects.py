@@ -42,9 +42,12 @@ def opened(file):
 @pytest.mark.parametrize("file", FILES)
 def test_it_answers_as_recorded_and_again_once_saved_today(file):
     name, thing = file.split(".")[0], opened(file)
-    again = pickle.loads(pickle.dumps(thing))
+    again, expected = pickle.loads(pickle.dumps(thing)), RECORDED[name]
+    if name in ("dense-partly-fitted-classifier", "dense-partly-fitted-regressor"):
+        # They hold rows, and None then stood for this number.
+        expected = expected | {"settings": expected["settings"] | {"replay": 16_384}}
     for each in (thing, again):
-        assert_as_recorded(answers(each, name), RECORDED[name])
+        assert_as_recorded(answers(each, name), expected)
 
 
 @pytest.mark.parametrize("file", [f for f in files_of("Sketch", "Window") if "mixed" not in f])
@@ -104,6 +107,57 @@ def test_an_estimator_goes_on_and_fits_afresh(file):
             assert (np.diff(codes) >= 0).all() and len(set(codes)) == 8
         else:
             assert each.score(rows, labels) > 0.5
+
+
+def n_held(thing, labels=AMOUNTS):
+    data = pickle.dumps(thing)
+    return sum(label.tobytes() in data for label in labels)
+
+
+@pytest.mark.parametrize("suffix", ["ogive", "pickle"])
+@pytest.mark.parametrize(
+    ("name", "replay"),
+    [
+        ("mixed-updated", 16_384),
+        ("sparse-updated", 16_384),
+        ("dense-quantile", 16_384),
+        ("dense-replay-100", 100),
+        ("dense-fitted-with-replay", 50),
+    ],
+)
+def test_a_booster_with_rows_goes_on_keeping_them_until_told(name, replay, suffix):
+    booster, new = opened(f"{name}.{suffix}"), AMOUNTS + 1 / 3
+    assert booster.replay == replay
+    booster = ogive.from_bytes(booster.to_bytes()).update(rows_of(name), new)
+    assert n_held(booster) + n_held(booster, new) == min(replay, 480)
+    before, booster.replay = booster.predict(rows_of(name)), None
+    np.testing.assert_array_equal(booster.predict(rows_of(name)), before)
+    old = np.setdiff1d(AMOUNTS, booster._model.intercept)  # a quantile is one of the labels
+    assert n_held(booster, old) == n_held(booster, new) == 0
+    booster = ogive.from_bytes(booster.to_bytes()).update(rows_of(name), new)
+    assert booster.replay is None and n_held(booster, new) == 0
+
+
+def test_an_estimator_with_rows_goes_on_keeping_them_until_told():
+    estimator, new = opened("dense-partly-fitted-regressor.pickle"), AMOUNTS + 1 / 3
+    estimator = pickle.loads(pickle.dumps(estimator)).partial_fit(X, new)
+    assert n_held(estimator) == n_held(estimator, new) == 240
+    estimator.replay = None
+    estimator = pickle.loads(pickle.dumps(estimator)).partial_fit(X, new)
+    assert estimator.replay is None and n_held(estimator) == n_held(estimator, new) == 0
+
+
+@pytest.mark.parametrize("file", ["dense-fitted.ogive", "dense-fitted.pickle"])
+def test_a_fitted_booster_is_saved_without_the_rows_in_its_sketch(file):
+    def holds_rows(data):
+        """Whole, or as a stretch of a column in the order of its rows."""
+        stretches = (*X, *X[:, 0].reshape(-1, 40))
+        return any(each.astype(dtype).tobytes() in data for each in stretches for dtype in "fd")
+
+    assert holds_rows((FROZEN / "objects" / file).read_bytes())
+    booster = opened(file)
+    assert booster.replay is None and not holds_rows(booster.to_bytes())
+    assert not holds_rows(booster.update(X, AMOUNTS).to_bytes()) and not n_held(booster)
 
 
 def test_a_histogram_takes_more_rows():

@@ -37,7 +37,7 @@ def use(thing):
             thing.flush(1, 2)
             return before, thing.get_buckets(2)
         case ogive.Booster():
-            return thing.predict(FRAME), thing.partial_fit(FRAME, -Y, n_trees=2).predict(FRAME)
+            return thing.predict(FRAME), thing.fit(FRAME, -Y, warm_start=True).predict(FRAME)
         case Exception():
             return thing.args
         case tuple():

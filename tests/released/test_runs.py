@@ -40,8 +40,8 @@ def test_fit_stream_ends_like_an_unbroken_run(name, tmp_path):
     seen = rows[WEIGHTS > 0]  # other rows can lie between an old edge and today's
     np.testing.assert_array_equal(resumed.predict(seen), unbroken.predict(seen))
     np.testing.assert_equal(resumed.history, unbroken.history)
-    for booster in (resumed, unbroken):  # its sketch has come along too
-        booster.partial_fit(rows[:80], cases.CLASSES[:80] % 2, n_trees=1)
+    for booster in (resumed, unbroken):  # its marginals have come along too
+        booster.fit(rows[:80], cases.CLASSES[:80] % 2, warm_start=True)
     assert resumed.bins == unbroken.bins
 
 

@@ -105,7 +105,7 @@ def test_booster_refuses_device_arrays(cupy):
     before = model.to_bytes()
     for name, call in [
         ("X", lambda: model.fit(cupy.asarray(X), y)),
-        ("y", lambda: model.partial_fit(X, cupy.asarray(y))),
+        ("y", lambda: model.fit(X, cupy.asarray(y), warm_start=True)),
         ("weights", lambda: model.fit(X, y, cupy.asarray(y))),
         ("X", lambda: model.predict(cupy.asarray(X))),
     ]:
