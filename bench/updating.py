@@ -168,7 +168,7 @@ def targets() -> None:
 
 
 def real() -> None:
-    """Each cell is a loss, its share of retraining's gain, and seconds."""
+    """Each cell is a loss, its seconds, and its share of retraining's gain."""
     ways = {"Retraining": retrain, **OURS, "Perpetual": with_perpetual}
     tables = {name: read() for name, read in REAL.items()}
     for start, cut in {"From nothing": (24, 0), "After `fit`": (12, 0.6)}.items():
@@ -176,11 +176,12 @@ def real() -> None:
         for name, table in tables.items():
             stream = table.objective, table.batches(*cut)
             worst, results = follow(frozen, *stream)[0], [follow(w, *stream) for w in ways.values()]
-            shares.append([(worst - loss) / (worst - results[0][0]) for loss, _ in results])
             cells = [f"{loss:.4g} in {seconds:.1f} s" for loss, seconds in results]
-            gains = [f"{cell}, {share:.0%}" for cell, share in zip(cells, shares[-1], strict=True)]
-            rows.append([name, f"{worst:.4g}", cells[0], *gains[1:]])
-        medians = [f"{each:.0%}" for each in np.median(shares, axis=0)[1:]]
+            if (gain := worst - results[0][0]) > 0:  # or there is nothing to have a share of
+                shares.append(own := [(worst - loss) / gain for loss, _ in results[1:]])
+                cells[1:] = [f"{a}, {b:.0%}" for a, b in zip(cells[1:], own, strict=True)]
+            rows.append([name, f"{worst:.4g}", *cells])
+        medians = [f"{each:.0%}" for each in np.median(shares, axis=0)]
         print_table([start, "Frozen", *ways], [*rows, ["Median", "", "", *medians]])
 
 

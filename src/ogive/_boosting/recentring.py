@@ -112,7 +112,8 @@ class Recentring(Relearning):
         usual = self.usual_loss / (1 if self.settings.quantile is None else 2 * level * (1 - level))
         mean = pairs[:, 0].sum() / weights.sum()
         mean += (usual - mean) * scarcity(len(errors))
-        probes, found = range(0, len(self.trees), len(self.trees) // PROBES + 1), 0.0
+        probes = range(0, len(self.trees), len(self.trees) // PROBES + 1)
+        found = np.zeros(self.n_made)
         for index in probes:
             sums = self._sum(index, self.new, pairs) + _PRIOR_ROWS * weights.mean() * np.array(
                 [mean, 1]
