@@ -239,6 +239,7 @@ def test_numbers_as_categories_are_served_as_they_are(suffix, tmp_path):
 def test_trains_like_xgboost(problem, objective):
     X, y, weights = problem(objective, 1000)
     X = (X * 4).round()  # few enough values that both find the same bins
+    weights /= weights.mean()  # XGBoost does not scale light ones up
     name = {"logistic": "binary:logistic", "softmax": "multi:softprob"}
     options = {"objective": name.get(objective, "reg:squarederror"), "eta": 0.1, "nthread": 1}
     options |= {"max_depth": 4, "alpha": 0.5, "num_class": 3 * (objective == "softmax")}

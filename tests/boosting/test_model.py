@@ -83,3 +83,15 @@ def test_damage_under_a_valid_checksum_is_refused_or_harmless(problem, objective
         model.n_trees = 1
         assert model.fit(X, y, warm_start=True).n_rounds == 3
     assert 80 < refused < 250
+
+
+@pytest.mark.parametrize("loss", [np.inf, -np.inf, np.nan])
+def test_a_loss_that_is_not_finite_is_refused_or_does_no_harm(problem, loss):
+    X, y, _ = problem()
+    record = ogive.Booster(n_trees=2).fit(X, y)._export()
+    record.arrays["losses"][-1, 0] = loss
+    model = ogive.from_bytes(sealed("booster", record)).update(X, y)
+    record = ogive.from_bytes(model.to_bytes())._export()
+    record.fields["memory"]["loss"] = loss
+    with pytest.raises(ogive.CheckpointError, match="out of range"):
+        ogive.from_bytes(sealed("booster", record))

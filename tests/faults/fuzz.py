@@ -41,7 +41,7 @@ ENTRY_FIELDS = ("value", "weight", "min_rank", "max_rank")
 class Checkpoints:
     def __init__(self):
         self.seeds = [thing.to_bytes() for thing in make_specimens().values()]
-        self.seeds += [path.read_bytes() for path in sorted(DATA.glob("format-1/*.ogive"))]
+        self.seeds += [path.read_bytes() for path in sorted(DATA.glob("format-[12]/*.ogive"))]
 
     def run(self, rng):
         """Return whether the damaged input was accepted."""

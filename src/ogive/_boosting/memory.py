@@ -43,7 +43,7 @@ class Memory:
             none,
             weight,
             weight,
-            loss,
+            float(np.nan_to_num(loss)),
             0,
             np.zeros(n_outputs),
             turns,
@@ -92,7 +92,7 @@ class Memory:
         )
         if not (
             0 < memory.weight < np.inf
-            and not math.isnan(memory.loss)
+            and math.isfinite(memory.loss)
             and 0 < memory.seen < np.inf
             and ((memory.credit >= 0) & (memory.credit < 1) & (memory.turns >= 0)).all()
             and len(memory.gradients) <= n_nodes
