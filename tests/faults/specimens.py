@@ -147,8 +147,9 @@ def _exercise_sketch(sketch):
         low, high = sketch.quantile_bounds(SHARES)
         assert not (low > high).any() and not (np.asarray(sketch.std, float) < 0).any()
         drift = ogive.compare(sketch, sketch)
-        has_rows = np.any(sketch.count + sketch.missing)
-        assert np.all(drift.low == (0 if has_rows else 1)) and not np.any(drift.high > 1)
+        assert np.all(drift.low == (0 if sketch._state.n_rows else 1)) and not np.any(
+            drift.high > 1
+        )
         repr(sketch.describe())
         with _refusable():
             assert not (sketch[0].histogram(3)[0] < 0).any()
