@@ -29,6 +29,8 @@ cdef class Guide:
 
     cdef int build(self, const double* edges, Py_ssize_t stride, Py_ssize_t n_edges,
                    bint wide) except -1 nogil
+    cdef int build_for(self, const double* edges, Py_ssize_t stride, Py_ssize_t n_edges, bint wide,
+                       const void* values, Py_ssize_t count) except -1 nogil
     cdef void plant_wide_tree(self, const double* edges) noexcept nogil
     cdef void locate(self, const void* values, Py_ssize_t count, int32_t bonus, int32_t missing,
                      int32_t* out) noexcept nogil

@@ -48,6 +48,7 @@ cdef enum:
     CELL_EDGES = 3
     TREE_EDGES = 255
     PROBES = 32  # stretches of edges on which a map is judged
+    SAMPLED = 64  # values, which show where the others lie
     MOST_CELLS = 1 << 22
     MOST_EDGES = 1 << 29  # a result, with its bonus, must fit int32
 
@@ -63,6 +64,11 @@ cdef class Guide:
 
     cdef int build(self, const double* edges, Py_ssize_t stride, Py_ssize_t n_edges,
                    bint wide) except -1 nogil:
+        return self.build_for(edges, stride, n_edges, wide, NULL, 0)
+
+    cdef int build_for(self, const double* edges, Py_ssize_t stride, Py_ssize_t n_edges, bint wide,
+                       const void* values, Py_ssize_t count) except -1 nogil:
+        """Favour the edges among which these values lie. Only speed depends on them."""
         if n_edges > MOST_EDGES:
             with gil:
                 raise ValueError(f"a column holds more than {MOST_EDGES} values; raise epsilon")
@@ -72,11 +78,11 @@ cdef class Guide:
         cdef void* own = reserve(&self.edges, (2 * n_edges + 8) * (8 if wide else 4))
         self.has_tree = n_edges <= TREE_EDGES
         if wide:
-            index_edges(self, edges, stride, <double*>own)
+            index_edges(self, edges, stride, <double*>own, <const double*>values, count)
             if self.has_tree:
                 self.plant_wide_tree(<const double*>own)
         else:
-            index_edges(self, edges, stride, <float*>own)
+            index_edges(self, edges, stride, <float*>own, <const float*>values, count)
             if self.has_tree:
                 ogive_plant_tree(self.tree, <float*>own, n_edges)
         return 0
@@ -135,8 +141,8 @@ cdef inline float distance(Map map, real value) noexcept nogil:
     return <float>((value - <real>map.center) * <real>map.scale)
 
 
-cdef int index_edges(Guide guide, const double* source, Py_ssize_t stride,
-                     real* edges) except -1 nogil:
+cdef int index_edges(Guide guide, const double* source, Py_ssize_t stride, real* edges,
+                     const real* values, Py_ssize_t count) except -1 nogil:
     cdef Py_ssize_t i, n_edges = guide.n_edges
     cdef double edge
     for i in range(n_edges):
@@ -148,7 +154,8 @@ cdef int index_edges(Guide guide, const double* source, Py_ssize_t stride,
                 edges[i] = nextafterf(edges[i], -INFINITY)
         edges[i] += <real>0  # -0.0 would map below 0.0
 
-    cdef Map map = choose_map(edges, n_edges)
+    cdef (Py_ssize_t, Py_ssize_t) busy = busy_edges(edges, n_edges, values, count)
+    cdef Map map = choose_map(edges + busy[0], busy[1] - busy[0])
     cdef Py_ssize_t n_cells = map.last + 1
     cdef int32_t* counts = <int32_t*>reserve(&guide.counts, (n_cells + n_edges) * 4)
     cdef int32_t* homes = counts + n_cells
@@ -182,6 +189,29 @@ cdef int index_edges(Guide guide, const double* source, Py_ssize_t stride,
     for i in range(guide.first_step):
         edges[n_edges + i] = NAN
     return 0
+
+
+cdef (Py_ssize_t, Py_ssize_t) busy_edges(const real* edges, Py_ssize_t n_edges, const real* values,
+                                         Py_ssize_t count) noexcept nogil:
+    """The range of edges near the values, if it is a small part of them, and otherwise all.
+
+    A drifting stream's latest values may lie where a map of all the edges is crowded.
+    """
+    if count < max(n_edges, <Py_ssize_t>SAMPLED):
+        return 0, n_edges
+    cdef double value, low = INFINITY, high = -INFINITY
+    cdef Py_ssize_t i, start = 0, stop = n_edges
+    for i in range(SAMPLED):
+        value = values[i * (count - 1) // (SAMPLED - 1)]
+        low, high = value if value < low else low, value if value > high else high
+    low, high = low - (high - low), high + (high - low)
+    while start < stop and edges[start] < low:
+        start += 1
+    while start < stop and edges[stop - 1] > high:
+        stop -= 1
+    if CELL_EDGES < stop - start < n_edges // 4:
+        return start, stop
+    return 0, n_edges
 
 
 cdef Map choose_map(const real* edges, Py_ssize_t count) noexcept nogil:

@@ -26,6 +26,7 @@ cdef class Fold:
     cdef int64_t absorb_parts(self) except -1 nogil
     cdef Py_ssize_t n_slots(self) noexcept nogil
     cdef Py_ssize_t part_size(self) noexcept nogil
-    cdef int index_pivots(self, Py_ssize_t n_parts) except -1 nogil
+    cdef int index_pivots(self, Py_ssize_t n_parts, const void* values,
+                          Py_ssize_t count) except -1 nogil
     cdef int tally_rows(self, const char* values, const double* weights, Py_ssize_t count,
                         int32_t* slots, double* tallies, Weighed* moments) except -1 nogil

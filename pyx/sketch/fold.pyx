@@ -111,7 +111,7 @@ cdef class Fold:
     cdef int prepare(self) except -1 nogil:
         reserve(&self.slots, self.n_rows * sizeof(int32_t))
         reserve(&self.parts, self.n_parts * sizeof(Part))
-        return self.index_pivots(self.n_parts)
+        return self.index_pivots(self.n_parts, self.values, self.n_rows)
 
     cdef int tally_part(self, Py_ssize_t part) except -1 nogil:
         cdef Py_ssize_t start = self.n_rows * part // self.n_parts
@@ -153,8 +153,10 @@ cdef class Fold:
         # The padding keeps two threads off one cache line.
         return room_for(self.n_slots()) + 8
 
-    cdef int index_pivots(self, Py_ssize_t n_parts) except -1 nogil:
-        self.guide.build(<const double*>self.refinement.pivots, 4, self.refinement.size, self.wide)
+    cdef int index_pivots(self, Py_ssize_t n_parts, const void* values,
+                          Py_ssize_t count) except -1 nogil:
+        self.guide.build_for(<const double*>self.refinement.pivots, 4, self.refinement.size,
+                             self.wide, values, count)
         heed_after(self.refinement.size)
         reserve(&self.tallies, n_parts * self.part_size() * sizeof(double))
         reserve(&self.refused, self.n_slots())
@@ -225,7 +227,7 @@ cdef int absorb_rows(Fold fold, const real* values) except -1 nogil:
         if rounds == SAMPLED_ROUNDS or count <= 2 * n_samples + fold.refinement.size // 4:
             break
         insert_sample(fold.refinement, values, count, n_samples, beyond)
-        fold.index_pivots(1)
+        fold.index_pivots(1, values, count)
         fold.tally_rows(<const char*>values, weights, count, slots, <double*>fold.tallies.data,
                         NULL)
         rounds += 1
