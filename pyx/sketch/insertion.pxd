@@ -50,7 +50,7 @@ cdef class Inserter:
     cdef Py_ssize_t plan_size(self) noexcept nogil
     cdef void write_plan(self, uint8_t* out) noexcept nogil
     cdef tuple run(self, Summary summary, bytes plan, Rows rows, const int64_t* ends,
-                   const int64_t* hidden, Py_ssize_t n_batches)
+                   const int64_t* hidden, Py_ssize_t n_batches, const Pivot* replaced)
 
 
 cdef inline Py_ssize_t count_below(const Pivot* pivots, Py_ssize_t size,

@@ -9,8 +9,8 @@ worth a pass over the pivots, and a checkpoint can hold the summaries and their 
 """
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.math cimport INFINITY, floor, isfinite
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.math cimport INFINITY, isfinite
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
@@ -25,9 +25,11 @@ from ogive._kernels.sketch.plans cimport (
     CLOSED, INSERTED, Plan, check_plan, code_of, limit_of,
 )
 from ogive._kernels.sketch.summary cimport (
-    Excess, Measures, Pivot, Summary, as_accuracy, budget_for, check as check_summary, copy_pivots,
-    exact_capacity, excess_of, finite_weight, gap_before, measure, prune, tail_budget,
+    Excess, Measures, Pivot, Scale, Summary, as_accuracy, budget_for, check as check_summary, clear,
+    copy_pivots, exact_capacity, excess_of, finite_weight, gap_before, measure, prune_measured,
+    set_apart, tail_budget,
 )
+from ogive._kernels.sketch.zeros cimport Batch, Zeros, absent_weight, add_to
 
 # Rows may widen a gap to this share of the budget. A split turns that width into doubt, so more
 # would leave pruning no room. Pruning spends a quarter, so the gaps of a steady stream are not yet
@@ -36,6 +38,7 @@ cdef double GAP_SHARE = 0.7, MORE_ROWS = 1.7
 cdef double MORE_PIVOTS = 1.75  # which bounds a checkpoint, beside that of the pruned summary
 
 cdef enum:
+    UNROLLED = 8
     FEW_ROWS = 32  # a guide repays building it only for more rows, and more for each pivot
 
 cdef extern from * nogil:
@@ -93,63 +96,82 @@ cdef class Inserter:
             rows.values = gathered = <real*>reserve(&self.values, n_rows * sizeof(real))
             for i in range(n_rows):
                 gathered[i] = values[i]
-        return self.run(summary, plan, rows, &ends[0], NULL, ends.shape[0])
+        return self.run(summary, plan, rows, &ends[0], NULL, ends.shape[0], NULL)
 
     def sparse(self, Summary summary not None, bytes plan not None, const real[::1] values,
                const int64_t[::1] rows, const double[::1] weights, const int64_t[::1] ends,
-               const double[:, ::1] totals):
+               Zeros zeros):
         """As `dense`, for a column's stored entries and their rows.
 
-        `totals` are those of `weigh_batches` if absent cells are zeros, and otherwise None.
+        `zeros` is of the same weights and batches, or None if absent cells are missing.
         """
-        cdef Py_ssize_t batch, first, start = 0, entry = 0, used = 0, n_batches = ends.shape[0]
-        cdef Py_ssize_t room = (values.shape[0] + n_batches) * sizeof(double)
+        cdef Py_ssize_t n_entries = values.shape[0], n_batches = ends.shape[0]
+        cdef Py_ssize_t batch = 0, entry = 0, used = 0, n_kept = 0, first, following
+        cdef Py_ssize_t room = (n_entries + n_batches) * sizeof(double)
         cdef double* own_values = <double*>reserve(&self.values, room)
         cdef double* own_weights = <double*>reserve(&self.weights, room)
         cdef int64_t* own_ends = <int64_t*>reserve(&self.ends, 2 * n_batches * sizeof(int64_t))
         cdef int64_t* hidden = own_ends + n_batches
-        cdef int64_t absent
-        cdef (double, double) left = (0, 0)
-        cdef bint has_zeros = totals is not None
+        cdef int64_t absent, n_rows = ends[n_batches - 1]
+        cdef Batch left = Batch(0, 0, 0)
+        cdef bint has_zeros = zeros is not None
+        # Batches do not matter to a column that stays exact, so its zeros can be summed apart.
+        cdef bint sums_zeros = has_zeros and not (plan or summary.measures.widest) and (
+            summary.size + n_entries < exact_capacity(self.accuracy.epsilon) - 1)
+        cdef Py_ssize_t place = count_below(summary.pivots, summary.size, 0)
+        cdef const Pivot* zero = NULL
+        if sums_zeros and place < summary.size and summary.pivots[place].value == 0:
+            zero = summary.pivots + place
+        cdef double on_zero = zero.weight if zero else 0
         with nogil:
-            for batch in range(n_batches):
+            while batch < n_batches:
+                if sums_zeros or not has_zeros:  # pass over the batches that have no entry
+                    following = batch_of(&ends[0], n_batches,
+                                         rows[entry] if entry < n_entries else n_rows)
+                    if sums_zeros:
+                        on_zero = zeros.after(on_zero, batch, following)
+                    if (batch := following) == n_batches:
+                        break
                 first = entry
                 if has_zeros:
-                    left[0], left[1] = totals[batch, 0], totals[batch, 1]
-                while entry < values.shape[0] and rows[entry] < ends[batch]:
+                    left = zeros.batches[batch]
+                while entry < n_entries and rows[entry] < ends[batch]:
                     own_values[used], own_weights[used] = values[entry], weights[rows[entry]]
-                    left = plus(left, -own_weights[used])
-                    entry, used = entry + 1, used + 1
-                absent, start = ends[batch] - start - (entry - first), ends[batch]
-                if absent and has_zeros:  # one row stands for them all
-                    own_values[used] = 0
-                    own_weights[used] = max(left[0] + left[1], totals[batch, 2])
+                    add_to(&left, -own_weights[used])
+                    if sums_zeros and values[entry] == 0:
+                        on_zero += own_weights[used]
+                    else:
+                        used += 1
+                    entry += 1
+                absent = ends[batch] - (ends[batch - 1] if batch else 0) - (entry - first)
+                if absent and sums_zeros:
+                    on_zero += absent_weight(left)
+                elif absent and has_zeros:  # one row stands for them all
+                    own_values[used], own_weights[used] = 0, absent_weight(left)
                     absent, used = absent - 1, used + 1
-                own_ends[batch], hidden[batch] = used, absent * has_zeros
+                own_ends[n_kept], hidden[n_kept] = used, absent * has_zeros
+                batch, n_kept = batch + 1, n_kept + 1
+        if sums_zeros:
+            own_values[used], own_weights[used] = 0, on_zero
+            used += on_zero > 0
+            own_ends[0], hidden[0], n_kept = used, n_rows - used, 1
         result, plan = self.run(summary, plan, Rows(own_values, True, own_weights, used), own_ends,
-                                hidden, n_batches)
+                                hidden, n_kept, zero)
         if not has_zeros:
-            (<Summary>result).missing += start - entry
+            (<Summary>result).missing += n_rows - n_entries
         return result, plan
 
-    def ignores_batches(self, Summary summary not None, Py_ssize_t n_entries):
-        """Whether a sparse column ends the same if its batches are taken as one.
-
-        It must stay exact, and its zeros must add up exactly. The caller checks the rows' weights.
-        """
-        cdef Py_ssize_t place = count_below(summary.pivots, summary.size, 0)
-        cdef double weight = summary.pivots[place].weight if place < summary.size else 0
-        return (not summary.measures.widest and weight == floor(weight) and weight < 2.0 ** 51
-                and summary.size + n_entries < exact_capacity(self.accuracy.epsilon) - 1)
-
     cdef tuple run(self, Summary summary, bytes plan, Rows rows, const int64_t* ends,
-                   const int64_t* hidden, Py_ssize_t n_batches):
+                   const int64_t* hidden, Py_ssize_t n_batches, const Pivot* replaced):
+        """`replaced` is NULL, or a pivot whose weight so far is among the rows."""
         cdef const uint8_t* data = <const uint8_t*>PyBytes_AS_STRING(plan) if plan else NULL
         cdef Summary result = Summary()
         check_plan(data, len(plan), summary.size)
         self.count, self.missing, self.moments = summary.count, summary.missing, summary.moments
         with nogil:
             self.begin(summary.pivots, summary.size, data)
+            if replaced:
+                self.pivots[replaced - summary.pivots].weight = 0
             self.add(rows, ends, hidden, n_batches)
             result.fill(self.pivots, self.size)
         result.count, result.missing, result.moments = self.count, self.missing, self.moments
@@ -194,8 +216,11 @@ cdef class Inserter:
             self.make_room(stop - start)
         self.count += stop - start
         # An exact summary's rows need no search, unless many of them may land on its pivots.
-        if not self.has_slots and self.is_exact and n_coming <= min(
-                2 * self.size + 64, self.plan.most_pivots - self.size - self.n_entries):
+        # Nor do rows beyond the extremes, as those of a rising stream are.
+        if not self.has_slots and (
+                n_coming <= min(2 * self.size + 64,
+                                self.plan.most_pivots - self.size - self.n_entries)
+                if self.is_exact else are_beyond(self.rows, start, stop, self.pivots, self.size)):
             self.list_rows(start, stop)
         else:
             if not self.has_slots:
@@ -214,39 +239,36 @@ cdef class Inserter:
 
     cdef void list_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Make every row an entry."""
-        cdef Entry* entries = <Entry*>self.entries.data
-        cdef Py_ssize_t row
+        cdef Entry* first = <Entry*>self.entries.data + self.n_entries
+        cdef Rows rows = self.rows
+        cdef Py_ssize_t row, count = 0
         cdef double value
         for row in range(start, stop):
-            if (value := value_at(self.rows, row)) == value:
-                entries[self.n_entries] = Entry(key_of(value), weight_at(self.rows, row))
-                self.n_entries += 1
-            else:
-                self.count, self.missing = self.count - 1, self.missing + 1
+            value = value_at(rows, row)
+            first[count].key, first[count].weight = key_of(value), weight_at(rows, row)
+            count += value == value
+        self.n_entries += count
+        self.count -= stop - start - count
+        self.missing += stop - start - count
 
     cdef void tally(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Add each row to its slot, or to the entries that will be pivots."""
         cdef Py_ssize_t i, length, n_missing = 0, last = 2 * self.size + 1
         cdef Entry* entry = <Entry*>self.entries.data + self.n_entries
         cdef Slot* slots = <Slot*>self.slots.data
-        cdef Slot* slot
         cdef const int32_t* places
         cdef const double* weights
-        cdef double total
         while start < stop:
             if start >= self.end_placed:
                 self.locate(start)
             length = min(stop, self.end_placed) - start
             places = self.places + (start - self.first_placed)
             weights = self.rows.weights + start if self.rows.weights else ONES
-            for i in range(length):
-                slot = slots + places[i]
-                if likely((total := slot.weight + weights[i]) <= slot.limit):
-                    slot.weight = total
-                else:
-                    slot.limit = -1
-                    entry[0] = Entry(key_of(value_at(self.rows, start + i)), weights[i])
-                    entry += 1
+            i = 0
+            while (i := add_until_refused(slots, places, weights, i, length)) < length:
+                slots[places[i]].limit = -1
+                entry.key, entry.weight = key_of(value_at(self.rows, start + i)), weights[i]
+                entry, i = entry + 1, i + 1
             if slots[last].weight:
                 slots[last].weight = 0
                 for i in range(length):
@@ -353,16 +375,22 @@ cdef class Inserter:
         cdef Py_ssize_t i, n_older = 0
         cdef Measures measures = measure(self.pivots, self.size)
         cdef Excess excess = excess_of(measures, self.accuracy.epsilon)
+        cdef double older_rest = 0
+        cdef bint is_older
+        cdef Scale scale
+        clear(&scale)
         for i in range(0 if self.is_exact else self.size):
-            older[n_older] = self.pivots[i]
-            n_older += codes[i] != INSERTED
+            older[n_older], is_older = self.pivots[i], codes[i] != INSERTED
+            older_rest += is_older * self.pivots[i].between + set_apart(
+                &scale, is_older * self.pivots[i].weight)
+            n_older += is_older
         self.origin.pivots, self.origin.size = older, n_older
         # The rows that went into gaps belong to the block too, and only their number is known.
         self.origin.measures.rest = min(
-            measure(older, n_older).rest,
-            measures.rest * (self.plan.most_rows / MORE_ROWS / self.count))
+            older_rest, measures.rest * (self.plan.most_rows / MORE_ROWS / self.count))
         try:
-            self.size = prune(self.pivots, self.size, self.accuracy, excess, self.origin)
+            self.size = prune_measured(self.pivots, self.size, measures, self.accuracy, excess,
+                                       self.origin)
         finally:
             self.origin.pivots = NULL  # which it would free
         return 0
@@ -421,23 +449,47 @@ def of_distinct(const double[::1] values):
     return summary
 
 
-def weigh_batches(const double[::1] weights, const int64_t[::1] ends, double[:, ::1] out):
-    """Write each batch's weight, the rounding error of that sum, and its lightest row's weight."""
-    cdef Py_ssize_t batch, row = 0
-    cdef (double, double) total
-    cdef double lightest
-    for batch in range(ends.shape[0]):
-        total, lightest = (0., 0.), INFINITY
-        while row < ends[batch]:
-            total, lightest = plus(total, weights[row]), min(lightest, weights[row])
-            row += 1
-        out[batch, 0], out[batch, 1], out[batch, 2] = total[0], total[1], lightest
+cdef inline Py_ssize_t add_until_refused(Slot* slots, const int32_t* places, const double* weights,
+                                         Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Return the first row for which its slot has no room, or `stop`."""
+    cdef uint32_t[UNROLLED] ahead
+    cdef Py_ssize_t k
+    while start + UNROLLED <= stop:
+        for k in range(UNROLLED):  # read first, so that they wait for no store
+            ahead[k] = places[start + k]
+        for k in range(UNROLLED):
+            if not likely(takes(slots + ahead[k], weights[start + k])):
+                return start + k
+        start += UNROLLED
+    while start < stop and takes(slots + places[start], weights[start]):
+        start += 1
+    return start
 
 
-cdef inline (double, double) plus((double, double) total, double term) noexcept nogil:
-    """A sum with its rounding error, since the absent weight is a difference of two sums."""
-    cdef double rounded = total[0] + term, taken = rounded - total[0]
-    return rounded, total[1] + ((total[0] - (rounded - taken)) + (term - taken))
+cdef inline bint takes(Slot* slot, double weight) noexcept nogil:
+    cdef double total = slot.weight + weight
+    if not likely(total <= slot.limit):
+        return False
+    slot.weight = total
+    return True
+
+
+cdef inline bint are_beyond(Rows rows, Py_ssize_t start, Py_ssize_t stop, const Pivot* pivots,
+                            Py_ssize_t size) noexcept nogil:
+    cdef Py_ssize_t row
+    for row in range(start, stop):
+        if pivots[0].value <= value_at(rows, row) <= pivots[size - 1].value:
+            return False
+    return True
+
+
+cdef inline Py_ssize_t batch_of(const int64_t* ends, Py_ssize_t count, int64_t row) noexcept nogil:
+    cdef Py_ssize_t half, found = 0
+    while count:
+        half = (count + 1) // 2
+        found += half & -<Py_ssize_t>(ends[found + half - 1] <= row)
+        count //= 2
+    return found
 
 
 cdef Moments moments_of_pivots(const Pivot* pivots, Py_ssize_t size) noexcept nogil:

@@ -146,6 +146,8 @@ cdef Py_ssize_t unite(const Pivot* left, Py_ssize_t n_left, const Pivot* right,
                       Py_ssize_t n_right, Pivot* out) except -1 nogil
 cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, Accuracy accuracy, Excess excess,
                       Summary origin) except -1 nogil
+cdef Py_ssize_t prune_measured(Pivot* pivots, Py_ssize_t size, Measures measures, Accuracy accuracy,
+                               Excess excess, Summary origin) except -1 nogil
 cdef bint holds_tails(const Pivot* pivots, Py_ssize_t size, Accuracy accuracy,
                       double widest) except -1 nogil
 cdef Measures measure(const Pivot* pivots, Py_ssize_t size) noexcept nogil

@@ -272,7 +272,11 @@ cdef Py_ssize_t prune(Pivot* pivots, Py_ssize_t size, Accuracy accuracy, Excess 
     So two kinds of pivot stay, without which a drifting stream would use up the budget: those where
     the block was dense, and those of far less doubt than their neighbours.
     """
-    cdef Measures measures = measure(pivots, size)
+    return prune_measured(pivots, size, measure(pivots, size), accuracy, excess, origin)
+
+
+cdef Py_ssize_t prune_measured(Pivot* pivots, Py_ssize_t size, Measures measures, Accuracy accuracy,
+                               Excess excess, Summary origin) except -1 nogil:
     cdef double epsilon = accuracy.epsilon
     heed_after(size)
     if size <= 2 or (measures.widest == 0 and size <= exact_capacity(epsilon)):

@@ -143,6 +143,26 @@ def test_sparse_rows_of_exact_columns_save_the_same_bytes_if_reloaded(absent, fi
     assert broken.to_bytes() == unbroken.to_bytes()
 
 
+@pytest.mark.parametrize("kind", ["fractions", "ties", "growing", "fading"])
+def test_zeros_round_as_if_added_batch_by_batch_however_many_batches_wait(kind):
+    random, steps = np.random.default_rng(0), np.arange(700)
+    weights = {
+        "fractions": random.lognormal(0, 2, len(steps)),
+        "ties": 1 + random.integers(0, 512, len(steps)) * 2.0**-45,
+        "growing": 1.01**steps,
+        "fading": 0.9**steps,
+    }[kind]
+    data = random.integers(1, 3, (len(steps), 60)) * (random.random((len(steps), 60)) < 0.004)
+    matrix = scipy.sparse.csr_array(data.astype(float))
+    waiting, queried = Sketch(), Sketch()
+    for row in steps:
+        waiting.update(matrix[[row]], weights[[row]])
+        queried.update(matrix[[row]], weights[[row]]).quantile(0.5)
+    assert waiting.to_bytes() == queried.to_bytes()
+    on_zero = [summary.to_array()[0, 1] for summary in waiting._summaries()]
+    assert on_zero == ((data == 0) * weights[:, None]).cumsum(axis=0)[-1].tolist()
+
+
 def test_a_query_before_a_merge_into_an_empty_sketch_changes_nothing():
     other, asked = Sketch(0.05), Sketch()
     for batch in np.random.default_rng(7).normal(size=(3, 1000)):

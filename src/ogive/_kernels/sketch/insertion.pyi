@@ -2,12 +2,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._kernels.sketch.summary import Summary
+from ogive._kernels.sketch.zeros import Zeros
 
 _Doubles = NDArray[np.float64]
 
 def check(summary: Summary, plan: bytes) -> None: ...
 def of_distinct(values: _Doubles) -> Summary: ...
-def weigh_batches(weights: _Doubles, ends: NDArray[np.int64], out: _Doubles) -> None: ...
 
 class Inserter:
     def __init__(self, accuracy: tuple[float, float, bool]) -> None: ...
@@ -19,7 +19,6 @@ class Inserter:
         weights: _Doubles | None,
         ends: NDArray[np.int64],
     ) -> tuple[Summary, bytes]: ...
-    def ignores_batches(self, summary: Summary, n_entries: int) -> bool: ...
     def sparse(
         self,
         summary: Summary,
@@ -28,5 +27,5 @@ class Inserter:
         rows: NDArray[np.int64],
         weights: _Doubles,
         ends: NDArray[np.int64],
-        totals: _Doubles | None,
+        zeros: Zeros | None,
     ) -> tuple[Summary, bytes]: ...
