@@ -5,6 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
+from faults.isolation import run_python
 
 from ogive import Bins, Histogram, Sketch
 from ogive._base import cores, threads
@@ -112,3 +113,26 @@ def test_a_failed_call_frees_its_arrays_without_a_collection(failure):
         assert [array() is None for array in arrays] == [True, True]
     finally:
         gc.enable()
+
+
+def test_a_fork_waits_for_an_import_that_asks_for_a_logger():
+    script = """
+import os, threading, time, warnings
+from ogive._base.threads import importing
+import logging
+
+def first_use():
+    with importing:
+        begun.set()
+        time.sleep(0.3)
+        logging.getLogger("library")
+
+warnings.simplefilter("ignore")
+begun = threading.Event()
+threading.Thread(target=first_use).start()
+begun.wait()
+if not (child := os.fork()):
+    os._exit(0)
+print(os.waitpid(child, 0)[1])
+"""
+    assert run_python("-c", script, timeout=60) == "0\n"

@@ -1,5 +1,6 @@
 """The one thread pool. It drives kernels that release the GIL, and is renewed after a fork."""
 
+import logging  # noqa: F401 (see `importing`)
 import os
 import queue
 import threading
@@ -166,7 +167,8 @@ _serving = threading.local()
 os.register_at_fork(after_in_child=_pool.renew)
 
 # Held while a library is imported on first use. A fork waits for it, or else the child would
-# inherit half a module, with Python's lock on it held.
+# inherit half a module, with Python's lock on it held. Later hooks run first, so this one must
+# follow that of `logging`: that takes a lock which the import under way may need.
 importing = threading.RLock()
 os.register_at_fork(
     before=importing.acquire, after_in_parent=importing.release, after_in_child=importing.release
