@@ -206,3 +206,25 @@ def test_the_least_weights_compare_as_any_others():
         for weight in (5e-324, 1)
     )
     assert_allclose([tiny.low, tiny.high, tiny.psi], [plain.low, plain.high, plain.psi])
+
+
+@pytest.mark.parametrize("value", [1.0, "a"])
+@pytest.mark.parametrize("factor", [1, 0.5, 2.0**-40])
+def test_a_key_knows_the_weight_of_its_missing_cells(factor, value):
+    random = np.random.default_rng(0)
+    unbroken, restored, true = ogive.GroupedSketch(), ogive.GroupedSketch(), np.zeros((3, 2))
+    for step, n_rows in enumerate([100_000, 7, 100, 1, 50_000, 100, 100]):
+        keys = random.integers(0, 3, n_rows)
+        is_missing = (keys > 0) & (random.random(n_rows) < step / 6)
+        weights = np.where(is_missing, 99.1, random.integers(0, 2, n_rows)) if step > 1 else None
+        batch = keys, pd.Series(np.where(is_missing, None, value)).infer_objects(), weights
+        true *= factor
+        np.add.at(true, (keys, is_missing * 1), 1 if weights is None else weights)
+        unbroken.decay(factor).update(*batch)
+        restored = ogive.from_bytes(restored.decay(factor).update(*batch).to_bytes())
+    others = ogive.GroupedSketch().update([5, 0], [value, value])
+    for groups in (unbroken, restored, others + unbroken, unbroken + others):
+        for key in (1, 2):
+            drift = ogive.compare(ogive.Sketch().update([value]), groups[key])
+            assert_allclose([drift.low, drift.high], true[key, 1] / true[key].sum(), atol=1e-9)
+    assert unbroken.to_bytes() == restored.to_bytes()

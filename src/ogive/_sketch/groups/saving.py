@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ogive._base.limits import MAX_COLUMNS, check_integer
 from ogive._compute.dispatch import number_keys, padded
@@ -43,6 +44,8 @@ def export_groups(state: GroupState) -> SavedState:
     )
     sizes, plans = zip(*map(Page.plans, pages), strict=True)
     arrays |= export_plans(np.reshape(sizes, (n_columns, -1))[:, :n_keys].ravel(), b"".join(plans))
+    if state.key_weights is not None:
+        arrays["key_weights"] = state.key_weights
     tables = [
         table
         for _, own in sorted(state.tables.items())
@@ -92,6 +95,7 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
     key_rows, columns = counts[:n_keys, 1:].sum(axis=1), []
     if (key_rows < 0).any() or not (key_rows + n_waiting).all():
         raise ValueError("a key has no rows")
+    column_weights, column_counts = np.zeros(len(counts)), counts[:, 1].copy()
     for column, first in enumerate(range(0, len(counts), n_keys)):
         pages, weight, found = [], waiting.total, np.empty((PAGE_KEYS, len(PROPERTIES)))
         for start, stop in itertools.pairwise(
@@ -102,6 +106,7 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
             pages.append(page := Page.from_arrays(*own, *own_plans))
             page.read_properties(found)
             weight += sum(found[:, 0].tolist())
+            column_weights[start:stop] = found[: stop - start, 0]
         own_counts = counts[first : first + n_keys]
         has_values = own_counts[:, 1].any() or not np.isnan(values[weights > 0, column]).all()
         if has_values and (state.is_vacant(column) or schema.kind(column).is_category):
@@ -121,7 +126,39 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
             if (np.array([each.count for each in own_tables]) > limits).any():
                 raise ValueError("a key's categories hold more than its rows")
             totals.check_holds(0, sum(each.total_weight for each in own_tables))
+            if not backlog.n_rows:  # or else the tables hold rows that the pages lack
+                own_place = slice(place * n_keys, (place + 1) * n_keys)
+                column_weights[own_place] = [each.total_weight for each in own_tables]
+                column_counts[own_place] = [each.count for each in own_tables]
+    if "key_weights" in record.arrays:
+        key_weights = record.array("key_weights", np.float64, n_keys).copy()
+        if not (key_weights >= 0).all():
+            raise ValueError("a key's weight is out of range")
+        totals.check_holds(0, sum(key_weights.tolist()))
+    else:
+        by_column = column_weights.reshape(-1, n_keys), column_counts.reshape(-1, n_keys)
+        key_weights = _shared_out(totals.weight - waiting.total, key_rows, *by_column)
+    is_plain = "key_weights" not in record.arrays and (key_weights == key_rows).all()
+    state = state._replace(key_weights=None if is_plain else key_weights)
     return state._replace(tables=tables, backlog=backlog)._with(tuple(columns))
+
+
+def _shared_out(
+    total: float, n_rows: NDArray[np.int64], weights: NDArray[np.float64], counts: NDArray[np.int64]
+) -> NDArray[np.float64]:
+    """The keys' weights in a file that lacks them, given their values' by [columns, keys].
+
+    Rows that a key's heaviest column misses share what is left of the total evenly. That is exact
+    if every row weighs 1, and an estimate for a weighted file of format 2.
+    """
+    heaviest = weights.argmax(axis=0), np.arange(len(n_rows))
+    known, n_missing = weights[heaviest], n_rows - counts[heaviest]
+    left = max(total - sum(known.tolist()), 0) / max(sum(n_missing.tolist()), 1)
+    with np.errstate(all="ignore"):
+        estimate: NDArray[np.float64] = known + n_missing * left
+        if (found := sum(estimate.tolist())) > total * (1 + 1e-6):
+            estimate *= max(total, 0) / found  # which holds them to `Totals.check_holds`
+    return estimate
 
 
 def _waiting_rows(backlog: Backlog, state: GroupState) -> tuple[np.ndarray, np.ndarray]:

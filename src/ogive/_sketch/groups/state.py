@@ -18,7 +18,7 @@ from ogive._input.conforming import category_columns, changed_kind, is_blank
 from ogive._input.schema import make_schema
 from ogive._kernels.sketch.categories import CategorySummary
 from ogive._kernels.sketch.pages import PAGE_KEYS, Page
-from ogive._kernels.sketch.summary import Summary
+from ogive._kernels.sketch.summary import LEAST_TOTAL
 from ogive._sketch.backlog import EMPTY, Backlog, likely_pivots, longest_to_wait
 from ogive._sketch.categories import NO_CATEGORIES
 from ogive._sketch.groups.keys import KeyColumns, Keys, plain_cells
@@ -44,6 +44,8 @@ class GroupState(NamedTuple):
     n_pivots: int = 0
     valued: frozenset[int] = frozenset()  # the columns that have had values
     filled: frozenset[int] | None = None  # in a window: those with values in earlier panes
+    # Of each key's rows in the pages, missing cells included. None while every row has weighed 1.
+    key_weights: NDArray[np.float64] | None = None
 
     @property
     def n_rows(self) -> int:
@@ -105,28 +107,29 @@ class GroupState(NamedTuple):
         state = self._replace(backlog=EMPTY, pages=self._padded())
         if not self.backlog.n_rows:
             return state
-        work = state.pages, self.settings.accuracy, *self._waiting(), n_threads
-        return state._with(dispatch.insert_groups(*work))
+        batches, numbers = self._waiting()
+        work = state.pages, self.settings.accuracy, batches, numbers, n_threads
+        return state._weighing(numbers, batches.weights)._with(dispatch.insert_groups(*work))
 
     def of_key(self, number: int) -> State:
         """The state of one key's rows, as it would be with the backlog folded."""
         place, slot = divmod(number, PAGE_KEYS)
         pages = tuple(padded(each[place : place + 1], 1) for each in self.pages)
+        kept = None if self.key_weights is None else self.key_weights[number : number + 1]
+        own = float(pages[0][0].counts()[slot, 1:].sum() if kept is None else kept.sum())
         if self.backlog.n_rows:
             batches, numbers = self._waiting()
-            numbers = np.where(numbers == number, slot, -1).astype(np.int32)
+            is_own = numbers == number
+            own = float(np.cumsum(np.append(own, batches.weights[is_own]))[-1])
+            numbers = np.where(is_own, slot, -1).astype(np.int32)
             pages = dispatch.insert_groups(pages, self.settings.accuracy, batches, numbers, 1)
         summaries = tuple(page.summary(slot) for (page,) in pages)
         tables = {column: _table(each, number) for column, each in self.tables.items()}
         weight = max(map(attrgetter("total_weight"), (*summaries, *tables.values())))
         n_rows = summaries[0].count + summaries[0].missing
-        # The weight of missing cells is not kept by key. The fullest column's mean stands for it.
-        columns: list[Summary | CategorySummary] = [*summaries, *tables.values()]
-        fullest = max(columns, key=attrgetter("count"))
-        if 0 < fullest.count < n_rows:
-            estimate = fullest.total_weight / fullest.count * n_rows
-            weight = max(weight, min(estimate, self.totals.weight))
-        totals = Totals(n_rows, weight or min(self.totals.weight, n_rows), self.totals.unit)
+        if max(map(attrgetter("count"), (*summaries, *tables.values()))) < n_rows:
+            weight = max(weight, min(own, self.totals.weight)) or LEAST_TOTAL
+        totals = Totals(n_rows, weight, self.totals.unit)
         n_pivots = sum(summary.size for summary in summaries)
         return State(self.settings, self.schema, summaries, tables, EMPTY, totals, n_pivots)
 
@@ -153,6 +156,10 @@ class GroupState(NamedTuple):
             totals=ours.totals.plus(*theirs.totals[:2]),
             valued=ours.valued.union(valued),
         )
+        if ours.key_weights is not None or theirs.key_weights is not None:
+            key_weights = state._weights_by_key()
+            key_weights[numbers] += theirs._weights_by_key()
+            state = state._replace(key_weights=key_weights)
         pages = (
             dispatch.merge_groups(own, theirs.pages[place], numbers, settings.accuracy, n_threads)
             for own, place in zip(state._padded(), positions, strict=True)
@@ -229,7 +236,7 @@ class GroupState(NamedTuple):
         state, n_columns = self._replace(tables={**self.tables, **tables}), len(self.pages)
         if not waits:
             work = self.settings.accuracy, table, rows, numbers, weights, n_threads
-            state = state.without_backlog(n_threads)
+            state = state.without_backlog(n_threads)._weighing(numbers, weights)
             return state._with(dispatch.fold_groups(state.pages, *work))
         values = np.empty((len(numbers), n_columns + 1))
         for first, panel in table.panels(rows, slice(None)):
@@ -241,6 +248,25 @@ class GroupState(NamedTuple):
         state = state._replace(backlog=self.backlog.with_rows(values, own))
         is_full = state.backlog.n_bytes >= self._capacity(self.n_pivots)
         return state.without_backlog(n_threads) if is_full else state
+
+    def _weighing(
+        self, numbers: NDArray[np.int32], weights: NDArray[np.float64] | None
+    ) -> "GroupState":
+        """With the weights of rows that are about to enter the pages."""
+        if self.key_weights is None and (weights is None or (weights == (numbers >= 0)).all()):
+            return self
+        sums = np.append(self._weights_by_key(), 0)  # the last is for the number -1
+        # Row by row, so that the sums do not depend on when the backlog is folded.
+        np.add.at(sums, numbers, 1.0 if weights is None else weights)
+        return self._replace(key_weights=sums[:-1])
+
+    def _weights_by_key(self) -> NDArray[np.float64]:
+        """A new array, which covers every key."""
+        known = self.key_weights
+        if known is None:
+            counts = (page.counts()[:, 1:].sum(axis=1) for page in self.pages[0])
+            known = np.concatenate([np.empty(0), *counts])[: self.n_keys]
+        return np.append(known, np.zeros(self.n_keys - len(known)))
 
     def _capacity(self, n_pivots: int) -> int:
         """The bytes of rows that repay copying every page."""
@@ -289,9 +315,11 @@ class GroupState(NamedTuple):
         state = self.without_backlog(n_threads)
         tables = {i: tuple(each.scaled(factor) for each in own) for i, own in self.tables.items()}
         pages = tuple(tuple(page.scaled(factor) for page in column) for column in state.pages)
-        return state._replace(tables=tables, totals=self.totals.scaled(factor, self.n_keys))._with(
-            pages
-        )
+        weights = state._weights_by_key()
+        with np.errstate(under="ignore"):
+            weights = np.maximum(weights * factor, np.minimum(weights, LEAST_TOTAL))
+        totals = self.totals.scaled(factor, self.n_keys)
+        return state._replace(tables=tables, totals=totals, key_weights=weights)._with(pages)
 
 
 def _table(tables: _KeyTables, number: int) -> CategorySummary:
