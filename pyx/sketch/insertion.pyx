@@ -19,7 +19,7 @@ from ogive._kernels.base.interrupts cimport STRETCH, heed_after
 from ogive._kernels.base.search cimport STRIP, Guide
 from ogive._kernels.base.sorting cimport Entry, key_of, sort_interruptibly, value_of
 from ogive._kernels.sketch.moments cimport (
-    Moments, Weighed, combined, is_forgotten, measure_rows, no_rows,
+    Moments, Weighed, add_few_rows, combined, is_forgotten, measure_rows, no_rows,
 )
 from ogive._kernels.sketch.plans cimport (
     CLOSED, INSERTED, Plan, check_plan, code_of, limit_of,
@@ -39,6 +39,7 @@ cdef double MORE_PIVOTS = 1.75  # which bounds a checkpoint, beside that of the 
 
 cdef enum:
     UNROLLED = 8
+    SHORT_STEP = 32  # the moments of more rows are quicker to find in vectors
     FEW_ROWS = 32  # a guide repays building it only for more rows, and more for each pivot
 
 cdef extern from * nogil:
@@ -208,7 +209,9 @@ cdef class Inserter:
     cdef int add_step(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         cdef Py_ssize_t n_coming = self.rows.count - start
         cdef Weighed total
-        if not self.is_exact:
+        if not self.is_exact and not (stop - start <= SHORT_STEP and add_few_rows(
+                &self.moments, &self.plan.weight, address_of(self.rows, start), self.rows.wide,
+                self.rows.weights + start if self.rows.weights else NULL, stop - start)):
             total = combined(Weighed(self.moments, self.plan.weight),
                              moments_of(self.rows, start, stop))
             self.moments, self.plan.weight = total.moments, total.weight

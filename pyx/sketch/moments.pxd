@@ -12,6 +12,8 @@ cdef struct Weighed:
 
 cdef Weighed measure_rows(const void* values, bint wide, const double* weights,
                           Py_ssize_t count) noexcept nogil
+cdef bint add_few_rows(Moments* moments, double* weight, const void* values, bint wide,
+                       const double* weights, Py_ssize_t count) noexcept nogil
 cdef Weighed combined(Weighed first, Weighed second) noexcept nogil
 
 

@@ -33,6 +33,29 @@ cdef Weighed measure_rows(const void* values, bint wide, const double* weights,
     return total
 
 
+cdef bint add_few_rows(Moments* moments, double* weight, const void* values, bint wide,
+                       const double* weights, Py_ssize_t count) noexcept nogil:
+    """Add rows about the mean so far, which spares them a mean of their own. Return whether it did.
+
+    It does if they are finite, of ordinary sizes, and no heavier than the rest: then the mean moves
+    too little for the variance to cancel.
+    """
+    cdef double added = 0, distances = 0, squares = 0, distance, own
+    cdef Py_ssize_t row
+    for row in range(count):
+        distance = (value_at(values, wide, row) - moments.mean) - moments.residue
+        own = weights[row] if weights else 1
+        added, distances = added + own, distances + own * distance
+        squares += own * distance * distance
+    cdef double variance = moments.std * moments.std
+    if not (TINY < added <= weight[0] < HUGE and TINY < variance < HUGE and squares < HUGE):
+        return False
+    cdef double total = weight[0] + added, offset = distances / total
+    variance += (squares - added * variance) / total - offset * offset
+    moments[0], weight[0] = about(moments.mean, moments.residue + offset, sqrt(variance)), total
+    return True
+
+
 cdef Weighed combined(Weighed first, Weighed second) noexcept nogil:
     cdef double weight = first.weight + second.weight
     if first.moments.std != first.moments.std or second.moments.std != second.moments.std:

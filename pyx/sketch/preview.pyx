@@ -12,7 +12,7 @@ from libc.string cimport memcpy, memmove
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.sketch.insertion cimport count_below
 from ogive._kernels.sketch.plans cimport Plan, limit_of
-from ogive._kernels.sketch.summary cimport Pivot, Summary, exact_capacity, gap_before, measure
+from ogive._kernels.sketch.summary cimport Measures, Pivot, Summary, exact_capacity, gap_before
 
 cdef double UNTOUCHED = -1
 
@@ -58,16 +58,16 @@ cdef class Preview:
         layer, gaps = [], []
         for column in range(values.shape[1]):
             added = Summary()
-            if (own := self.extend_column(column, values[:, column], weights, added)) is None:
+            if (own := self.extend_column(column, values, weights, added)) is None:
                 return None
-            added.find_middles()
+            sum_layer(added)
             added.whole = preview.is_whole  # halves add as exactly
             layer.append(added)
             gaps.append(own)
         preview.layer, preview.gaps = tuple(layer), tuple(gaps)
         return preview
 
-    cdef bytes extend_column(self, Py_ssize_t column, const double[:] values,
+    cdef bytes extend_column(self, Py_ssize_t column, const double[:, :] values,
                              const double[::1] weights, Summary added):
         """Fill `added`, and return the column's gaps if its plan lasts."""
         cdef Summary summary = self.summaries[column], before = self.layer[column]
@@ -88,7 +88,7 @@ cdef class Preview:
             memcpy(added.pivots, before.pivots, before.size * sizeof(Pivot))
         added.count, added.missing = before.count, before.missing
         for row in range(values.shape[0]):
-            value, weight = values[row] + 0.0, weights[row]
+            value, weight = values[row, column] + 0.0, weights[row]
             if value != value:
                 added.missing += 1
                 continue
@@ -104,10 +104,9 @@ cdef class Preview:
                         added.pivots[place].weight += weight
                     else:
                         gaps[place] = INFINITY
-                n_new[0] += value == values[row]
+                n_new[0] += value == values[row, column]
             place = find_or_insert(added, gaps, value)
             added.pivots[place].weight += weight
-        added.measures = measure(added.pivots, added.size)
         if (summary.size + n_new[0] > plan.most_pivots
                 or summary.count + added.count > plan.most_rows):
             return None
@@ -122,6 +121,18 @@ cdef Py_ssize_t find_or_insert(Summary layer, double* gaps, double value) noexce
         layer.pivots[place], gaps[place] = Pivot(value, 0, 0, 0), UNTOUCHED
         layer.size += 1
     return place
+
+
+cdef int sum_layer(Summary layer) except -1:
+    """A layer has no gaps, so one running sum gives its middles and its measures."""
+    cdef double total = 0
+    cdef Py_ssize_t i
+    layer.middles = <double*>allocate((layer.size + 1) * sizeof(double))
+    layer.middles[0] = 0
+    for i in range(layer.size):
+        layer.middles[i + 1] = total = total + layer.pivots[i].weight
+    layer.measures = Measures(total, total, 0)
+    return 0
 
 
 cdef bint has_plain_middles(Summary summary) noexcept:

@@ -225,7 +225,7 @@ def _without_first(piece: _Piece, n_rows: int) -> _Piece:
 
 
 def _weighty(piece: _Piece) -> _Piece:
-    if piece["weights"].all():
+    if np.count_nonzero(piece["weights"]) == len(piece["weights"]):  # quicker than `all`
         return piece
     counts = piece["weights"] > 0
     entries = counts.repeat(piece["row_sizes"]) if "row_sizes" in piece else counts

@@ -52,6 +52,7 @@ class Snapshot:
                 self._progress = progress
         self._folded: State | None = None
         self._places: dict[str, int] | None = None
+        self._per_column: dict[str, NDArray[Any]] = {}
 
     def folded(self, n_threads: int | None) -> State:
         """The state with its backlog's rows in the summaries."""
@@ -66,7 +67,12 @@ class Snapshot:
         return self._folded
 
     def per_column(self, name: str, n_threads: int | None) -> NDArray[Any]:
-        """One of Summary's properties, or "mean" or "std"."""
+        """One of Summary's properties, or "mean" or "std". A loop over the columns finds it once."""
+        if name not in self._per_column:
+            self._per_column[name] = self._find_per_column(name, n_threads)
+        return self._per_column[name].copy()
+
+    def _find_per_column(self, name: str, n_threads: int | None) -> NDArray[Any]:
         if name in ("mean", "std", "error_bound"):
             layers = [self.folded(n_threads).summaries]
         else:
