@@ -4,16 +4,11 @@ from ogive._kernels.base.common cimport Scratch
 from ogive._kernels.base.search cimport STRIP, Guide
 from ogive._kernels.sketch.moments cimport Moments
 from ogive._kernels.sketch.plans cimport Plan
+from ogive._kernels.sketch.rows cimport Rows
 from ogive._kernels.sketch.summary cimport Accuracy, Pivot, Summary
 
 cdef enum:
     TURN = 8 * STRIP
-
-cdef struct Rows:
-    const void* values
-    bint wide  # whether they are float64, and not float32
-    const double* weights  # positive, or NULL if all are 1
-    Py_ssize_t count
 
 
 cdef class Inserter:
@@ -38,10 +33,12 @@ cdef class Inserter:
     cdef int add(self, Rows rows, const int64_t* ends, const int64_t* hidden,
                  Py_ssize_t n_batches) except -1 nogil
     cdef int add_step(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil
+    cdef bint rises_from_maximum(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil
+    cdef int append_rising(self, Py_ssize_t start, Py_ssize_t stop,
+                           double older_weight) except -1 nogil
     cdef void list_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void tally(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
     cdef void locate(self, Py_ssize_t start) noexcept nogil
-    cdef int make_room(self, Py_ssize_t n_rows) except -1 nogil
     cdef int lay_out_slots(self) except -1 nogil
     cdef int flush(self) except -1 nogil
     cdef int thin_out(self) except -1 nogil

@@ -3,6 +3,7 @@
 A row that lies on a pivot adds to its weight. One in a gap adds to the gap, if that keeps within
 the limit of the plan (see plans.pxd). Otherwise it becomes a pivot, and the gap is closed: its
 later rows become pivots too. When there are too many, the summary is pruned and gets a new plan.
+A long stretch of rows that rise from the maximum, as times do, is thinned before it joins.
 
 So many batches in one call give the same bytes as a call for each. The backlog can wait until it is
 worth a pass over the pivots, and a checkpoint can hold the summaries and their plans in its place.
@@ -12,7 +13,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from ogive._kernels.base.common cimport Scratch, allocate, real, reserve
 from ogive._kernels.base.interrupts cimport STRETCH, heed_after
@@ -23,6 +24,9 @@ from ogive._kernels.sketch.moments cimport (
 )
 from ogive._kernels.sketch.plans cimport (
     CLOSED, INSERTED, Plan, check_plan, code_of, limit_of,
+)
+from ogive._kernels.sketch.rows cimport (
+    Rows, address_of, are_beyond, never_fall, thin_rising, value_at, weight_at,
 )
 from ogive._kernels.sketch.summary cimport (
     Excess, Measures, Pivot, Scale, Summary, as_accuracy, budget_for, check as check_summary, clear,
@@ -35,12 +39,16 @@ from ogive._kernels.sketch.zeros cimport Batch, Zeros, absent_weight, add_to
 # would leave pruning no room. Pruning spends a quarter, so the gaps of a steady stream are not yet
 # full when its rows have grown by MORE_ROWS.
 cdef double GAP_SHARE = 0.7, MORE_ROWS = 1.7
+cdef double RISING_SHARE = 0.25  # as pruning spends
 cdef double MORE_PIVOTS = 1.75  # which bounds a checkpoint, beside that of the pruned summary
 
 cdef enum:
     UNROLLED = 8
+    RISING_ROWS = 256  # the fewest that are thinned
     SHORT_STEP = 32  # the moments of more rows are quicker to find in vectors
     FEW_ROWS = 32  # a guide repays building it only for more rows, and more for each pivot
+
+MOST_PREVIEWED = RISING_ROWS - 1  # rows of a batch: preview.pyx knows nothing of thinning
 
 cdef extern from * nogil:
     bint likely(bint condition)
@@ -208,6 +216,7 @@ cdef class Inserter:
 
     cdef int add_step(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         cdef Py_ssize_t n_coming = self.rows.count - start
+        cdef double older_weight = self.plan.weight
         cdef Weighed total
         if not self.is_exact and not (stop - start <= SHORT_STEP and add_few_rows(
                 &self.moments, &self.plan.weight, address_of(self.rows, start), self.rows.wide,
@@ -215,15 +224,19 @@ cdef class Inserter:
             total = combined(Weighed(self.moments, self.plan.weight),
                              moments_of(self.rows, start, stop))
             self.moments, self.plan.weight = total.moments, total.weight
-        if 2 * (self.n_entries + stop - start) * sizeof(Entry) > self.entries.size:
-            self.make_room(stop - start)
+        # Sorting the entries takes room for as many again.
+        grow(&self.entries, self.n_entries * sizeof(Entry),
+             (self.n_entries + 2 * (stop - start)) * sizeof(Entry))
         self.count += stop - start
+        if self.rises_from_maximum(start, stop):
+            self.append_rising(start, stop, older_weight)
         # An exact summary's rows need no search, unless many of them may land on its pivots.
-        # Nor do rows beyond the extremes, as those of a rising stream are.
-        if not self.has_slots and (
+        # Nor do rows beyond the extremes.
+        elif not self.has_slots and (
                 n_coming <= min(2 * self.size + 64,
                                 self.plan.most_pivots - self.size - self.n_entries)
-                if self.is_exact else are_beyond(self.rows, start, stop, self.pivots, self.size)):
+                if self.is_exact else are_beyond(self.rows, start, stop, self.pivots.value,
+                                                 self.pivots[self.size - 1].value)):
             self.list_rows(start, stop)
         else:
             if not self.has_slots:
@@ -238,6 +251,30 @@ cdef class Inserter:
                     self.measure_pivots()
                 self.thin_out()
                 self.make_plan()
+        return 0
+
+    cdef bint rises_from_maximum(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        """If so, it leaves the pivots up to date."""
+        cdef double first = value_at(self.rows, start)
+        if (self.is_exact or stop - start < RISING_ROWS or first < self.pivots[self.size - 1].value
+                or not never_fall(self.rows, start, stop)):
+            return False
+        self.flush()
+        return first >= self.pivots[self.size - 1].value
+
+    cdef int append_rising(self, Py_ssize_t start, Py_ssize_t stop,
+                           double older_weight) except -1 nogil:
+        cdef Pivot* end = <Pivot*>reserve(&self.spare, self.step * sizeof(Pivot)) + self.step
+        cdef Pivot* first = thin_rising(self.rows, start, stop, self.accuracy, RISING_SHARE,
+                                        self.plan.scale / GAP_SHARE, older_weight, end)
+        if first.value == self.pivots[self.size - 1].value:
+            self.pivots[self.size - 1].weight += first.weight
+            first += 1
+        cdef Py_ssize_t size = self.size, count = end - first
+        self.pivots = <Pivot*>grow(&self.current, size * sizeof(Pivot), count * sizeof(Pivot))
+        copy_pivots(self.pivots + size, first, count)
+        memset(<uint8_t*>grow(&self.codes, size, count) + size, INSERTED, count)
+        self.size += count
         return 0
 
     cdef void list_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
@@ -305,16 +342,6 @@ cdef class Inserter:
                 values = doubles
             self.guide.locate(values, length, size + 1, 2 * size + 1, self.places + done)
             done += length
-
-    cdef int make_room(self, Py_ssize_t n_rows) except -1 nogil:
-        """For so many more entries, and as many again for sorting them."""
-        cdef Scratch grown = Scratch(NULL, 0)
-        reserve(&grown, 4 * (self.n_entries + n_rows) * sizeof(Entry))
-        if self.n_entries:
-            memcpy(grown.data, self.entries.data, self.n_entries * sizeof(Entry))
-        free(self.entries.data)
-        self.entries = grown
-        return 0
 
     cdef int lay_out_slots(self) except -1 nogil:
         cdef Py_ssize_t i, size = self.size
@@ -452,6 +479,18 @@ def of_distinct(const double[::1] values):
     return summary
 
 
+cdef inline void* grow(Scratch* scratch, size_t n_used, size_t n_more) except NULL nogil:
+    """Make room for more bytes, and keep those in use."""
+    cdef Scratch grown = Scratch(NULL, 0)
+    if n_used + n_more > scratch.size:
+        reserve(&grown, 2 * (n_used + n_more))
+        if n_used:
+            memcpy(grown.data, scratch.data, n_used)
+        free(scratch.data)
+        scratch[0] = grown
+    return scratch.data
+
+
 cdef inline Py_ssize_t add_until_refused(Slot* slots, const int32_t* places, const double* weights,
                                          Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """Return the first row for which its slot has no room, or `stop`."""
@@ -474,15 +513,6 @@ cdef inline bint takes(Slot* slot, double weight) noexcept nogil:
     if not likely(total <= slot.limit):
         return False
     slot.weight = total
-    return True
-
-
-cdef inline bint are_beyond(Rows rows, Py_ssize_t start, Py_ssize_t stop, const Pivot* pivots,
-                            Py_ssize_t size) noexcept nogil:
-    cdef Py_ssize_t row
-    for row in range(start, stop):
-        if pivots[0].value <= value_at(rows, row) <= pivots[size - 1].value:
-            return False
     return True
 
 
@@ -517,15 +547,3 @@ cdef inline Weighed moments_of(Rows rows, Py_ssize_t start, Py_ssize_t stop) noe
         return Weighed(Moments(value + 0.0, 0, 0), weight_at(rows, start))
     return measure_rows(address_of(rows, start), rows.wide,
                         rows.weights + start if rows.weights else NULL, stop - start)
-
-
-cdef inline const void* address_of(Rows rows, Py_ssize_t row) noexcept nogil:
-    return <const char*>rows.values + row * (8 if rows.wide else 4)
-
-
-cdef inline double value_at(Rows rows, Py_ssize_t row) noexcept nogil:
-    return (<const double*>rows.values)[row] if rows.wide else (<const float*>rows.values)[row]
-
-
-cdef inline double weight_at(Rows rows, Py_ssize_t row) noexcept nogil:
-    return rows.weights[row] if rows.weights else 1

@@ -8,10 +8,11 @@ from libc.string cimport memset
 from ogive._kernels.base.common cimport Scratch, real, reserve
 from ogive._kernels.base.sorting cimport Entry, key_of
 from ogive._kernels.sketch.fold cimport Fold
-from ogive._kernels.sketch.insertion cimport Inserter, Rows
+from ogive._kernels.sketch.insertion cimport Inserter
 from ogive._kernels.sketch.moments cimport Weighed, combined, measure_rows
 from ogive._kernels.sketch.pages cimport KEYS, Head, Page, Writer
 from ogive._kernels.sketch.refine cimport Refinement
+from ogive._kernels.sketch.rows cimport Rows
 from ogive._kernels.sketch.summary cimport (
     Accuracy, Excess, Pivot, Summary, as_accuracy, copy_pivots, exact_capacity, finite_weight,
     measure, prune, unite, weighed,

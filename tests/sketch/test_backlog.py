@@ -163,6 +163,28 @@ def test_zeros_round_as_if_added_batch_by_batch_however_many_batches_wait(kind):
     assert on_zero == ((data == 0) * weights[:, None]).cumsum(axis=0)[-1].tolist()
 
 
+@pytest.mark.parametrize("weighting", [None, "whole", "fractions", "growing"])
+@pytest.mark.parametrize(("epsilon", "tails"), [(0.003, None), (0.001, 0.1), (0.003, 0.0005)])
+def test_rising_batches_are_certified_and_the_same_if_reloaded(epsilon, tails, weighting):
+    random = np.random.default_rng(2)
+    spans, n_rows = batches(random, 80, [1, 255, 256, 1000, 1000, 1500])
+    steps = np.arange(n_rows, dtype=float)
+    late = np.where(random.random(n_rows) < 0.0005, steps * random.random(n_rows), steps)
+    ending = np.where(steps < n_rows - 2000, steps - 9000, np.inf)
+    holes = np.where(random.random(n_rows) < 0.0005, np.nan, steps)
+    data = np.column_stack([steps, steps // 7, steps % 20_000, late, ending, holes])
+    weights = 1.002**steps if weighting == "growing" else weights_of(weighting, random, n_rows)
+    unbroken, broken = Sketch(epsilon, tails=tails), Sketch(epsilon, tails=tails)
+    for rows in spans:
+        batch = data[rows], None if weights is None else weights[rows]
+        unbroken.update(*batch)
+        broken = ogive.from_bytes(broken.update(*batch).to_bytes())
+    assert broken.to_bytes() == unbroken.to_bytes()
+    assert_certified(unbroken, data, weights)
+    if tails:
+        assert_tails(unbroken, data, weights)
+
+
 def test_a_query_before_a_merge_into_an_empty_sketch_changes_nothing():
     other, asked = Sketch(0.05), Sketch()
     for batch in np.random.default_rng(7).normal(size=(3, 1000)):

@@ -32,7 +32,10 @@ def test_moments_equal_exact_sums(name, scale):
     parts = [(data[i::7], None if weights is None else weights[i::7]) for i in range(7)]
     merged = sum((ogive.Sketch().update(*part) for part in parts), ogive.Sketch())
     grouped = ogive.GroupedSketch().update("a", data, weights)["a"]
-    for sketch in (ogive.Sketch().update(data, weights), merged, grouped):
+    in_tens = ogive.Sketch()
+    for rows in np.arange(len(data)).reshape(-1, 10):
+        in_tens.update(data[rows], None if weights is None else weights[rows])
+    for sketch in (ogive.Sketch().update(data, weights), merged, grouped, in_tens):
         assert abs(sketch.mean - mean) <= 1e-12 * std + abs(np.spacing(mean))
         assert_allclose(sketch.std, std, rtol=1e-11)
 

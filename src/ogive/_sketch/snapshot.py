@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._input import DenseTable
 from ogive._kernels.sketch import queries
+from ogive._kernels.sketch.insertion import MOST_PREVIEWED
 from ogive._kernels.sketch.preview import Preview
 from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.categories import read_property
@@ -67,7 +68,7 @@ class Snapshot:
         return self._folded
 
     def per_column(self, name: str, n_threads: int | None) -> NDArray[Any]:
-        """One of Summary's properties, or "mean" or "std". A loop over the columns finds it once."""
+        """One of Summary's properties, or "mean" or "std". Each is found once."""
         if name not in self._per_column:
             self._per_column[name] = self._find_per_column(name, n_threads)
         return self._per_column[name].copy()
@@ -141,7 +142,8 @@ class Snapshot:
             return progress
         # Each preview copies the last. At this many rows, that costs as much as catching up.
         most = min(32 + 2 * math.isqrt(base.n_pivots // n_columns), _FEW_VALUES // n_columns)
-        is_few = backlog.n_rows - n_done <= most and backlog.n_rows - n_previewed <= most // 4
+        at_once = min(most // 4, MOST_PREVIEWED) if any(base.plans) else most // 4
+        is_few = backlog.n_rows - n_done <= most and backlog.n_rows - n_previewed <= at_once
         if not (is_few and backlog.layout == "dense"):
             return _Progress(base)
         if preview is None:

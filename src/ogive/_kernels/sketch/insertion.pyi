@@ -6,6 +6,8 @@ from ogive._kernels.sketch.zeros import Zeros
 
 _Doubles = NDArray[np.float64]
 
+MOST_PREVIEWED: int
+
 def check(summary: Summary, plan: bytes) -> None: ...
 def of_distinct(values: _Doubles) -> Summary: ...
 
