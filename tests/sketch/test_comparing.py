@@ -111,12 +111,19 @@ def test_a_float32_copy_is_no_drift(settings):
         [
             random.integers(0, 10, n_rows) / 10,
             np.where(random.random(n_rows) < 0.5, 0.1, random.normal(size=n_rows)),
-            1.7e9 + random.integers(0, 300, n_rows),
+            1.7e9 + 1001 * random.integers(0, 300, n_rows),
         ]
     )
     wide, narrow = (ogive.Sketch(**settings).update(table.astype(each)) for each in ("f8", "f4"))
     for drift in (ogive.compare(wide, narrow), ogive.compare(narrow, wide)):
         assert drift.low.tolist() == [0, 0, 0] and drift.high[0] == drift.psi[0] == 0
+
+
+@pytest.mark.parametrize("stuck", [0.0, 1.7e9, 2.0**40])
+def test_a_stuck_column_is_no_float32_copy(stuck):
+    live = ogive.Sketch().update(stuck + np.arange(1, 60) * (1 if stuck else 1e-60))
+    dead = ogive.Sketch().update([stuck] * 100)
+    assert ogive.compare(live, dead).low == ogive.compare(dead, live).low == 1
 
 
 def test_differences_too_fine_for_float32_count_between_float64_sides():

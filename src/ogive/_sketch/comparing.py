@@ -114,7 +114,7 @@ def compare(old: Sketch, new: Sketch) -> Drift:
     weight at or below any value differ. For categories it is the total variation: the share of
     weight that would have to move. If the share of missing cells changed by more, that change is
     the distance. It is 1 if the column is gone, or has values on one side only, or if a side has
-    no rows. A float32 copy is no drift.
+    no rows. A float32 copy is no drift, unless it has joined many values.
 
     Parameters
     ----------

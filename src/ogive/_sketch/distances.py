@@ -19,6 +19,7 @@ _DECILES = np.arange(1, 10) / 10
 _LEADING = 9  # the categories that have a bin of their own in `psi`
 _LEAST_SHARE = 1e-4  # in a bin of `psi`, which an empty one would make infinite
 _MOST_EXPECTED_UNSEEN = 0.25
+_LEAST_KEPT_APART = 0.9  # of a side's distinct pivots, if it is to be compared as float32
 
 
 class Cause(StrEnum):
@@ -105,11 +106,16 @@ def _change_in_missing(old: State, new: State) -> Distance:
 def _at_one_precision(old: _Doubles, new: _Doubles) -> list[_Doubles]:
     """If float32 holds all of one side, that may be a float32 copy: both are then rounded so.
 
+    Not if that would join many values of the other side, as a column that is stuck would pass.
     Rounding keeps the order of values, so a curve's bounds hold for its rounded pivots too.
     """
     rounded = [cast(side, np.float32).astype(np.float64) for side in (old, new)]
     is_narrow = np.array_equal(old, rounded[0]) or np.array_equal(new, rounded[1])
-    return rounded if is_narrow else [old, new]
+    keeps_detail = is_narrow and all(
+        len(np.unique(after)) >= _LEAST_KEPT_APART * len(np.unique(before))
+        for before, after in zip((old, new), rounded, strict=True)
+    )
+    return rounded if keeps_detail else [old, new]
 
 
 def _kolmogorov_smirnov(old: Curve, new: Curve) -> Distance:
