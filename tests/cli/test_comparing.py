@@ -132,10 +132,33 @@ def test_rows_that_go_wholly_missing_count(shell, names):
         values = np.where(np.arange(100) < n_filled, 1, np.nan)
         save(pd.DataFrame(dict.fromkeys(names, values)), side, "csv")
         shell("sketch", f"{side}.csv", "-o", side)
-    for old, new in [("old.csv", "new.csv"), ("old", "new.csv")]:
+    for old, new in itertools.product(["old", "old.csv"], ["new", "new.csv"]):
         assert found(shell, old, new)["x"]["low"] == 0.9
-    if len(names) == 1:
-        assert found(shell, "old", "new")["x"]["low"] == 0.9
+    for sides in itertools.product(["new", "new.csv"], repeat=2):
+        assert found(shell, *sides)["x"]["high"] == 0
+
+
+def test_blank_rows_are_recorded_through_resume_and_merge(shell):
+    for name, n_blank in {"a": 1, "b": 2, "c": 4}.items():
+        Path(f"{name}.csv").write_text(f"x,tag\n1,{name}\n" + ",\n" * n_blank)
+    shell("sketch", "a.csv", "--all-columns", "-o", "ab")
+    shell("sketch", "a.csv", "b.csv", "-o", "ab", "--resume")
+    shell("sketch", "c.csv", "--all-columns", "-o", "c")
+    shell("merge", "ab", "c", "-o", "all")
+    for column in found(shell, "all", "?.csv").values():
+        assert (column["old_missing"], column["high"]) == (0.7, 0)
+
+
+@pytest.mark.parametrize("has_blanks", [False, True])
+def test_a_record_from_before_blank_rows_were_counted(shell, has_blanks):
+    Path("a.csv").write_text("x,y\n1,1\n" + ",\n" * has_blanks)
+    Path("b.csv").write_text("x,y\n1,1\n,\n")
+    shell("sketch", "a.csv", "-o", "a")
+    sketch = ogive.load("a")
+    del sketch.metadata["ogive sketch"]["files"][0]["n_blank"]
+    sketch.save("a")
+    result = shell.run("compare", "a", "b.csv", "--max-distance", 0.05)
+    assert (result.exit_code == 0) == ("does not record its blank" in result.stderr) == has_blanks
 
 
 def test_a_column_that_later_files_lack_is_missing(shell):

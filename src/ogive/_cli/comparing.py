@@ -65,9 +65,16 @@ def measure_drift(old: str, new: str, request: Comparison) -> tuple[Drift, list[
     found = [_open(name, request) for name in names]
     sides: list[Any] = [sketch for sketch, _ in found]
     are_saved = all(sides)
+    blanks: list[int | None] = []
     for side, (_, places) in enumerate(found):
         if sides[side] is None:
-            sides[side] = _sketch(places, request, sides[1 - side], names[1 - side], side == 0)
+            work = places, request, sides[1 - side], names[1 - side], side == 0
+            sides[side], n_blank = _sketch(*work)
+            blanks.append(n_blank)
+        else:
+            ledger = Ledger.of(sides[side])
+            blanks.append(0 if ledger is None or ledger.weight is not None else ledger.n_blank)
+    _count_blank_rows(sides, names, blanks)
     before, after = (
         ledger and ("no --weight" if ledger.weight is None else f"--weight {ledger.weight!r}")
         for ledger in map(Ledger.of, sides)
@@ -75,6 +82,20 @@ def measure_drift(old: str, new: str, request: Comparison) -> tuple[Drift, list[
     if before and after and before != after:
         note(f"Warning: {old} has {before}, but {new} has {after}")
     return Drift(sides[0], sides[1], _chosen(sides, are_saved, request)), found[0][1] + found[1][1]
+
+
+def _count_blank_rows(sides: list[Sketch], names: Sequence[str], blanks: list[int | None]) -> None:
+    """Columns that all go missing at once leave blank rows, which reading passes over."""
+    if None in blanks:
+        note(
+            f"Warning: {names[blanks.index(None)]} does not record its blank rows, so those of "
+            "both sides are left out; sketch its files again to have them count as missing"
+        )
+        return
+    for sketch, name, n_blank in zip(sides, names, blanks, strict=True):
+        if n_blank:
+            sketch.update(np.full((1, sketch._schema.n_columns), np.nan), [n_blank])
+            note(f"{name}: the comparison counts {plural(n_blank, 'blank row')} as missing cells")
 
 
 def _open(name: str, request: Comparison) -> tuple[Sketch | None, list[Location]]:
@@ -100,13 +121,12 @@ def _is_saved(file: BinaryIO) -> bool:
 
 def _sketch(
     places: list[Location], request: Comparison, other: Sketch | None, name: str, is_old: bool
-) -> Sketch:
-    """`name` is that of the `other` side."""
+) -> tuple[Sketch, int]:
+    """Also count the blank rows, unless they lack a weight. `name` is that of the `other` side."""
     epsilon, most = request.epsilon, _MAX_CATEGORIES
     ledger = None if other is None else Ledger.of(other)
     weight = request.weight or (None if ledger is None else ledger.weight)
-    # Columns that all go missing at once leave blank rows. Those have no weight to read.
-    reading: dict[str, Any] = {"keep_blank_rows": weight is None, **request.reading}
+    reading, n_blank = request.reading, 0
     if other is None:
         reader = TableReader(places, Dialect(**reading))
         reserved = [] if weight is None else [weight]
@@ -130,16 +150,17 @@ def _sketch(
     settings["max_categories"] = most if request.max_categories is None else request.max_categories
     sketch = Sketch(**settings)
     if not columns:  # all are gone, so the files' own names are all that there is to tell
-        return sketch.update(no_rows(dict.fromkeys(reader.chooser.owners, Kind.NUMBER)))
+        return sketch.update(no_rows(dict.fromkeys(reader.chooser.owners, Kind.NUMBER))), 0
     sketch.update(reader.no_rows(columns))
     ledger = Ledger(columns, weight, reader.dialect, unused=None if request.columns else [])
     with progress_bar("Sketching") as show:
         for batch, share in reader.batches(ledger.needed):
             sketch.update(reader.table(batch, columns), reader.weights(batch, weight))
+            n_blank += batch.n_blank
             show(share, sketch._state.n_rows)
     ledger.remember(reader)
     ledger.attach(sketch)
-    return sketch
+    return sketch, n_blank if weight is None else 0
 
 
 def _expect(reader: TableReader, other: Sketch, name: str, request: Comparison) -> list[str]:

@@ -187,8 +187,7 @@ def _count(
                         sketch.update(reader.table(batch, ledger.by), table, weights)
                     else:
                         sketch.update(table, weights)
-                    entry.position = batch.position
-                    entry.rows += batch.cells.num_rows
+                    entry.advance(batch)
                     rows += batch.cells.num_rows
                 show(share, rows)
                 if signals or time.monotonic() - saved_at >= checkpoint_seconds:

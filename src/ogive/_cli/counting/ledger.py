@@ -13,6 +13,7 @@ from ogive._input.reading.choosing import split_names
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location, Stored
 from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
 
 KEY = "ogive sketch"
@@ -54,6 +55,7 @@ class Entry:
     replaced: bool = False  # by another file, and the user has said how that one counts
     passed_over: bool = False  # as the user said that its rows came from other files
     vanished: bool = False  # for a URL: its folder has been listed without it
+    n_blank: int | None = None  # the blank rows passed over, which 1.0 and 2.0 did not record
 
     def __post_init__(self) -> None:
         if not self.fingerprint.partition("-")[0].isdecimal():
@@ -63,6 +65,12 @@ class Entry:
     def of(cls, path: Stored, place: str) -> Self:
         stamp = identity.stamp(path)
         return cls(str(path.resolve()), identity.fingerprint(path), place=place, stamp=stamp)
+
+    def advance(self, batch: FileRows) -> None:
+        if not self.position or self.n_blank is not None:
+            self.n_blank = (self.n_blank or 0) + batch.n_blank
+        self.position = batch.position
+        self.rows += batch.cells.num_rows
 
     def close_pipe(self, pipe: Pipe) -> None:
         """A pipe has no path, and is named after what came through it."""
@@ -191,6 +199,14 @@ class Ledger:
     @property
     def rows(self) -> int:
         return sum(entry.rows for entry in self.files)
+
+    @property
+    def n_blank(self) -> int | None:
+        """The blank rows passed over. None if an old record skips more than a header line."""
+        is_unknown = not self.dialect.keep_blank_rows and any(
+            entry.n_blank is None and entry.position > entry.rows + 1 for entry in self.files
+        )
+        return None if is_unknown else sum(entry.n_blank or 0 for entry in self.files)
 
     @property
     def needed(self) -> list[str]:

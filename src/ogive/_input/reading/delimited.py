@@ -65,13 +65,14 @@ class CsvSource(Source):
                 continue
             self._check_quotes(cells, rows)
             self._check_hidden(cells, rows)
-            keep = rows > after
+            keep, before = rows > after, n_blank
             if not (self.dialect.keep_blank_rows or len(self.layout.names) == 1):
                 n_blank += int((block.blank & keep).sum())
                 keep &= ~block.blank
             if not keep.all():
                 cells, rows = cells.filter(pa.array(keep)), rows[keep]
-            yield FileRows(self, cells.select(columns), rows, position, min(length / size, 1))
+            share = min(length / size, 1)
+            yield FileRows(self, cells.select(columns), rows, position, share, n_blank - before)
         for ending in self._footnotes[self.dialect.skip_footer :]:
             if ending.is_labelled:
                 self.note_once(

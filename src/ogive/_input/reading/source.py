@@ -26,6 +26,7 @@ class FileRows:
     row_numbers: range | NDArray[np.int64]  # counted from 1, as an editor shows them
     position: int  # the number of the last row read, where a later run picks up
     share: float  # of the file, read so far
+    n_blank: int = 0  # the rows of CSV that were passed over among these
 
     def filter(self, keep: NDArray[np.bool_]) -> Self:
         mask = pa.array(keep)
