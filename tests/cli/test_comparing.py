@@ -37,6 +37,7 @@ def test_sketches_and_files_give_the_same_interval(shell, frames):
     first, *others = (
         found(shell, a, b) for a in ("old", "old.csv") for b in ("new", "new.parquet")
     )
+    assert others[-1].pop("tag")["low"] == 1  # which the sketches lack
     assert all(each == first for each in others)
     true = scipy.stats.ks_2samp(frames[0].x, frames[1].x).statistic
     assert first["x"]["low"] <= true <= first["x"]["high"] and first["same"]["high"] == 0
@@ -114,6 +115,53 @@ def test_the_gate_fails_when_data_dies(shell, cause, forms):
         assert columns["x"]["cause"] == ("new categories" if is_read_as_text else cause)
         drifted = {name for name, each in columns.items() if each["verdict"] == "drifted"}
         assert drifted == ({*columns} if cause == "no rows" else {"x"} if fails else set())
+
+
+def orders(seed, n_rows):
+    random = np.random.default_rng(seed)
+    return pd.DataFrame(
+        {
+            "x": 1,
+            "tag": random.choice(["u", "v", "w"], n_rows),
+            "shop": [f"s{each}" for each in random.integers(0, 500, n_rows)],
+            "id": [f"id{seed}-{row}" for row in range(n_rows)],
+            "day": pd.Timestamp(2024, 1, 1 + seed),
+            "remark": [None if seed else "long " * 2000, *[None] * (n_rows - 1)],
+        }
+    )
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize("n_rows", [10, 200, 5000])
+def test_steady_text_and_times_pass_unasked(shell, form, n_rows):
+    old = save(orders(0, n_rows), "old", form)
+    for seed in range(1, 4):
+        new = save(orders(seed, n_rows), "new", form)
+        shell("compare", old, new, "--max-distance", 0.05)
+    old = save(orders(0, n_rows).assign(remark=lambda frame: frame.remark.str[:9]), "old", form)
+    shell("compare", new, old, "--max-distance", 0.05)
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("tag", lambda frame: frame.drop(columns="tag"), "gone"),
+        ("day", lambda frame: frame.drop(columns="day"), "gone"),
+        ("tag", lambda frame: frame.assign(tag="z"), "new categories"),
+        ("tag", lambda frame: frame.assign(tag=frame.id), "new categories"),
+        ("id", lambda frame: frame.assign(id="z"), "new categories"),
+        ("shop", lambda frame: frame.assign(shop=None), "no values"),
+        ("id", lambda frame: frame.assign(id=frame.id[::2]), "missing"),
+        ("day", lambda frame: frame.assign(day=frame.day[::2]), "missing"),
+    ],
+)
+def test_text_and_times_that_die_fail_unasked(shell, form, name, change, cause):
+    sides = save(orders(0, 1000), "old", form), save(change(orders(1, 1000)), "new", form)
+    result = shell.run("compare", *sides, "--max-distance", 0.05, "--json")
+    columns = json.loads(result.stdout)["columns"]
+    drifted = {each["name"]: each["cause"] for each in columns if each["verdict"] == "drifted"}
+    assert (result.exit_code, drifted) == (1, {name: cause})
 
 
 def test_dead_columns_are_drawn_and_named_in_the_table(shell):

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ogive._base.notes import note, plural
 from ogive._cli import options
@@ -22,11 +24,12 @@ from ogive._format.container import MAGIC
 from ogive._format.persistent import from_bytes
 from ogive._input.kinds import Kind
 from ogive._input.reading.ahead import interruptibly
-from ogive._input.reading.arrow_types import no_rows
+from ogive._input.reading.arrow_types import is_text, no_rows
 from ogive._input.reading.choosing import Chooser, split_names
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
 from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.source import FileRows
 from ogive._input.reading.survey import UNSEEN
 from ogive._input.reading.table_reader import TableReader
 from ogive._input.schema import listed
@@ -37,6 +40,7 @@ from ogive._sketch.sketch import Sketch
 
 DRIFTED, WITHIN, UNDECIDED = "drifted", "within", "undecided"
 _MAX_CATEGORIES = 2**16  # of a side that is read from files: it is never saved, so can be finer
+_LONGEST_TEXT = 256  # characters read of a cell that was not asked for, which may be prose
 _CAUSES = {
     Cause.VALUES: "",
     Cause.NEW_CATEGORIES: ": rows moved to new categories",
@@ -66,22 +70,31 @@ def measure_drift(old: str, new: str, request: Comparison) -> tuple[Drift, list[
     sides: list[Any] = [sketch for sketch, _ in found]
     are_saved = all(sides)
     blanks: list[int | None] = []
+    unasked: set[str] = set()
     for side, (_, places) in enumerate(found):
         if sides[side] is None:
             work = places, request, sides[1 - side], names[1 - side], side == 0
-            sides[side], n_blank = _sketch(*work)
+            sides[side], n_blank = _sketch(*work, unasked)
             blanks.append(n_blank)
         else:
             ledger = Ledger.of(sides[side])
             blanks.append(0 if ledger is None or ledger.weight is not None else ledger.n_blank)
     _count_blank_rows(sides, names, blanks)
+    if not (found[0][0] or found[1][0] or request.columns or request.reading.get("all_columns")):
+        # A column that the old files left empty shows its kind only in the new ones.
+        empty = {
+            each.name for each in columns_of(sides[0]._schema) if not sides[0].count[each.index]
+        }
+        later = (each for each in columns_of(sides[1]._schema) if each.kind is not Kind.NUMBER)
+        unasked |= empty.intersection(each.name for each in later)
     before, after = (
         ledger and ("no --weight" if ledger.weight is None else f"--weight {ledger.weight!r}")
         for ledger in map(Ledger.of, sides)
     )
     if before and after and before != after:
         note(f"Warning: {old} has {before}, but {new} has {after}")
-    return Drift(sides[0], sides[1], _chosen(sides, are_saved, request)), found[0][1] + found[1][1]
+    drift = Drift(sides[0], sides[1], _chosen(sides, are_saved, request), unasked)
+    return drift, found[0][1] + found[1][1]
 
 
 def _count_blank_rows(sides: list[Sketch], names: Sequence[str], blanks: list[int | None]) -> None:
@@ -120,9 +133,17 @@ def _is_saved(file: BinaryIO) -> bool:
 
 
 def _sketch(
-    places: list[Location], request: Comparison, other: Sketch | None, name: str, is_old: bool
+    places: list[Location],
+    request: Comparison,
+    other: Sketch | None,
+    name: str,
+    is_old: bool,
+    unasked: set[str],
 ) -> tuple[Sketch, int]:
-    """Also count the blank rows, unless they lack a weight. `name` is that of the `other` side."""
+    """Also count the blank rows, unless they lack a weight. `name` is that of the `other` side.
+
+    The first of two sets of files adds to `unasked` the text and times that no option chose.
+    """
     epsilon, most = request.epsilon, _MAX_CATEGORIES
     ledger = None if other is None else Ledger.of(other)
     weight = request.weight or (None if ledger is None else ledger.weight)
@@ -130,7 +151,9 @@ def _sketch(
     if other is None:
         reader = TableReader(places, Dialect(**reading))
         reserved = [] if weight is None else [weight]
+        reader.chooser.takes_text = True
         columns = reader.choose_columns(request.columns, request.exclude, reserved)
+        unasked |= reader.chooser.unasked
     else:
         dialect = replace(Dialect(**with_saved_words(reading, other)), allow_absent=True)
         # A column that was empty takes any kind.
@@ -155,12 +178,23 @@ def _sketch(
     ledger = Ledger(columns, weight, reader.dialect, unused=None if request.columns else [])
     with progress_bar("Sketching") as show:
         for batch, share in reader.batches(ledger.needed):
-            sketch.update(reader.table(batch, columns), reader.weights(batch, weight))
+            table = reader.table(_shortened(batch, unasked), columns)
+            sketch.update(table, reader.weights(batch, weight))
             n_blank += batch.n_blank
             show(share, sketch._state.n_rows)
     ledger.remember(reader)
     ledger.attach(sketch)
     return sketch, n_blank if weight is None else 0
+
+
+def _shortened(batch: FileRows, names: set[str]) -> FileRows:
+    cells = batch.cells
+    for place, field in enumerate(cells.schema):
+        if field.name in names and is_text(field.type):
+            text = cells.column(place).cast(pa.large_string())
+            text = pc.utf8_slice_codeunits(text, 0, _LONGEST_TEXT).cast(pa.string())
+            cells = cells.set_column(place, field.name, text)
+    return replace(batch, cells=cells)
 
 
 def _expect(reader: TableReader, other: Sketch, name: str, request: Comparison) -> list[str]:
@@ -239,6 +273,8 @@ def note_verdicts(drift: Drift, verdicts: list[str], limit: float) -> None:
             cause = change.distance.cause
             why = f": {change.kinds}" if cause is Cause.KIND else _CAUSES[cause]
             phrase = f"certainly drifted by more than {limit:g}{why}"
+        elif verdict == UNDECIDED and change.is_rough:
+            phrase = f"may have drifted by more than {limit:g}, but sampling could explain it"
         elif verdict == UNDECIDED:
             finer = "more --max-categories" if change.before.kind.is_category else "less --epsilon"
             phrase = f"may have drifted by more than {limit:g}; sketches with {finer} would decide"

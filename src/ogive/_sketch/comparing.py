@@ -13,7 +13,7 @@ from ogive._input.schema import listed
 from ogive._sketch.display.formats import format_bounds, format_number
 from ogive._sketch.display.shapes import Column, columns_of
 from ogive._sketch.display.tables import Table
-from ogive._sketch.distances import Cause, Distance, distance, missing_share
+from ogive._sketch.distances import Cause, Distance, distance, largest_shift, missing_share
 from ogive._sketch.sketch import Sketch
 
 
@@ -25,6 +25,11 @@ class Change(NamedTuple):
     distance: Distance
     old_missing: float
     new_missing: float
+    is_rough: bool = False  # measured by `largest_shift`
+
+    @property
+    def measure(self) -> str:
+        return "share" if self.is_rough else "TV" if self.before.kind.is_category else "KS"
 
     @property
     def kinds(self) -> str:
@@ -52,10 +57,16 @@ class Drift:
         The columns that one sketch lacks.
     """
 
-    def __init__(self, old: Sketch, new: Sketch, wanted: Collection[str] | None = None) -> None:
+    def __init__(
+        self,
+        old: Sketch,
+        new: Sketch,
+        wanted: Collection[str] | None = None,
+        rough: Collection[str] = (),
+    ) -> None:
         self._old, self._new = old, new
         pairs, self.only_new = _match(old, new, wanted)
-        self._changes = [_measure(old, new, *pair) for pair in pairs]
+        self._changes = [_measure(old, new, *pair, pair[0].name in rough) for pair in pairs]
         self.only_old = [before.name for before, after in pairs if after is None]
         self.columns = [before.name for before, _ in pairs] if old.columns or new.columns else None
         place = 0 if old._schema.is_vector and new._schema.is_vector else slice(None)
@@ -89,7 +100,7 @@ class Drift:
     def _table(self, verdicts: list[str] | None = None) -> Table:
         changes = self._changes
         data: dict[str, list[Any]] = {"column": [each.before.name for each in changes]}
-        data["distance"] = ["TV" if each.before.kind.is_category else "KS" for each in changes]
+        data["distance"] = [each.measure for each in changes]
         data |= {name: np.ravel(getattr(self, name)).tolist() for name in ("low", "high", "psi")}
         data["old missing"] = [each.old_missing for each in changes]
         data["new missing"] = [each.new_missing for each in changes]
@@ -182,9 +193,12 @@ def _match(
     return pairs, [name for name in theirs if name not in ours]
 
 
-def _measure(old: Sketch, new: Sketch, before: Column, after: Column | None) -> Change:
+def _measure(
+    old: Sketch, new: Sketch, before: Column, after: Column | None, is_rough: bool
+) -> Change:
     first = old[before.index]._state
     if after is None:
-        return Change(before, None, distance(first, None), missing_share(first), 1.0)
+        return Change(before, None, distance(first, None), missing_share(first), 1.0, is_rough)
     second = new[after.index]._state if new._state.n_rows else new._state
-    return Change(before, after, distance(first, second), *map(missing_share, (first, second)))
+    found = (largest_shift if is_rough else distance)(first, second)
+    return Change(before, after, found, missing_share(first), missing_share(second), is_rough)

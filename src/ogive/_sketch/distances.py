@@ -19,6 +19,7 @@ _DECILES = np.arange(1, 10) / 10
 _LEADING = 9  # the categories that have a bin of their own in `psi`
 _LEAST_SHARE = 1e-4  # in a bin of `psi`, which an empty one would make infinite
 _MOST_EXPECTED_UNSEEN = 0.25
+_STANDARD_ERRORS = 4  # that `largest_shift` allows for sampling
 _LEAST_KEPT_APART = 0.9  # of a side's distinct pivots, if it is to be compared as float32
 
 
@@ -68,6 +69,28 @@ def distance(old: State, new: State | None) -> Distance:
         values.psi + missing.psi,
         Cause.MISSING if missing.low > values.low else values.cause,
     )
+
+
+def largest_shift(old: State, new: State | None) -> Distance:
+    """The largest change in the share of one category, or of the missing cells; for times, only of
+    those. `low` leaves out what sampling explains, so that it stays near 0 for steady identifiers,
+    whose total variation is 1."""
+    full = distance(old, new)
+    if new is None or full.cause in (Cause.NO_ROWS, Cause.KIND):
+        return full
+    shares, error = np.array([[missing_share(old)], [missing_share(new)]]), 0.0
+    if old.tables and new.tables and full.cause is not Cause.NO_VALUES:
+        totals = np.array([[old.totals.weight], [new.totals.weight]])
+        weights = _paired_weights(old.tables[0], new.tables[0], old.schema.kind(0))
+        shares = np.hstack([shares, np.minimum(shares_of(weights, totals), 1)])
+        error = max(side.tables[0].shortfall / side.totals.weight for side in (old, new))
+    changes = abs(shares[0] - shares[1])
+    noise = np.sqrt((shares * (1 - shares) / [[old.n_rows], [new.n_rows]]).sum(axis=0))
+    certain = changes - _STANDARD_ERRORS * noise - error
+    cause = full.cause
+    if cause is not Cause.NO_VALUES and certain.max() > 0 and not certain.argmax():
+        cause = Cause.MISSING
+    return _widened(certain.max(), changes.max() + error, 0, full.psi)._replace(cause=cause)
 
 
 def missing_share(state: State) -> float:

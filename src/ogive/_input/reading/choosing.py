@@ -32,6 +32,8 @@ def split_names(given: Iterable[str], present: Collection[str]) -> list[str]:
 class Chooser:
     def __init__(self, files: Sequence[Source], dialect: Dialect) -> None:
         self.files, self.dialect = files, dialect
+        self.takes_text = False  # and times, of the files' own columns, without --all-columns
+        self.unasked: set[str] = set()  # those that it has taken
         self._noted: set[str] = set()
 
     @cached_property
@@ -176,6 +178,10 @@ class Chooser:
             return "a struct; --all-columns adds its fields"
         if finding.kind is None or (finding.kind is Kind.NUMBER and finding.reason):
             return finding.reason
+        is_own = name not in owner.fields and name not in owner.folders
+        if self.takes_text and is_own and finding.kind is not Kind.NUMBER:
+            self.unasked.add(name)
+            return None
         reason = "a field of a struct" if name in owner.fields else finding.reason
         reason = "a key in the folders' names" if name in owner.folders else reason
         return reason and f"{reason}; --all-columns adds it"
