@@ -253,7 +253,11 @@ def _join_by_column(pieces: list[_Piece], n_threads: int | None) -> _Piece:
     """Dense rows, in the layout that spares each column a strided pass."""
     tables = widen_alike([piece["values"] for piece in pieces])
     weights, width = np.concatenate([piece["weights"] for piece in pieces]), tables[0].shape[1]
-    columns, copies, top = empty_columns(width, len(weights), tables[0].dtype), [], 0
+    # glibc keeps up to twice its largest freed block, of at most 32 MB. Without spare room, which
+    # is never touched, it would give back this and the rows, and the next would take fresh pages.
+    n_spare = width if len(weights) * width * tables[0].itemsize < 2**24 else 0
+    columns = empty_columns(width + n_spare, len(weights), tables[0].dtype)[:width]
+    copies, top = [], 0
     for table in tables:
         for rows in range(0, len(table), step := (_TASK_VALUES // width | 15) + 1):
             part = table[rows : rows + step]
