@@ -96,3 +96,20 @@ def test_a_stray_class_is_refused_unless_the_classes_are_given(train, stray):
     with pytest.raises(ValueError, match=f"class {stray}, .* n_classes"):
         trained()
     assert trained(n_classes=stray + 1).n_classes == stray + 1
+
+
+@pytest.mark.parametrize(
+    ("earlier", "labels"),
+    [
+        (np.zeros(200), [0, 0, 1e9]),
+        (None, [1, 2, 1e9, 3, 5, 4]),
+        (None, np.where(np.arange(500) % 50 == 2, 999_999_999, np.arange(500))),
+        (np.linspace(-65, 398, 4000), [*range(2), 9999, *range(97)]),
+    ],
+)
+def test_wild_labels_with_little_to_go_by(earlier, labels):
+    model = ogive.Booster(**SMALL)
+    if earlier is not None:
+        model.fit(earlier, earlier)
+    with pytest.raises(ValueError, match="row 2: the label"):
+        model.update(np.arange(len(labels)), labels)

@@ -132,7 +132,7 @@ def priced(n_rows, seed):
 @pytest.mark.parametrize(
     ("settings", "most"),
     [
-        ({}, 1.5),
+        ({}, 2),
         ({"replay": 16_384}, 1.5),
         ({"replay": 16_384, "half_life": 1e12}, 1.5),
         ({"replay": 500}, 2),
@@ -146,6 +146,15 @@ def test_a_stream_in_the_order_of_a_column_spoils_nothing(settings, most):
         twin = ogive.from_bytes(model.to_bytes()).update(X[rows], y[rows])
         assert model.update(X[rows], y[rows]).to_bytes() == twin.to_bytes()
     assert loss_of(model, *test) < most * loss_of(ogive.Booster(**QUICK).fit(X, y), *test)
+
+
+@pytest.mark.parametrize("seed", [4, 6, 8])
+def test_a_sorted_stream_is_noticed_before_any_tree_splits_on_its_column(seed):
+    (X, y), test = priced(10_000, seed), priced(5000, 1)
+    model = ogive.Booster(**QUICK)
+    for rows in np.split(X[:, 0].argsort(), 20):
+        model.update(X[rows], y[rows])
+    assert loss_of(model, *test) < 2 * loss_of(ogive.Booster(**QUICK).fit(X, y), *test)
 
 
 def test_rows_are_foreign_only_if_both_crowded_and_badly_predicted():

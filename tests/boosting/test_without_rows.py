@@ -249,3 +249,94 @@ def test_a_callback_sees_the_model_so_far_and_other_threads_the_earlier_one(prob
         assert (n_rounds, first) == (count, found[0])
         assert_array_equal(found, model.predict(X, n_rounds=count))
     assert_array_equal(outside, [earlier] * 3)
+
+
+def correlated(random, n_rows, number=None):
+    X = random.normal(size=(n_rows, 1)) + random.normal(size=(n_rows, 4)) / 10
+    return X, 10 * (X[:, 0] - X[:, 1])
+
+
+def one_shop_a_batch(random, n_rows, number=None):
+    shops = random.integers(0, 10, n_rows) if number is None else np.full(n_rows, number % 10)
+    x, z = random.normal(size=(2, n_rows))
+    return pd.DataFrame({"shop": shops.astype(str), "x": x + 3 * shops, "z": z}), x * (
+        -1
+    ) ** shops + z
+
+
+@pytest.mark.parametrize(("stream", "size"), [(correlated, 100), (one_shop_a_batch, 1000)])
+def test_columns_that_go_together_do_no_harm(stream, size):
+    random = np.random.default_rng(1)
+    test, (X, signal) = stream(random, 5000), stream(random, 8000)
+    model = ogive.Booster().fit(X, labelled("squared_error", signal, random))
+    frozen, losses = loss_of(model, *test), []
+    for number in range(20):
+        X, signal = stream(random, size, number)
+        losses.append(loss_of(model.update(X, labelled("squared_error", signal, random)), *test))
+    assert np.mean(losses) < frozen
+
+
+def test_an_update_after_a_warm_start_knows_all_its_weight():
+    random = np.random.default_rng(0)
+    X, signal = numbers(random, 25_400)
+    y, test = labelled("squared_error", signal, random), (X[20_400:], signal[20_400:])
+    model = ogive.Booster(**QUICK).fit(X[:100], y[:100])
+    model = reopened(model.fit(X[400:20_400], y[400:20_400], warm_start=True).for_serving())
+    before = loss_of(model, *test)
+    for start in (100, 200, 300):
+        model.update(X[start : start + 100], y[start : start + 100])
+    assert loss_of(model, *test) < 1.02 * before
+
+
+@pytest.mark.parametrize("later", [None, np.full(100, 0.01)])
+def test_after_weights_that_sum_to_1_a_small_batch_counts_as_its_rows(later):
+    random = np.random.default_rng(0)
+    X, y = numbers(random, 4100)
+    plain = ogive.Booster(**QUICK).fit(X[100:], y[100:]).update(X[:100], y[:100])
+    light = ogive.Booster(**QUICK).fit(X[100:], y[100:], np.full(4000, 1 / 4000))
+    assert_allclose(light.update(X[:100], y[:100], later).predict(X), plain.predict(X), atol=0.01)
+
+
+@pytest.mark.parametrize("way", ["fit", "given bins", "updates", "short half-life"])
+def test_no_row_stands_out_by_its_count(way):
+    X, weights = np.random.default_rng(0).normal(size=(1000, 3)), np.ones(1000)
+    weights[::100] = np.arange(20, 220, 20)
+    bins = ogive.Bins(np.sort(X.T)) if way == "given bins" else None
+    model = ogive.Booster(n_trees=1, bins=bins, half_life=30 if "half" in way else None)
+    model.fit(X[:900], X[:900, 0], weights[:900])
+    if way == "updates":
+        model.update(X[900:], X[900:, 0], weights[900:])
+    for row in range(901, 921) if "half" in way else ():
+        model.update(X[row : row + 1], X[row : row + 1, 0])
+    assert model._model.marginals.counts.max() <= 7
+
+
+def test_thousands_of_categories_get_codes_over_many_batches():
+    random, model = np.random.default_rng(0), ogive.Booster(n_trees=1, max_depth=1)
+    for _ in range(30):
+        model.update(
+            pd.DataFrame({"shop": random.integers(6000, size=4000).astype(str)}), np.ones(4000)
+        )
+    assert len(model.bins.categories[0]) > 5900
+
+
+def test_a_setting_assigned_in_a_failing_callback_leaves_the_model(problem):
+    X, y, _ = problem()
+    model = ogive.Booster(n_trees=3).update(X, y).update(X, y)
+    before = model.predict(X)
+
+    def fail(progress):
+        model.learning_rate, model.replay = 0.5, None
+        raise RuntimeError
+
+    with pytest.raises(RuntimeError):
+        model.fit(X, y, warm_start=True, callback=fail)
+    assert_array_equal(model.predict(X), before)
+
+
+def test_an_aggregated_table_with_derived_columns_is_learned():
+    region, age = np.divmod(np.arange(150), 5)
+    y = np.random.default_rng(0).normal(0, 3, 150)
+    columns = {"region": region.astype(str), "age": age, "old": age > 2, "zone": region % 4}
+    X = pd.DataFrame(columns | {"squared": age**2})
+    assert loss_of(ogive.Booster().fit(X, y, np.full(150, 1000)), X, y) < 0.1**2

@@ -1,13 +1,16 @@
 """Which categories get a code in `update`: those that have had enough rows, in any batches.
 
-Until then a category is a *candidate*, known only by 16 bits of a hash, so that no file names it.
+Until then a category is a *candidate*, known only by 20 bits of a hash, so that no file spells it.
+The candidates are rising numbers, each of a column, that hash, and its rows so far.
 """
 
 import math
 import zlib
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ogive._binning.bins import schema_of
 from ogive._boosting.batches import LabelledRows
@@ -21,8 +24,9 @@ from ogive._input.categories import Category
 from ogive._input.conforming import conformed, without_columns
 
 _ADVANTAGE = 2  # a newcomer must be so many times as common as the category that it displaces
-# In a column; the oldest go first. With more, values that share a hash could add up to enough rows.
-_MOST_CANDIDATES = 4096
+_HASH_BITS, _COUNT_BITS = 20, 4
+# In a column. With more, values that share a hash could add up to enough rows.
+_MOST_CANDIDATES = 2**14
 
 
 def admitting(
@@ -40,17 +44,17 @@ def admitting(
     census.add(without_columns(table, others), batch.weights)
     memory, old = model.remembered(settings.loss), lists_of(model, schema)
     most, lists = most_categories(settings, schema.n_columns), {}
-    candidates = [np.empty((0, 3), np.int64)]
+    candidates = [np.empty(0, np.int64)]
     for column, known in old.items():
         arrived = dict(zip(*census.sketch[column].categories(), strict=True))  # heaviest first
         rows = arrived
         if census.rows is not None and arrived:
             rows = dict(zip(*census.rows[column].categories(), strict=True))
-        waiting = dict(memory.candidates[memory.candidates[:, 0] == column, 1:].tolist())
-        new = _newcomers(known, arrived, rows, waiting)
+        first, last = (each << _HASH_BITS + _COUNT_BITS for each in (column, column + 1))
+        own = memory.candidates[slice(*memory.candidates.searchsorted([first, last]))]
+        new, own = _newcomers(known, arrived, rows, own - first)
+        candidates.append(own + first)
         lists[column] = _choose(model, column, known, new, arrived, rows, memory.weight, most)
-        latest = [(column, *each) for each in waiting.items()][-_MOST_CANDIDATES:]
-        candidates.append(np.array(latest, np.int64).reshape(-1, 3))
     model = model.noting(memory=replace(memory, candidates=np.concatenate(candidates)))
     if lists == old and schema.kinds == model.schema.kinds:
         return model
@@ -61,27 +65,29 @@ def _newcomers(
     known: list[Category],
     weights: dict[Category, float],
     rows: dict[Category, float],
-    candidates: dict[int, int],
-) -> list[Category]:
-    """The batch's categories that are due a code. The others' rows are added to `candidates`."""
+    candidates: NDArray[np.int64],
+) -> tuple[list[Category], NDArray[np.int64]]:
+    """The batch's categories that are due a code, and the column's candidates after the batch."""
     coded = set(known)
-    new = {each: _hash(each) for each in weights if each not in coded}
-    n_categories = len(known) + len(candidates.keys() | new.values())
-    own = np.array([rows.get(each, 0) for each in new])
-    all_rows = own + [candidates.get(each, 0) for each in new.values()]
+    if not (new := [each for each in weights if each not in coded]):
+        return [], candidates
+    hashes, counts = np.divmod(candidates, 2**_COUNT_BITS)
+    hashes, places = np.unique(np.append(hashes, [*map(_hash, new)]), return_inverse=True)
+    own, totals = np.array([rows.get(each, 0) for each in new]), np.zeros(len(hashes))
+    totals[places[: len(counts)]], places = counts, places[len(counts) :]
+    all_rows, n_categories = own + totals[places], len(known) + len(hashes)
     # Earlier rows may be another value's with the same hash, so weight does not add to them.
     is_due = has_enough_rows(own, [weights[each] for each in new], n_categories)
     is_due |= has_enough_rows(all_rows, all_rows, n_categories)
-    for key, due, count in zip(new.values(), is_due.tolist(), all_rows.tolist(), strict=True):
-        if due:
-            candidates.pop(key, None)
-        else:
-            candidates[key] = round(count)
-    return [each for each, due in zip(new, is_due, strict=True) if due]
+    totals[places] = np.where(is_due, 0, all_rows)
+    if np.count_nonzero(totals) > _MOST_CANDIDATES:  # as in Misra and Gries' summary
+        totals -= np.sort(totals)[-_MOST_CANDIDATES - 1]
+    candidates = (hashes << _COUNT_BITS | totals.clip(0).astype(np.int64))[totals >= 1]
+    return list(compress(new, is_due)), candidates
 
 
 def _hash(value: Category) -> int:
-    return zlib.crc32(str(value).encode(errors="surrogateescape")) & 0xFFFF
+    return zlib.crc32(str(value).encode(errors="surrogateescape")) % 2**_HASH_BITS
 
 
 def _choose(
@@ -121,7 +127,12 @@ def _choose(
 
 
 def _forgotten(model: Model, column: int, shares: Vector) -> set[int]:
-    """The codes of categories that have faded away, and that no tree sets apart."""
+    """The codes of categories that have faded away, and that no tree sets apart.
+
+    Among thousands, some have no share by chance, so none goes until half of them have none.
+    """
+    if 2 * np.count_nonzero(shares) > len(shares):
+        return set()
     nodes, used = Tree.join(model.trees), 0
     for members in nodes.members[nodes.column == column]:
         used |= members

@@ -5,6 +5,7 @@ however heavy. An aggregated table has no two rows alike, where chance would giv
 """
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,9 +67,19 @@ def _are_distinct(keys: NDArray[np.int32], shape: list[int], rows: ScoredRows) -
     """Whether under a tenth as many pairs of keys are equal as chance would make so."""
     rows.add_up(counts := np.bincount(keys, minlength=math.prod(shape)))
     used = counts.nonzero()[0]
-    n_combinations = math.prod(len(np.unique(each)) for each in np.unravel_index(used, shape))
+    n_combinations = _count_combinations(np.unravel_index(used, shape))
     counts = counts[used].astype(np.float64)
     n_rows, n_pairs = counts.sum(), (counts * (counts - 1)).sum() / 2
     by_chance = n_rows * (n_rows - 1) / 2 / max(n_combinations, 1)
     is_evident = by_chance >= _EVIDENT_PAIRS or 2 * n_rows > n_combinations
     return bool(is_evident and n_pairs <= by_chance / 10)
+
+
+def _count_combinations(columns: Sequence[NDArray[np.intp]]) -> int:
+    """Of the columns' codes. A column that another one determines adds none."""
+    free: list[tuple[int, NDArray[np.intp]]] = []
+    sized = sorted(((len(np.unique(each)), each) for each in columns), key=lambda pair: -pair[0])
+    for size, codes in sized:
+        if not any(len(np.unique(other << 17 | codes)) == count for count, other in free):
+            free.append((size, codes))
+    return math.prod(size for size, _ in free)

@@ -24,6 +24,7 @@ from ogive._boosting import resuming
 from ogive._boosting.batches import LabelledRows, labelled_batches
 from ogive._boosting.export import to_xgboost
 from ogive._boosting.forest import Tree
+from ogive._boosting.labels import Survey
 from ogive._boosting.model import Model
 from ogive._boosting.preparation import Preparation, Prepared
 from ogive._boosting.replay import Sample
@@ -246,7 +247,9 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             if model is None:
                 plan, prepared = self._plan(None), preparation.from_memory(batch)
                 (model,) = collections.deque(plan.rounds(prepared, None), 1)
-                self._model = self._updater().begin(self._conclude(plan, prepared.sample, model))
+                self._model = self._updater().begin(
+                    self._conclude(plan, prepared.survey, prepared.sample, model)
+                )
             else:
                 self._model = self._updater().update(model, batch)
         return self
@@ -612,13 +615,16 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         save: Callable[[Model], None] = lambda model: None,
     ) -> Self:
         rounds = plan.rounds(prepared, held)
-        return self._take_rounds(plan, prepared.model, rounds, prepared.sample, save)
+        return self._take_rounds(
+            plan, prepared.model, rounds, prepared.survey, prepared.sample, save
+        )
 
     def _take_rounds(
         self,
         plan: Plan,
         model: Model,
         rounds: Iterator[Model],
+        survey: Survey,
         sample: Sample | None,
         save: Callable[[Model], None] = lambda model: None,
     ) -> Self:
@@ -635,15 +641,16 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                 self._model = model
                 save(model)
             raise
-        self._model = self._conclude(plan, sample, model)
+        self._model = self._conclude(plan, survey, sample, model)
         return self
 
-    def _conclude(self, plan: Plan, sample: Sample | None, model: Model) -> Model:
-        model = plan.conclude(model)
+    def _conclude(self, plan: Plan, survey: Survey, sample: Sample | None, model: Model) -> Model:
+        model, updater = plan.conclude(model), self._updater()
+        if plan.start:
+            model = updater.extended(model, plan.start, survey.total_weight * model.weight_scale)
         if sample is None:
             return model
-        sample = sample.scaled(model.weight_scale)
-        return self._updater().remember(model, sample, is_first=not plan.start)
+        return updater.remember(model, sample.scaled(model.weight_scale))
 
     def _updater(self) -> Updater:
         return Updater(self._settings, self._fixed_bins, self._n_threads)
@@ -686,9 +693,9 @@ def _setting_property(name: str, text: str) -> property:
         with booster._lock:
             before = booster._settings
             booster._settings = dataclasses.replace(before, **{name: value})
-            model = booster._model
-            if not booster._settings.replay and model is not None and model.memory is not None:
-                booster._model = model.noting(memory=model.memory.without_rows())
+            model = booster._finished
+            if name == "replay" and not value and model is not None and model.memory is not None:
+                booster._finished = model.noting(memory=model.memory.without_rows())
         if booster._fixed_bins is not None and booster._settings.max_bins != before.max_bins:
             warn("max_bins has no effect on a booster that was given its bins")
 

@@ -1,7 +1,7 @@
 """What a model knows of its rows without keeping any: each column's distribution, on its own.
 
-A column is a few thousand values, each with a whole count. Exact weights are not kept, as they
-would tell which values came from one row.
+A column is a few thousand values, each with a whole count. Rows count alike, whatever their
+weights: a heavy row would have the same high count in every column, and so could be put together.
 """
 
 from collections.abc import Iterable
@@ -23,6 +23,7 @@ from ogive._kernels.trees.marginals import resample
 from ogive._sketch.sketch import Sketch
 
 MOST_DRAWS = 2**14  # a column's counts sum to the rows seen, up to so many
+_MOST_COPIES, _FEWEST_DRAWS = 3, 64  # the count of a new row; the sum that it may bring them to
 _DENSE_DRAWS = 4096  # of a batch's rows, whose cells all have to be sorted
 _MOST_NUMBERS = 2048  # distinct ones in a column; categories are not limited
 _MOST_VALUES = 2**21  # in all columns together, unless that leaves each fewer than these:
@@ -45,7 +46,7 @@ class WeightedColumns(NamedTuple):
 
     @classmethod
     def of_rows(cls, values: Values, weights: Vector, key: int) -> "WeightedColumns":
-        """Of a sample of the rows. A sparse column ends with one 0 for its absent cells."""
+        """Of a sample of rows that each stand for so many. A sparse column ends with its zeros."""
         n_draws = _DENSE_DRAWS if isinstance(values, np.ndarray) else MOST_DRAWS
         drawn, counts = draw_copies(weights, n_draws, key)
         starts, cells, rows = by_column(values.take(drawn, axis=0))
@@ -118,6 +119,8 @@ class Marginals(NamedTuple):
     ) -> "Marginals":
         """With so many new rows, which have this share of the weight."""
         n_draws = min((self.n_draws if len(self.counts) else 0) + n_rows, MOST_DRAWS)
+        if _MOST_COPIES * n_rows < share * n_draws:  # the new rows' counts would stand out
+            n_draws = max(int(_MOST_COPIES * n_rows / share), min(n_draws, _FEWEST_DRAWS))
         most = min(max(_MOST_VALUES // schema.n_columns, _FEWEST_NUMBERS), _MOST_NUMBERS)
         return Marginals(*resample(*self, *new, share, n_draws, most, category_flags(schema), key))
 
@@ -139,7 +142,8 @@ class Marginals(NamedTuple):
         rises = (values[:-1] < values[1:]) | (np.isnan(values[1:]) & ~np.isnan(values[:-1]))
         if not (
             sizes.min() > 0
-            and 0 < counts.min() <= counts.max() <= MOST_DRAWS
+            and counts.min() > 0
+            and np.add.reduceat(counts.astype(np.int64), starts[:-1]).max() <= MOST_DRAWS
             and np.isin(np.flatnonzero(~rises) + 1, starts).all()
         ):
             raise ValueError("a column's values are out of order, or its counts out of range")
@@ -168,19 +172,17 @@ def by_column(values: Values) -> tuple[NDArray[np.int64], Vector, NDArray[np.int
     return starts, as_doubles(values.values[order]), rows[order]
 
 
-def weigh_bins(bins: Bins, batch: LabelledRows, codes: NDArray[Any] | None) -> Vector:
-    """The weight in each column's bins and then missing, from dense `codes` or sparse rows."""
+def count_bins(bins: Bins, batch: LabelledRows, codes: NDArray[Any] | None) -> Vector:
+    """The rows in each column's bins and then missing, from dense `codes` or sparse rows."""
+    weights = None if batch.weights is None or batch.weights.all() else np.sign(batch.weights)
     if codes is not None:
         sizes = (len(edges) + 2 for edges in bins.edges)
         return np.concatenate(
-            [
-                np.bincount(own, batch.weights, size)
-                for own, size in zip(codes.T, sizes, strict=True)
-            ],
+            [np.bincount(own, weights, size) for own, size in zip(codes.T, sizes, strict=True)],
             dtype=np.float64,
         )
     coder = EntryCoder(bins)
-    weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
+    weights = np.ones(len(batch.labels)) if weights is None else weights
     totals = np.zeros(len(coder.counts))
     for span in entry_ranges(batch.table):
         cells = coder.cells_of(SparseRows.of(batch.table, span), span.start, coder.zero_codes)
@@ -191,7 +193,7 @@ def weigh_bins(bins: Bins, batch: LabelledRows, codes: NDArray[Any] | None) -> V
 
 
 def bins_as_values(bins: Bins, weights: Vector) -> WeightedColumns:
-    """A value inside each bin, with the weight that `weigh_bins` found there.
+    """A value inside each bin, with the rows that `count_bins` found there.
 
     The bin of 0 gets 0, so that sparse rows stay sparse.
     """

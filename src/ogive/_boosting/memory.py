@@ -30,14 +30,14 @@ class Memory:
     turns: NDArray[np.int64]  # [outputs]: trees regrown so far
     gradients: Vector  # each node's sum, for the trees that an update has met
     batch_losses: Vector
-    candidates: NDArray[np.int64]  # categories without a code: see `admitting`
+    candidates: NDArray[np.int64]  # categories without a code: see admission.py
     leaves: NDArray[Any] | None = None  # [trees, kept rows]: saves time, and is not saved
 
     @classmethod
     def blank(cls, n_columns: int, n_outputs: int, weight: float, loss: float) -> "Memory":
         """Of a model that has learned from this much weight, and kept nothing."""
         none, turns = Sample.empty(n_columns), np.zeros(n_outputs, np.int64)
-        empty, candidates = np.empty(0), np.empty((0, 3), np.int64)
+        empty, candidates = np.empty(0), np.empty(0, np.int64)
         return cls(
             none,
             none,
@@ -88,13 +88,14 @@ class Memory:
             record.array("turns", np.int64, n_outputs),
             record.array("gradients", np.float64, None),
             record.array("batch_losses", np.float64, None),
-            widened(record, "candidates", np.int64, None, 3),
+            widened(record, "candidates", np.int64, None),
         )
         if not (
             0 < memory.weight < np.inf
             and math.isfinite(memory.loss)
             and 0 < memory.seen < np.inf
             and ((memory.credit >= 0) & (memory.credit < 1) & (memory.turns >= 0)).all()
+            and (np.diff(memory.candidates) > 0).all()
             and len(memory.gradients) <= n_nodes
             and np.isfinite(memory.gradients).all()
         ):

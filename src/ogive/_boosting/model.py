@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins, numbered, schema_of
-from ogive._boosting.compressed import column_of
+from ogive._boosting.compressed import SparseRows, column_of
 from ogive._boosting.forest import Forest, Tree, pack_sets, unpack_sets
 from ogive._boosting.losses import Loss
 from ogive._boosting.marginals import Marginals, WeightedColumns
@@ -175,6 +175,10 @@ class Model:
                 raise ValueError("a model that has been updated has no trees")
             memory = Memory.restore(part, loss, len(bins.edges), len(intercept), sum(sizes))
             for column in schema_of(bins).category_columns:
+                if any(
+                    isinstance(each.values, SparseRows) for each in (memory.kept, memory.waiting)
+                ):
+                    raise ValueError("sparse rows cannot hold categories")
                 codes = np.concatenate(
                     [column_of(each.values, column) for each in (memory.kept, memory.waiting)]
                 )
@@ -207,7 +211,7 @@ def _with_notes(model: Model, record: SavedState, settings: Settings) -> Model:
         marginals = Marginals.of_sketch(sketch, bins, key_of(settings.seed, "marginals"))
         tied_cuts = find_tied_cuts(sketch, bins, model.trees)
     elif model.memory is not None and (kept := model.memory.kept).n_rows:
-        columns = WeightedColumns.of_rows(kept.values, kept.weights, 0)
+        columns = WeightedColumns.of_rows(kept.values, kept.multiplicities, 0)
         marginals = Marginals.of(columns, kept.n_rows, model.schema, 0)
     if "tied_cuts" in record.arrays:
         tied_cuts = record.array("tied_cuts", np.float64, None, 3)

@@ -12,10 +12,10 @@ import numpy as np
 
 from ogive._boosting.labels import Labels, LocalLabels, Vector, by_parts
 
-_LABEL_GAP = (
-    30.0  # as a ratio of distances from the centre, where many labels are near the farthest
-)
-_LONELY_GAP = 300.0  # and so many times that, where it alone is
+_LABEL_GAP = 10.0  # a ratio of distances from the centre, where many labels are near the farthest
+_LONELY_GAP = 900.0  # and so many times that, where it alone is
+_BATCH_GAP = 30.0  # at least, if much of a batch is beyond it
+_UNKNOWN_SCALE = 1e4  # after only zeros, a first claim of millions must pass
 _WEIGHT_GAP = 100.0  # times the weight of all earlier rows
 _LEAST_WEIGHT = 1000.0  # those count as at least so much
 
@@ -51,24 +51,30 @@ class LabelSpread(NamedTuple):
         return LabelSpread(self.centre, reach, math.fsum(counts * (reaches / (reach or 1)) ** 2))
 
     def check(self, labels: Vector, weights: Vector | None, most_wild: float = math.inf) -> None:
-        """Raise for the first wild label, unless more than `most_wild` are."""
+        """Raise for the first wild label. More than `most_wild` need the widest gap of all."""
         distances = _distances(self.centre, labels, weights)
         if distances.max() <= _LABEL_GAP * self.reach:
             return
         beyond = np.sort(distances[distances > self.reach])
         rungs = np.append(self.reach, beyond[:-1])
-        for place in np.flatnonzero((rungs > 0) & (beyond / _LABEL_GAP > rungs)):
-            below = self.including(
-                LocalLabels(labels, 1.0 * ((distances <= rungs[place]) & (distances > 0)))
-            )
+        # Labels that were all equal give no scale but their own size.
+        rungs[rungs == 0] = max(abs(self.centre), 1) * _UNKNOWN_SCALE
+        for place in np.flatnonzero(beyond / _LABEL_GAP > rungs):
+            is_nearer = (distances <= rungs[place]) & (distances > 0)
+            n_far = self.including(LocalLabels(labels, 1.0 * is_nearer)).n_far
+            n_wild = len(beyond) - place
+            if n_wild > most_wild and 2 * n_wild >= len(labels):
+                continue
             # Python's power may differ in its last bit, which decides nothing that is saved.
-            gap = _LABEL_GAP * _LONELY_GAP ** (1 / max(below.n_far, 1))
-            if beyond[place] / gap > rungs[place] and len(beyond) - place <= most_wild:
+            gap = _LABEL_GAP * _LONELY_GAP ** (1 if n_wild > most_wild else 1 / max(n_far, 1))
+            if n_wild > len(labels) / 20:  # a rule may have changed
+                gap = max(gap, _BATCH_GAP)
+            if beyond[place] / gap > rungs[place]:
                 row = int(np.argmax(distances >= beyond[place]))
-                low, high = self.centre - rungs[place], self.centre + rungs[place]
+                reach = max(self.reach, distances[is_nearer].max(initial=0))
                 raise OutlierError(
-                    f"the label {labels[row]:g} is far outside all others, which lie between "
-                    f"{low:.4g} and {high:.4g}, and would spoil the model",
+                    f"the label {labels[row]:g} is far outside all others, which lie within "
+                    f"{reach:.4g} of {self.centre:.4g}, and would spoil the model",
                     row,
                 )
 
@@ -80,7 +86,7 @@ class LabelSpread(NamedTuple):
 
 
 def check_first_labels(labels: Vector, weights: Vector | None) -> None:
-    """With no earlier labels to go by, only a few can be wild."""
+    """With no earlier labels to go by, only a minority can be wild."""
     counted = labels if weights is None else labels[weights > 0]
     middle = float(np.partition(counted, len(counted) // 2)[len(counted) // 2])
     LabelSpread(middle, 0.0, 0.0).check(labels, weights, max(len(counted) / 100, len(counted) > 20))

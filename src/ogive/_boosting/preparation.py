@@ -15,7 +15,7 @@ from ogive._boosting.coded import Cache, CodedRows, Codes, encode_table
 from ogive._boosting.compressed import has_sparse_nan, table_of
 from ogive._boosting.labels import Labels, LocalLabels, Survey, Vector, total_weight, weight_scale
 from ogive._boosting.losses import mean_label
-from ogive._boosting.marginals import Marginals, bins_as_values, weigh_bins
+from ogive._boosting.marginals import Marginals, bins_as_values, count_bins
 from ogive._boosting.model import Model
 from ogive._boosting.monotony import directions_of
 from ogive._boosting.outliers import LabelSpread
@@ -59,9 +59,10 @@ class Preparation:
         n_classes = loss.count_classes(self.settings.n_classes if base is None else base.n_outputs)
         self.reader = BatchReader(loss, n_classes, given if base is None else base.schema)
         self.reservoir = Reservoir(self.settings)
-        self.bin_weights: Vector | float = 0.0  # with given bins: see `weigh_bins`
+        self.bin_counts: Vector | float = 0.0  # with given bins: see `count_bins`
         self.ties = None if base is None else base.ties
         self.had_sparse_nan = base is not None and base.had_sparse_nan
+        self.unit = 1.0  # the weight that the sketch counts as 1
         self.digest = ""  # of the stream's batches
 
     def from_memory(self, batch: LabelledRows) -> Prepared:
@@ -69,7 +70,7 @@ class Preparation:
         self._check_size(batch)
         if self.bins is None:
             self.census = Census(self._new_sketch())
-            self.census.add(batch.table, batch.weights)
+            self._count(batch)
         bins = self._choose_bins()
         batch = batch._replace(table=numbered(batch.table, bins))
         codes = encode_table(bins, batch.table, self.n_threads)
@@ -86,7 +87,7 @@ class Preparation:
                 self.census, first = Census(self._new_sketch()), []
                 for batch in self.reader.stream(batches):
                     self._check_size(batch)
-                    self.census.add(batch.table, batch.weights)
+                    self._count(batch)
                     first.append(digest(batch))
                 if not first:
                     raise _empty()
@@ -107,13 +108,22 @@ class Preparation:
             self.digest = hashlib.sha256(b"".join(second)).hexdigest()
             return self._assemble(bins, cache.finish(), scores)
 
+    def _count(self, batch: LabelledRows) -> None:
+        """Light weights are sketched in units of an early one, so that equal ones are exactly 1."""
+        weights = batch.weights
+        if weights is not None and not self.census.sketch._state.n_rows:
+            self.unit = min(float(weights.max()), 1) or 1
+        if self.unit != 1:
+            weights = (np.ones(len(batch.labels)) if weights is None else weights) / self.unit
+        self.census.add(batch.table, weights)
+
     def _take_notes(self, batch: LabelledRows, bins: Bins, codes: NDArray[Any] | None) -> None:
         """Of what the model will need of the raw rows, which training does not keep."""
         self.reservoir.add(batch)
         self.had_sparse_nan |= has_sparse_nan(batch.table)
         if self.bins is not None and not self.is_resumed:
             self.ties = count_ties(bins, batch, self.ties, self.n_threads, codes)
-            self.bin_weights += weigh_bins(bins, batch, codes)
+            self.bin_counts += count_bins(bins, batch, codes)
 
     def _check_size(self, batch: LabelledRows) -> None:
         check_size(batch.table, (self.bins or self.settings).max_bins)
@@ -149,7 +159,7 @@ class Preparation:
     def _assemble(self, bins: Bins, rows: CodedRows, scores: list[Vector]) -> Prepared:
         survey, model = Survey.of(labels := LocalLabels(rows.labels, rows.weights)), self.base
         if model is None or not self.is_resumed:
-            source = self.census.sketch if self.bins is None else np.asarray(self.bin_weights)
+            source = self.census if self.bins is None else np.asarray(self.bin_counts)
             model = starting_model(self.settings, model, bins, labels, survey, source, self.ties)
         if self.base is None:
             self.reader.n_classes = self.settings.loss.count_classes(model.n_outputs)
@@ -166,14 +176,16 @@ def starting_model(
     bins: Bins,
     labels: Labels,
     survey: Survey,
-    source: Sketch | Vector,
+    source: Census | Vector,
     ties: Vector | None,
 ) -> Model:
-    """The model before its new rounds. `source` is the rows' sketch, or their `weigh_bins`."""
+    """The model before its new rounds. `source` is the rows' census, or their `count_bins`."""
     loss, scale, key = settings.loss, survey.weight_scale, key_of(settings.seed, "marginals")
     schema, n_rows = schema_of(bins), survey.n_weighted
-    if isinstance(source, Sketch):
-        marginals = Marginals.of_sketch(source, bins, key)
+    if isinstance(source, Census):
+        marginals = Marginals.of_sketch(
+            source.sketch if source.rows is None else source.rows, bins, key
+        )
     else:
         marginals = Marginals.of(bins_as_values(bins, source), n_rows, schema, key)
     if base is None:
@@ -185,8 +197,10 @@ def starting_model(
         weight = survey.total_weight * scale
         share = weight / (weight + base.remembered(loss).weight)
         marginals = base.marginals.blended(marginals.weighted(), n_rows, share, schema, key)
-    if isinstance(source, Sketch):
-        base = replace(base, tied_cuts=find_tied_cuts(source, bins, base.trees, base.tied_cuts))
+    if isinstance(source, Census):
+        base = replace(
+            base, tied_cuts=find_tied_cuts(source.sketch, bins, base.trees, base.tied_cuts)
+        )
     spread = None
     if loss.minds_outliers:
         start = base.spread or LabelSpread(mean_label(labels, survey), 0.0, 0.0)

@@ -120,7 +120,8 @@ class Recentring(Relearning):
             )
             found += (sums[:, 0] / sums[:, 1])[self.leaves[index][: self.n_made]]
         # Some must be near 0, or nothing would hold the old prediction in place.
-        return _ERROR_RANGE * found / len(probes) * uniform(self.number, self.n_made)
+        likely: Vector = _ERROR_RANGE * found / len(probes) * uniform(self.number, self.n_made)
+        return likely
 
     def _replace_if_better(self, index: int) -> None:
         """A new tree takes over what it can of the old one's values, and then both take a step."""

@@ -1,5 +1,6 @@
 """The two passes of an update over the trees. docs/updating.md explains the method."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, pairwise
@@ -29,6 +30,7 @@ _STEP = 0.6  # of the learning rate, in the pass that corrects the whole model
 _ANCHOR = 0.5  # the share of the way back to the old scores that old weight asks for
 _LEAST_SHARE = 2.0**-60  # of a tree's hessian in each leaf: too little to change any other sum
 PROBES = 8  # about so many trees tell whether new rows crowd into a few leaves
+_FAR_WORSE = 3.5  # times the usual loss: dates are always out of range, so a little worse is usual
 _MOST_STRETCH = 2  # the rows in hand speak for at most so many times their hessian in a leaf
 
 
@@ -54,12 +56,13 @@ class Relearning:
         self.directions = directions_of(settings, model.schema)
         self.new_weights = np.append(np.zeros(first_new), rows.own_weights[first_new:])
         self.n_made, self.usual_loss = first_new - memory.kept.n_rows, memory.loss
-        made_up = float(rows.weights[: self.n_made].sum())
-        made_up /= float(rows.weights[:first_new].sum()) or 1  # as a share of the old weight
-        scarce = scarcity(memory.waiting.n_rows)
-        # A few new rows among made-up ones say little of better splits.
-        self.good_enough = _GOOD_ENOUGH * (1 - made_up * scarce / 2)
-        # Many of them teach the sums enough, and made-up rows have no labels to undo a long step.
+        made = rows.weights[: self.n_made] / (rows.weights[:first_new].sum() or 1)
+        made_up, scarce = float(made.sum()), scarcity(memory.waiting.n_rows)
+        # Made-up rows say little of better splits if they come from few new ones, or if only a
+        # few of them are like the old ones, and so hold the weight.
+        uneven = 1 - made_up * made_up / (float((made * made).sum()) * len(made) or 1)
+        self.scarce, self.uneven = made_up * scarce, made_up * uneven
+        # Many new rows teach the sums enough, and made-up rows have no labels to undo a long step.
         self.pace = 1 - made_up * (1 - scarce) * 2 / 3
         self.table = rows.table(model.schema)
         self.trees = list(model.trees)
@@ -98,7 +101,8 @@ class Relearning:
             arrived, held = self._sum(index, slice(None), pairs)[self.trees[index].left == 0].T
             shares.append((arrived * ratio(arrived, held)).sum() / arrived.sum())
         crowding = float(np.mean(shares))
-        return (errors + crowding) / 2 if crowding > least else 0
+        is_new_range = old_over_new < 1 / _FAR_WORSE and self._share_out_of_range() > least
+        return (errors + crowding) / 2 if crowding > least or is_new_range else 0
 
     def regrows(self, due: NDArray[np.bool_]) -> bool:
         """Whether `boost` will grow any tree."""
@@ -119,6 +123,8 @@ class Relearning:
         self.scores = self.intercept[:, None].repeat(rows.n_rows, axis=1)
         self.everyone = self._scored(slice(None), rows.weights, self.scores)
         newcomers = self._scored(self.new, rows.own_weights, self.scores)
+        doubt = self.scarce if is_foreign else max(self.scarce, self.uneven)
+        self.good_enough = _GOOD_ENOUGH * (1 - doubt / 2)
         shifts = self._first_shifts() if is_foreign else None
         for number, regrown in enumerate(due):
             if n_outputs > 1:  # each class's gradients rest on all scores as the round began
@@ -202,6 +208,18 @@ class Relearning:
     def _propose(self, index: int) -> tuple[Tree, NDArray[Any]]:
         number, output = divmod(index, self.model.n_outputs)
         return self._grower.propose(f"{number} of update {self.number}", output)
+
+    def _share_out_of_range(self) -> float:
+        """Of the new rows, beyond chance, in the column where most pass all the old numbers.
+
+        No leaf sets such rows apart until a tree splits on that column.
+        """
+        if not self.n_made or not isinstance(values := self.rows.values, np.ndarray):
+            return 0
+        old, new = values[: self.new.start], values[self.new]
+        shares = ((new < np.fmin.reduce(old)) | (new > np.fmax.reduce(old))).mean(axis=0)
+        shares[self.model.schema.category_columns] = 0
+        return float(shares.max()) - 2 / math.sqrt(len(new))
 
     def _errors(self) -> Vector:
         errors: Vector = np.sum([pairs[:, 0] ** 2 for pairs in self.old_pairs], axis=0)

@@ -56,6 +56,11 @@ class Sample(NamedTuple):
     def n_rows(self) -> int:
         return len(self.labels)
 
+    @property
+    def multiplicities(self) -> Vector:
+        """How many rows like it each one stands for."""
+        return self.weights / self.own_weights
+
     def table(self, schema: Schema) -> Table:
         return table_of(self.values, schema)
 

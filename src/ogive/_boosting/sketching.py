@@ -12,7 +12,6 @@ from ogive._boosting.labels import Vector
 from ogive._boosting.settings import MAX_CELLS, Settings
 from ogive._input import Table
 from ogive._input.categories import Category
-from ogive._input.conforming import without_columns
 from ogive._kernels.sketch.edges import choose_edges
 from ogive._sketch.sketch import Sketch
 
@@ -33,23 +32,17 @@ def new_sketch(settings: Settings, n_threads: int | None) -> Sketch:
 
 
 class Census:
-    """Sketches batches. Once one has weights, a second sketch counts each category's rows."""
+    """Sketches batches. Once one has weights, a second sketch counts each row as one."""
 
-    def __init__(self, sketch: Sketch) -> None:
-        """The weights already in `sketch` are taken for rows."""
-        self.sketch = sketch
-        self.rows: Sketch | None = None
+    def __init__(self, sketch: Sketch, rows: Sketch | None = None) -> None:
+        self.sketch, self.rows = sketch, rows
 
     def add(self, table: Table, weights: Vector | None) -> None:
-        sketch = self.sketch
         if weights is not None and self.rows is None:
-            self.rows = copy.deepcopy(sketch)
-        sketch.update(table, weights)
-        if self.rows is not None and "category" in (kinds := sketch.kinds):
-            others = [column for column, kind in enumerate(kinds) if kind != "category"]
-            self.rows.update(
-                without_columns(table, others), None if weights is None else np.sign(weights)
-            )
+            self.rows = copy.deepcopy(self.sketch)
+        self.sketch.update(table, weights)
+        if self.rows is not None:
+            self.rows.update(table, None if weights is None or weights.all() else np.sign(weights))
 
 
 def most_categories(settings: Settings, n_columns: int) -> int:
@@ -100,7 +93,7 @@ class _Tally:
     def kept(self, log_cells: float) -> list[Category]:
         """`log_cells` is log2 of the number of different rows that the columns could make."""
         enough = has_enough_rows(self.rows, self.weights, self.n_categories)
-        if 0 < self.n_categories <= _SHORT_LIST:
+        if 1 < self.n_categories <= _SHORT_LIST:
             # In a table of groups, a category has a row for most combinations of the other columns.
             # An identifier beside any feature that varies has one for half of them at the most.
             n_combinations = 2 ** min(log_cells - math.log2(self.n_categories), 64)

@@ -1,7 +1,8 @@
 """Made-up rows, which stand in for old ones that the model did not keep.
 
 They begin as copies of new rows, which show how the columns go together. Each column is then moved
-to its old distribution. On steady data they are nearly the new rows, so they are never saved.
+to its old distribution, and the rows are weighted to fit the trees. On steady data they are nearly
+the new rows, so they are never saved.
 """
 
 import math
@@ -25,12 +26,18 @@ from ogive._boosting.marginals import Marginals, by_column, category_flags
 from ogive._boosting.model import Model
 from ogive._boosting.replay import Sample
 from ogive._boosting.sampling import draw_copies, uniform
+from ogive._boosting.scoring import ScoredRows
 from ogive._input import Schema
+from ogive._kernels.trees.leaves import add_values
 from ogive._kernels.trees.marginals import transport
 
 _ROWS_PER_ROOT = 200  # times the square root of the new rows: copies of a few add little
 _FEWEST_ROWS, _MOST_ROWS = 2048, 12_288
 _MOST_CELLS = 2**24  # a very wide table gets fewer rows
+_RAKED_TREES = 20
+_STALE = 1.5  # a tree whose hessian is off by this factor summed it under other predictions
+_SLACK_ROWS = 3  # added to both sides of a leaf's ratio, so that chance moves no weight far
+_LIGHTEST = 1e-300
 _SCARCE_ROWS = 50
 _MIXING = 0.2  # the least share of the cells that are drawn afresh, so that the copies differ
 
@@ -56,13 +63,43 @@ def stand_ins(
     n_rows = min(max(int(_ROWS_PER_ROOT * math.sqrt(new.n_rows)), _FEWEST_ROWS), _MOST_ROWS)
     n_cells = max(row_cells(new.table(model.schema)), old.row_cells)
     n_rows = min(n_rows, max(_MOST_CELLS // n_cells, 1))
-    drawn, copies = draw_copies(new.weights, n_rows, key)
+    drawn, copies = draw_copies(new.multiplicities, n_rows, key)
     mixing = _MIXING + (1 - _MIXING) * scarcity(len(drawn))
     sources = new.values.take(drawn, axis=0)
     values = make_up(sources, copies, old, model.schema, mixing, key, n_threads)
     leaves = model.forest.find_leaves(table_of(values, model.schema), n_threads)
-    labels = loss.typical_labels(model.scores_at(leaves), uniform(key + 3, n_rows))
-    return Sample(values, labels, np.full(n_rows, weight / n_rows), np.zeros(n_rows)), leaves
+    weights = new.own_weights[drawn].repeat(copies)
+    weights = weights / weights.max()
+    scores, weights = _rake(model, loss, leaves, weights * (weight / weights.sum()))
+    labels = loss.typical_labels(scores, uniform(key + 3, n_rows))
+    weights = np.maximum(weights, _LIGHTEST)
+    return Sample(values, labels, weights, np.zeros(n_rows)), leaves
+
+
+def _rake(model: Model, loss: Loss, leaves: NDArray[Any], weights: Vector) -> tuple[Vector, Vector]:
+    """The rows' scores, and weights that give the leaves of some trees their shares of the hessian.
+
+    Marginals do not say which values went together, but the leaves' sums do, roughly. Rows that
+    are unlike the old ones so lose their weight.
+    """
+    scores = model.intercept[:, None].repeat(n_rows := len(weights), axis=1)
+    scored = ScoredRows(loss, np.zeros(n_rows), None, scores, 1, measures=False)
+    fading = weights.sum() / model.remembered(loss).weight
+    stride, slack = len(model.trees) // _RAKED_TREES + 1, _SLACK_ROWS / n_rows
+    for index, tree in enumerate(model.trees):
+        output = index % model.n_outputs
+        if not index % stride:
+            scored.begin_round()  # no hessian depends on the labels
+            if output:
+                scored.differentiate(output)
+            found = np.bincount(leaves[index], weights * scored.pairs[:, 1], len(tree.left))
+            held, had = found.sum(), tree.hessian[0] * fading
+            if held / _STALE < had < held * _STALE:
+                wanted = tree.hessian.clip(0, tree.hessian[0]) / tree.hessian[0]
+                raked = weights * ((wanted + slack) / (found / held + slack)).take(leaves[index])
+                weights = raked * (weights.sum() / raked.sum())
+        add_values(leaves[index], tree.value, scores[output])
+    return scores, weights
 
 
 def make_up(

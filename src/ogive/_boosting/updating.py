@@ -13,7 +13,7 @@ from ogive._boosting.admission import admitting
 from ogive._boosting.batches import LabelledRows
 from ogive._boosting.compressed import has_sparse_nan, row_cells
 from ogive._boosting.forest import Tree
-from ogive._boosting.labels import LocalLabels, Vector, too_large, total_weight
+from ogive._boosting.labels import LocalLabels, Vector, too_large, total_weight, weight_scale
 from ogive._boosting.losses import Loss, check_class_count
 from ogive._boosting.marginals import Marginals, WeightedColumns, guessed
 from ogive._boosting.memory import MAX_HISTORY, Memory
@@ -36,6 +36,7 @@ _REGROWTH = 0.35  # the share of the trees regrown while the evidence is renewed
 _FOREIGN_PACE = 1.5  # foreign rows renew the evidence about them so many times as fast as the rest
 _SAMPLING_ERROR = 0.05  # kept rows that lack no more of the old weight are a sample of it all
 _WAITING_SHARE = 1 / 64  # of the kept rows, and of the weight
+_MOST_GROWTH = 1e12  # of a tree's sums after a warm start, which must stay finite
 _SAFE_SUM = 1e36  # of gradients: well under what is refused
 _WORKING_BYTES = 2**30  # for a batch's values, scores and leaves; a larger batch is sampled
 
@@ -49,7 +50,20 @@ def check_batch(model: Model | None, batch: LabelledRows, loss: Loss) -> None:
     if spread := _spread_of(model, loss):
         spread.check(batch.labels, batch.weights)
     if batch.weights is not None:
-        check_weights(batch.weights, model.remembered(loss).seen, model.weight_scale)
+        check_weights(batch.weights, model.remembered(loss).seen, _scale_of(batch, model))
+
+
+def _scale_of(batch: LabelledRows, model: Model) -> float:
+    """The model's scale of weights, unless the batch's are plainly in other units.
+
+    So are those of a batch without weights, and of a small one whose weights sum to 1 as the first
+    one's did. The mean of a few rows may be high by chance.
+    """
+    if batch.weights is None or model.weight_scale == 1:
+        return 1.0
+    n_rows = np.count_nonzero(batch.weights)
+    own = weight_scale(total_weight(batch.labels, batch.weights), int(n_rows))
+    return own if model.weight_scale > own * (2 + 100 / n_rows) else model.weight_scale
 
 
 def _spread_of(model: Model, loss: Loss) -> LabelSpread | None:
@@ -69,12 +83,11 @@ class Updater:
 
     def update(self, model: Model, batch: LabelledRows) -> Model:
         """Return the model after a batch of positive weight, whose columns are the model's."""
-        settings, scale = self.settings, model.weight_scale
+        settings, scale = self.settings, _scale_of(batch, model)
         check_size(batch.table, (self.given_bins or settings).max_bins)
-        if scale != 1:
-            weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
+        if batch.weights is not None and scale != 1:
             with np.errstate(over="ignore"):
-                batch = batch._replace(weights=weights * scale)
+                batch = batch._replace(weights=batch.weights * scale)
         model = before = self._with_classes_of(batch, model.named_after(batch.table.schema))
         if self.given_bins is None:
             model = admitting(model, batch, settings, self.n_threads)
@@ -98,20 +111,41 @@ class Updater:
         if self._can_wait(memory):
             return model
         with np.errstate(all="ignore"):  # an overflow is refused by the checks of sums and trees
-            return self._learn(model, memory, leaves)
+            return self._learn(model, memory, leaves, scale)
 
     def begin(self, model: Model) -> Model:
         """Conclude a first update, which had no model to measure its batch on."""
         memory = replace(model.remembered(self.settings.loss), batch_losses=np.array([np.nan]))
         return replace(model, memory=memory)
 
-    def remember(self, model: Model, rows: Sample, *, is_first: bool) -> Model:
+    def extended(self, model: Model, n_old_rounds: int, added: float) -> Model:
+        """Conclude a warm start, whose rounds after the old ones were fitted to `added` weight.
+
+        Every tree now rests on all the weight, or updates would move it as if it knew a part.
+        """
+        memory, n_old = model.remembered(self.settings.loss), n_old_rounds * model.n_outputs
+        weight = memory.weight + added
+        growth = [min(weight / each, _MOST_GROWTH) for each in (memory.weight, added)]
+        trees = tuple(
+            tree._replace(hessian=tree.hessian * growth[index >= n_old])
+            for index, tree in enumerate(model.trees)
+        )
+        memory = replace(
+            memory,
+            seen=memory.seen + added,
+            weight=weight,
+            loss=model.losses[-1][0],
+            gradients=memory.gradients * growth[0],
+        )
+        return replace(model, trees=trees, memory=memory)
+
+    def remember(self, model: Model, rows: Sample) -> Model:
         """Keep a sample of the rows that `model` was just trained on, beside any earlier ones."""
-        blank = Memory.blank(model.schema.n_columns, model.n_outputs, 0, model.losses[-1][0])
-        memory = blank if is_first else model.remembered(self.settings.loss)
-        weight, rows = float(rows.weights.sum()), Sample.join([memory.kept, rows])
+        if (memory := model.memory) is None:
+            weight = float(rows.weights.sum())
+            memory = replace(model.remembered(self.settings.loss), seen=weight, weight=weight)
+        rows = Sample.join([memory.kept, rows])
         scores = model.scores(rows.table(model.schema), self.n_threads)
-        memory = replace(memory, seen=memory.seen + weight, weight=memory.weight + weight)
         return model.noting(memory=self._keep(memory, rows, scores, None))
 
     def _mean_loss(self, rows: Sample | LabelledRows, scores: Vector) -> float:
@@ -131,15 +165,15 @@ class Updater:
             and largest * max(memory.weight, n_kept) < _SAFE_SUM
         )
 
-    def _learn(self, model: Model, memory: Memory, leaves: NDArray[Any]) -> Model:
-        """Take in the waiting rows, the last of which reach these leaves."""
+    def _learn(self, model: Model, memory: Memory, leaves: NDArray[Any], scale: float) -> Model:
+        """Take in the waiting rows, the last of which reach these leaves and had this `scale`."""
         new, settings = memory.waiting, self.settings
         arrived = total_weight(new.labels, new.weights)
         if (seen := memory.seen + arrived) == math.inf:
             raise too_large()
         fading = memory.seen / seen
         if settings.half_life is not None:
-            half_lives = arrived / model.weight_scale / settings.half_life
+            half_lives = arrived / scale / settings.half_life
             fading = exponential(max(-math.log(2) * half_lives, -700))
         weight = memory.weight * fading + arrived
         rows = real = Sample.join([memory.kept.scaled(fading), new])
@@ -191,7 +225,7 @@ class Updater:
     def _marginals(self, model: Model, memory: Memory, share: float) -> tuple[Marginals, Marginals]:
         """The model's, and the same with the waiting rows, which have this share of the weight."""
         new, key = memory.waiting, key_of(self.settings.seed, f"marginals {memory.n_draws}")
-        columns, old = WeightedColumns.of_rows(new.values, new.weights, key), model.marginals
+        columns, old = WeightedColumns.of_rows(new.values, new.multiplicities, key), model.marginals
         if old is None:
             old = guessed(model.bins, Marginals.of(columns, new.n_rows, model.schema, key), key)
         return old, old.blended(columns, new.n_rows, share, model.schema, key)

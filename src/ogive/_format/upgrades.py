@@ -44,7 +44,7 @@ def _up_to_3(kind: str, state: SavedState) -> SavedState:
     if settings["replay"] is None and (n_rows := len(memory.arrays["kept_labels"])):
         row_cells = kept.shape[1] if kept.ndim == 2 else 3 * len(kept) // n_rows + 2
         settings["replay"] = min(16_384, 2**24 // row_cells)
-    arrays = state.arrays | {"memory.candidates": np.empty((0, 3), np.int64)}
+    arrays = state.arrays | {"memory.candidates": np.empty(0, np.int64)}
     fields = memory.fields | {"loss": float(np.nan_to_num(state.arrays["losses"][-1, 0]))}
     return SavedState(state.fields | {"settings": settings, "memory": fields}, arrays)
 

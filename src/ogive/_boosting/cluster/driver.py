@@ -24,7 +24,7 @@ from ogive._boosting.labels import Survey
 from ogive._boosting.model import Model
 from ogive._boosting.monotony import directions_of
 from ogive._boosting.preparation import starting_model
-from ogive._boosting.sketching import choose_bins, new_sketch
+from ogive._boosting.sketching import Census, choose_bins, new_sketch
 from ogive._boosting.ties import worth_keeping
 from ogive._boosting.training import Callback, Plan
 from ogive._input import dask_rows
@@ -48,15 +48,15 @@ def fit_on_cluster(
     with named("validation"):
         validation = None if validation is None else _as_collections(validation)
     with booster._lock:
-        settings, sketch = booster._settings, None
+        settings, sketch, rows = booster._settings, None, None
         plan = booster._plan(None, validation, patience, callback)
         reader = booster._preparation(None).reader
         if (bins := booster._fixed_bins) is None:
             empty = new_sketch(settings, None)
             sizes = {"epsilon": empty.epsilon, "max_categories": empty.max_categories}
             sketch_by = partial(summarize, X, tails=None, categorical=settings.categorical, **sizes)
-            sketch, rows = sketch_by(weights=weights), None
-            if weights is not None and "category" in sketch.kinds:
+            sketch = sketch_by(weights=weights)
+            if weights is not None:
                 has_weight = (weights if is_dask_collection(weights) else np.asarray(weights)) > 0
                 rows = sketch_by(weights=has_weight.astype(np.float32))
             bins = choose_bins(sketch, settings, rows)
@@ -64,7 +64,7 @@ def fit_on_cluster(
         coder = Coder(settings, bins, reader, are_bins_given=sketch is None)
         pieces = Pieces(client, coder, X, y, weights)
         survey, notes = Survey.of(pieces), pieces.notes(settings)
-        source = np.asarray(notes.bin_weights) if sketch is None else sketch
+        source = np.asarray(notes.bin_counts) if sketch is None else Census(sketch, rows)
         ties = worth_keeping(notes.ties)
         model = starting_model(settings, None, bins, pieces, survey, source, ties)
         model = model.named_after(notes.schema)
@@ -76,7 +76,7 @@ def fit_on_cluster(
                 Survey.of(held)  # refuses rows without weight
         with closing(Training(client, plan, pieces, held).rounds(model)) as models:
             rounds = plan.reporting(models, survey, held is not None)
-            booster._take_rounds(plan, model, rounds, notes.sample)
+            booster._take_rounds(plan, model, rounds, survey, notes.sample)
 
 
 @dataclass

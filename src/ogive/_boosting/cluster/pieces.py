@@ -17,7 +17,7 @@ from ogive._boosting.batches import BatchReader, read_floats
 from ogive._boosting.cluster.waiting import Task, Watch
 from ogive._boosting.coded import encode
 from ogive._boosting.labels import LocalLabels, Vector
-from ogive._boosting.marginals import weigh_bins
+from ogive._boosting.marginals import count_bins
 from ogive._boosting.preparation import check_size
 from ogive._boosting.replay import Sample, reservoir_size
 from ogive._boosting.sampling import draw_offset
@@ -34,7 +34,7 @@ class Notes(NamedTuple):
 
     schema: Schema
     ties: Vector | None  # with given bins
-    bin_weights: Vector | None  # the same
+    bin_counts: Vector | None  # the same
     sample: Sample | None  # if rows are to be kept
 
 
@@ -68,11 +68,11 @@ class Coder:
             return Piece(read_floats(table, slice(0, table.n_rows)), *batch[1:], None)
         sample, codes = None, encode(self.bins, table, 1)
         ties = tally_ties(self.bins, batch, None, 1, codes) if self.are_bins_given else None
-        bin_weights = weigh_bins(self.bins, batch, codes) if self.are_bins_given else None
+        bin_counts = count_bins(self.bins, batch, codes) if self.are_bins_given else None
         if replay := self.settings.replay:
             offset = draw_offset(self.settings.seed, f"partition {number}")
             sample = Sample.of(batch, reservoir_size(replay), None, offset)
-        notes = Notes(self.reader.schema or table.schema, ties, bin_weights, sample)
+        notes = Notes(self.reader.schema or table.schema, ties, bin_counts, sample)
         return Piece(codes, *batch[1:], notes)
 
 
@@ -191,11 +191,11 @@ def _over(function: Any, spans: Sequence[slice], *parts: Piece | LocalLabels) ->
 
 def _merge_notes(size: int, offset: float, *parts: Notes) -> Notes:
     ties = [each.ties for each in parts if each.ties is not None]
-    bin_weights = [each.bin_weights for each in parts if each.bin_weights is not None]
+    bin_counts = [each.bin_counts for each in parts if each.bin_counts is not None]
     samples = [each.sample for each in parts if each.sample is not None]
     return Notes(
         parts[0].schema,
         np.sum(ties, axis=0) if ties else None,
-        np.sum(bin_weights, axis=0) if bin_weights else None,
+        np.sum(bin_counts, axis=0) if bin_counts else None,
         Sample.join(samples).thinned(size, None, offset)[0] if samples else None,
     )
