@@ -72,7 +72,7 @@ def waits(table: Table, n_seen: int, epsilon: float) -> bool:
     n_columns = table.schema.n_columns
     n_values = len(table.values) if isinstance(table, SparseTable) else table.n_rows * n_columns
     size = _bytes(layout_of(table), table.n_rows, n_values, 8)
-    return size < bytes_to_wait(n_columns, n_seen, epsilon)
+    return size < _BYTES_PER_COLUMN or size < bytes_to_wait(n_columns, n_seen, epsilon)
 
 
 class Backlog(NamedTuple):
@@ -206,7 +206,8 @@ def _copied(batch: WeightedRows) -> _Piece:
         piece.update(row_sizes=np.diff(starts), columns=columns.copy(), values=values.copy())
     else:
         panels = [panel for _, panel in table.panels(rows, slice(None))]
-        piece["values"] = np.concatenate(widen_alike(panels), axis=1)
+        is_one = len(panels) == 1
+        piece["values"] = np.array(panels[0]) if is_one else np.concatenate(widen_alike(panels), 1)
     return piece
 
 
@@ -244,9 +245,9 @@ def _size(piece: _Piece) -> int:
 def _join(pieces: list[_Piece]) -> _Piece:
     if len(pieces) == 1:
         return pieces[0]
-    return {
-        name: np.concatenate(widen_alike([piece[name] for piece in pieces])) for name in pieces[0]
-    }
+    parts = {name: [piece[name] for piece in pieces] for name in pieces[0]}
+    parts["values"] = widen_alike(parts["values"])
+    return {name: np.concatenate(arrays) for name, arrays in parts.items()}
 
 
 def _join_by_column(pieces: list[_Piece], n_threads: int | None) -> _Piece:

@@ -104,13 +104,13 @@ class State(NamedTuple):
             state = state._replace(tables=dispatch.fold_categories(*work, n_threads), totals=totals)
             if len(state.tables) == len(state.summaries):
                 return state
-        state = state._replace(totals=totals)
         if not waits(table, self.n_rows, epsilon):
+            state = state._replace(totals=totals)
             summaries = state.caught_up(n_threads).summaries
             return state._with(dispatch.fold_table(summaries, settings.accuracy, *batch, n_threads))
         if layout_of(table) != state.backlog.layout:
             state = state.caught_up(n_threads)
-        state = state._replace(backlog=state.backlog.with_batch(batch))
+        state = state._replace(backlog=state.backlog.with_batch(batch), totals=totals)
         is_full = state.backlog.n_bytes >= capacity_for(len(state.summaries), state.n_pivots)
         return state.caught_up(n_threads) if is_full else state
 
