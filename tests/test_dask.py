@@ -307,6 +307,26 @@ def test_inputs_persisted_in_different_orders_are_refused(keyed, n_pieces):
         assert_aligned(keyed, table[["a"]], other.w)
 
 
+def test_inputs_persisted_apart_with_ties_in_their_index_are_refused(keyed):
+    with dask.config.set({"scheduler": "threads", "dataframe.shuffle.method": "disk"}):
+        data = dd.from_pandas(keyed, npartitions=4).set_index("group")
+        with pytest.raises(ValueError, match=UNPAIRED):
+            assert_aligned(keyed, data[["a"]].persist(), data.w.persist())
+        kept = data.persist()
+        assert_aligned(keyed, kept[["a"]], kept.w)
+
+
+def test_values_of_separate_runs_of_map_partitions_are_refused(keyed):
+    data = dd.from_pandas(keyed, npartitions=4).map_partitions(lambda part: part.sample(frac=1))
+    for table in (data[["a"]], data[["a"]].values):
+        with pytest.raises(ValueError, match=UNPAIRED):
+            assert_aligned(keyed, table, data.w.values * 1)
+    assert_aligned(keyed, data[["a"]], data.w)
+    kept, both = data.persist(), data[["a", "w"]].values
+    assert_aligned(keyed, kept[["a"]].values, kept.w.values)
+    assert_aligned(keyed, both[:, :1], both[:, 1])
+
+
 @pytest.mark.parametrize("by", [None, "key"])
 @pytest.mark.parametrize("cell", [Decimal("-1.50"), datetime.date(2020, 1, 31)])
 def test_objects_that_dask_made_text_are_refused_with_advice_that_works(cell, by):

@@ -2,9 +2,11 @@
 
 A frame's step that gathers several partitions (a sort, shuffle, join or groupby) has no fixed order
 of rows, and two runs of it may disagree. So it must be one run, which all the inputs share. Array
-operations keep their order, and so does work within a partition.
+operations keep their order, and so does Dask's own work within a partition. A function given to
+`map_partitions` may not: a frame's index shows that, but its `.values` have none.
 
-Only Dask's documented graph is read: keys, as (name, partition), and their dependencies.
+Dask's documented graph is read: keys, as (name, partition), and their dependencies. Tasks are
+opened only to look for `map_partitions`.
 """
 
 from collections import Counter
@@ -16,14 +18,24 @@ import dask.array as da
 from dask.core import get_dependencies
 
 
-def check_order(inputs: dict[str, Any], pieces: dict[str, list[Any]]) -> None:
-    """Refuse the collections, given with their delayed pieces, unless their rows stay paired."""
+def check_order(inputs: dict[str, Any], pieces: dict[str, list[Any]]) -> bool:
+    """Refuse the collections, given with their delayed pieces, unless their rows stay paired.
+
+    Return whether they have any task in common.
+    """
     graphs = {name: _Graph(each) for name, each in pieces.items()}
     shared = set.intersection(*(graph.needed for graph in graphs.values()))
     for name, graph in graphs.items():
-        gathers = set(filter(graph.gathers, graph.upstream(graph.outputs, shared) - shared))
+        own = graph.upstream(graph.outputs, shared) - shared
+        gathers = set(filter(graph.gathers, own))
         if isinstance(inputs[name], da.Array):
-            gathers = gathers and gathers - _array_tasks(inputs[name])
+            of_frames = own - _array_tasks(inputs[name])
+            gathers &= of_frames
+            if any(_maps_partitions(graph.tasks.get(key)) for key in of_frames):
+                raise unpaired(
+                    f"{name} comes from a frame's map_partitions, which may reorder rows, "
+                    "in a run that the other inputs do not share"
+                )
         elif gathers and graph.follows(shared, gathers):
             continue
         if gathers:
@@ -31,15 +43,21 @@ def check_order(inputs: dict[str, Any], pieces: dict[str, list[Any]]) -> None:
                 f"{name} comes from a frame's sort, shuffle, join or other step across "
                 "partitions, in a run that the other inputs do not share"
             )
+    return bool(shared)
 
 
-def check_labels(name: str, piece: Any, table: Any) -> Any:
+def check_labels(name: str, piece: Any, table: Any, are_related: bool = True) -> Any:
     """Return the piece. Persisted data has no graph to tell of its shuffles, but its index may."""
     if hasattr(piece, "iloc") and hasattr(table, "iloc"):
         ours, theirs = piece.index, table.index
         are_scrambled = not (ours.is_monotonic_increasing or theirs.is_monotonic_increasing)
         if are_scrambled and len(ours) == len(theirs) and not ours.equals(theirs):
             raise unpaired(f"the indexes of {name} and of the table are shuffled differently")
+        if not are_related and ours.is_monotonic_increasing and not ours.is_unique:
+            raise unpaired(
+                f"{name} and the table were made or persisted apart, and their sorted index has "
+                "ties, which each may hold in its own order"
+            )
     return piece
 
 
@@ -52,7 +70,7 @@ def unpaired(cause: str) -> ValueError:
 
 class _Graph:
     def __init__(self, pieces: list[Any]) -> None:
-        tasks = dict(pieces[0].dask)
+        self.tasks = tasks = dict(pieces[0].dask)
         self.outputs = [piece.key for piece in pieces]
         self.needs: Callable[[Any], set[Any]] = cache(lambda key: get_dependencies(tasks, key))
         self.needed = self.upstream(self.outputs)
@@ -83,6 +101,17 @@ class _Graph:
         )
         private = {key for key, count in users.items() if count == 1}
         return all(key not in gathers and self.needs(key) & private for key in private - shared)
+
+
+def _maps_partitions(task: Any) -> bool:
+    """Whether a task, or any that is fused into it, maps a function that is not Dask's own."""
+    if isinstance(task, dict):
+        if "_func" in task:  # where `map_partitions` keeps it
+            return not str(getattr(task["_func"], "__module__", "")).startswith("dask")
+        task = [*task.values()]
+    elif callable(task) and hasattr(task, "func") and hasattr(task, "args"):
+        task = [*task.args, getattr(task, "kwargs", None)]
+    return isinstance(task, list | tuple) and any(map(_maps_partitions, task))
 
 
 def _array_tasks(array: da.Array) -> set[Any]:

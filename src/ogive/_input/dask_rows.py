@@ -44,12 +44,12 @@ def cut(**inputs: Any) -> Pieces:
     # Optimized apart, two inputs would each repeat their common steps.
     inputs = {table_name: table} | companions
     pieces = {name: _pieces(each, optimize=False) for name, each in inputs.items()}
-    check_order(inputs, pieces)
+    are_related = check_order(inputs, pieces)
     for name, each in companions.items():
         are_frames = isinstance(table, FRAMES) and isinstance(each, FRAMES)
         if are_frames and len(pieces[name]) == len(pieces[table_name]):
             pairs = zip(pieces[name], pieces[table_name], strict=True)
-            pieces[name] = [delayed(check_labels)(name, *pair) for pair in pairs]
+            pieces[name] = [delayed(check_labels)(name, *pair, are_related) for pair in pairs]
     return pieces
 
 
