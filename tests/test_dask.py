@@ -340,6 +340,18 @@ def test_objects_that_dask_made_text_are_refused_with_advice_that_works(cell, by
     assert_array_equal(found.max, ogive.sketch(whole, by=by).max)
 
 
+@pytest.mark.parametrize("n_parts", [1, 2, 4])
+def test_text_is_judged_as_a_whole_column(n_parts):
+    def kinds(cells):
+        return ogive.dask.sketch(dd.from_pandas(pd.DataFrame({"a": cells}), n_parts)).kinds
+
+    for cells in (["3.9", "3.10", "3.1.1", "beta"], ["1", "2", None, "3"], ["01.5", "2.5"] * 2):
+        assert [*kinds(cells)] == ["category"]
+    for cells in (["1", "2", "3", "2.5"], ["0.00000000"] * 4):
+        with pytest.raises(ValueError, match="convert-string"):
+            kinds([*map(Decimal, cells)])
+
+
 def test_mistakes_are_named(frame):
     array, data = da.ones((10, 2), chunks=5), dd.from_pandas(frame, npartitions=3)
     for call, error, cause in [

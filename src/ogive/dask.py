@@ -5,6 +5,7 @@ on their number, so the result does not depend on the workers, their timing or t
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import dask.dataframe as dd
@@ -17,17 +18,26 @@ from ogive._boosting.cluster.driver import fit_on_cluster
 from ogive._boosting.training import Callback
 from ogive._compute.accuracy import DEFAULT_TAILS
 from ogive._format.persistent import from_bytes
-from ogive._input import dask_rows
+from ogive._input import dask_rows, dask_text
 from ogive._input.conforming import find_chosen
 from ogive._sketch.categories import DEFAULT_CATEGORIES
 from ogive._sketch.streaming import check_by
 
 __all__ = ["fit", "histogram", "sketch", "transform"]
 
-_Summary = TypeVar("_Summary", Sketch, Histogram)
+_Summary = TypeVar("_Summary", "_Sketched", Histogram)
 _Missing = Literal["code", "nan"]
 _FAN_IN = 8
-_PRINTED_OBJECT = r"-?\d+\.\d+|\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d\S*)?"  # a decimal, date or time
+
+
+@dataclass(frozen=True)
+class _Sketched:
+    sketch: Any
+    signs: dask_text.Signs
+
+    def __add__(self, other: "_Sketched") -> "_Sketched":
+        signs = dask_text.merged_signs([self.signs, other.signs])
+        return _Sketched(self.sketch + other.sketch, signs)
 
 
 def sketch(
@@ -83,9 +93,11 @@ def sketch(
     )
     # They go inside each task: as a task of their own, they would draw partitions to its worker.
     settings = empty.to_bytes(), column, tuple(keys)
-    return _reduce(
-        _sketch_partition, settings, data=data, weights=weights if column is None else None
-    )
+    apart = weights if column is None else None
+    total = _reduce(_sketch_partition, settings, data=data, weights=apart)
+    dask_text.check_signs(total.signs)
+    total.sketch.n_threads = None  # lifts the tasks' limit of one thread
+    return total.sketch
 
 
 def transform(bins: Bins, data: Any, *, missing: _Missing = "code") -> Any:
@@ -248,7 +260,6 @@ def _reduce(summarize: Callable[..., _Summary], settings: Any, **inputs: Any) ->
         total = _compute(summarize, settings, dask_rows.recut(pieces))
     if total is None:
         raise dask_rows.unsteady(next(iter(inputs)))
-    total.n_threads = None  # lifts the tasks' limit of one thread
     return total
 
 
@@ -276,7 +287,7 @@ def _merge(*summaries: Any) -> Any:
 
 def _sketch_partition(
     settings: tuple[bytes, str | None, tuple[str, ...]], data: Any, weights: Any = None
-) -> Any:
+) -> _Sketched:
     empty, column, by = settings
     keys = [data[[*by]]] if by else []
     if column is not None:
@@ -286,27 +297,11 @@ def _sketch_partition(
     leaf = from_bytes(empty)
     leaf.n_threads = 1  # Dask already runs a task on each
     leaf.update(*keys, data, weights)
-    if isinstance(data, pd.DataFrame | pd.Series):
-        _check_text(pd.DataFrame(data), leaf)
-    return leaf._fold_backlog()  # or a small partition would travel as rows
-
-
-def _check_text(frame: pd.DataFrame, leaf: Sketch | GroupedSketch) -> None:
-    """Dask gives Python objects this dtype of text, and keeps no sign of what they were."""
-    for place, (name, column) in enumerate(frame.items()):
-        if column.dtype != "string" or column.dtype.na_value is not pd.NA:
-            continue
-        cells = column.dropna()
-        if (
-            len(cells)
-            and all(some.str.fullmatch(_PRINTED_OBJECT).all() for some in (cells.iloc[:1], cells))
-            and place not in find_chosen(leaf._state.settings.categorical or (), leaf._schema)
-        ):
-            raise ValueError(
-                f"column {name!r} holds text such as {cells.iloc[0]!r}, which is what Dask makes "
-                "of decimals and dates: convert it, turn off Dask's dataframe.convert-string "
-                "before you make the frame, or name it in `categorical` to keep it as text"
-            )
+    signs: dask_text.Signs = {}
+    if isinstance(data, pd.DataFrame | pd.Series) and len(data):
+        chosen = find_chosen(leaf._state.settings.categorical or (), leaf._schema)
+        signs = dask_text.find_signs(pd.DataFrame(data), chosen)
+    return _Sketched(leaf._fold_backlog(), signs)
 
 
 def _histogram_partition(settings: tuple[Bins, int], *rows: Any) -> Histogram:
