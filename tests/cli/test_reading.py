@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pandas as pd
 import pytest
 
 import ogive
@@ -163,17 +164,30 @@ def test_a_total_is_not_counted(shell):
     ("form", "log"),
     [
         ("Delta", "_delta_log/00000000000000000000.json"),
-        ("Iceberg", "metadata/00001-a.metadata.json"),
+        ("Iceberg", "metadata/00001-5f0c3b1e-7a52-4c1d-9e0b-2d6f8a4c7e13.metadata.json"),
+        ("Iceberg", "metadata/v2.gz.metadata.json"),
         ("Hudi", ".hoodie/hoodie.properties"),
     ],
 )
 def test_a_table_with_a_log_is_not_read_as_plain_files(shell, form, log):
-    for name in (log, "data/live.csv", "data/dead.csv"):
+    for name in (log, "data/live.parquet", "data/dead.parquet", "notes/a.csv"):
         (path := Path("lake/table", name)).parent.mkdir(parents=True, exist_ok=True)
         path.write_text("a\n1\n")
-    for name in ("lake", "lake/table", "lake/table/data", "lake/**/*.csv"):
+        if path.suffix == ".parquet":
+            pd.DataFrame({"a": [1]}).to_parquet(path)
+    Path("latest").symlink_to("lake/table/data")
+    for name in ("lake", "lake/table", "lake/table/data", "lake/**/*.parquet", "latest"):
         assert f"table in the {form} format" in shell.refuses("sketch", name, "-o", "out")
-    shell("sketch", "lake/table/data/live.csv", "-o", "out")
+    shell("sketch", "lake/table/data/live.parquet", "-o", "out")
+    shell("sketch", "lake/table/notes", "-o", "out")
+
+
+def test_other_metadata_makes_no_table(shell):
+    for folder in ("metadata", "data"):
+        Path(folder).mkdir()
+    Path("metadata/survey.metadata.json").write_text("{}")
+    pd.DataFrame({"a": [1]}).to_parquet("data/a.parquet")
+    assert "1 row" in shell("sketch", "data", "-o", "out").stdout
 
 
 def test_header_options_blank_rows_and_truth_words(shell):

@@ -8,18 +8,25 @@ from urllib.parse import unquote_to_bytes
 
 import pyarrow as pa
 
-from ogive._input.reading.locations import Location, folders_of
+from ogive._input.reading.locations import CSV, JSON_LINES, Location, folders_of, format_suffix
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # By these a table's folder is known. Only its log tells which of its files hold live rows.
-_LOGS = {"Delta": "_delta_log/*.json", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie/*"}
+_LOGS = [
+    ("Delta", "_delta_log/*.json"),
+    ("Iceberg", "metadata/v[0-9]*.metadata.json*"),
+    ("Iceberg", "metadata/[0-9][0-9][0-9][0-9][0-9]*-*-*-*-*-*.metadata.json*"),  # with a UUID
+    ("Hudi", ".hoodie/*"),
+]
 
 
 def check_plain_folders(files: Iterable[Path]) -> None:
-    """Refuse files that lie in a table with a log, at any depth."""
-    parents = {*map(Path, {os.path.dirname(os.path.abspath(file)) for file in files})}
+    """Refuse files that lie in a table with a log, at any depth. None keeps its rows as text."""
+    binary = [file for file in files if format_suffix(file) not in (*CSV, *JSON_LINES)]
+    paths = (whole(file) for file in binary for whole in (os.path.abspath, os.path.realpath))
+    parents = {*map(Path, {*map(os.path.dirname, paths)})}
     for folder in sorted(parents.union(*(each.parents for each in parents))):
-        for form, log in _LOGS.items():
+        for form, log in _LOGS:
             if glob.glob(log, root_dir=folder):
                 raise _logged(str(folder), form)
 
@@ -27,7 +34,7 @@ def check_plain_folders(files: Iterable[Path]) -> None:
 def check_plain_listing(url: str, paths: Iterable[Sequence[str]]) -> None:
     """The same for the paths that a server listed, each in its parts."""
     for parts in paths:
-        for form, log in _LOGS.items():
+        for form, log in _LOGS:
             if PurePosixPath(*parts[-2:]).match(log):
                 raise _logged(url, form)
 
