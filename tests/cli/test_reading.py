@@ -4,9 +4,9 @@ from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
-import pandas as pd
 import pytest
 
 import ogive
@@ -158,6 +158,23 @@ def test_a_total_is_not_counted(shell):
     assert contents()["a"] == ([1, 2], 0)
     shell("sketch", write("k,a\nTotal,1\ny,2\nTotal,3\n"), "-o", "out")
     assert contents()["a"] == ([1, 2, 3], 0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "id,k,a\n1,x,1\n2,y,2\n,Total,3\n",
+        "a,k\n1,x\n2,y\n3,Total\n",
+        "k,a\nx,1\ny,2\nTotal sales,3\n",
+    ],
+)
+def test_a_total_is_known_in_any_column_and_by_a_longer_label(shell, text):
+    path = write(text)
+    assert "reads like a total" in shell.refuses("sketch", path, "-o", "out")
+    with pytest.raises(ValueError, match=r"pass skip_footer=1$"):
+        ogive.sketch(path)
+    with pytest.warns(UserWarning, match="passed over 1 row"):
+        assert ogive.sketch(path, skip_footer=1)["a"].max == 2
 
 
 @pytest.mark.parametrize(

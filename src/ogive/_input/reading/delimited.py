@@ -130,14 +130,15 @@ class CsvSource(Source):
     def _check_total(self, blocks: Sequence[Block], counted: Sequence[Ending]) -> None:
         """A total would count as one more row. A label that earlier rows have too is a category."""
         for ending in counted:
-            if not TOTAL.fullmatch(label := ending.cells[0]):
-                continue
-            labels = pa.chunked_array([block.cells.column(0) for block in blocks])
-            if pc.sum(pc.equal(pc.utf8_trim_whitespace(labels), label)).as_py() == 1:
-                raise ValueError(
-                    f"{self.path}, row {ending.row}: {label!r} reads like a total of the rows "
-                    f"above; {self.about_row(ending.row)}, and if it is data, move it up"
-                )
+            for place, label in enumerate(() if ending.is_ragged else ending.cells):
+                if not TOTAL.fullmatch(label):
+                    continue
+                labels = pa.chunked_array([block.cells.column(place) for block in blocks])
+                if pc.sum(pc.equal(pc.utf8_trim_whitespace(labels), label)).as_py() == 1:
+                    raise ValueError(
+                        f"{self.path}, row {ending.row}: {label!r} reads like a total of the rows "
+                        f"above; if it is data, move it up; {self.about_row(ending.row)}"
+                    )
 
     def _ragged(self, ragged: Ragged) -> ValueError:
         return ValueError(
