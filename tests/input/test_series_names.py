@@ -1,6 +1,7 @@
 """A series' name is its column's name, at every entry point."""
 
 import dask.dataframe as dd
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -78,3 +79,21 @@ def test_a_row_whose_labels_name_no_column_is_refused():
     for call in (sketch(FRAME).rank, sketch(FRAME).bins().transform_one):
         with pytest.raises(ValueError, match="'Age', 'Price' name no column"):
             call(row)
+
+
+def test_an_index_and_a_tuple_name_a_column_too():
+    with pytest.raises(ValueError, match="'price'"):
+        sketch(FRAME["price"]).update(pd.Index([3.0], name="age"))
+    assert sketch(FRAME["price"]).update(pd.Index([3.0], name="price")).count == 5
+    nested = pd.concat({"old": FRAME}, axis=1)
+    for first in (nested["old", "price"], nested[[("old", "price")]]):
+        assert np.all(sketch(first).update(nested["old", "price"]).count == 8)
+        with pytest.raises(ValueError, match="'price'"):
+            sketch(first).update(nested["old", "age"])
+
+
+def test_categorical_does_not_take_a_series_of_another_name():
+    with pytest.raises(ValueError, match="'zip'"):
+        ogive.Sketch(categorical=["zip"]).update(FRAME["price"])
+    for data in (FRAME["price"].rename("zip"), FRAME["price"].to_numpy()):
+        assert ogive.Sketch(categorical=["zip"]).update(data).categories()[0] == [1, 2, 3, 4]

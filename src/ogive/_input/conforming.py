@@ -45,8 +45,8 @@ def check_categorical(name: str, given: Any) -> Chosen:
 
 
 def find_chosen(chosen: Chosen, schema: Schema) -> set[int]:
-    """1-D input may have no name, so any one name stands for it."""
-    if schema.is_vector and len(chosen) == 1 and isinstance(chosen[0], str):
+    """Any one name stands for 1-D input that has none."""
+    if schema.is_vector and not schema.names and len(chosen) == 1 and isinstance(chosen[0], str):
         return {0}
     places: dict[str | int, int] = {}
     if any(isinstance(each, str) for each in chosen):
@@ -64,9 +64,15 @@ def find_chosen(chosen: Chosen, schema: Schema) -> set[int]:
 
 def check_chosen(chosen: Chosen, schema: Schema) -> None:
     """For a saved object, whose kinds followed from this choice."""
-    places = find_chosen(chosen, replace(schema, is_vector=schema.n_columns == 1))
+    places = find_chosen(chosen, _unnamed_if_alone(schema, chosen))
     if not places <= {*schema.category_columns}:
         raise ValueError("categorical names a column that holds no categories")
+
+
+def _unnamed_if_alone(schema: Schema, chosen: Chosen) -> Schema:
+    """A lone column may have been chosen before it had a name."""
+    is_alone = schema.n_columns == len(chosen) == 1
+    return replace(schema, names=None, is_vector=True) if is_alone else schema
 
 
 def conformed(
@@ -86,7 +92,10 @@ def conformed(
     if found.is_vector and not table.n_rows and (known is None or known.n_columns > 1):
         return table  # such as [], which has no columns
     named = found if known is None else known.named_after(found)
-    chosen = find_chosen(categorical, named)
+    is_settled = known is not None and known.kind(0).is_category
+    chosen = find_chosen(
+        categorical, _unnamed_if_alone(named, categorical) if is_settled else named
+    )
     if known is not None:  # after a merge, a chosen column may have another kind already
         chosen = {i for i in chosen if known.kind(i).is_category or is_vacant(i)}
     kinds = []

@@ -17,13 +17,16 @@ STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")  # row lab
 
 def wrap(data: Any) -> Any:
     """Return narwhals' view of a frame or a column, or else `data` itself."""
-    # narwhals would pass these three by, and NumPy then drop their names or round their integers.
+    # narwhals would pass these by, and NumPy then drop their names or round their integers.
     arrow, pandas = sys.modules.get("pyarrow"), sys.modules.get("pandas")
     if arrow and isinstance(data, arrow.RecordBatch):
         data = arrow.Table.from_batches([data])
     elif arrow and isinstance(data, arrow.Array):
         data = arrow.chunked_array([data])
-    elif pandas and isinstance(data, pandas.api.extensions.ExtensionArray):
+    elif pandas and (
+        isinstance(data, pandas.api.extensions.ExtensionArray)
+        or (isinstance(data, pandas.Index) and data.name is not None)
+    ):
         data = pandas.Series(data, copy=False)
     try:
         with importing:  # narwhals imports its support for a library on first use

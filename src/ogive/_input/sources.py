@@ -76,7 +76,7 @@ def frame_columns(frame: Any, expected: Schema, *, allow_extra: bool = False) ->
 
 
 def _series_schema(series: nw.Series[Any], expected: Schema | None) -> Schema:
-    """A name that is text names the column, as in a frame. Any other leaves it unnamed."""
+    """Text or a tuple names the column, as in a frame. Any other name leaves it unnamed."""
     if not len(series):
         return Schema(1, None, True)
     if expected is not None and expected.n_columns > 1:
@@ -85,7 +85,7 @@ def _series_schema(series: nw.Series[Any], expected: Schema | None) -> Schema:
             "so pass a row as a frame, such as pandas' series.to_frame().T, or to transform_one "
             "or predict_one"
         )
-    names = (str(series.name),) if isinstance(series.name, str) and series.name else None
+    names = (str(series.name),) if isinstance(series.name, str | tuple) and series.name else None
     if names and expected is not None and expected.names not in (None, names):
         raise ValueError(
             f"expected {expected.label(0)}, but the series is named {names[0]!r}: "
