@@ -117,7 +117,7 @@ cdef class Summary:
             result.measures = measure(result.pivots, result.size)
         return result
 
-    def merged(self, Summary other not None, double epsilon, double tails=0, bint pruned=True):
+    def merged(self, Summary other not None, double epsilon, double tails=0):
         """Return the summary of both. The caller has checked that the sums cannot overflow."""
         cdef Summary result = Summary()
         cdef Pivot* both = <Pivot*>allocate((self.size + other.size) * sizeof(Pivot))
@@ -130,7 +130,7 @@ cdef class Summary:
         try:
             with nogil:
                 size = unite(self.pivots, self.size, other.pivots, other.size, both)
-                if pruned and self.size and other.size and not (
+                if self.size and other.size and not (
                         size * epsilon <= UNPRUNED and is_fresh(self) and is_fresh(other)):
                     size = prune(both, size, Accuracy(epsilon, tails), Excess(
                         ours.over_rest + theirs.over_rest, ours.over_total + theirs.over_total),

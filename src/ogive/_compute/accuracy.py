@@ -22,6 +22,3 @@ class Accuracy(NamedTuple):
         both = [each for each in (self, other) if each.epsilon] or [self, other]
         tails = [each.tails for each in both]
         return Accuracy(max(self.epsilon, other.epsilon), max(tails) if all(tails) else 0.0)
-
-
-EXACT = Accuracy(0.0)
