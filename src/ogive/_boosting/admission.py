@@ -87,7 +87,7 @@ def _newcomers(
 
 
 def _hash(value: Category) -> int:
-    return zlib.crc32(str(value).encode(errors="surrogateescape")) % 2**_HASH_BITS
+    return zlib.crc32(str(value).encode(errors="surrogateescape")) % (1 << _HASH_BITS)
 
 
 def _choose(

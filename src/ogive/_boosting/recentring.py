@@ -150,8 +150,9 @@ class Recentring(Relearning):
         )
 
     def _slopes(self, residuals: Vector) -> Vector:
-        slopes: Vector = (residuals < 0) * (1 - self.level) - (residuals > 0) * self.level
-        return slopes * self.weights
+        signs = (residuals < 0) * (1 - self.level) - (residuals > 0) * self.level
+        slopes: Vector = signs * self.weights
+        return slopes
 
     def _loss(self, scores: Vector) -> float:
         residuals = self.labels - scores[self.owners]
