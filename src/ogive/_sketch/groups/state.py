@@ -115,12 +115,11 @@ class GroupState(NamedTuple):
         """The state of one key's rows, as it would be with the backlog folded."""
         place, slot = divmod(number, PAGE_KEYS)
         pages = tuple(padded(each[place : place + 1], 1) for each in self.pages)
-        kept = None if self.key_weights is None else self.key_weights[number : number + 1]
-        own = float(pages[0][0].counts()[slot, 1:].sum() if kept is None else kept.sum())
+        waiting = np.empty(0)
         if self.backlog.n_rows:
             batches, numbers = self._waiting()
             is_own = numbers == number
-            own = float(np.cumsum(np.append(own, batches.weights[is_own]))[-1])
+            waiting = batches.weights[is_own]
             numbers = np.where(is_own, slot, -1).astype(np.int32)
             pages = dispatch.insert_groups(pages, self.settings.accuracy, batches, numbers, 1)
         summaries = tuple(page.summary(slot) for (page,) in pages)
@@ -128,6 +127,10 @@ class GroupState(NamedTuple):
         weight = max(map(attrgetter("total_weight"), (*summaries, *tables.values())))
         n_rows = summaries[0].count + summaries[0].missing
         if max(map(attrgetter("count"), (*summaries, *tables.values()))) < n_rows:
+            folded = float(n_rows - len(waiting))
+            if self.key_weights is not None:
+                folded = float(self.key_weights[number : number + 1].sum())
+            own = float(np.cumsum(np.append(folded, waiting))[-1])  # row by row, as a fold adds
             weight = max(weight, min(own, self.totals.weight)) or LEAST_TOTAL
         totals = Totals(n_rows, weight, self.totals.unit)
         n_pivots = sum(summary.size for summary in summaries)
