@@ -113,3 +113,16 @@ def test_wild_labels_with_little_to_go_by(earlier, labels):
         model.fit(earlier, earlier)
     with pytest.raises(ValueError, match="row 2: the label"):
         model.update(np.arange(len(labels)), labels)
+
+
+@pytest.mark.parametrize(("small", "large"), [(0, 1e8), (1e-15, 10)])
+def test_a_first_batch_of_mostly_zeros_passes(small, large):
+    random = np.random.default_rng(0)
+    y = np.where(random.random(500) < 0.7, small, large) * random.uniform(1, 9, 500)
+    assert ogive.Booster(**SMALL).update(y, y).n_rounds == 2
+
+
+def test_a_wild_weight_among_light_ones_is_refused():
+    model = ogive.Booster(**SMALL).fit(*counts(5000, 0), np.full(5000, 2e-4))
+    with pytest.raises(ValueError, match="row 9: the weight"):
+        model.update(*counts(500, 1), np.where(np.arange(500) == 9, 2e5, 2e-4))

@@ -340,3 +340,10 @@ def test_an_aggregated_table_with_derived_columns_is_learned():
     columns = {"region": region.astype(str), "age": age, "old": age > 2, "zone": region % 4}
     X = pd.DataFrame(columns | {"squared": age**2})
     assert loss_of(ogive.Booster().fit(X, y, np.full(150, 1000)), X, y) < 0.1**2
+
+
+def test_a_warm_start_without_weights_keeps_the_scale_of_light_ones():
+    X, y = numbers(np.random.default_rng(0), 1000)
+    light = np.full(1000, 1e-3)
+    model = ogive.Booster(n_trees=2).fit(X, y, light).fit(X, y, warm_start=True)
+    assert model.update(X, y, light)._model.memory.seen == pytest.approx(3000)

@@ -151,6 +151,12 @@ def test_blank_lines_in_a_lone_column_are_missing_cells(shell):
     assert contents() == {"a": ([1, 2], 2)}
 
 
+def test_a_title_that_begins_with_total_is_data(shell):
+    result = shell("sketch", write("film,year\nAlien,1979\nTotal Recall,1990\n"), "-o", "out")
+    assert "Total Recall" in result.stderr
+    assert ogive.load("out").max == [1990]
+
+
 def test_a_total_is_not_counted(shell):
     command = "sketch", write("k,a\nx,1\ny,2\nTotal,3\n"), "-o", "out"
     assert "row 4: 'Total' reads like a total" in shell.refuses(*command)
@@ -165,10 +171,9 @@ def test_a_total_is_not_counted(shell):
     [
         "id,k,a\n1,x,1\n2,y,2\n,Total,3\n",
         "a,k\n1,x\n2,y\n3,Total\n",
-        "k,a\nx,1\ny,2\nTotal sales,3\n",
     ],
 )
-def test_a_total_is_known_in_any_column_and_by_a_longer_label(shell, text):
+def test_a_total_is_known_in_any_column(shell, text):
     path = write(text)
     assert "reads like a total" in shell.refuses("sketch", path, "-o", "out")
     with pytest.raises(ValueError, match=r"pass skip_footer=1$"):

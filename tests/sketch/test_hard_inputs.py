@@ -88,11 +88,11 @@ def test_the_first_frame_with_rows_fixes_the_order(reopen):
     assert (reopen(guessed) + named).columns == (named + reopen(guessed)).columns == ["xa", "xb"]
 
 
-def test_a_series_that_names_no_column_goes_by_position():
+def test_a_series_that_names_no_column_is_refused():
     sketch = Sketch().update(AB).update(BA)
     assert sketch.rank(pd.Series({"median": 5})).tolist() == [1, 0]
-    with pytest.warns(UserWarning, match=r"'x', 'y', name no column.*to_numpy"):
-        assert sketch.rank(row := pd.Series({"x": 2, "y": 10})).tolist() == [1, 0.5]
+    with pytest.raises(ValueError, match=r"'x', 'y' name no column.*to_numpy"):
+        sketch.rank(row := pd.Series({"x": 2, "y": 10}))
     assert sketch.rank(row.to_numpy()).tolist() == [1, 0.5]
 
 

@@ -645,12 +645,12 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         return self
 
     def _conclude(self, plan: Plan, survey: Survey, sample: Sample | None, model: Model) -> Model:
-        model, updater = plan.conclude(model), self._updater()
+        model, updater, scale = plan.conclude(model), self._updater(), model.scale_for(survey)
         if plan.start:
-            model = updater.extended(model, plan.start, survey.total_weight * model.weight_scale)
+            model = updater.extended(model, plan.start, survey.total_weight * scale)
         if sample is None:
             return model
-        return updater.remember(model, sample.scaled(model.weight_scale))
+        return updater.remember(model, sample.scaled(scale))
 
     def _updater(self) -> Updater:
         return Updater(self._settings, self._fixed_bins, self._n_threads)

@@ -86,9 +86,6 @@ class Marginals(NamedTuple):
                 pivots, n_missing = summary.to_array(), summary.missing
                 values, weights = pivots[:, 0], pivots[:, 1] + pivots[:, 2]
             missing = max(total - weights.sum(), 0) if n_missing else 0
-            if total != sketch._state.n_rows and coded is None and len(values) > _FEWEST_NUMBERS:
-                # Only an older file's sketch has weights. Its heavy rows must not stand out.
-                weights = np.where(values, np.minimum(weights, 2 * np.median(weights)), weights)
             if missing or not weights.any():
                 values, weights = np.append(values, np.nan), np.append(weights, missing or 1)
             columns.append((values, weights))

@@ -11,6 +11,7 @@ from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.compressed import SparseRows, column_of
 from ogive._boosting.forest import Forest, Tree, pack_sets, unpack_sets
+from ogive._boosting.labels import Survey
 from ogive._boosting.losses import Loss
 from ogive._boosting.marginals import Marginals, WeightedColumns
 from ogive._boosting.memory import Memory
@@ -46,7 +47,7 @@ class Model:
     had_sparse_nan: bool = False  # whether a sparse matrix that it learned from stored NaN
     marginals: Marginals | None = None  # None only if an earlier release saved it without any
     spread: LabelSpread | None = None  # the same; and None if the loss does not mind outliers
-    weight_scale: float = 1.0  # users' weights are multiplied by it
+    weight_scale: float = 1.0  # the most that a training's weights were multiplied by
 
     @cached_property
     def schema(self) -> Schema:
@@ -104,6 +105,10 @@ class Model:
         total = sum(float(tree.hessian[0]) for tree in self.trees[: self.n_outputs])
         weight = total / per_weight if total > 0 and per_weight > 0 else 1.0
         return Memory.blank(self.schema.n_columns, self.n_outputs, weight, self.losses[-1][0])
+
+    def scale_for(self, survey: Survey) -> float:
+        """Of the weights of a training: their own, unless a release without one began it."""
+        return min(self.weight_scale, survey.weight_scale)
 
     def for_serving(self) -> "Model":
         marginals = self.marginals and self.marginals.coarse(self.schema, 0)

@@ -51,7 +51,7 @@ class LabelSpread(NamedTuple):
         return LabelSpread(self.centre, reach, math.fsum(counts * (reaches / (reach or 1)) ** 2))
 
     def check(self, labels: Vector, weights: Vector | None, most_wild: float = math.inf) -> None:
-        """Raise for the first wild label. More than `most_wild` need the widest gap of all."""
+        """Raise for the first wild label. More than `most_wild` must be equal, and farther still."""
         distances = _distances(self.centre, labels, weights)
         if distances.max() <= _LABEL_GAP * self.reach:
             return
@@ -63,7 +63,8 @@ class LabelSpread(NamedTuple):
             is_nearer = (distances <= rungs[place]) & (distances > 0)
             n_far = self.including(LocalLabels(labels, 1.0 * is_nearer)).n_far
             n_wild = len(beyond) - place
-            if n_wild > most_wild and 2 * n_wild >= len(labels):
+            is_code = beyond[place] == beyond[-1] and 2 * n_wild < len(labels)  # as for "unknown"
+            if n_wild > most_wild and not is_code:
                 continue
             # Python's power may differ in its last bit, which decides nothing that is saved.
             gap = _LABEL_GAP * _LONELY_GAP ** (1 if n_wild > most_wild else 1 / max(n_far, 1))

@@ -62,7 +62,6 @@ class Preparation:
         self.bin_counts: Vector | float = 0.0  # with given bins: see `count_bins`
         self.ties = None if base is None else base.ties
         self.had_sparse_nan = base is not None and base.had_sparse_nan
-        self.unit = 1.0  # the weight that the sketch counts as 1
         self.digest = ""  # of the stream's batches
 
     def from_memory(self, batch: LabelledRows) -> Prepared:
@@ -70,7 +69,10 @@ class Preparation:
         self._check_size(batch)
         if self.bins is None:
             self.census = Census(self._new_sketch())
-            self._count(batch)
+            weights = batch.weights
+            if weights is not None and weights.min() == weights.max() < 1:
+                weights = None  # as they will be scaled to 1; their rounded sums would move edges
+            self.census.add(batch.table, weights)
         bins = self._choose_bins()
         batch = batch._replace(table=numbered(batch.table, bins))
         codes = encode_table(bins, batch.table, self.n_threads)
@@ -87,7 +89,7 @@ class Preparation:
                 self.census, first = Census(self._new_sketch()), []
                 for batch in self.reader.stream(batches):
                     self._check_size(batch)
-                    self._count(batch)
+                    self.census.add(batch.table, batch.weights)
                     first.append(digest(batch))
                 if not first:
                     raise _empty()
@@ -107,15 +109,6 @@ class Preparation:
                 raise _empty()
             self.digest = hashlib.sha256(b"".join(second)).hexdigest()
             return self._assemble(bins, cache.finish(), scores)
-
-    def _count(self, batch: LabelledRows) -> None:
-        """Light weights are sketched in units of an early one, so that equal ones are exactly 1."""
-        weights = batch.weights
-        if weights is not None and not self.census.sketch._state.n_rows:
-            self.unit = min(float(weights.max()), 1) or 1
-        if self.unit != 1:
-            weights = (np.ones(len(batch.labels)) if weights is None else weights) / self.unit
-        self.census.add(batch.table, weights)
 
     def _take_notes(self, batch: LabelledRows, bins: Bins, codes: NDArray[Any] | None) -> None:
         """Of what the model will need of the raw rows, which training does not keep."""
@@ -166,7 +159,7 @@ class Preparation:
             scores = [model.intercept[:, None].repeat(len(rows.labels), axis=1)]
         start = scores[0] if len(scores) == 1 else np.concatenate(scores, axis=1)
         model = replace(model, had_sparse_nan=self.had_sparse_nan)
-        model, rows = model.named_after(self.reader.schema), rows.scaled(model.weight_scale)
+        model, rows = model.named_after(self.reader.schema), rows.scaled(model.scale_for(survey))
         return Prepared(model, rows, start, self.reservoir.sample(), survey)
 
 
@@ -206,7 +199,12 @@ def starting_model(
         start = base.spread or LabelSpread(mean_label(labels, survey), 0.0, 0.0)
         spread = start.including(labels)
     return replace(
-        base, bins=bins, ties=ties, marginals=marginals, spread=spread, weight_scale=scale
+        base,
+        bins=bins,
+        ties=ties,
+        marginals=marginals,
+        spread=spread,
+        weight_scale=max(scale, base.weight_scale),
     )
 
 

@@ -57,13 +57,15 @@ def _scale_of(batch: LabelledRows, model: Model) -> float:
     """The model's scale of weights, unless the batch's are plainly in other units.
 
     So are those of a batch without weights, and of a small one whose weights sum to 1 as the first
-    one's did. The mean of a few rows may be high by chance.
+    one's did. A few rows may all be heavy by chance.
     """
     if batch.weights is None or model.weight_scale == 1:
         return 1.0
-    n_rows = np.count_nonzero(batch.weights)
-    own = weight_scale(total_weight(batch.labels, batch.weights), int(n_rows))
-    return own if model.weight_scale > own * (2 + 100 / n_rows) else model.weight_scale
+    weights = batch.weights[batch.weights > 0]
+    usual = float(np.median(weights))  # which one wild weight does not move
+    if model.weight_scale > weight_scale(usual, 1) * (2 + 100 / len(weights)):
+        return weight_scale(total_weight(weights, weights), len(weights))
+    return model.weight_scale
 
 
 def _spread_of(model: Model, loss: Loss) -> LabelSpread | None:

@@ -82,7 +82,9 @@ def check_float32(summary: Summary) -> Summary:
 
 def _write(message: Any, summary: Summary, epsilon: float) -> None:
     if summary.size:
-        message.ogive_sketch = Sketch._of_summary(epsilon / 2, summary).to_bytes()
+        # No op reads the moments, and their last digits differ on a GPU.
+        plain = Summary.from_array(summary.to_array(), summary.count, summary.missing, (0, 0, 0))
+        message.ogive_sketch = Sketch._of_summary(epsilon / 2, plain).to_bytes()
         _write_entries(message, summary)
 
 

@@ -13,7 +13,9 @@ from ogive._input.reading.notation import looks_numeric
 
 MOST_NOTES = 20
 AMOUNT = re.compile(r"\W*\d|[-+]?inf(inity)?$", re.IGNORECASE)  # with or without a unit
-TOTAL = re.compile(r"(grand |sub-?)?totals?( \S+){0,3}:?", re.IGNORECASE)  # or `Total net sales`
+TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
+# As in `Total net sales`, but also `Total Recall`, so it only gets a warning.
+LONG_TOTAL = re.compile(r"(grand |sub-?)?totals?( \S+){0,3}:?", re.IGNORECASE)
 LABEL = re.compile(
     r"(grand |sub)?(totals?|sum|average|mean):?|((source|note)s?:|[#*]+ |©).*", re.IGNORECASE
 )
@@ -34,7 +36,7 @@ class Ending(NamedTuple):
     def is_labelled(self) -> bool:
         """Whether it reads like a total or a note: by a label, or as a lone sentence."""
         is_sentence = len(self.cells) > 1 and not any(self.cells[1:]) and self.text.count(" ") > 2
-        is_total = any(map(TOTAL.fullmatch, self.cells))
+        is_total = any(map(LONG_TOTAL.fullmatch, self.cells))
         return is_sentence or is_total or LABEL.fullmatch(self.cells[0]) is not None
 
 
