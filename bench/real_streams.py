@@ -110,7 +110,7 @@ def humidity() -> Table:
     return table("squared_error", rows, rows.time_hour, rows.humid, columns)
 
 
-# The method's constants were chosen on the first seven.
+# The method's constants were chosen on the first seven, and the last.
 REAL: dict[str, Callable[[], Table]] = {
     "Hotel rates": hotel_rates,
     "Electricity demand": electricity_demand,

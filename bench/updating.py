@@ -1,4 +1,4 @@
-"""Ways to keep a model current. Usage: updating.py [targets] [real] [unseen] [long]
+"""Keeping a model current. Usage: updating.py [targets] [real] [perpetual] [unseen] [long]
 
 Every way starts from 100 trees on the first batch, and predicts each batch before learning it.
 """
@@ -167,9 +167,9 @@ def targets() -> None:
     print_table(["Way", *TARGETS], rows)
 
 
-def real() -> None:
+def real(others: dict[str, Way] = OURS) -> None:
     """Each cell is a loss, its seconds, and its share of retraining's gain."""
-    ways = {"Retraining": retrain, **OURS, "Perpetual": with_perpetual}
+    ways = {"Retraining": retrain, **others}
     tables = {name: read() for name, read in REAL.items()}
     for start, cut in {"From nothing": (24, 0), "After `fit`": (12, 0.6)}.items():
         rows, shares = [], []
@@ -183,6 +183,10 @@ def real() -> None:
             rows.append([name, f"{worst:.4g}", *cells])
         medians = [f"{each:.0%}" for each in np.median(shares, axis=0)]
         print_table([start, "Frozen", *ways], [*rows, ["Median", "", "", *medians]])
+
+
+def perpetual() -> None:
+    real({"Perpetual": with_perpetual})
 
 
 def unseen() -> None:
@@ -219,6 +223,6 @@ def long() -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (targets, real, unseen, long)}
+    parts = {part.__name__: part for part in (targets, real, perpetual, unseen, long)}
     for name in sys.argv[1:] or parts:
         parts[name]()

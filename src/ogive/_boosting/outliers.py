@@ -51,7 +51,7 @@ class LabelSpread(NamedTuple):
         return LabelSpread(self.centre, reach, math.fsum(counts * (reaches / (reach or 1)) ** 2))
 
     def check(self, labels: Vector, weights: Vector | None, most_wild: float = math.inf) -> None:
-        """Raise for the first wild label. More than `most_wild` must be equal, and farther still."""
+        """Raise for the first wild label. More than `most_wild` must be equal, and farther."""
         distances = _distances(self.centre, labels, weights)
         if distances.max() <= _LABEL_GAP * self.reach:
             return

@@ -58,12 +58,14 @@ class Relearning:
         self.n_made, self.usual_loss = first_new - memory.kept.n_rows, memory.loss
         made = rows.weights[: self.n_made] / (rows.weights[:first_new].sum() or 1)
         made_up, scarce = float(made.sum()), scarcity(memory.waiting.n_rows)
-        # Made-up rows say little of better splits if they come from few new ones, or if only a
-        # few of them are like the old ones, and so hold the weight.
+        # Made-up rows are a poor guide if they come from few new ones, or if only a few of them
+        # are like the old ones, and so hold the weight. Old splits then stay more often.
         uneven = 1 - made_up * made_up / (float((made * made).sum()) * len(made) or 1)
-        self.scarce, self.uneven = made_up * scarce, made_up * uneven
-        # Many new rows teach the sums enough, and made-up rows have no labels to undo a long step.
-        self.pace = 1 - made_up * (1 - scarce) * 2 / 3
+        doubt = max(scarce, uneven)
+        self.good_enough = _GOOD_ENOUGH * (1 - made_up * doubt / 2)
+        # Otherwise regrown trees do most of the learning, and made-up rows have no labels to undo
+        # a long step.
+        self.pace = 1 - made_up * (1 - max(scarce, uneven * uneven * uneven)) * 2 / 3
         self.table = rows.table(model.schema)
         self.trees = list(model.trees)
         self.leaves = list(leaves)
@@ -123,8 +125,6 @@ class Relearning:
         self.scores = self.intercept[:, None].repeat(rows.n_rows, axis=1)
         self.everyone = self._scored(slice(None), rows.weights, self.scores)
         newcomers = self._scored(self.new, rows.own_weights, self.scores)
-        doubt = self.scarce if is_foreign else max(self.scarce, self.uneven)
-        self.good_enough = _GOOD_ENOUGH * (1 - doubt / 2)
         shifts = self._first_shifts() if is_foreign else None
         for number, regrown in enumerate(due):
             if n_outputs > 1:  # each class's gradients rest on all scores as the round began
