@@ -128,16 +128,20 @@ class Updater:
         memory, n_old = model.remembered(self.settings.loss), n_old_rounds * model.n_outputs
         weight = memory.weight + added
         growth = [min(weight / each, _MOST_GROWTH) for each in (memory.weight, added)]
+        with np.errstate(over="ignore"):
+            hessians = [tree.hessian * growth[i >= n_old] for i, tree in enumerate(model.trees)]
+            gradients = memory.gradients * growth[0]
+        if not np.isfinite(np.concatenate([*hessians, gradients, [memory.seen + weight]])).all():
+            raise too_large()
         trees = tuple(
-            tree._replace(hessian=tree.hessian * growth[index >= n_old])
-            for index, tree in enumerate(model.trees)
+            tree._replace(hessian=own) for tree, own in zip(model.trees, hessians, strict=True)
         )
         memory = replace(
             memory,
             seen=memory.seen + added,
             weight=weight,
             loss=model.losses[-1][0],
-            gradients=memory.gradients * growth[0],
+            gradients=gradients,
         )
         return replace(model, trees=trees, memory=memory)
 

@@ -122,6 +122,8 @@ def _parse(
             raise ValueError("an array has an unknown shape")
         start, dtype = end + -end % 8, _DTYPES[spelled]
         end = start + math.prod(shape) * dtype.itemsize
+        if end > len(view):  # NumPy's own check overflows on the largest shapes
+            raise ValueError("an array goes past the end of the file")
         arrays[name] = np.ndarray(shape, dtype, view, start).copy()
     if end + -end % 8 + _CHECKSUM.size != len(view):
         raise ValueError("the arrays do not fill the file")
