@@ -17,7 +17,7 @@ cdef extern from * nogil:
 cdef enum:
     AHEAD = 24  # entries whose rows are on their way from memory
 
-# Mirrored by CELL and ENTRY in _boosting/entries.py.
+# Mirrored by CELL and ENTRY in _boosting/data/entries.py.
 cdef struct Cell:
     uint32_t row, slot  # a slot is a code, counted on through all columns
 

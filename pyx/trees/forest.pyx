@@ -14,7 +14,7 @@ cdef enum:
     MANY_TREES = 2000  # for fewer, winning the GIL back may cost one row more than its trees do
 
 # A row moves to `left`, or to the step after it if its input is not <= `threshold` or is in the
-# step's set. A leaf leads to itself. Mirrored by STEP and SET in _boosting/forest.py.
+# step's set. A leaf leads to itself. Mirrored by STEP and SET in _boosting/model/forest.py.
 cdef struct Step:
     double threshold
     int32_t input, left

@@ -45,7 +45,7 @@ cdef class Search:
                Py_ssize_t first, Py_ssize_t last):
         """Replace each node's `best` where one of columns[first:last] gains more.
 
-        `HistogramPool` in _boosting/pool.py gives the layout. Cells have as many sums as `totals`,
+        `HistogramPool` in _boosting/growing/pool.py gives the layout. Cells have as many sums as `totals`,
         and categories need all four. A split that has a set flags it in `members` [nodes, codes].
         A lone node is the root.
         """

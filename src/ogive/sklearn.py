@@ -23,7 +23,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ogive import Bins, Booster, Sketch
 from ogive._binning.bins import schema_of
-from ogive._boosting.sampling import hold_out
+from ogive._boosting.growing.sampling import hold_out
 from ogive._boosting.settings import Tuning
 from ogive._format.upgrades import newest_version
 from ogive._input import Kind, as_doubles, frame_columns, is_frame

@@ -61,7 +61,7 @@ def just_below_values(summary, max_bins, slack=None):
 def test_float64_rows_reach_the_same_leaves(data, bins, tmp_path, monkeypatch):
     X, y = data
     if bins == "just below the values":
-        monkeypatch.setattr("ogive._boosting.sketching.choose_edges", just_below_values)
+        monkeypatch.setattr("ogive._boosting.data.sketching.choose_edges", just_below_values)
     given = ogive.Sketch().update(X).bins() if bins == "given" else None
     model = ogive.Booster(n_trees=30, bins=given).fit(X, y)
     served = exported(model, tmp_path).predict(xgboost.DMatrix(X, nthread=1))

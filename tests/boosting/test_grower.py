@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_softmax, softmax
 
 import ogive
-from ogive._boosting import pool
-from ogive._boosting.coded import Codes, encode
-from ogive._boosting.growth import new_grower
-from ogive._boosting.labels import on_one_machine
-from ogive._boosting.model import Model
-from ogive._boosting.scoring import ScoredRows
+from ogive._boosting.data.coded import Codes, encode
+from ogive._boosting.data.labels import on_one_machine
+from ogive._boosting.data.scoring import ScoredRows
+from ogive._boosting.growing import pool
+from ogive._boosting.growing.growth import new_grower
+from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
 from ogive._input import as_table
 from ogive._kernels.base import simd

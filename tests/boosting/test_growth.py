@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive
 from ogive._base import threads
-from ogive._boosting import pool
-from ogive._boosting.dense import DenseSplitter
-from ogive._boosting.sampling import Sampler
+from ogive._boosting.growing import pool
+from ogive._boosting.growing.dense import DenseSplitter
+from ogive._boosting.growing.sampling import Sampler
 from ogive._boosting.settings import Settings
 from ogive._input import as_table
 from ogive._kernels.base import simd

@@ -78,7 +78,7 @@ def test_one_telling_category_among_thousands_is_found():
 
 
 def test_categories_stay_within_the_limit_on_bins(monkeypatch):
-    monkeypatch.setattr("ogive._boosting.sketching.MAX_CELLS", 800)
+    monkeypatch.setattr("ogive._boosting.data.sketching.MAX_CELLS", 800)
     X, y, _ = make_levels(500, 8, 1)
     bins = Booster(n_trees=1).fit(X.assign(x=y), y).bins
     assert (len(bins.categories[0]), bins.max_bins) == (399, 400)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from ogive._boosting.compressed import SparseRows, densified
-from ogive._boosting.marginals import Marginals, WeightedColumns
-from ogive._boosting.stand_ins import independent_rows, make_up
+from ogive._boosting.data.compressed import SparseRows, densified
+from ogive._boosting.updating.marginals import Marginals, WeightedColumns
+from ogive._boosting.updating.stand_ins import independent_rows, make_up
 from ogive._input import Kind, Schema
 
 SCHEMA = Schema(4).with_kinds([Kind.NUMBER] * 3 + [Kind.CODE])

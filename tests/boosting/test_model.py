@@ -8,7 +8,7 @@ from crafting import sealed
 from numpy.testing import assert_array_equal
 
 import ogive
-from ogive._boosting.forest import Forest, Tree
+from ogive._boosting.model.forest import Forest, Tree
 
 
 def test_a_loaded_booster_goes_on_alike(problem, objective, tmp_path):

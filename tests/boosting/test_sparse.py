@@ -10,9 +10,9 @@ from crafting import sealed
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive
-from ogive._boosting import pool
-from ogive._boosting.compressed import SparseRows
-from ogive._boosting.sparse import SparseSplitter
+from ogive._boosting.data.compressed import SparseRows
+from ogive._boosting.growing import pool
+from ogive._boosting.growing.sparse import SparseSplitter
 
 
 def make_rows(n_rows=3000, n_columns=120, seed=0, dtype=np.float64, size=2):

@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 
 import ogive
-from ogive._boosting import relearning, replay, updating
+from ogive._boosting.updating import relearning, replay
+from ogive._boosting.updating import update as updating
 from ogive._kernels.base import simd
 from ogive.sklearn import BoostedRegressor
 

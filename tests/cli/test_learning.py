@@ -11,7 +11,7 @@ import pytest
 import xgboost
 
 import ogive
-from ogive._boosting.growth import LevelWise
+from ogive._boosting.growing.growth import LevelWise
 from ogive._boosting.settings import Tuning
 
 QUICK = "--n-trees", 12, "--learning-rate", 0.5, "--max-depth", 3

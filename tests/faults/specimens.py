@@ -9,7 +9,7 @@ import scipy.sparse
 
 import ogive
 import ogive.ops
-from ogive._boosting.export import to_xgboost
+from ogive._boosting.model.export import to_xgboost
 
 SHARES = np.linspace(0, 1, 11)
 

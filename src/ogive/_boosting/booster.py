@@ -20,17 +20,17 @@ from ogive._base.files import StrPath, replacing
 from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
 from ogive._binning.bins import Bins
-from ogive._boosting import resuming
-from ogive._boosting.batches import LabelledRows, labelled_batches
-from ogive._boosting.export import to_xgboost
-from ogive._boosting.forest import Tree
-from ogive._boosting.labels import Survey
-from ogive._boosting.model import Model
-from ogive._boosting.preparation import Preparation, Prepared
-from ogive._boosting.replay import Sample
+from ogive._boosting.data.batches import LabelledRows, labelled_batches
+from ogive._boosting.data.labels import Survey
+from ogive._boosting.data.preparation import Preparation, Prepared
+from ogive._boosting.growing import resuming
+from ogive._boosting.growing.training import Callback, Plan, Progress
+from ogive._boosting.model.export import to_xgboost
+from ogive._boosting.model.forest import Tree
+from ogive._boosting.model.state import Model
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
-from ogive._boosting.training import Callback, Plan, Progress
-from ogive._boosting.updating import Updater, check_batch
+from ogive._boosting.updating.replay import Sample
+from ogive._boosting.updating.update import Updater, check_batch
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
 from ogive._input import as_table

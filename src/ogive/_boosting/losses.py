@@ -8,8 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ogive._boosting.labels import Labels, Survey, Vector, by_parts
-from ogive._boosting.quantiles import label_quantile
+from ogive._boosting.data.labels import Labels, Survey, Vector, by_parts
+from ogive._boosting.growing.quantiles import label_quantile
 from ogive._kernels.trees.objectives import Formula, differentiate, logarithm, normalize
 
 MAX_CLASSES = 1_000

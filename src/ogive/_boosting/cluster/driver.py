@@ -14,19 +14,19 @@ from dask.base import is_dask_collection
 from distributed import Client, get_client
 
 from ogive._binning.bins import schema_of
-from ogive._boosting.batches import named
 from ogive._boosting.booster import Booster
 from ogive._boosting.cluster.exchange import WorkerLostError, enlist
 from ogive._boosting.cluster.pieces import SPARSE_REFUSAL, Coder, Pieces
 from ogive._boosting.cluster.shards import Order, train_shard
 from ogive._boosting.cluster.waiting import Task, Watch
-from ogive._boosting.labels import Survey
-from ogive._boosting.model import Model
-from ogive._boosting.monotony import directions_of
-from ogive._boosting.preparation import starting_model
-from ogive._boosting.sketching import Census, choose_bins, new_sketch
-from ogive._boosting.ties import worth_keeping
-from ogive._boosting.training import Callback, Plan
+from ogive._boosting.data.batches import named
+from ogive._boosting.data.labels import Survey
+from ogive._boosting.data.preparation import starting_model
+from ogive._boosting.data.sketching import Census, choose_bins, new_sketch
+from ogive._boosting.data.ties import worth_keeping
+from ogive._boosting.growing.monotony import directions_of
+from ogive._boosting.growing.training import Callback, Plan
+from ogive._boosting.model.state import Model
 from ogive._input import dask_rows
 from ogive._sketch.sketch import Sketch
 

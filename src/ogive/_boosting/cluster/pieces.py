@@ -13,16 +13,16 @@ from distributed import Client
 from numpy.typing import NDArray
 
 from ogive._binning.bins import Bins, numbered
-from ogive._boosting.batches import BatchReader, read_floats
 from ogive._boosting.cluster.waiting import Task, Watch
-from ogive._boosting.coded import encode
-from ogive._boosting.labels import LocalLabels, Vector
-from ogive._boosting.marginals import count_bins
-from ogive._boosting.preparation import check_size
-from ogive._boosting.replay import Sample, reservoir_size
-from ogive._boosting.sampling import draw_offset
+from ogive._boosting.data.batches import BatchReader, read_floats
+from ogive._boosting.data.coded import encode
+from ogive._boosting.data.labels import LocalLabels, Vector
+from ogive._boosting.data.preparation import check_size
+from ogive._boosting.data.ties import tally_ties
+from ogive._boosting.growing.sampling import draw_offset
 from ogive._boosting.settings import Settings
-from ogive._boosting.ties import tally_ties
+from ogive._boosting.updating.marginals import count_bins
+from ogive._boosting.updating.replay import Sample, reservoir_size
 from ogive._input import Schema, SparseTable, dask_rows
 
 _Result = TypeVar("_Result")

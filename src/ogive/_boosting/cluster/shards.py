@@ -10,15 +10,15 @@ from distributed import get_worker, secede
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._boosting.batches import LabelledRows
 from ogive._boosting.cluster.exchange import Exchange
 from ogive._boosting.cluster.pieces import Piece, join_labels
-from ogive._boosting.coded import Codes
-from ogive._boosting.growth import new_grower
-from ogive._boosting.labels import Vector
-from ogive._boosting.model import Model
-from ogive._boosting.scoring import ScoredRows
-from ogive._boosting.training import Plan
+from ogive._boosting.data.batches import LabelledRows
+from ogive._boosting.data.coded import Codes
+from ogive._boosting.data.labels import Vector
+from ogive._boosting.data.scoring import ScoredRows
+from ogive._boosting.growing.growth import new_grower
+from ogive._boosting.growing.training import Plan
+from ogive._boosting.model.state import Model
 from ogive._input import DenseTable, widen_alike
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ogive._base.notes import printable
 from ogive._boosting.booster import Booster
-from ogive._boosting.export import unusable_name
+from ogive._boosting.model.export import unusable_name
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.remembered import SERVING, saved_reading
 from ogive._input.reading.advice import option

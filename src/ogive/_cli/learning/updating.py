@@ -11,7 +11,7 @@ import numpy as np
 from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
-from ogive._boosting.outliers import OutlierError
+from ogive._boosting.updating.outliers import OutlierError
 from ogive._cli.counting.admission import Admission, Rulings
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.counting.ledger import ChangedError, UnfinishedError

@@ -1,0 +1,1 @@
+"""Rows on their way in: batches, codes, labels, sparse entries and the cache."""

@@ -1,0 +1,1 @@
+"""`Booster.update`, and what a model remembers for it."""

@@ -1,0 +1,123 @@
+"""What a model remembers from one update to the next, and its checkpoint fields."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._base.limits import MAX_COUNT, check_integer
+from ogive._boosting.data.compressed import SparseRows
+from ogive._boosting.data.labels import Vector
+from ogive._boosting.losses import Loss
+from ogive._boosting.updating.replay import Sample
+from ogive._format.narrowing import narrowed, widened
+from ogive._format.record import SavedState
+
+MAX_HISTORY = 2**16  # batches whose loss is remembered
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    kept: Sample
+    waiting: Sample  # rows too few to be worth a pass over the kept ones
+    seen: float  # all weight ever learned from
+    weight: float  # what forgetting has left of it
+    loss: float  # the mean over that weight, each row's just after it was learned
+    n_draws: int  # samples drawn so far
+    credit: Vector  # [outputs]: the fraction of a tree that is due to be regrown
+    turns: NDArray[np.int64]  # [outputs]: trees regrown so far
+    gradients: Vector  # each node's sum, for the trees that an update has met
+    batch_losses: Vector
+    candidates: NDArray[np.int64]  # categories without a code: see admission.py
+    leaves: NDArray[Any] | None = None  # [trees, kept rows]: saves time, and is not saved
+
+    @classmethod
+    def blank(cls, n_columns: int, n_outputs: int, weight: float, loss: float) -> "Memory":
+        """Of a model that has learned from this much weight, and kept nothing."""
+        none, turns = Sample.empty(n_columns), np.zeros(n_outputs, np.int64)
+        empty, candidates = np.empty(0), np.empty(0, np.int64)
+        return cls(
+            none,
+            none,
+            weight,
+            weight,
+            float(np.nan_to_num(loss)),
+            0,
+            np.zeros(n_outputs),
+            turns,
+            empty,
+            empty,
+            candidates,
+        )
+
+    def without_rows(self) -> "Memory":
+        none = Sample.empty(self.kept.values.shape[1])
+        return replace(self, kept=none, waiting=none, leaves=None)
+
+    def export(self) -> SavedState:
+        fields = {
+            "seen": self.seen,
+            "weight": self.weight,
+            "loss": self.loss,
+            "n_draws": self.n_draws,
+        }
+        arrays = {
+            name: getattr(self, name) for name in ("credit", "turns", "gradients", "batch_losses")
+        }
+        arrays["candidates"] = narrowed(self.candidates)
+        for name, sample in (("kept", self.kept), ("waiting", self.waiting)):
+            arrays |= {f"{name}_{field}": array for field, array in sample._asdict().items()}
+            if isinstance(sample.values, SparseRows):
+                arrays |= sample.values.export(name)
+        return SavedState(fields, arrays)
+
+    @classmethod
+    def restore(
+        cls, record: SavedState, loss: Loss, n_columns: int, n_outputs: int, n_nodes: int
+    ) -> "Memory":
+        memory = cls(
+            _restore_sample(record, "kept", loss, n_columns, n_outputs),
+            _restore_sample(record, "waiting", loss, n_columns, n_outputs),
+            float(record.fields["seen"]),
+            float(record.fields["weight"]),
+            float(record.fields["loss"]),
+            check_integer("n_draws", record.fields["n_draws"], 0, MAX_COUNT),
+            record.array("credit", np.float64, n_outputs),
+            record.array("turns", np.int64, n_outputs),
+            record.array("gradients", np.float64, None),
+            record.array("batch_losses", np.float64, None),
+            widened(record, "candidates", np.int64, None),
+        )
+        if not (
+            0 < memory.weight < np.inf
+            and math.isfinite(memory.loss)
+            and 0 < memory.seen < np.inf
+            and ((memory.credit >= 0) & (memory.credit < 1) & (memory.turns >= 0)).all()
+            and (np.diff(memory.candidates) > 0).all()
+            and len(memory.gradients) <= n_nodes
+            and np.isfinite(memory.gradients).all()
+        ):
+            raise ValueError("the state of the updates is out of range")
+        return memory
+
+
+def _restore_sample(
+    record: SavedState, name: str, loss: Loss, n_columns: int, n_outputs: int
+) -> Sample:
+    labels = record.array(f"{name}_labels", np.float64, None)
+    dtype = np.float32 if record.arrays[f"{name}_values"].itemsize == 4 else np.float64
+    values = (
+        SparseRows.restore(record, name, dtype, len(labels), n_columns)
+        if f"{name}_starts" in record.arrays
+        else record.array(f"{name}_values", dtype, len(labels), n_columns)
+    )
+    weights, own = (
+        record.array(f"{name}_{field}", np.float64, len(labels))
+        for field in ("weights", "own_weights")
+    )
+    if not (np.isfinite([labels, weights]).all() and ((own > 0) & (own <= weights)).all()):
+        raise ValueError(f"the {name} rows have a label or a weight that is out of range")
+    loss.check_labels(labels, weights, loss.count_classes(n_outputs))
+    return Sample(values, labels, weights, own)

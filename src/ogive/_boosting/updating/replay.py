@@ -1,0 +1,173 @@
+"""Rows that a model keeps: a weighted sample that stands for all that it has seen."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._boosting.data.batches import LabelledRows, read_floats, row_ranges
+from ogive._boosting.data.compressed import (
+    SparseRows,
+    Values,
+    in_float32_if_exact,
+    is_thin,
+    joined,
+    table_of,
+)
+from ogive._boosting.data.labels import Vector
+from ogive._boosting.data.scoring import ScoredRows
+from ogive._boosting.growing.sampling import draw_offset
+from ogive._boosting.losses import Loss
+from ogive._boosting.settings import Settings
+from ogive._input import Schema, Table, widen_alike
+
+ENOUGH_ROWS = 16_384  # to stand for all older ones, when a tree is regrown
+_LIGHTEST = 1e-150
+_CANDIDATES = 8  # rows in a reservoir for each that will be kept
+
+
+class Sample(NamedTuple):
+    """Rows of positive weight. One that outlived others carries their weight as well as its own."""
+
+    values: Values  # [rows, columns]
+    labels: Vector
+    weights: Vector
+    own_weights: Vector
+
+    @classmethod
+    def empty(cls, n_columns: int) -> "Sample":
+        return cls(np.empty((0, n_columns), np.float32), np.empty(0), np.empty(0), np.empty(0))
+
+    @classmethod
+    def of(cls, batch: LabelledRows, most: int, worth: Vector | None, offset: float) -> "Sample":
+        """Copy a batch's rows, or as `thinned` does a sample of them."""
+        weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
+        rows, chances = _draw(weights, worth, batch.labels, most, offset)
+        own = weights[rows]
+        return cls(_take_rows(batch.table, rows), batch.labels[rows], own / chances, own)
+
+    @classmethod
+    def join(cls, samples: Sequence["Sample"]) -> "Sample":
+        values, *vectors = zip(*samples, strict=True)
+        return cls(joined(values), *map(np.concatenate, vectors))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.labels)
+
+    @property
+    def multiplicities(self) -> Vector:
+        """How many rows like it each one stands for."""
+        return self.weights / self.own_weights
+
+    def table(self, schema: Schema) -> Table:
+        return table_of(self.values, schema)
+
+    def take(self, rows: NDArray[np.intp]) -> "Sample":
+        return Sample(self.values.take(rows, axis=0), *(field.take(rows) for field in self[1:]))
+
+    def scaled(self, factor: float) -> "Sample":
+        """No weight reaches 0: a row that is all but forgotten is simply not drawn again."""
+        weights, own = (
+            np.maximum(each * factor, _LIGHTEST) for each in (self.weights, self.own_weights)
+        )
+        return self._replace(weights=weights, own_weights=own)
+
+    def thinned(
+        self, most: int, worth: Vector | None, offset: float
+    ) -> tuple["Sample", NDArray[np.intp]]:
+        """At most `most` rows with the same expected sums, and where they were.
+
+        A row's chance is in proportion to its weight, times any `worth`.
+        """
+        rows, chances = _draw(self.weights, worth, self.labels, most, offset)
+        chosen = self.take(rows)
+        return chosen._replace(weights=chosen.weights / chances), rows
+
+
+class Reservoir:
+    """A sample by weight of a stream, large enough to choose the kept rows from after training."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.parts: list[Sample] = []
+        self.n_rows = self.n_batches = 0
+
+    def add(self, batch: LabelledRows) -> None:
+        if not self.settings.replay:
+            return
+        size = reservoir_size(self.settings.replay)
+        self.n_batches += 1
+        offset = draw_offset(self.settings.seed, f"batch {self.n_batches}")
+        self.parts.append(Sample.of(batch, size, None, offset))
+        self.n_rows += self.parts[-1].n_rows
+        if self.n_rows > 2 * size:
+            offset = draw_offset(self.settings.seed, f"batches to {self.n_batches}")
+            self.parts, self.n_rows = [Sample.join(self.parts).thinned(size, None, offset)[0]], size
+
+    def sample(self) -> Sample | None:
+        return Sample.join(self.parts) if self.parts else None
+
+
+def reservoir_size(n_kept: int) -> int:
+    return _CANDIDATES * max(n_kept, 1)
+
+
+def measure_worth(
+    loss: Loss, labels: Vector, weights: Vector, scores: Vector, n_threads: int | None
+) -> Vector:
+    """How much each row, per unit of weight, adds to the sums that trees are grown from."""
+    squares = np.zeros(len(labels))
+    for pairs in ScoredRows(loss, labels, None, scores, n_threads, measures=False).derivatives():
+        squares += pairs[:, 0] ** 2 + loss.curvature(pairs[:, 0], pairs[:, 1], weights)
+    worth = np.sqrt(squares)
+    return worth / (worth.max() or 1) + 1e-6  # every row has some chance
+
+
+def _draw(
+    weights: Vector, worth: Vector | None, labels: Vector, most: int, offset: float
+) -> tuple[NDArray[np.intp], Vector]:
+    """The rows drawn, rising, and the chance that each had."""
+    claims = weights / (weights.max(initial=0) or 1) * (1 if worth is None else worth)
+    if np.count_nonzero(claims) <= most or not most:
+        rows = np.flatnonzero(claims)[:most]
+        return rows, np.ones(len(rows))
+    # The largest claims are certain, and the others share the places that are left.
+    rising = np.sort(claims)
+    levels = np.cumsum(rising)[-most:] / np.arange(1, most + 1)
+    level = levels[np.flatnonzero(rising[-most:] <= levels)[-1]]
+    chances = np.minimum(claims, level) / level
+    # Even steps through rows in this order give each label and score its due share.
+    order = _rough_order(labels, claims if worth is None else worth)
+    marks = np.floor(np.cumsum(chances[order]) + offset)
+    rows = np.sort(order[np.diff(marks, prepend=0) > 0][:most])
+    return rows, chances[rows]
+
+
+def _rough_order(first: Vector, second: Vector) -> NDArray[np.intp]:
+    """The rows by one key and then another, each cut into steps: that sorts ten times as fast."""
+    keys = np.arange(len(first))
+    spare = 62 - len(first).bit_length()
+    for values, stop in ((first, 62), (second, 62 - spare // 2)):
+        heights = values / 2 - values.min() / 2
+        steps = heights / (heights.max() or 1) * (2 ** (spare // 2) - 1)
+        keys |= steps.astype(np.intp) << (stop - spare // 2)
+    order: NDArray[np.intp] = np.sort(keys) & (2 ** (62 - spare) - 1)
+    return order
+
+
+def _take_rows(table: Table, rows: NDArray[np.intp]) -> Values:
+    """A copy of these rising rows."""
+    if is_thin(table):
+        chosen = SparseRows.of(table, slice(0, table.n_rows)).take(rows)
+        chosen.values = in_float32_if_exact(chosen.values)
+        return chosen
+    parts = [np.empty((0, table.schema.n_columns), np.float32)]
+    for span in row_ranges(table):
+        first, last = np.searchsorted(rows, [span.start, span.stop])
+        if first < last:
+            parts.append(
+                in_float32_if_exact(read_floats(table, span)[rows[first:last] - span.start])
+            )
+    return np.concatenate(widen_alike(parts))
