@@ -34,8 +34,8 @@ from ogive._boosting.updating.update import Updater, check_batch
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
 from ogive._input import as_table
+from ogive._input.choice import Choice, as_keys
 from ogive._input.conforming import check_chosen
-from ogive._input.streams import Choice, as_keys
 
 _WORK_PER_SAVE = 20  # training runs this many times as long as the last save before the next
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import Any
 
+from ogive._input.choice import Choice, as_keys
 from ogive._input.conforming import check_categorical
-from ogive._input.streams import Choice, as_keys, open_stream
+from ogive._input.streams import open_stream
 from ogive._sketch.groups.grouped import GroupedSketch
 from ogive._sketch.sketch import Sketch
 

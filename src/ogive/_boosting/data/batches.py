@@ -21,7 +21,8 @@ from ogive._input import (
     as_weights,
     widen_alike,
 )
-from ogive._input.streams import Choice, open_stream
+from ogive._input.choice import Choice
+from ogive._input.streams import open_stream
 
 Batches = Callable[[], Iterable[Any]]
 

@@ -9,12 +9,12 @@ from typing import Any
 
 from ogive._base.errors import warn
 from ogive._base.notes import notes_to
+from ogive._input.choice import Batch, Choice
 from ogive._input.reading.advice import Role
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.numbers import to_numbers
 from ogive._input.reading.paths import opened
 from ogive._input.reading.table_reader import TableReader
-from ogive._input.streams import Batch, Choice
 
 _LISTS = "na", "not_na", "date_format", "exclude", "categorical", "columns"
 _NUMBERS = "skip", "skip_footer"
