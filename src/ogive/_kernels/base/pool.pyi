@@ -1,0 +1,3 @@
+from collections.abc import Callable
+
+def set_profiler(callback: Callable[[list[float], int], object] | None) -> None: ...
