@@ -390,3 +390,8 @@ def test_early_stopping_sets_aside_a_share_of_each_class(table, convert):
     assert_allclose(shares, np.array([374, 75, 1]) / 450)
     with pytest.raises(ValueError, match="validation_fraction must be between 0 and 1, not 1"):
         model.set_params(validation_fraction=1).fit(table, y)
+
+
+@pytest.mark.parametrize("kind", [QuantileBinner, BoostedRegressor, BoostedClassifier])
+def test_a_pickle_names_the_public_module(kind):
+    assert f"cogive.sklearn\n{kind.__name__}\n".encode() in pickle.dumps(kind(), protocol=2)
