@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 
 import ogive
+from ogive._boosting.growing import sampling
 from ogive._boosting.updating import relearning, replay
 from ogive._boosting.updating import update as updating
 from ogive._kernels.base import simd
@@ -538,15 +539,16 @@ def test_a_batch_past_the_working_memory_is_sampled(problem, monkeypatch):
     assert losses[0] != losses[1] < 1.1 * losses[0]
 
 
-def test_every_row_has_its_chance_and_sums_are_unbiased():
+def test_every_row_has_its_chance_and_sums_are_unbiased(monkeypatch):
     random = np.random.default_rng(0)
     weights, worth = random.lognormal(0, 2, 60), random.random(60) + 0.1
     rows = replay.Sample(
         np.arange(60.0)[:, None], random.integers(0, 2, 60) * 1.0, weights, weights
     )
     totals, offsets = np.zeros(60), (np.arange(4000) + 0.5) / 4000
-    for offset in offsets:
-        kept, places = rows.thinned(20, worth, offset)
+    monkeypatch.setattr(sampling, "uniform", lambda key, count: offsets[key])
+    for key in range(len(offsets)):
+        kept, places = rows.thinned(20, worth, key)
         assert kept.values[:, 0].tolist() == places.tolist() and len(places) == 20
         totals[places] += kept.weights / len(offsets)
     assert_allclose(totals, weights, rtol=0.001, atol=weights.sum() / 40_000)

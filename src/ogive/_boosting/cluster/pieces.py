@@ -19,7 +19,7 @@ from ogive._boosting.data.coded import encode
 from ogive._boosting.data.labels import LocalLabels, Vector
 from ogive._boosting.data.preparation import check_size
 from ogive._boosting.data.ties import tally_ties
-from ogive._boosting.growing.sampling import draw_offset
+from ogive._boosting.growing.sampling import key_of
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.marginals import count_bins
 from ogive._boosting.updating.replay import Sample, reservoir_size
@@ -70,8 +70,8 @@ class Coder:
         ties = tally_ties(self.bins, batch, None, 1, codes) if self.are_bins_given else None
         bin_counts = count_bins(self.bins, batch, codes) if self.are_bins_given else None
         if replay := self.settings.replay:
-            offset = draw_offset(self.settings.seed, f"partition {number}")
-            sample = Sample.of(batch, reservoir_size(replay), None, offset)
+            key = key_of(self.settings.seed, f"partition {number}")
+            sample = Sample.of(batch, reservoir_size(replay), None, key)
         notes = Notes(self.reader.schema or table.schema, ties, bin_counts, sample)
         return Piece(codes, *batch[1:], notes)
 
@@ -131,7 +131,7 @@ class Pieces:
                 self.client.submit(
                     _merge_notes,
                     size,
-                    draw_offset(settings.seed, f"partitions {next(numbers)}"),
+                    key_of(settings.seed, f"partitions {next(numbers)}"),
                     *level[start : start + _FAN_IN],
                 )
                 for start in range(0, len(level), _FAN_IN)
@@ -189,7 +189,7 @@ def _over(function: Any, spans: Sequence[slice], *parts: Piece | LocalLabels) ->
     return join_labels(parts).over(spans, function)
 
 
-def _merge_notes(size: int, offset: float, *parts: Notes) -> Notes:
+def _merge_notes(size: int, key: int, *parts: Notes) -> Notes:
     ties = [each.ties for each in parts if each.ties is not None]
     bin_counts = [each.bin_counts for each in parts if each.bin_counts is not None]
     samples = [each.sample for each in parts if each.sample is not None]
@@ -197,5 +197,5 @@ def _merge_notes(size: int, offset: float, *parts: Notes) -> Notes:
         parts[0].schema,
         np.sum(ties, axis=0) if ties else None,
         np.sum(bin_counts, axis=0) if bin_counts else None,
-        Sample.join(samples).thinned(size, None, offset)[0] if samples else None,
+        Sample.join(samples).thinned(size, None, key)[0] if samples else None,
     )

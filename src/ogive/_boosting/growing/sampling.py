@@ -79,26 +79,25 @@ def hold_out(strata: NDArray[Any], share: float, seed: int) -> NDArray[np.bool_]
     return is_held
 
 
-def draw_copies(
-    weights: Vector, n_copies: int, key: int
+def systematic_sample(
+    weights: Vector, n_draws: int, key: int
 ) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
-    """Sample by weight, in even steps: the rows that were drawn, and how often each was."""
+    """The rows that were drawn, rising, and how often each was.
+
+    The draws fall at even steps through the running total of the weights, from a random start. So
+    a row is drawn as often as its share of the weight asks, rounded up or down at random.
+    """
     running = (weights / weights.max()).cumsum()
-    reached = np.minimum(running / running[-1] * n_copies + uniform(key, 1), n_copies).astype(
-        np.int64
-    )
-    rows = np.flatnonzero(copies := np.diff(reached, prepend=0))
-    return rows, copies[rows]
+    reached = np.minimum(running / running[-1] * n_draws + uniform(key, 1), n_draws)
+    counts = reached.astype(np.int64)
+    counts[1:] -= counts[:-1].copy()
+    rows = counts.nonzero()[0]
+    return rows, counts[rows]
 
 
 def uniform(key: int, count: int) -> Vector:
     draw_uniform(key % 2**64, numbers := np.empty(count))
     return numbers
-
-
-def draw_offset(seed: int, occasion: str) -> float:
-    """A number in [0, 1) that depends on nothing else, not even NumPy's version."""
-    return (key_of(seed, occasion) >> 16) / 2**48
 
 
 def key_of(seed: int, occasion: str) -> int:

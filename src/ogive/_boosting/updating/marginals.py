@@ -15,7 +15,7 @@ from ogive._boosting.data.batches import LabelledRows, entry_ranges
 from ogive._boosting.data.compressed import SparseRows, Values
 from ogive._boosting.data.entries import EntryCoder
 from ogive._boosting.data.labels import Vector
-from ogive._boosting.growing.sampling import draw_copies
+from ogive._boosting.growing.sampling import systematic_sample
 from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
 from ogive._input import Schema, as_doubles
@@ -48,7 +48,7 @@ class WeightedColumns(NamedTuple):
     def of_rows(cls, values: Values, weights: Vector, key: int) -> "WeightedColumns":
         """Of a sample of rows that each stand for so many. A sparse column ends with its zeros."""
         n_draws = _DENSE_DRAWS if isinstance(values, np.ndarray) else MOST_DRAWS
-        drawn, counts = draw_copies(weights, n_draws, key)
+        drawn, counts = systematic_sample(weights, n_draws, key)
         starts, cells, rows = by_column(values.take(drawn, axis=0))
         weights = counts[rows].astype(np.float64)
         if isinstance(values, np.ndarray):

@@ -17,7 +17,7 @@ from ogive._boosting.data.compressed import (
 )
 from ogive._boosting.data.labels import Vector
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.growing.sampling import draw_offset
+from ogive._boosting.growing.sampling import key_of, systematic_sample
 from ogive._boosting.losses import Loss
 from ogive._boosting.settings import Settings
 from ogive._input import Schema, Table, widen_alike
@@ -40,10 +40,10 @@ class Sample(NamedTuple):
         return cls(np.empty((0, n_columns), np.float32), np.empty(0), np.empty(0), np.empty(0))
 
     @classmethod
-    def of(cls, batch: LabelledRows, most: int, worth: Vector | None, offset: float) -> "Sample":
+    def of(cls, batch: LabelledRows, most: int, worth: Vector | None, key: int) -> "Sample":
         """Copy a batch's rows, or as `thinned` does a sample of them."""
         weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
-        rows, chances = _draw(weights, worth, batch.labels, most, offset)
+        rows, chances = _choose_rows(weights, worth, batch.labels, most, key)
         own = weights[rows]
         return cls(_take_rows(batch.table, rows), batch.labels[rows], own / chances, own)
 
@@ -75,13 +75,13 @@ class Sample(NamedTuple):
         return self._replace(weights=weights, own_weights=own)
 
     def thinned(
-        self, most: int, worth: Vector | None, offset: float
+        self, most: int, worth: Vector | None, key: int
     ) -> tuple["Sample", NDArray[np.intp]]:
         """At most `most` rows with the same expected sums, and where they were.
 
         A row's chance is in proportion to its weight, times any `worth`.
         """
-        rows, chances = _draw(self.weights, worth, self.labels, most, offset)
+        rows, chances = _choose_rows(self.weights, worth, self.labels, most, key)
         chosen = self.take(rows)
         return chosen._replace(weights=chosen.weights / chances), rows
 
@@ -99,12 +99,12 @@ class Reservoir:
             return
         size = reservoir_size(self.settings.replay)
         self.n_batches += 1
-        offset = draw_offset(self.settings.seed, f"batch {self.n_batches}")
-        self.parts.append(Sample.of(batch, size, None, offset))
+        key = key_of(self.settings.seed, f"batch {self.n_batches}")
+        self.parts.append(Sample.of(batch, size, None, key))
         self.n_rows += self.parts[-1].n_rows
         if self.n_rows > 2 * size:
-            offset = draw_offset(self.settings.seed, f"batches to {self.n_batches}")
-            self.parts, self.n_rows = [Sample.join(self.parts).thinned(size, None, offset)[0]], size
+            key = key_of(self.settings.seed, f"batches to {self.n_batches}")
+            self.parts, self.n_rows = [Sample.join(self.parts).thinned(size, None, key)[0]], size
 
     def sample(self) -> Sample | None:
         return Sample.join(self.parts) if self.parts else None
@@ -125,10 +125,10 @@ def measure_worth(
     return worth / (worth.max() or 1) + 1e-6  # every row has some chance
 
 
-def _draw(
-    weights: Vector, worth: Vector | None, labels: Vector, most: int, offset: float
+def _choose_rows(
+    weights: Vector, worth: Vector | None, labels: Vector, most: int, key: int
 ) -> tuple[NDArray[np.intp], Vector]:
-    """The rows drawn, rising, and the chance that each had."""
+    """At most `most` different rows, rising, and the chance that each had."""
     claims = weights / (weights.max(initial=0) or 1) * (1 if worth is None else worth)
     if np.count_nonzero(claims) <= most or not most:
         rows = np.flatnonzero(claims)[:most]
@@ -140,8 +140,7 @@ def _draw(
     chances = np.minimum(claims, level) / level
     # Even steps through rows in this order give each label and score its due share.
     order = _rough_order(labels, claims if worth is None else worth)
-    marks = np.floor(np.cumsum(chances[order]) + offset)
-    rows = np.sort(order[np.diff(marks, prepend=0) > 0][:most])
+    rows = np.sort(order[systematic_sample(chances[order], most, key)[0]])
     return rows, chances[rows]
 
 

@@ -22,7 +22,7 @@ from ogive._boosting.data.compressed import (
 )
 from ogive._boosting.data.labels import Vector
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.growing.sampling import draw_copies, uniform
+from ogive._boosting.growing.sampling import systematic_sample, uniform
 from ogive._boosting.losses import Loss
 from ogive._boosting.model.state import Model
 from ogive._boosting.updating.marginals import Marginals, by_column, category_flags
@@ -63,7 +63,7 @@ def stand_ins(
     n_rows = min(max(int(_ROWS_PER_ROOT * math.sqrt(new.n_rows)), _FEWEST_ROWS), _MOST_ROWS)
     n_cells = max(row_cells(new.table(model.schema)), old.row_cells)
     n_rows = min(n_rows, max(_MOST_CELLS // n_cells, 1))
-    drawn, copies = draw_copies(new.multiplicities, n_rows, key)
+    drawn, copies = systematic_sample(new.multiplicities, n_rows, key)
     mixing = _MIXING + (1 - _MIXING) * scarcity(len(drawn))
     sources = new.values.take(drawn, axis=0)
     values = make_up(sources, copies, old, model.schema, mixing, key, n_threads)

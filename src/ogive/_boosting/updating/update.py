@@ -16,7 +16,7 @@ from ogive._boosting.data.preparation import check_size
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.data.ties import count_ties
 from ogive._boosting.growing.monotony import directions_of
-from ogive._boosting.growing.sampling import draw_offset, key_of
+from ogive._boosting.growing.sampling import key_of
 from ogive._boosting.losses import Loss, check_class_count
 from ogive._boosting.model.forest import Tree
 from ogive._boosting.model.state import Model
@@ -270,8 +270,8 @@ class Updater:
         if rows.n_rows > most:
             loss = self.settings.loss
             worth = measure_worth(loss, rows.labels, rows.weights, scores, self.n_threads)
-        offset = draw_offset(self.settings.seed, f"kept {memory.n_draws}")
-        kept, places = rows.thinned(most, worth, offset)
+        key = key_of(self.settings.seed, f"kept {memory.n_draws}")
+        kept, places = rows.thinned(most, worth, key)
         known = None if leaves is None else np.stack([each.take(places) for each in leaves])
         return replace(memory, kept=kept, n_draws=n_draws, leaves=known)
 
@@ -284,9 +284,7 @@ class Updater:
             weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
             scores = model.scores(batch.table, self.n_threads)
             worth = measure_worth(self.settings.loss, batch.labels, weights, scores, self.n_threads)
-        return Sample.of(
-            batch, most, worth, draw_offset(self.settings.seed, f"new {memory.n_draws}")
-        )
+        return Sample.of(batch, most, worth, key_of(self.settings.seed, f"new {memory.n_draws}"))
 
     def _leaves_in_hand(
         self, model: Model, memory: Memory, rows: Sample, last: NDArray[Any]
