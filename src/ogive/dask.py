@@ -14,6 +14,7 @@ import pandas as pd
 from dask.delayed import delayed
 
 from ogive import Bins, Booster, GroupedSketch, Histogram, Sketch
+from ogive._base.files import StrPath
 from ogive._boosting.cluster.driver import fit_on_cluster
 from ogive._boosting.growing.training import Callback
 from ogive._compute.accuracy import DEFAULT_TAILS
@@ -197,6 +198,7 @@ def fit(
     y: Any,
     weights: Any = None,
     *,
+    checkpoint: StrPath | None = None,
     validation: Any = None,
     patience: int | None = None,
     callback: Callback | None = None,
@@ -214,6 +216,8 @@ def fit(
         Read twice, or once if the model has bins.
     y, weights : str, Dask array or series, or ndarray
         As the `weights` of `sketch`: a column of the frame, which is then no feature, or [rows].
+    checkpoint : path, optional
+        Where the client saves its progress. If it dies, the same call goes on to the same model.
     validation : (X, y) or (X, y, weights), optional
         Of the same kinds. Their loss is recorded after each round.
     patience, callback : optional
@@ -227,7 +231,8 @@ def fit(
     Raises
     ------
     ValueError, TypeError
-        As in `Booster.fit`, or if there is no client, or the chunks are sparse.
+        As in `Booster.fit`, or if there is no client, the chunks are sparse, or the checkpoint is
+        another run's.
     ConnectionError
         If lost rows cannot be computed again, or workers keep being lost, or none is left.
 
@@ -241,7 +246,7 @@ def fit(
     >>> model.predict([[10], [90]]).round(2).tolist()
     [0.0, 1.0]
     """
-    fit_on_cluster(model, (X, y, weights), validation, patience, callback, sketch)
+    fit_on_cluster(model, (X, y, weights), validation, patience, callback, checkpoint, sketch)
     return model
 
 

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import time
 
 import dask.array as da
@@ -248,6 +250,75 @@ def test_a_killed_worker_changes_no_tree(processes, rank):
     expected = ogive.Booster(**settings, bins=model.bins).fit(X, y, validation=(X, y))
     assert_same_trees(model, expected)
     assert len(killed) == 1
+
+
+DOOMED_CLIENT = """
+import os, signal, sys
+import dask.dataframe as dd, distributed, ogive.dask, pandas as pd
+
+def die(progress):
+    if progress.round == 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+
+with distributed.Client(sys.argv[1]):
+    rows = dd.from_pandas(pd.read_pickle("rows.pickle"), npartitions=5)
+    model = ogive.Booster(**{settings})
+    options = dict(validation=(rows, "y"), checkpoint="run.ogive", callback=die)
+    ogive.dask.fit(model, rows, "y", "w", **options)
+"""
+
+
+def test_a_killed_client_goes_on_to_the_same_bytes_on_other_workers(client, tmp_path):
+    random, seen = np.random.default_rng(0), []
+    frame = pd.DataFrame({"tag": random.choice([*"abcdefg"], 900), "x": random.normal(size=900)})
+    frame["y"] = frame.tag.isin([*"adg"]) * frame.x + random.normal(size=900)
+    frame["w"] = random.random(900)
+    frame.to_pickle(tmp_path / "rows.pickle")
+    settings = {"n_trees": 6, "max_depth": 2, "subsample": 0.8, "replay": 50}
+
+    def fit(**options):
+        rows, model = dd.from_pandas(frame, npartitions=5), ogive.Booster(**settings)
+        return ogive.dask.fit(model, rows, "y", "w", validation=(rows, "y"), **options)
+
+    script = DOOMED_CLIENT.format(settings=settings)
+    doomed = subprocess.run(
+        [sys.executable, "-c", script, client.scheduler.address], cwd=tmp_path, timeout=300
+    )
+    assert doomed.returncode == -signal.SIGKILL
+    assert 0 < (n_saved := ogive.load(tmp_path / "run.ogive").n_rounds) <= 3
+    with (
+        LocalCluster(n_workers=1, processes=False, protocol="tcp://", **LOCAL) as cluster,
+        Client(cluster) as other,
+        other.as_current(),
+    ):
+        resumed = fit(checkpoint=tmp_path / "run.ogive", callback=seen.append)
+    assert [each.round for each in seen] == [*range(n_saved + 1, 7)]
+    assert_same_trees(resumed, fit())
+
+
+@pytest.mark.parametrize("are_bins_given", [False, True])
+def test_a_checkpoint_serves_only_its_own_run(client, problem, tmp_path, are_bins_given):
+    (X, y, weights), path = problem(), tmp_path / "run.ogive"
+    rows, bins = da.from_array(X, (300, 7)), ogive.Sketch().update(X).bins(9)
+
+    def fit(*data, seed=0, **options):
+        model = ogive.Booster(n_trees=1, seed=seed, bins=bins if are_bins_given else None)
+        return ogive.dask.fit(model, *data, checkpoint=path, **options).to_bytes()
+
+    finished, saved = fit(rows, y), path.read_bytes()
+    assert fit(rows, y) == finished
+    for data, options, cause in [
+        ((rows, y), {"seed": 1}, "settings"),
+        ((rows + 1e-4, y), {}, "data"),
+        ((rows, y, weights), {}, "data"),
+        ((rows, y), {"validation": (rows, y)}, "data"),
+    ]:
+        with pytest.raises(ValueError, match=f"a run with other {cause}"):
+            fit(*data, **options)
+    assert path.read_bytes() == saved
+    path.write_bytes(finished)
+    with pytest.raises(ValueError, match="is not a checkpoint"):
+        fit(rows, y)
 
 
 def test_lost_scattered_rows_are_an_error(processes, problem):

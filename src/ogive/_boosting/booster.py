@@ -350,12 +350,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             run.data = preparation.digest + ("" if held is None else run.digest(held).hex())
             if saved is not None:
                 resuming.check_run(saved, run, checkpoint)
-
-            def save(model: Model) -> None:
-                twin = self._with_model(model)
-                twin.metadata = {**self.metadata, resuming.KEY: dataclasses.asdict(run)}
-                twin.save(checkpoint)
-
+            save = partial(self._save_progress, checkpoint, run)
             before = self._model
             try:
                 return self._train(plan, prepared, held, save)
@@ -606,6 +601,13 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         start = None if base is None else saved._trained().first_rounds(len(base.losses))
         begun = resuming.new_run(saved._settings, saved._fixed_bins, start, patience)
         return old if begun == run else run
+
+    def _save_progress(self, path: StrPath | None, run: resuming.Run | None, model: Model) -> None:
+        """Write the run's checkpoint, if it has one."""
+        if path is not None and run is not None:
+            twin = self._with_model(model)
+            twin.metadata = {**self.metadata, resuming.KEY: dataclasses.asdict(run)}
+            twin.save(path)
 
     def _train(
         self,

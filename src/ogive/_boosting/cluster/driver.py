@@ -13,6 +13,7 @@ import numpy as np
 from dask.base import is_dask_collection
 from distributed import Client, get_client
 
+from ogive._base.files import StrPath
 from ogive._binning.bins import schema_of
 from ogive._boosting.booster import Booster
 from ogive._boosting.cluster.exchange import WorkerLostError, enlist
@@ -24,9 +25,11 @@ from ogive._boosting.data.labels import Survey
 from ogive._boosting.data.preparation import starting_model
 from ogive._boosting.data.sketching import Census, choose_bins, new_sketch
 from ogive._boosting.data.ties import worth_keeping
+from ogive._boosting.growing import resuming
 from ogive._boosting.growing.monotony import directions_of
 from ogive._boosting.growing.training import Callback, Plan
 from ogive._boosting.model.state import Model
+from ogive._boosting.settings import Settings
 from ogive._input import dask_rows
 from ogive._sketch.sketch import Sketch
 
@@ -39,6 +42,7 @@ def fit_on_cluster(
     validation: Any,
     patience: int | None,
     callback: Callback | None,
+    checkpoint: StrPath | None,
     summarize: Callable[..., Sketch],
 ) -> None:
     """`summarize` is `ogive.dask.sketch`."""
@@ -48,35 +52,54 @@ def fit_on_cluster(
     with named("validation"):
         validation = None if validation is None else _as_collections(validation)
     with booster._lock:
-        settings, sketch, rows = booster._settings, None, None
-        plan = booster._plan(None, validation, patience, callback)
-        reader = booster._preparation(None).reader
-        if (bins := booster._fixed_bins) is None:
-            empty = new_sketch(settings, None)
-            sizes = {"epsilon": empty.epsilon, "max_categories": empty.max_categories}
-            sketch_by = partial(summarize, X, tails=None, categorical=settings.categorical, **sizes)
-            sketch = sketch_by(weights=weights)
-            if weights is not None:
-                has_weight = (weights if is_dask_collection(weights) else np.asarray(weights)) > 0
-                rows = sketch_by(weights=has_weight.astype(np.float32))
-            bins = choose_bins(sketch, settings, rows)
-            reader.schema = schema_of(bins)
-        coder = Coder(settings, bins, reader, are_bins_given=sketch is None)
+        settings, plan = booster._settings, booster._plan(None, validation, patience, callback)
+        saved = None if checkpoint is None else resuming.find(checkpoint, Booster)
+        run = None if checkpoint is None else booster._identify(None, patience, saved)
+        reader, bins, census = booster._preparation(None).reader, booster._fixed_bins, None
+        if saved is not None and run is not None:
+            resuming.check_run(saved, run, checkpoint)
+            bins = saved._trained().bins
+        elif bins is None:
+            census = _sketch_rows(summarize, X, weights, settings)
+            bins = choose_bins(census.sketch, settings, census.rows)
+        reader.schema = schema_of(bins)
+        coder = Coder(settings, bins, reader, booster._fixed_bins is not None, run)
         pieces = Pieces(client, coder, X, y, weights)
         survey, notes = Survey.of(pieces), pieces.notes(settings)
-        source = np.asarray(notes.bin_counts) if sketch is None else Census(sketch, rows)
-        ties = worth_keeping(notes.ties)
-        model = starting_model(settings, None, bins, pieces, survey, source, ties)
-        model = model.named_after(notes.schema)
+        if saved is None:
+            source, ties = census or np.asarray(notes.bin_counts), worth_keeping(notes.ties)
+            model = starting_model(settings, None, bins, pieces, survey, source, ties)
+            model = model.named_after(notes.schema)
+        else:
+            model = saved._trained()
         directions_of(settings, model.schema)
         reader.schema, reader.n_classes = model.schema, settings.loss.count_classes(model.n_outputs)
         held = validation and Pieces(client, replace(coder, validates=True), *validation)
         if held is not None:
             with named("validation"):
                 Survey.of(held)  # refuses rows without weight
+        if run is not None:
+            run.data = pieces.digest() + ("" if held is None else held.digest())
+            if saved is not None:
+                resuming.check_run(saved, run, checkpoint)
+        save = partial(booster._save_progress, checkpoint, run)
         with closing(Training(client, plan, pieces, held).rounds(model)) as models:
             rounds = plan.reporting(models, survey, held is not None)
-            booster._take_rounds(plan, model, rounds, survey, notes.sample)
+            booster._take_rounds(plan, model, rounds, survey, notes.sample, save)
+
+
+def _sketch_rows(
+    summarize: Callable[..., Sketch], X: Any, weights: Any, settings: Settings
+) -> Census:
+    """With weights, a second pass counts each row that has some as one."""
+    empty = new_sketch(settings, None)
+    sizes = {"epsilon": empty.epsilon, "max_categories": empty.max_categories}
+    sketch_by = partial(summarize, X, tails=None, categorical=settings.categorical, **sizes)
+    if weights is None:
+        return Census(sketch_by())
+    sketch = sketch_by(weights=weights)
+    has_weight = (weights if is_dask_collection(weights) else np.asarray(weights)) > 0
+    return Census(sketch, sketch_by(weights=has_weight.astype(np.float32)))
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Partitions as coded rows, which stay on their workers."""
 
 import bisect
+import hashlib
 import itertools
 import pickle
 from collections.abc import Callable, Sequence
@@ -19,6 +20,7 @@ from ogive._boosting.data.coded import encode
 from ogive._boosting.data.labels import LocalLabels, Vector
 from ogive._boosting.data.preparation import check_size
 from ogive._boosting.data.ties import tally_ties
+from ogive._boosting.growing.resuming import Run
 from ogive._boosting.growing.sampling import key_of
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.marginals import count_bins
@@ -43,6 +45,7 @@ class Piece(NamedTuple):
     labels: Vector
     weights: Vector | None
     notes: Notes | None  # None for validation, and without rows
+    digest: bytes = b""  # of the raw rows, if the training has a checkpoint
 
 
 @dataclass
@@ -53,6 +56,7 @@ class Coder:
     bins: Bins
     reader: BatchReader
     are_bins_given: bool
+    run: Run | None  # None without a checkpoint
     validates: bool = False
 
     def code(self, number: int, *part: Any) -> Piece:
@@ -63,9 +67,10 @@ class Coder:
         if not batch.table.n_rows:
             return Piece(np.empty((0, 0)), batch.labels, None, None)
         check_size(batch.table, self.bins.max_bins)
+        digest = b"" if self.run is None else self.run.digest(batch)
         batch = batch._replace(table=(table := numbered(batch.table, self.bins)))
         if self.validates:
-            return Piece(read_floats(table, slice(0, table.n_rows)), *batch[1:], None)
+            return Piece(read_floats(table, slice(0, table.n_rows)), *batch[1:], None, digest)
         sample, codes = None, encode(self.bins, table, 1)
         ties = tally_ties(self.bins, batch, None, 1, codes) if self.are_bins_given else None
         bin_counts = count_bins(self.bins, batch, codes) if self.are_bins_given else None
@@ -73,7 +78,7 @@ class Coder:
             key = key_of(self.settings.seed, f"partition {number}")
             sample = Sample.of(batch, reservoir_size(replay), None, key)
         notes = Notes(self.reader.schema or table.schema, ties, bin_counts, sample)
-        return Piece(codes, *batch[1:], notes)
+        return Piece(codes, *batch[1:], notes, digest)
 
 
 SPARSE_REFUSAL = (
@@ -122,6 +127,11 @@ class Pieces:
             own = [slice(span.start - start, span.stop - start) for span in own]
             tasks.append(submit(_over, function, own, self.futures[first], *overhang, pure=False))
         return [each for results in Watch(self.client).results(tasks) for each in results]
+
+    def digest(self) -> str:
+        """A hash of all the raw rows, and of how they are partitioned."""
+        parts = [self.client.submit(getattr, each, "digest") for each in self.futures]
+        return hashlib.sha256(b"".join(Watch(self.client).results(parts))).hexdigest()
 
     def notes(self, settings: Settings) -> Notes:
         level = [self.client.submit(getattr, each, "notes") for each in self.futures]

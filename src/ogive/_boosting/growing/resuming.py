@@ -1,4 +1,4 @@
-"""The checkpoint of `fit_stream`, and the fingerprints that tell one run from another.
+"""Checkpoints of `fit_stream` and `ogive.dask.fit`, and the fingerprints that tell runs apart.
 
 Fingerprints are stored, so they hash values alone: nothing that a new format or field would change.
 """
@@ -63,7 +63,10 @@ def find(path: StrPath, kind: type[_Saved]) -> _Saved | None:
         return None
     saved = load(path)
     if not (isinstance(saved, kind) and isinstance(saved.metadata.get(KEY), dict)):
-        raise ValueError(f"{os.fspath(path)!r} is not a checkpoint of fit_stream: it is left alone")
+        raise ValueError(
+            f"{os.fspath(path)!r} is not a checkpoint of fit_stream or ogive.dask.fit: "
+            "it is left alone"
+        )
     return saved
 
 
