@@ -1,3 +1,5 @@
+import pickle
+
 import lightgbm
 import numpy as np
 import pandas as pd

@@ -1,6 +1,6 @@
 """The ways to look at a sketch's columns beyond their quantiles and ranks."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,19 +11,19 @@ from ogive._input import Schema, as_doubles
 from ogive._input.questions import read_questions
 from ogive._sketch.curves import Curve
 from ogive._sketch.display.description import USUAL_SHARES, describe
-from ogive._sketch.display.shapes import columns_of
+from ogive._sketch.display.shapes import SketchLike
 from ogive._sketch.display.tables import Table
 from ogive._sketch.measures import Measures, as_shares, as_values, shaped
 from ogive._sketch.snapshot import Snapshot, in_units
-
-if TYPE_CHECKING:
-    from ogive._sketch.sketch import Sketch
 
 
 class Describing(Measures):
     _n_threads: int | None
 
     def _current(self) -> Snapshot:
+        raise NotImplementedError
+
+    def _frozen(self) -> SketchLike:
         raise NotImplementedError
 
     def quantile_bounds(self, q: ArrayLike) -> tuple[Any, Any]:
@@ -164,19 +164,7 @@ class Describing(Measures):
         with importing:  # Matplotlib is optional, and slow
             from ogive._sketch.display.plots import draw_histograms
 
-        sketch = self._frozen()
-        return draw_histograms(
-            sketch, columns_of(sketch._schema), check_integer("bins", bins, 1, 1000)
-        )
-
-    def _frozen(self) -> "Sketch":
-        """A copy that other threads do not change between one query and the next."""
-        from ogive._sketch.sketch import Sketch
-
-        snapshot = self._current()
-        sketch = Sketch._of(snapshot.state, self._n_threads)
-        sketch._snapshot = snapshot
-        return sketch
+        return draw_histograms(self._frozen(), check_integer("bins", bins, 1, 1000))
 
 
 def _edges(bins: Any, span: Any, values: NDArray[np.float64], schema: Schema) -> Any:

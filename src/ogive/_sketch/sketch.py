@@ -436,6 +436,13 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
             snapshot = self._snapshot = Snapshot(state, snapshot)
         return snapshot
 
+    def _frozen(self) -> "Sketch":
+        """A copy that other threads do not change between one query and the next."""
+        snapshot = self._current()
+        sketch = Sketch._of(snapshot.state, self._n_threads)
+        sketch._snapshot = snapshot
+        return sketch
+
     def _per_column(self, name: str) -> Any:
         snapshot = self._current()
         found, schema = snapshot.per_column(name, self._n_threads), snapshot.state.schema

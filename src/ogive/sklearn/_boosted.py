@@ -71,9 +71,8 @@ class BoostedEstimator(Tuning, Estimator):
             strata = np.zeros(X.shape[0]) if strata is None else strata
             is_validation = hold_out(strata, self.validation_fraction, booster._settings.seed)
             rows, validation = _rows_where(~is_validation, *rows), _rows_where(is_validation, *rows)
-        return self._set_booster(
-            booster.fit(*rows, validation=validation, patience=self.patience), X
-        )
+        booster.fit(*rows, validation=validation, patience=self.patience)
+        return self._set_booster(booster, X)
 
     def _update(self, X: Any, y: Any, weights: Any, force: bool = False, **options: Any) -> Self:
         fresh = self._new_booster(**options)  # which checks the parameters

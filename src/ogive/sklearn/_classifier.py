@@ -237,12 +237,8 @@ class BoostedClassifier(ClassifierMixin, BoostedEstimator):
         >>> BoostedClassifier().fit(X, y).predict_proba([[1]]).round(1).tolist()
         [[0.0, 1.0]]
         """
-        probabilities = self._predict(X, n_rounds)
-        return (
-            np.column_stack([1 - probabilities, probabilities])
-            if probabilities.ndim == 1
-            else probabilities
-        )
+        proba = self._predict(X, n_rounds)
+        return np.column_stack([1 - proba, proba]) if proba.ndim == 1 else proba
 
     def predict(self, X: Any, *, n_rounds: int | None = None) -> NDArray[Any]:
         """Give each row's likeliest class.

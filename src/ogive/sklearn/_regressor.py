@@ -101,10 +101,8 @@ class BoostedRegressor(RegressorMixin, BoostedEstimator):
         5
         """
         X, y, weights = self._check_training_data(X, unwrap(y), sample_weight)
-        validation = self._check_validation(
-            X_val, unwrap(y_val), sample_weight_val, _encode_targets
-        )
-        return self._fit((X, *_encode_targets(y, weights)), validation)
+        validation = self._check_validation(X_val, unwrap(y_val), sample_weight_val, _as_targets)
+        return self._fit((X, *_as_targets(y, weights)), validation)
 
     def partial_fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, force: bool = False
@@ -138,7 +136,7 @@ class BoostedRegressor(RegressorMixin, BoostedEstimator):
         100
         """
         X, y, weights = self._check_training_data(X, unwrap(y), sample_weight, is_partial=True)
-        return self._update(X, *_encode_targets(y, weights), force)
+        return self._update(X, *_as_targets(y, weights), force)
 
     def predict(self, X: Any, *, n_rounds: int | None = None) -> NDArray[np.float64]:
         """Predict a value for each row.
@@ -170,5 +168,5 @@ class BoostedRegressor(RegressorMixin, BoostedEstimator):
         return self._predict(X, n_rounds)
 
 
-def _encode_targets(y: Any, weights: Any) -> tuple[Any, Any]:
+def _as_targets(y: Any, weights: Any) -> tuple[Any, Any]:
     return y.astype(np.float64, copy=False), weights

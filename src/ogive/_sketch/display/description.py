@@ -1,7 +1,7 @@
 """`describe`: a row for each column, or for each key's column."""
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +17,6 @@ from ogive._sketch.display.formats import (
 )
 from ogive._sketch.display.shapes import Column, as_numbers_again, columns_of, leaders
 from ogive._sketch.display.tables import Table
-
-if TYPE_CHECKING:
-    from ogive._sketch.sketch import Sketch
 
 USUAL_SHARES = 0, 0.25, 0.5, 0.75, 0.99, 1
 
@@ -49,9 +46,10 @@ def describe(
     data |= quantiles | {"error": read(source.error_bound)}
     on_left = {*range(1 + (keys is not None))}
     if any(column.kind.is_category for column in columns):
-        part: Callable[[int], Sketch] = lambda i: source if keys is None else source[keys[i]]  # noqa: E731
         data["heaviest"] = [
-            format_leaders(leaders(part(i), column, 3)) if column.kind.is_category else ""
+            format_leaders(leaders(source if keys is None else source[keys[i]], column, 3))
+            if column.kind.is_category
+            else ""
             for i, column in rows
         ]
         on_left.add(len(data) - 1)

@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,11 +17,8 @@ from ogive._base.limits import MAX_PANELS
 from ogive._base.notes import printable, shorten
 from ogive._input import Kind
 from ogive._sketch.display.formats import MICROSECONDS, format_bounds, format_error, format_values
-from ogive._sketch.display.shapes import Column, body, leaders, quantiles
+from ogive._sketch.display.shapes import Column, SketchLike, body, columns_of, leaders, quantiles
 from ogive._sketch.distances import Cause, Distance
-
-if TYPE_CHECKING:
-    from ogive._sketch.sketch import Sketch
 
 MAX_LEADERS = 8
 MAX_MAGNITUDE = 1e300  # beyond it, an axis overflows
@@ -37,7 +34,7 @@ class _Picture(Figure):
         return data.getvalue()
 
 
-def draw_bins(sketch: "Sketch", columns: Sequence[Column], max_bins: int) -> Figure:
+def draw_bins(sketch: SketchLike, columns: Sequence[Column], max_bins: int) -> Figure:
     edges = sketch.bins(max_bins).edges
 
     def bands(axes: Axes, column: Column, _extent: _Doubles) -> None:
@@ -51,18 +48,19 @@ def draw_bins(sketch: "Sketch", columns: Sequence[Column], max_bins: int) -> Fig
     return _draw(sketch, columns, bands, key)
 
 
-def draw_histograms(sketch: "Sketch", columns: Sequence[Column], n_bars: int) -> Figure:
+def draw_histograms(sketch: SketchLike, n_bars: int) -> Figure:
     def bars(axes: Axes, column: Column, extent: _Doubles) -> None:
         own = sketch[[column.index]]
         edges = _even_edges(extent, quantiles(own, SHARES)[:, 0], n_bars)
         weights = own.histogram(edges)[0]
         axes.stairs(0.9 * weights / (weights.max() or 1), edges, fill=True, color=BAR)
 
-    return _draw(sketch, columns, bars, Patch(color=BAR, label="histogram, to its own scale"))
+    key = Patch(color=BAR, label="histogram, to its own scale")
+    return _draw(sketch, columns_of(sketch._schema), bars, key)
 
 
 def draw_drift(
-    old: "Sketch", new: "Sketch", changes: Sequence[tuple[Column, Column | None, Distance]]
+    old: SketchLike, new: SketchLike, changes: Sequence[tuple[Column, Column | None, Distance]]
 ) -> Figure:
     figure, panels = _lay_out([before for before, _, _ in changes])
     for axes, (before, after, (low, high, psi, cause)) in zip(panels, changes, strict=True):
@@ -83,7 +81,7 @@ def draw_drift(
 
 
 def _draw(
-    sketch: "Sketch",
+    sketch: SketchLike,
     columns: Sequence[Column],
     draw_behind: Callable[[Axes, Column, _Doubles], None],
     key: Any,
@@ -140,7 +138,7 @@ def _even_edges(extent: _Doubles, values: _Doubles, most: int) -> _Doubles:
     return np.linspace(low - margin, high + margin, most + 1 if low < high else 2)
 
 
-def _shares_by_value(sketch: "Sketch") -> dict[Any, float]:
+def _shares_by_value(sketch: SketchLike) -> dict[Any, float]:
     if not sketch.count[0]:
         return {}
     values, weights = sketch.categories()

@@ -2,18 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ogive._base.notes import printable, shorten
+from ogive._binning.bins import Bins
 from ogive._input import Kind, Schema
 
-if TYPE_CHECKING:
-    from ogive._sketch.sketch import Sketch
-
 TAIL = 0.005  # of the weight, left off each side of a picture so that outliers do not flatten it
+
+
+class SketchLike(Protocol):
+    """The queries of `Sketch` that tables and pictures are made from."""
+
+    @property
+    def _schema(self) -> Schema: ...
+    @property
+    def count(self) -> Any: ...
+    @property
+    def missing(self) -> Any: ...
+    @property
+    def total_weight(self) -> Any: ...
+    @property
+    def error_bound(self) -> Any: ...
+    def quantile(self, q: ArrayLike) -> Any: ...
+    def histogram(self, bins: ArrayLike) -> tuple[NDArray[np.float64], NDArray[Any]]: ...
+    def categories(self) -> tuple[list[Any], NDArray[np.float64]]: ...
+    def bins(self, max_bins: int) -> Bins: ...
+    def __getitem__(self, columns: int | list[int]) -> "SketchLike": ...
 
 
 @dataclass(frozen=True)
@@ -37,13 +55,13 @@ def as_numbers_again(found: Any) -> NDArray[Any]:
 
 
 def quantiles(
-    sketch: "Sketch", shares: Sequence[float] | NDArray[np.float64]
+    sketch: SketchLike, shares: Sequence[float] | NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """[share, column], whether the sketch was fed a table or a single column."""
     return as_numbers_again(sketch.quantile(shares)).reshape(len(shares), -1)
 
 
-def body(sketch: "Sketch") -> NDArray[np.float64]:
+def body(sketch: SketchLike) -> NDArray[np.float64]:
     """[2, column]: the finite range that holds all but the tails of each column."""
     values = quantiles(sketch, np.linspace(TAIL, 1 - TAIL, 199))
     constant = values[0] == values[-1]
@@ -52,7 +70,7 @@ def body(sketch: "Sketch") -> NDArray[np.float64]:
     return np.stack([np.fmin.reduce(values), np.fmax.reduce(values)])
 
 
-def leaders(sketch: "Sketch", column: Column, count: int) -> list[tuple[str, float]]:
+def leaders(sketch: SketchLike, column: Column, count: int) -> list[tuple[str, float]]:
     """The heaviest categories as safe text, each with its share of the weight."""
     values, weights = (part := sketch[column.index]).categories()
     names = (shorten(printable(str(value)), 20) or "''" for value in values[:count])
