@@ -1,5 +1,7 @@
 """Absolute error, quantiles, counts and soft labels, against NumPy, scikit-learn and XGBoost."""
 
+import math
+
 import numpy as np
 import pytest
 import xgboost
@@ -54,9 +56,9 @@ def test_the_quantile_of_labels_is_exact(level):
 
 @pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.3.0", reason="it sums in pieces")
 @pytest.mark.parametrize("n_rows", [1, 65_536, 65_537, 300_001])
-def test_the_total_weight_has_numpys_bits(n_rows):
+def test_the_total_weight_is_exact(n_rows):
     weights = np.random.default_rng(0).lognormal(0, 3, n_rows)
-    assert Survey.of(LocalLabels(weights, weights)).total_weight == weights.sum()
+    assert Survey.of(LocalLabels(weights, weights)).total_weight == math.fsum(weights)
 
 
 @pytest.mark.parametrize(("n_rows", "max_depth"), [(500, 3), (120_000, 9)])

@@ -8,7 +8,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ogive._boosting.data.labels import Labels, Survey, Vector, by_parts
+from ogive._boosting.data.exact_sums import Accumulators, accumulate, totals
+from ogive._boosting.data.labels import Labels, Survey, Vector, WholeWeights, mean_label
 from ogive._boosting.growing.quantiles import label_quantile
 from ogive._kernels.trees.objectives import Formula, differentiate, logarithm, normalize
 
@@ -130,7 +131,7 @@ class Quantile(_Regression):
         return labels
 
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
-        return np.array([label_quantile(labels, self.level)])
+        return np.array([label_quantile(WholeWeights(labels, survey.total_weight), self.level)])
 
     def for_xgboost(self) -> tuple[str, str]:
         return "reg:quantileerror", "0"
@@ -186,24 +187,23 @@ class _Classification(Loss):
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
         """The logarithm of each class's share."""
         size = n_classes or max(int(survey.extremes[1]) + 1, 2)
-        sums = by_parts(labels, partial(self.class_weights, size))
-        shares = np.sum(sums, axis=0) / survey.total_weight
+        shares = totals(*labels.map_parts(partial(self.class_weights, size))) / survey.total_weight
         if n_classes is None:
             check_class_count(size, int(np.count_nonzero(shares)))
         # An absent class counts as half a row, so that later batches can still teach it.
         floor = 0.5 / survey.n_weighted
         return np.array([logarithm(share if share > 1e-300 else floor) for share in shares])
 
-    def class_weights(self, size: int, labels: Vector, weights: Vector | None) -> Vector:
-        return np.bincount(labels.astype(np.intp), weights, size).astype(np.float64)
+    def class_weights(self, size: int, labels: Vector, weights: Vector | None) -> Accumulators:
+        return accumulate(np.ones(len(labels)), weights, labels.astype(np.int32), size)
 
     def limit_leaves(self, steps: Vector, hessians: Vector) -> Vector:
         return steps.clip(-self.largest_step, self.largest_step)
 
     def novelty(self, labels: Vector, new: Vector, weights: Vector, n_outputs: int) -> Vector:
         """A class that was rare or absent has most to learn, however long the stream has been."""
-        known = self.class_weights(size := max(n_outputs, 2), labels, weights)
-        shares = self.class_weights(size, labels, new) / np.where(known > 0, known, 1)
+        known = totals(self.class_weights(size := max(n_outputs, 2), labels, weights))
+        shares = totals(self.class_weights(size, labels, new)) / np.where(known > 0, known, 1)
         shares = np.maximum(shares, super().novelty(labels, new, weights, size))
         return shares if self.output_per_class else shares.max(keepdims=True)
 
@@ -222,12 +222,9 @@ class Logistic(_Classification):
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
         return np.diff(super().intercept(labels, survey, 2))
 
-    def class_weights(self, size: int, labels: Vector, weights: Vector | None) -> Vector:
+    def class_weights(self, size: int, labels: Vector, weights: Vector | None) -> Accumulators:
         """A label is the share of its row that class 1 has."""
-        shares = np.stack([1 - labels, labels]) * (1 if weights is None else weights)
-        # In the order of the rows, as `bincount` adds them.
-        sums: Vector = shares.cumsum(axis=1)[:, -1].copy()
-        return sums
+        return np.concatenate([accumulate(1 - labels, weights), accumulate(labels, weights)])
 
     def to_predictions(self, scores: Vector) -> None:
         with np.errstate(over="ignore"):
@@ -287,12 +284,6 @@ def check_class_count(n_classes: int, n_seen: int) -> None:
             f"y has the class {n_classes - 1}, but {n_absent:,} of the classes below it have no "
             "rows: correct that label, number the classes from 0, or give the booster n_classes"
         )
-
-
-def mean_label(labels: Labels, survey: Survey) -> float:
-    sums = by_parts(labels, lambda y, weights: (y if weights is None else y * weights).sum())
-    with np.errstate(over="ignore", invalid="ignore"):
-        return float(sum(sums) / survey.total_weight)
 
 
 def _unknown_class(labels: Vector, row: int, rule: str) -> ValueError:

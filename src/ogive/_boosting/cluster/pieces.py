@@ -1,6 +1,5 @@
 """Partitions as coded rows, which stay on their workers."""
 
-import bisect
 import hashlib
 import itertools
 import pickle
@@ -99,7 +98,6 @@ class Pieces:
             (is_alike and self._code(coder, parts)) or self._code(coder, dask_rows.recut(parts))
         ):
             raise dask_rows.unsteady("X")
-        self.n_rows = self.starts[-1]
 
     def numbers(self, index: int) -> range:
         """Those of a piece's rows."""
@@ -113,19 +111,10 @@ class Pieces:
         holders = self.client.who_has(self.futures)
         return [min(holders.get(each.key, ()), default=None) for each in self.futures]
 
-    def over(
-        self, spans: Sequence[slice], function: Callable[[Vector, Vector | None], _Result]
-    ) -> list[_Result]:
-        """A span goes to the piece in which it begins, and only its overhang travels."""
-        tasks, submit = [], self.client.submit
-        for first, group in itertools.groupby(spans, lambda span: self._piece_at(span.start)):
-            own, start = list(group), self.starts[first]
-            overhang = [
-                submit(_first_labels, self.futures[i], own[-1].stop - self.starts[i])
-                for i in range(first + 1, self._piece_at(own[-1].stop - 1) + 1)
-            ]
-            own = [slice(span.start - start, span.stop - start) for span in own]
-            tasks.append(submit(_over, function, own, self.futures[first], *overhang, pure=False))
+    def map_parts(self, function: Callable[[Vector, Vector | None], _Result]) -> list[_Result]:
+        tasks = [
+            self.client.submit(_map_parts, function, each, pure=False) for each in self.futures
+        ]
         return [each for results in Watch(self.client).results(tasks) for each in results]
 
     def digest(self) -> str:
@@ -163,19 +152,14 @@ class Pieces:
     def _sizes(self, futures: Sequence[Task]) -> list[Any]:
         return Watch(self.client).results(self.client.map(_size, futures, pure=False))
 
-    def _piece_at(self, row: int) -> int:
-        return bisect.bisect(self.starts, row) - 1
 
-
-def join_labels(parts: Sequence[Piece | LocalLabels]) -> LocalLabels:
-    own = [
-        LocalLabels(each.labels, each.weights) if isinstance(each, Piece) else each
-        for each in parts
-    ]
-    values = np.concatenate([np.empty(0), *(each.values for each in own)])
-    if all(each.weights is None for each in own):
+def join_labels(pieces: Sequence[Piece]) -> LocalLabels:
+    values = np.concatenate([np.empty(0), *(each.labels for each in pieces)])
+    if all(each.weights is None for each in pieces):
         return LocalLabels(values, None)
-    weights = [np.ones(each.n_rows) if each.weights is None else each.weights for each in own]
+    weights = [
+        np.ones(len(each.labels)) if each.weights is None else each.weights for each in pieces
+    ]
     return LocalLabels(values, np.concatenate(weights))
 
 
@@ -190,13 +174,8 @@ def _size(piece: Piece | None) -> int | None:
     return None if piece is None else len(piece.labels)
 
 
-def _first_labels(piece: Piece, count: int) -> LocalLabels:
-    weights = None if piece.weights is None else piece.weights[:count]
-    return LocalLabels(piece.labels[:count], weights)
-
-
-def _over(function: Any, spans: Sequence[slice], *parts: Piece | LocalLabels) -> list[Any]:
-    return join_labels(parts).over(spans, function)
+def _map_parts(function: Any, piece: Piece) -> list[Any]:
+    return LocalLabels(piece.labels, piece.weights).map_parts(function)
 
 
 def _merge_notes(size: int, key: int, *parts: Notes) -> Notes:
@@ -205,7 +184,7 @@ def _merge_notes(size: int, key: int, *parts: Notes) -> Notes:
     samples = [each.sample for each in parts if each.sample is not None]
     return Notes(
         parts[0].schema,
-        np.sum(ties, axis=0) if ties else None,
+        np.max(ties, axis=0) if ties else None,
         np.sum(bin_counts, axis=0) if bin_counts else None,
         Sample.join(samples).thinned(size, None, key)[0] if samples else None,
     )

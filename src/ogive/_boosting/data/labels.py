@@ -1,58 +1,71 @@
-"""Sums over all labels. They go a fixed span at a time, so that the bits depend on nothing else."""
+"""Facts about all labels and weights, which depend on neither their order nor where they are."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
+from ogive._boosting.data.exact_sums import Accumulators, accumulate, exact_sum, totals
+from ogive._boosting.data.exact_sums import AddUp as AddUp
+from ogive._boosting.data.exact_sums import on_one_machine as on_one_machine
 
 Vector = NDArray[np.float64]
-# Replaces sums over one machine's rows, in place, by the sums over all machines' rows.
-AddUp = Callable[[NDArray[Any]], None]
 _Result = TypeVar("_Result")
 
-PART_ROWS = 2**16
-
-
-def on_one_machine(sums: NDArray[Any]) -> None:
-    """The sums are complete already."""
+PART_ROWS = 2**16  # bounds the memory of NumPy's temporary arrays
 
 
 class Labels(Protocol):
-    """The labels and weights of all rows, wherever they are."""
+    """The labels and weights of all rows: in memory, in a cache on disk, or on a cluster."""
 
-    @property
-    def n_rows(self) -> int: ...
+    def map_parts(self, function: Callable[[Vector, Vector | None], _Result]) -> list[_Result]:
+        """Call function(labels, weights) for each part. No part is empty.
 
-    def over(
-        self, spans: Sequence[slice], function: Callable[[Vector, Vector | None], _Result]
-    ) -> list[_Result]:
-        """Call the function with the labels and weights of each span. The spans cover all rows."""
+        The caller must combine the results in a way that does not show how the rows were parted.
+        """
 
 
 @dataclass
 class LocalLabels:
     values: Vector
     weights: Vector | None
+    n_threads: int | None = 1
 
-    @property
-    def n_rows(self) -> int:
-        return len(self.values)
+    def map_parts(self, function: Callable[[Vector, Vector | None], _Result]) -> list[_Result]:
+        parts = threads.spans(len(self.values), PART_ROWS)
+        results: list[Any] = [None] * len(parts)
 
-    def over(
-        self, spans: Sequence[slice], function: Callable[[Vector, Vector | None], _Result]
-    ) -> list[_Result]:
-        values, weights = self.values, self.weights
-        with np.errstate(over="ignore", invalid="ignore"):
-            return [function(values[i], None if weights is None else weights[i]) for i in spans]
+        def call(index: int) -> None:
+            weights = None if self.weights is None else self.weights[parts[index]]
+            results[index] = function(self.values[parts[index]], weights)
+
+        threads.run(call, len(parts), threads.thread_count(self.n_threads, len(self.values)))
+        return results
+
+
+@dataclass
+class WholeWeights:
+    """The same labels, with weights scaled and rounded to whole numbers that sum exactly."""
+
+    labels: Labels
+    total_weight: float
+
+    def map_parts(self, function: Callable[[Vector, Vector | None], _Result]) -> list[_Result]:
+        exponent = 52 - math.frexp(self.total_weight)[1]
+
+        def call(labels: Vector, weights: Vector | None) -> _Result:
+            weights = np.ones(len(labels)) if weights is None else weights
+            return function(labels, np.rint(np.ldexp(weights, exponent)))
+
+        return self.labels.map_parts(call)
 
 
 def by_parts(labels: Labels, function: Callable[[Vector, Vector | None], _Result]) -> list[_Result]:
-    return labels.over(threads.spans(labels.n_rows, PART_ROWS), function)
+    return labels.map_parts(function)
 
 
 @dataclass
@@ -67,12 +80,14 @@ class Survey:
     @classmethod
     def of(cls, labels: Labels) -> "Survey":
         """Raises unless there is some weight, and not too much."""
-        if not labels.n_rows:
+        if not (parts := labels.map_parts(_survey_part)):
             check_weight(0)
-        parts = np.array(labels.over([*_halved(0, labels.n_rows)], _survey_part))
-        total = check_weight(_add_halves(labels.n_rows, iter(parts[:, 0].tolist())))
-        extremes = np.array([parts[:, 3].min(), parts[:, 4].max()])
-        return cls(total, int(parts[:, 1].sum()), float(parts[:, 2].max()), extremes)
+        return cls(
+            check_weight(float(totals(*(part.total_weight for part in parts))[0])),
+            sum(part.n_weighted for part in parts),
+            max(part.heaviest for part in parts),
+            np.array([min(part.lowest for part in parts), max(part.highest for part in parts)]),
+        )
 
     @property
     def weight_scale(self) -> float:
@@ -85,16 +100,20 @@ def weight_scale(total: float, n_rows: int) -> float:
 
 
 def total_weight(labels: Vector, weights: Vector | None, add_up: AddUp = on_one_machine) -> float:
-    with np.errstate(over="ignore"):
-        total = np.array([len(labels) if weights is None else weights.sum()], np.float64)
-    add_up(total)
-    return check_weight(float(total[0]))
+    """Raises unless there is some weight, and not too much."""
+    terms = np.array([float(len(labels))]) if weights is None else weights
+    return check_weight(exact_sum(terms, add_up))
+
+
+def mean_label(labels: Labels, survey: Survey) -> float:
+    """Weighted. It is not finite if a label times its weight overflows."""
+    return float(totals(*labels.map_parts(accumulate))[0]) / survey.total_weight
 
 
 def check_weight(total: float) -> float:
     if not total:
         raise ValueError("there are no rows, or every weight is zero")
-    if total == math.inf:
+    if not math.isfinite(total):
         raise too_large()
     return total
 
@@ -103,22 +122,17 @@ def too_large() -> ValueError:
     return ValueError("y or weights are too large: gradients must sum to under 1e38; rescale them")
 
 
-def _survey_part(labels: Vector, weights: Vector | None) -> list[Any]:
+class _PartSurvey(NamedTuple):
+    total_weight: Accumulators
+    n_weighted: int
+    heaviest: float
+    lowest: float
+    highest: float
+
+
+def _survey_part(labels: Vector, weights: Vector | None) -> _PartSurvey:
+    extremes = float(labels.min()), float(labels.max())
     if weights is None:
-        return [len(labels), len(labels), 1, labels.min(), labels.max()]
-    return [weights.sum(), np.count_nonzero(weights), weights.max(), labels.min(), labels.max()]
-
-
-def _halved(start: int, size: int) -> Iterator[slice]:
-    """The spans into which NumPy 2.3 halves a sum, so that theirs add up to the whole's bits."""
-    if size <= PART_ROWS:
-        yield slice(start, start + size)
-    else:
-        yield from _halved(start, half := size // 16 * 8)
-        yield from _halved(start + half, size - half)
-
-
-def _add_halves(size: int, sums: Iterator[float]) -> float:
-    if size <= PART_ROWS:
-        return next(sums)
-    return _add_halves(half := size // 16 * 8, sums) + _add_halves(size - half, sums)
+        return _PartSurvey(accumulate(np.array([float(len(labels))])), len(labels), 1.0, *extremes)
+    n_weighted = int(np.count_nonzero(weights))
+    return _PartSurvey(accumulate(weights), n_weighted, float(weights.max()), *extremes)

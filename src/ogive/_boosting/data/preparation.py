@@ -18,14 +18,14 @@ from ogive._boosting.data.labels import (
     LocalLabels,
     Survey,
     Vector,
+    mean_label,
     total_weight,
     weight_scale,
 )
 from ogive._boosting.data.sketching import Census, choose_bins, new_sketch
-from ogive._boosting.data.ties import count_ties
+from ogive._boosting.data.ties import tally_ties, worth_keeping
 from ogive._boosting.growing.monotony import directions_of
 from ogive._boosting.growing.sampling import key_of
-from ogive._boosting.losses import mean_label
 from ogive._boosting.model.state import Model
 from ogive._boosting.model.tied_cuts import find_tied_cuts
 from ogive._boosting.settings import MAX_CELLS, Settings
@@ -122,7 +122,7 @@ class Preparation:
         self.reservoir.add(batch)
         self.had_sparse_nan |= has_sparse_nan(batch.table)
         if self.bins is not None and not self.is_resumed:
-            self.ties = count_ties(bins, batch, self.ties, self.n_threads, codes)
+            self.ties = tally_ties(bins, batch, self.ties, self.n_threads, codes)
             self.bin_counts += count_bins(bins, batch, codes)
 
     def _check_size(self, batch: LabelledRows) -> None:
@@ -157,10 +157,15 @@ class Preparation:
         return self.base.bins
 
     def _assemble(self, bins: Bins, rows: CodedRows, scores: list[Vector]) -> Prepared:
-        survey, model = Survey.of(labels := LocalLabels(rows.labels, rows.weights)), self.base
+        survey, model = (
+            Survey.of(labels := LocalLabels(rows.labels, rows.weights, self.n_threads)),
+            self.base,
+        )
         if model is None or not self.is_resumed:
             source = self.census if self.bins is None else np.asarray(self.bin_counts)
-            model = starting_model(self.settings, model, bins, labels, survey, source, self.ties)
+            model = starting_model(
+                self.settings, model, bins, labels, survey, source, worth_keeping(self.ties)
+            )
         if self.base is None:
             self.reader.n_classes = self.settings.loss.count_classes(model.n_outputs)
             scores = [model.intercept[:, None].repeat(len(rows.labels), axis=1)]

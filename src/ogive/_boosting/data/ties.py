@@ -40,22 +40,22 @@ def tally_ties(
     n_threads: int | None,
     codes: NDArray[Any] | None = None,
 ) -> Vector:
-    """Add to [2, all edges] the weight that ties with each edge: at or below it, and above it.
+    """Mark with 1, in [2, all edges], where a value ties with an edge: at or below it; above it.
 
-    The rows' `codes`, if they are at hand, spare a search.
+    Rows without weight do not count. The rows' `codes`, if they are at hand, spare a search.
     """
     edges = np.concatenate(bins.edges)
     with np.errstate(all="ignore"):
         nearest = np.pad(edges.astype(np.float32), (1, 2), constant_values=np.nan)
     ties = np.zeros((2, len(edges))) if earlier is None else earlier.copy()
-    weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
+    weights = np.ones(len(batch.labels)) if batch.weights is None else np.sign(batch.weights)
     if (edges == float32_ends(edges)[1]).all():  # as chosen edges are: nothing ties from above
         return ties
     if isinstance(batch.table, SparseTable):
         _tally_sparse(bins, batch.table, weights, nearest, ties)
     else:
         _tally_dense(bins, batch.table, codes, weights, nearest, ties, n_threads)
-    return ties
+    return np.sign(ties)
 
 
 def _tally_dense(

@@ -5,12 +5,14 @@ gaps of its own, so the fewer labels have come near the farthest one, the wider 
 """
 
 import math
+import sys
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ogive._boosting.data.labels import Labels, LocalLabels, Vector, by_parts
+from ogive._boosting.data.exact_sums import Accumulators, accumulate, totals
+from ogive._boosting.data.labels import Labels, LocalLabels, Vector
 
 _LABEL_GAP = 10.0  # a ratio of distances from the centre, where many labels are near the farthest
 _LONELY_GAP = 900.0  # and so many times that, where it alone is
@@ -37,18 +39,16 @@ class LabelSpread(NamedTuple):
     n_far: float  # the sum of all squared distances, in units of the farthest's
 
     def including(self, labels: Labels) -> "LabelSpread":
-        reaches, counts, lows, highs = np.transpose(
-            by_parts(labels, partial(_measure, self.centre))
-        )
-        if (
-            not self.reach
-            and lows.min() == highs.max()
-            and np.isclose(lows.min(), self.centre, 1e-9, 0)
-        ):
-            return LabelSpread(float(lows.min()), 0.0, 0.0)  # their mean may be a few bits off
-        reaches, counts = np.append(reaches, self.reach), np.append(counts, self.n_far)
-        reach = float(reaches.max())
-        return LabelSpread(self.centre, reach, math.fsum(counts * (reaches / (reach or 1)) ** 2))
+        lows, highs = zip(*labels.map_parts(_extremes), strict=True)
+        low, high = min(lows) + 0.0, max(highs)  # -0.0 becomes 0.0
+        if not self.reach and low == high and math.isclose(low, self.centre, rel_tol=1e-9):
+            return LabelSpread(low, 0.0, 0.0)  # their mean may be a few bits off
+        reach = min(max(self.reach, self.centre - low, high - self.centre), sys.float_info.max)
+        if not reach:
+            return self
+        n_far = totals(*labels.map_parts(partial(_sum_squares, self.centre, reach)))[0]
+        shrink = self.reach / reach
+        return LabelSpread(self.centre, reach, float(n_far) + self.n_far * shrink * shrink)
 
     def check(self, labels: Vector, weights: Vector | None, most_wild: float = math.inf) -> None:
         """Raise for the first wild label. More than `most_wild` must be equal, and farther."""
@@ -114,10 +114,14 @@ def _distances(centre: float, labels: Vector, weights: Vector | None) -> Vector:
     return distances if weights is None else np.where(weights > 0, distances, 0)
 
 
-def _measure(centre: float, labels: Vector, weights: Vector | None) -> list[Any]:
-    """The reach and `n_far` of these labels, and their lowest and highest."""
+def _extremes(labels: Vector, weights: Vector | None) -> tuple[float, float]:
+    """The lowest and the highest label that has weight."""
     labels = labels if weights is None else labels[weights > 0]
-    distances = _distances(centre, labels, None)
-    reach = distances.max(initial=0)
-    n_far = ((distances / (reach or 1)) ** 2).sum()
-    return [reach, n_far, labels.min(initial=np.inf), labels.max(initial=-np.inf)]
+    return float(labels.min(initial=np.inf)), float(labels.max(initial=-np.inf))
+
+
+def _sum_squares(
+    centre: float, unit: float, labels: Vector, weights: Vector | None
+) -> Accumulators:
+    distances = _distances(centre, labels, weights) / unit
+    return accumulate(distances, distances)
