@@ -1,7 +1,13 @@
 """Streaming weighted quantiles, bins and gradient histograms, with a certified error."""
 
 from ogive import _moved  # noqa: F401
-from ogive._base.errors import CheckpointError, InvalidArgumentError, NotFoundError, StaleStampError
+from ogive._base.errors import (
+    CheckpointError,
+    InvalidArgumentError,
+    NotFoundError,
+    ReadError,
+    StaleStampError,
+)
 from ogive._binning.bins import Bins
 from ogive._binning.histogram import Histogram
 from ogive._boosting import Booster
@@ -26,6 +32,7 @@ __all__ = [
     "InvalidArgumentError",
     "NotFoundError",
     "QuantileAccumulator",
+    "ReadError",
     "Sketch",
     "StaleStampError",
     "Window",

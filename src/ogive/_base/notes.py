@@ -6,11 +6,17 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from ogive._base.errors import warn
+from ogive._base.wording import Clause, Message, sentence
 
 # Controls, surrogates and line separators; then the marks that reorder the text around them.
 UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
 UNSAFE_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
-_listener: ContextVar[Callable[[str], None]] = ContextVar("listener", default=warn)
+WARNING = Message(
+    "Warning: ", ""
+)  # begins a grave note; in Python every note is a warning
+_listener: ContextVar[Callable[[Message], None]] = ContextVar(
+    "listener", default=lambda message: warn(printable(message.python))
+)
 
 
 def printable(text: str) -> str:
@@ -32,12 +38,12 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def note(message: str) -> None:
-    _listener.get()(printable(message))
+def note(*clauses: Clause) -> None:
+    _listener.get()(sentence(*clauses))
 
 
 @contextmanager
-def notes_to(listener: Callable[[str], None]) -> Iterator[None]:
+def notes_to(listener: Callable[[Message], None]) -> Iterator[None]:
     """Send this thread's notes to the listener."""
     token = _listener.set(listener)
     try:

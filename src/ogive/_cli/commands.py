@@ -12,6 +12,7 @@ import click
 import pyarrow as pa
 
 from ogive import __version__
+from ogive._base.errors import for_command
 from ogive._base.files import replacing
 from ogive._base.notes import notes_to, printable
 from ogive._boosting.booster import Booster
@@ -78,7 +79,7 @@ class Commands(click.Group):
             except click.UsageError as error:
                 fail(error.format_message(), error.exit_code)
             except (ValueError, KindError, pa.ArrowException) as error:
-                fail(str(error))
+                fail(for_command(error))
             except BrokenPipeError:
                 raise  # Click leaves quietly when a reader such as `head` has had enough
             except OSError as error:

@@ -4,14 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ogive._base.notes import note
+from ogive._base.wording import option
 from ogive._cli.counting.ledger import Ledger
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.records import rebuilt
 from ogive._format.persistent import Persistent
-from ogive._input.reading.advice import option
 
 SERVING = "ogive predict"  # the key of these options in a model's copy that has no ledger
-WORD_LISTS = {"na": "--na", "not_na": "--not-na"}
+WORD_LISTS = "na", "not_na"
 
 
 @dataclass
@@ -52,5 +52,5 @@ def with_saved_words(reading: dict[str, Any], holder: Persistent) -> dict[str, A
 
 def note_words_beyond_json(holder: Persistent) -> None:
     saved = saved_reading(holder)
-    if words := [option(flag, *saved[name]) for name, flag in WORD_LISTS.items() if name in saved]:
-        note(f"The JSON does not hold {' '.join(words)}; pass that to bucketize with it")
+    if words := {name: saved[name] for name in WORD_LISTS if name in saved}:
+        note(f"The JSON does not hold {option(**words).command}; pass that to bucketize with it")

@@ -7,10 +7,11 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from ogive._base.notes import plural, printable
+from ogive._base.wording import Message, sentence
 
 
-def print_note(message: str) -> None:
-    Console(stderr=True).out(printable(message), highlight=False)
+def print_note(message: str | Message) -> None:
+    Console(stderr=True).out(printable(sentence(message).command), highlight=False)
 
 
 @contextmanager

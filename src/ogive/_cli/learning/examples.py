@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ogive._base.notes import note, plural, shorten
+from ogive._base.wording import option, sentence
 from ogive._boosting.losses import Loss
 from ogive._cli.counting import identity
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.terminal import progress_bar
-from ogive._input.reading.advice import Role, option
+from ogive._input.reading.advice import Role
 from ogive._input.reading.arrow_types import is_text
 from ogive._input.reading.dialect import MISSING_WORDS
 from ogive._input.reading.numbers import is_among, to_names, to_numbers, trim
@@ -62,7 +63,7 @@ class ExampleReader:
             self._find_classes()
         elif text:
             raise ValueError(
-                f"the target {self._target!r} is not numeric ({text}); "
+                f"the target {self._target!r} is not numeric ({sentence(text).command}); "
                 "for classes, pass --objective softmax, or for just two --objective logistic"
             )
 
@@ -186,7 +187,8 @@ class ExampleReader:
             return
         self._how_to_keep = f"; {' or '.join(map(repr, words))} is read as missing"
         if also is not None:
-            self._how_to_keep += f", but {option('--not-na', *words)}{also} keeps it as a class"
+            remedy = option(not_na=[*words]).command
+            self._how_to_keep += f", but {remedy}{also} keeps it as a class"
         if self.ledger.drop_missing_target:
             note(f"Warning: rows of column {self._target!r} are left out{self._how_to_keep}")
 

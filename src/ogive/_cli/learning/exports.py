@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ogive._base.notes import printable
+from ogive._base.wording import option
 from ogive._boosting.booster import Booster
 from ogive._boosting.model.export import unusable_name
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.remembered import SERVING, saved_reading
-from ogive._input.reading.advice import option
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Exports:
         remedy = "rename it in the files" + ("" if can_exclude else " and train afresh")
         is_typable = all(printable(name) == name for name in unusable)
         if can_exclude and is_typable and len(unusable) < len(features):
-            remedy += f", or pass {option('--exclude', *unusable)}"
+            remedy += f", or pass {option(exclude=unusable).command}"
         raise ValueError(f"{unusable_name(unusable)}; {remedy}")
 
     def write(self, model: Booster) -> None:

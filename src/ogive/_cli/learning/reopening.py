@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from ogive._base.notes import note
+from ogive._base.wording import option
 from ogive._boosting.booster import Booster
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.learning.training import Lesson
 from ogive._cli.options import flag
 from ogive._cli.remembered import with_saved_words
 from ogive._cli.saved import column_names
-from ogive._input.reading.advice import option
 from ogive._input.reading.dialect import Dialect
 
 
@@ -60,5 +60,6 @@ def _spelled(directions: Mapping[Any, int]) -> str:
 def _check(path: Path, name: str, given: object, saved: object) -> None:
     if given is None or given == saved:
         return
-    before = f"without {flag(name)}" if saved is None else f"with {option(flag(name), str(saved))}"
+    spelled = option(**{name: str(saved)}).command
+    before = f"without {flag(name)}" if saved is None else f"with {spelled}"
     raise ValueError(f"{path} was trained {before}, which --update cannot change")

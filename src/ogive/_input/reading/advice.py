@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ogive._base import wording
 from ogive._base.notes import printable, shorten
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.notation import ANY_NOTATION, NOTATIONS, TRUTH_WORDS, value_of
@@ -31,14 +32,14 @@ class Role:
     can_categorize: bool = False
     began_empty: bool = False  # and was taken for numbers
 
-    def ways_out(self, name: str) -> Iterator[str]:
+    def ways_out(self, name: str) -> Iterator[wording.Message]:
         """For a column that may not be of the kind that it seems."""
         if self.can_exclude:
-            yield f"{option('--exclude', name)} leaves the column out"
+            yield wording.option(exclude=[name]) + " leaves the column out"
         if self.began_empty:
-            yield "--all-columns takes its kind from its first filled cells"
+            yield wording.option(all_columns=True) + " takes its kind from its first filled cells"
         if self.can_categorize:
-            yield f"{option('--categorical', f'{name}=text')} reads it as categories of text"
+            yield wording.option(categorical=[f"{name}=text"]) + " reads it as categories of text"
 
 
 def option(name: str, *values: str) -> str:

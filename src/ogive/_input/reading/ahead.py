@@ -5,13 +5,14 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from ogive._base.notes import note, notes_to
+from ogive._base.wording import Message
 
 Item = TypeVar("Item")
 
 
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
     """The items, made on another thread. Their notes and errors come in their turn."""
-    notes: list[str] = []
+    notes: list[Message] = []
 
     def make() -> Item | None:
         with notes_to(notes.append):

@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
+from ogive._base.errors import ReadError
+from ogive._base.wording import option
 from ogive._input.kinds import Kind
-from ogive._input.reading.advice import Role, option
+from ogive._input.reading.advice import Role
 from ogive._input.reading.source import FileRows
 
 TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()
@@ -59,13 +61,13 @@ def kind_of_type(stored: pa.DataType) -> Kind | None:
     return None
 
 
-def wrong_type(batch: FileRows, name: str, kind: Kind, role: Role) -> ValueError:
+def wrong_type(batch: FileRows, name: str, kind: Kind, role: Role) -> ReadError:
     stored = batch.cells.column(name).type
-    problem = f"{batch.source.path}: column {name!r} holds {stored}, not {kind.phrase}"
+    problem = f"column {name!r} holds {stored}, not {kind.phrase}"
     remedies = list(Role(can_exclude=role.can_exclude).ways_out(name))
     if kind is Kind.DATETIME and pa.types.is_integer(stored):
-        remedies.append(f"for such as 20240304, pass {option('--date-format', f'{name}=%Y%m%d')}")
-    return ValueError("; ".join([problem, *remedies]))
+        remedies.append("for such as 20240304, pass " + option(date_format=[f"{name}=%Y%m%d"]))
+    return ReadError(problem, *remedies, file=batch.source.path, column=name)
 
 
 def joined(tables: Sequence[pa.Table]) -> pa.Table:

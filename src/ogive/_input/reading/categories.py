@@ -35,11 +35,11 @@ def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arra
         lengths = lengths.take(text.indices) if is_coded else lengths
         if (index := pc.index(pc.greater(lengths, MAX_CATEGORY_BYTES), True).as_py()) >= 0:
             problem = (
-                f"{batch.place(name, index)}: a category of {lengths[index].as_py():,} bytes is "
+                f"a category of {lengths[index].as_py():,} bytes is "
                 f"past the limit of {MAX_CATEGORY_BYTES:,}"
             )
             remedies = Role(can_exclude=role.can_exclude).ways_out(name)
-            raise ValueError("; ".join([problem, *remedies]))
+            raise batch.error(name, index, problem, *remedies)
     return text
 
 

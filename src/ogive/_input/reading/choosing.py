@@ -7,10 +7,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 import pyarrow as pa
 
 from ogive._base.caching import cached_property
+from ogive._base.errors import ReadError
 from ogive._base.notes import note, plural, shorten
+from ogive._base.wording import Clause, option, sentence
 from ogive._input.frames import STORED_INDEX
 from ogive._input.kinds import Kind
-from ogive._input.reading.advice import option
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.source import Source
 from ogive._input.reading.survey import Finding, survey
@@ -18,6 +19,7 @@ from ogive._input.reading.survey import Finding, survey
 # Row labels, which a model must not learn from: in Parquet, and once read back from a CSV file.
 PANDAS_INDEX = re.compile(rf"{STORED_INDEX.pattern}|Unnamed: 0(\.\d+)*")
 R_INDEX = "...1"
+ALLOW_ABSENT, ALL_COLUMNS = option(allow_absent=True), option(all_columns=True)
 
 
 def split_names(given: Iterable[str], present: Collection[str]) -> list[str]:
@@ -75,8 +77,8 @@ class Chooser:
         for name, (first, *others) in lacking.items():
             is_known = len(others) + 1 < len(self.files) or name in counted
             if not (is_known and self.dialect.allow_absent):
-                remedy = "; --allow-absent counts its cells as missing" if is_known else ""
-                raise ValueError(_no_column(first, name) + remedy)
+                remedy = ALLOW_ABSENT + " counts its cells as missing" if is_known else None
+                raise _no_column(first, name, remedy)
             if name not in self._noted:
                 self._noted.add(name)
                 where = f"{plural(len(others) + 1, 'file')}, such as " if others else ""
@@ -94,7 +96,7 @@ class Chooser:
         spoken_of = [*self.categorical, *self.dialect.dated]
         unlisted = [name for name in (*excluded, *spoken_of) if name not in self.owners]
         for name in first.lacking(unlisted):
-            raise ValueError(_no_column(first, name))
+            raise _no_column(first, name)
         first.lacking(begun_with)
         pool = self.files if self.dialect.allow_absent else [first]
         named = wanted or [*(name for file in pool for name in file.names), *spoken_of]
@@ -104,7 +106,7 @@ class Chooser:
         named = [name for name in dict.fromkeys(named) if wanted or name not in reserved]
         names = [name for name in named if name not in left_out]
         if named and not names:
-            raise ValueError("--exclude leaves no columns")
+            raise ReadError(option(exclude=...) + " leaves no columns")
         self.require([*reserved, *(names if wanted else ())])
         if wanted:
             chosen = self.findings(names)
@@ -113,14 +115,13 @@ class Chooser:
             self.others({*names, *left_out, *reserved}, "the first file", ())
         for name, finding in chosen.items():
             if finding.kind is None:
-                raise ValueError(f"column {name!r} cannot be read: {finding.reason}")
+                raise ReadError(
+                    f"column {name!r} cannot be read: " + sentence(finding.reason), column=name
+                )
         if not chosen:
             besides = f" besides {' and '.join(map(repr, reserved))}" if reserved else ""
-            remedy = first.about_row(None)
-            raise ValueError(
-                f"{first.path}: no {'readable' if self.dialect.all_columns else 'numeric'} "
-                f"columns{besides}" + (f"; {remedy}" if remedy else "")
-            )
+            sort = "readable" if self.dialect.all_columns else "numeric"
+            raise ReadError(f"no {sort} columns{besides}", first.about_row(None), file=first.path)
         return chosen
 
     def others(
@@ -144,8 +145,8 @@ class Chooser:
                     new.append(name)
                     continue
                 where = f"in {self.owners[name].path}, but not in {owner}"
-                remedy = "; --allow-absent lets files add columns" if is_new else ""
-                note(f"Skipped column {name!r}: {where}{remedy}")
+                remedy = ALLOW_ABSENT + " lets files add columns" if is_new else None
+                note(f"Skipped column {name!r}: {where}", remedy)
         return self._pick(new, {*self.categorical, *self.dialect.dated})
 
     def findings(self, names: Sequence[str]) -> dict[str, Finding]:
@@ -158,15 +159,15 @@ class Chooser:
         indexes = (pandas or {}).get("index_columns", [])
         for name, finding in self.findings(names).items():
             if name not in asked_for and (reason := self._why_not(name, finding)):
-                note(f"Skipped column {name!r}: {reason}")
+                note(f"Skipped column {name!r}: " + reason)
                 continue
             chosen[name] = finding
             if name in indexes and finding.kind is not Kind.NUMBER:
-                remedy = option("--exclude", name)
-                note(f"Column {name!r} is a pandas index; {remedy} leaves it out")
+                remedy = option(exclude=[name]) + " leaves it out"
+                note(f"Column {name!r} is a pandas index", remedy)
         return chosen
 
-    def _why_not(self, name: str, finding: Finding) -> str | None:
+    def _why_not(self, name: str, finding: Finding) -> Clause:
         owner = self.owners.get(name, self.files[0])
         if PANDAS_INDEX.fullmatch(name):
             return "a pandas index"
@@ -175,7 +176,7 @@ class Chooser:
         if self.dialect.all_columns:
             return None if finding.kind else finding.reason
         if name in self._inner_fields:
-            return "a struct; --all-columns adds its fields"
+            return sentence("a struct", ALL_COLUMNS + " adds its fields")
         if finding.kind is None or (finding.kind is Kind.NUMBER and finding.reason):
             return finding.reason
         is_own = name not in owner.fields and name not in owner.folders
@@ -184,12 +185,12 @@ class Chooser:
             return None
         reason = "a field of a struct" if name in owner.fields else finding.reason
         reason = "a key in the folders' names" if name in owner.folders else reason
-        return reason and f"{reason}; --all-columns adds it"
+        return reason and sentence(reason, ALL_COLUMNS + " adds it")
 
 
-def _no_column(file: Source, name: str) -> str:
+def _no_column(file: Source, name: str, remedy: Clause = None) -> ReadError:
     present = [*file.names, *file.fields]
     close = difflib.get_close_matches(name, present, n=1)
     known = shorten(", ".join(map(repr, present)), 120)
     hint = f"did you mean {close[0]!r}?" if close else f"it has {known}"
-    return f"{file.path}: no column {name!r}; {hint}"
+    return ReadError(f"no column {name!r}", hint, remedy, file=file.path, column=name)

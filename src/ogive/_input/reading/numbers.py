@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ogive._base.notes import shorten
+from ogive._base.wording import Clause
 from ogive._input.kinds import Kind
 from ogive._input.reading import advice
 from ogive._input.reading.advice import Role
@@ -166,7 +167,7 @@ def _not_a_number(
     text = tidy(batch.cells.column(name), dialect)
     cell = text[index].as_py()
     texts = [each for each in batch.cells.columns if is_text(each.type)]
-    remedies: list[str | None]
+    remedies: list[Clause]
 
     def has_words(cells: pa.Array) -> bool:
         return len(advice.words_in(tidy(cells, dialect))) > 0
@@ -181,8 +182,7 @@ def _not_a_number(
         # No option for one column mends rows that put words in several.
         if not remedies[0] or sum(map(has_words, texts)) < 2:
             remedies += [advice.about_word(cell, text, role), *role.ways_out(name)]
-    problem = f"{batch.place(name, index)}: {shorten(cell)!r} is not a number"
-    return ValueError("; ".join([problem, *filter(None, remedies)]))
+    return batch.error(name, index, f"{shorten(cell)!r} is not a number", *remedies)
 
 
 def _check_rounding(cells: pa.Array, numbers: pa.Array, batch: FileRows, name: str) -> None:

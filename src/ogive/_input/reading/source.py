@@ -12,7 +12,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ogive._base.caching import cached_property
+from ogive._base.errors import ReadError
 from ogive._base.notes import note
+from ogive._base.wording import Clause
 from ogive._input.reading.lakes import folder_keys, struct_fields
 from ogive._input.reading.locations import Location, size_of
 
@@ -41,6 +43,11 @@ class FileRows:
         row = f"{self.source.unit} {self.row_numbers[index]}"
         return f"{self.source.path}, {row}, column {column!r}"
 
+    def error(self, column: str, index: int, *clauses: Clause) -> ReadError:
+        """About one cell."""
+        file, row = self.source, int(self.row_numbers[index])
+        return ReadError(*clauses, file=file.path, row=row, column=column, unit=file.unit)
+
 
 class Source(ABC):
     """A file of named columns."""
@@ -59,7 +66,9 @@ class Source(ABC):
             counts = Counter(schema.names)
         for name, count in counts.items():
             if count > 1:
-                raise ValueError(f"{path}: {count} columns are named {name!r}; rename them")
+                raise ReadError(
+                    f"{count} columns are named {name!r}; rename them", file=path, column=name
+                )
 
     @abstractmethod
     def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
@@ -134,14 +143,14 @@ class Source(ABC):
                 batch = replace(batch, cells=pa.record_batch(cells, names=list(columns)))
             yield batch
 
-    def about_row(self, row: int | None) -> str | None:
+    def about_row(self, row: int | None) -> Clause:
         """Advice, if the row (or with None, the file's start) seems to lie outside the table."""
         return None
 
-    def note_once(self, topic: str, message: str) -> None:
+    def note_once(self, topic: str, *clauses: Clause) -> None:
         if topic not in self._noted:
             self._noted.add(topic)
-            note(message)
+            note(*clauses)
 
 
 @contextmanager
@@ -150,4 +159,4 @@ def naming(path: Location) -> Iterator[None]:
     try:
         yield
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-        raise ValueError(f"{path}: cannot be read: {error}") from error
+        raise ReadError(f"cannot be read: {error}", file=path) from error

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ogive._base.notes import shorten
+from ogive._base.wording import Clause
 from ogive._input.kinds import Kind
 from ogive._input.reading import advice
 from ogive._input.reading.ahead import interruptibly
@@ -33,8 +34,8 @@ PLAIN_NUMBER = r"^(-?(0|[1-9][0-9]{0,17})(\.0+)?|-?(0|[1-9][0-9]*)\.[0-9]+|true|
 @dataclass(frozen=True)
 class Finding:
     kind: Kind | None  # None if no kind reads it
-    reason: str | None = None  # why it is left out unless asked for
-    remark: str | None = None  # what to say if it is read
+    reason: Clause = None  # why it is left out unless asked for
+    remark: Clause = None  # what to say if it is read
 
 
 UNSEEN = Finding(Kind.NUMBER)  # of a column whose first batches are empty

@@ -8,9 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ogive._base.notes import note, shorten
+from ogive._base.errors import ReadError
+from ogive._base.notes import WARNING, note, shorten
+from ogive._base.wording import Clause, option, sentence
 from ogive._input.kinds import Kind
-from ogive._input.reading.advice import Role, option
+from ogive._input.reading.advice import Role
 from ogive._input.reading.ahead import one_ahead
 from ogive._input.reading.arrow_types import is_blank, is_text, no_rows
 from ogive._input.reading.categories import Spellings, lost_words, to_codes, to_text
@@ -74,7 +76,9 @@ class TableReader:
         plain = {name: False for name in names if found[name].kind is Kind.NUMBER}
         for name, finding in (found | survey(self.sources, [*plain], self.dialect, plain)).items():
             if finding.kind is None:
-                raise ValueError(f"column {name!r} cannot be a key: {finding.reason}")
+                raise ReadError(
+                    f"column {name!r} cannot be a key: " + sentence(finding.reason), column=name
+                )
             self._settle(name, finding)
             self._roles[name] = Role(can_categorize=True)
         return names
@@ -92,11 +96,11 @@ class TableReader:
             is_at_odds |= categorical.get(name, False) and kind is Kind.CODE
             if is_at_odds and (name in categorical or name in dated):
                 if place not in vacant:
-                    flag = "--categorical" if name in categorical else "--date-format"
-                    raise ValueError(
-                        f"{flag} cannot change column {name!r}, which holds {kind.phrase}; "
-                        "start afresh"
+                    flag = (
+                        option(categorical=...) if name in categorical else option(date_format=...)
                     )
+                    problem = flag + f" cannot change column {name!r}, which holds {kind.phrase}"
+                    raise ReadError(problem, "start afresh", column=name)
                 self._take(self.chooser.findings([name]))
             elif place in vacant:
                 self._vacate(name)
@@ -117,7 +121,7 @@ class TableReader:
             spaced = [each for each in texts if each != each.strip(f"{SPACES}\t")]
             if spaced and any(source.spells_missing(name) for source in self.sources):
                 note(
-                    f"Warning: column {name!r} knows {shorten(spaced[0])!r}, but CSV is read "
+                    WARNING + f"column {name!r} knows {shorten(spaced[0])!r}, but CSV is read "
                     "without the spaces around a cell: use Parquet, or start from trimmed text"
                 )
 
@@ -144,13 +148,15 @@ class TableReader:
 
     def _settle(self, name: str, finding: Finding) -> None:
         if "\0" in name:  # Arrow cuts it short there
-            raise ValueError(f"the name of column {shorten(name)!r} holds a NUL; rename it")
+            raise ReadError(
+                f"the name of column {shorten(name)!r} holds a NUL; rename it", column=name
+            )
         self.kinds[name] = finding.kind or self.kinds[name]
         if finding.remark and name not in self._remarked:
             self._remarked.add(name)
-            note(f"Column {name!r} {finding.remark}")
+            note(f"Column {name!r} " + finding.remark)
 
-    def why_not_numeric(self, name: str) -> str | None:
+    def why_not_numeric(self, name: str) -> Clause:
         plain = replace(self.dialect, all_columns=False, date_format=())
         return survey(self.sources, [name], plain, {})[name].reason
 
@@ -234,8 +240,8 @@ class TableReader:
         if words:
             self._examined.add(name)
             note(
-                f"Column {name!r}: {' or '.join(map(repr, words))} is read as missing; "
-                f"{option('--not-na', *words)} keeps it as a category"
+                f"Column {name!r}: {' or '.join(map(repr, words))} is read as missing",
+                option(not_na=[*words]) + " keeps it as a category",
             )
 
     def _note_spellings(self, name: str, text: pa.Array, source: Source) -> None:
@@ -265,7 +271,7 @@ class TableReader:
         if index >= 0:
             cell = shorten(cells[index].as_py())
             message = f"Column {name!r} holds text such as {cell!r}, read as numbers"
-            note("; ".join([message, *role.ways_out(name)]))
+            note(message, *role.ways_out(name))
 
     def weights(self, batch: FileRows, name: str | None) -> NDArray[np.float64] | None:
         if name is None:
@@ -274,7 +280,5 @@ class TableReader:
         weights = np.asarray(numbers.cast(pa.float64(), safe=False))
         for index in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
             value = "missing" if np.isnan(weights[index]) else weights[index]
-            raise ValueError(
-                f"{batch.place(name, index)}: the weight is {value}, not a finite number >= 0"
-            )
+            raise batch.error(name, index, f"the weight is {value}, not a finite number >= 0")
         return weights

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ogive._base.notes import shorten
+from ogive._base.wording import Clause, sentence
 from ogive._input.columns import read_series
 from ogive._input.frames import wrap
 from ogive._input.kinds import Kind
@@ -47,7 +48,8 @@ def to_times(batch: FileRows, name: str, kind: Kind, dialect: Dialect, role: Rol
     found, clashes = read_any(text, forms)
     is_filled = np.asarray(text.is_valid())
     for index in np.flatnonzero(is_filled & ((found.kinds != KINDS.index(kind)) | clashes))[:1]:
-        place = batch.place(name, row := pc.index(coded.indices, index).as_py())
+        row = pc.index(coded.indices, index).as_py()
+        problem: Clause
         cell = text[index].as_py()
         if clashes[index]:
             problem = "fits two formats that disagree; give each column its own, as NAME=FORMAT"
@@ -61,8 +63,8 @@ def to_times(batch: FileRows, name: str, kind: Kind, dialect: Dialect, role: Rol
             ]
             what = "a duration" if kind is Kind.DURATION else "a date"
             problem = f"is not {what} as ISO 8601 writes it" if forms == [ISO] else "fits no format"
-            problem = "; ".join([problem, *filter(None, remedies), *role.ways_out(name)])
-        raise ValueError(f"{place}: {shorten(cell)!r} {problem}")
+            problem = sentence(problem, *remedies, *role.ways_out(name))
+        raise batch.error(name, row, f"{shorten(cell)!r} " + problem)
     return pa.array(found.micros, EMPTY_TYPES[kind], mask=~is_filled).take(coded.indices)
 
 
