@@ -1,6 +1,6 @@
-"""Sends rows down trees, several at a time and without branches."""
+"""Checks trees, and follows rows down them, several rows at a time and without branches."""
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memset
@@ -8,17 +8,20 @@ from libc.string cimport memset
 from ogive._kernels.base.common cimport allocate, place, real
 from ogive._kernels.base.row cimport RowReader
 
+import numpy as np
+
 cdef enum:
     TILE = 64  # rows that visit every tree before the next ones do
     LANES = 8  # rows in flight together
     MANY_TREES = 2000  # for fewer, winning the GIL back may cost one row more than its trees do
 
 # A row moves to `left`, or to the step after it if its input is not <= `threshold` or is in the
-# step's set. A leaf leads to itself. Mirrored by STEP and SET in _boosting/model/forest.py.
+# step's set. A leaf leads to itself.
 cdef struct Step:
     double threshold
     int32_t input, left
 
+# Mirrored by SET in _boosting/model/forest.py.
 cdef struct Set:
     double size  # its number of bits, which a 0 follows
     int64_t start  # the first of them
@@ -26,20 +29,69 @@ cdef struct Set:
 
 @cython.final
 cdef class Layout:
-    """Trees that the caller has checked. `sets` has one entry a step, or none at all.
+    """The splits of trees, without their leaf values. Raises ValueError unless they are sound.
 
-    Input i is column inputs[i] // 2, with NaN sent left if inputs[i] is odd.
+    `nodes` are those of all trees, joined. `sets` has one entry a node, or none at all. Input i is
+    column inputs[i] // 2, with NaN sent left if inputs[i] is odd.
     """
 
-    cdef const Step[::1] steps
+    cdef Step* steps
     cdef const Set[::1] sets
     cdef const uint8_t[::1] bits
-    cdef const double[::1] values
-    cdef const int32_t[::1] roots, depths, inputs
+    cdef readonly const int32_t[::1] roots, depths, inputs
+    cdef Py_ssize_t n_nodes
 
-    def __cinit__(self, steps, sets, bits, values, roots, depths, inputs):
-        self.steps, self.sets, self.bits, self.values = steps, sets, bits, values
-        self.roots, self.depths, self.inputs = roots, depths, inputs
+    def __cinit__(self, nodes, const int64_t[::1] sizes, Py_ssize_t n_columns, sets, bits):
+        self.sets, self.bits, self.n_nodes = sets, bits, len(nodes.left)
+        if self.n_nodes >= 2 ** 31 or np.sum(sizes) != self.n_nodes:
+            raise ValueError("the nodes do not form trees")
+        self.steps = <Step*>allocate(self.n_nodes * sizeof(Step))
+        self.link(nodes.left, sizes)
+        self.read_splits(nodes.column, nodes.missing_left.view(np.uint8), nodes.value, n_columns)
+
+    def __dealloc__(self):
+        free(self.steps)
+
+    cdef int link(self, const int32_t[:] left, const int64_t[::1] sizes) except -1:
+        """Every node but a root must be the child of exactly one node, which comes before it."""
+        cdef int32_t[::1] roots = np.empty(sizes.shape[0], np.int32)
+        cdef int32_t[::1] depths = np.zeros(sizes.shape[0], np.int32)
+        cdef int32_t[::1] levels = np.zeros(self.n_nodes, np.int32)  # 0 until a parent is found
+        cdef Py_ssize_t tree, node, child, root = 0
+        for tree in range(sizes.shape[0]):
+            roots[tree] = root
+            if sizes[tree] < 1:
+                raise ValueError("the nodes do not form trees")
+            for node in range(root, root + sizes[tree]):
+                child = root + left[node]
+                if (node > root and not levels[node]) or (left[node] and not (
+                        node < child < root + sizes[tree] - 1
+                        and levels[child] == levels[child + 1] == 0)):
+                    raise ValueError("the nodes do not form trees")
+                if left[node]:
+                    levels[child] = levels[child + 1] = levels[node] + 1
+                self.steps[node].left = child if left[node] else node - 1
+                depths[tree] = max(depths[tree], levels[node])
+            root += sizes[tree]
+        self.roots, self.depths = roots, depths
+        return 0
+
+    cdef int read_splits(self, const int32_t[:] columns, const uint8_t[:] missing_left,
+                         const double[:] thresholds, Py_ssize_t n_columns) except -1:
+        cdef Py_ssize_t node, i
+        cdef int32_t[::1] places = np.zeros(2 * n_columns, np.int32)
+        for node in range(self.n_nodes):
+            if not 0 <= columns[node] < n_columns:
+                raise ValueError("a node names a column that does not exist")
+            self.steps[node].input = 2 * columns[node] + (missing_left[node] != 0)
+            self.steps[node].threshold = thresholds[node] if self.steps[node].left > node else NAN
+            places[self.steps[node].input] = 1
+        self.inputs = np.flatnonzero(places).astype(np.int32)
+        for i in range(self.inputs.shape[0]):
+            places[self.inputs[i]] = i
+        for node in range(self.n_nodes):
+            self.steps[node].input = places[self.steps[node].input]
+        return 0
 
     cdef inline Py_ssize_t is_member(self, Py_ssize_t step, double code) noexcept nogil:
         cdef Set members = self.sets[step]
@@ -51,7 +103,7 @@ cdef class Layout:
     cdef inline void descend(self, Py_ssize_t tree, const double* tile,
                              Py_ssize_t* places) noexcept nogil:
         cdef Py_ssize_t lane
-        cdef const Step* steps = &self.steps[0]
+        cdef const Step* steps = self.steps
         cdef const Step* step
         cdef double value
         for lane in range(LANES):
@@ -69,6 +121,17 @@ cdef class Layout:
                 step = steps + places[lane]
                 places[lane] = <Py_ssize_t>step.left + 1 - (
                     tile[<Py_ssize_t>step.input * TILE + lane] <= step.threshold)
+
+
+def check_numbers(const int32_t[:] left, const double[:] values, const double[:] gains,
+                  const double[:] hessians, double largest_leaf):
+    cdef Py_ssize_t node
+    for node in range(left.shape[0]):
+        if (fabs(values[node]) > largest_leaf) & (left[node] == 0):
+            raise ValueError("a leaf is too large, or not finite")
+        if not (values[node] == values[node] and 0 <= gains[node] < INFINITY
+                and fabs(hessians[node]) < INFINITY):
+            raise ValueError("a node holds a number that is not finite, or a negative gain")
 
 
 cdef class Tiles:
@@ -140,14 +203,14 @@ cdef class SparseTiles(Tiles):
                             -INFINITY if side and value != value else value)
 
 
-def add_trees(Layout layout not None, Tiles rows not None, double[:, :] scores):
-    """Add tree t's leaf values to scores[t % outputs], which is [outputs, rows]."""
+def add_trees(Layout layout not None, const double[::1] values, Tiles rows not None,
+              double[:, :] scores):
+    """Add tree t's leaf `values` to scores[t % outputs], which is [outputs, rows]."""
     cdef Py_ssize_t n_outputs = scores.shape[0], n_rows = rows.n_rows
     if scores.shape[1] != n_rows or not n_outputs:
         raise ValueError("the table and the scores differ in shape")
     cdef Py_ssize_t start = 0, count, padded, i, k, tree, row
     cdef double* sums = <double*>allocate(n_outputs * TILE * 8)
-    cdef const double[::1] values = layout.values
     cdef Py_ssize_t[LANES] places
     with nogil:
         while start < n_rows:
@@ -196,11 +259,11 @@ cdef class RowScorer:
     """As `add_trees` for one row, with several trees in flight. Threads may share it."""
 
     cdef Layout layout
-    cdef const double[::1] intercept
+    cdef const double[::1] values, intercept
     cdef RowReader reader
 
-    def __cinit__(self, Layout layout not None, intercept, RowReader reader not None):
-        self.layout, self.intercept, self.reader = layout, intercept, reader
+    def __cinit__(self, Layout layout not None, values, intercept, RowReader reader not None):
+        self.layout, self.values, self.intercept, self.reader = layout, values, intercept, reader
 
     def scores(self, row):
         """Return a list with each output's score."""
@@ -245,7 +308,7 @@ cdef class RowScorer:
                     places[lane] = (
                         step.left + 1 - (inputs[step.input] <= step.threshold) + is_member)
             for lane in range(min(n_trees - first, <Py_ssize_t>LANES)):
-                sums[output] += layout.values[places[lane]]
+                sums[output] += self.values[places[lane]]
                 output = output + 1 if output + 1 < self.intercept.shape[0] else 0
             first += LANES
 

@@ -1,8 +1,9 @@
 """Trees as arrays: their checks, and their scores for rows."""
 
+import copy
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._boosting.data.batches import entry_ranges, read_floats
 from ogive._boosting.losses import LARGEST_TERM
+from ogive._boosting.model.coded_trees import MOST_NODES, CodedTrees, Coder
 from ogive._boosting.settings import MAX_DEPTH
 from ogive._input import SparseTable, Table, as_doubles
 from ogive._kernels.base.row import RowReader
@@ -20,10 +22,10 @@ from ogive._kernels.trees.forest import (
     SparseTiles,
     Tiles,
     add_trees,
+    check_numbers,
     find_leaves,
 )
 
-STEP = np.dtype([("threshold", "f8"), ("input", "i4"), ("left", "i4")], align=True)
 SET = np.dtype([("size", "f8"), ("start", "i8")], align=True)
 _TASK_STEPS = 2**24  # bounds the wait for Ctrl-C
 
@@ -87,93 +89,92 @@ def unpack_sets(sizes: NDArray[np.int32], data: NDArray[np.uint8]) -> NDArray[np
 
 
 class Forest:
-    """Trees laid out for the kernel. Raises ValueError unless the kernel can follow them safely."""
+    """Trees laid out for prediction. Raises ValueError unless the kernels can follow them safely.
+
+    Large dense batches go through `CodedTrees`. Otherwise each row follows its own path.
+    """
 
     def __init__(self, trees: Sequence[Tree], n_columns: int) -> None:
-        nodes = Tree.join(trees)
-        sizes = np.array([len(tree.left) for tree in trees], np.int64)
-        roots = np.cumsum(sizes) - sizes
-        owner = np.repeat(np.arange(len(trees)), sizes)
-        place = np.arange(len(owner))
-        is_split = nodes.left != 0
-        left = roots[owner] + nodes.left
-        children = np.concatenate([left[is_split], left[is_split] + 1])
-        if not (
-            len(owner) < 2**31
-            and (~is_split | ((left > place) & (nodes.left < sizes[owner] - 1))).all()
-            and np.array_equal(np.sort(np.concatenate([roots, children])), place)
-        ):
-            raise ValueError("the nodes do not form trees")
-        if not ((nodes.column >= 0) & (nodes.column < n_columns)).all():
-            raise ValueError("a node names a column that does not exist")
-        if (np.abs(nodes.value[~is_split]) > LARGEST_TERM).any():
-            raise ValueError("a leaf is too large, or not finite")
-        finite = np.isfinite([nodes.gain, nodes.hessian])
-        if not finite.all() or np.isnan(nodes.value).any() or (nodes.gain < 0).any():
-            raise ValueError("a node holds a number that is not finite, or a negative gain")
+        nodes, sizes = Tree.join(trees), np.array([len(tree.left) for tree in trees], np.int64)
+        set_sizes, set_bytes = pack_sets(nodes.members)
+        sets = _lay_out_sets(nodes, set_sizes, len(set_bytes))
+        self._layout = Layout(nodes, sizes, n_columns, sets, np.append(set_bytes, np.uint8(0)))
+        check_numbers(nodes.left, nodes.value, nodes.gain, nodes.hessian, LARGEST_TERM)
+        self.depths, self._values = np.asarray(self._layout.depths), nodes.value
+        if self.depths.max(initial=0) > MAX_DEPTH:
+            raise ValueError("a tree is too deep")
+        self._n_steps = int(self.depths.sum())  # that a row takes through all the trees
+        most_nodes = int(sizes.max(initial=1))
+        self.place_type = np.min_scalar_type(most_nodes - 1)
+        self._coded = None
+        if 1 < most_nodes <= MOST_NODES:
+            splits = nodes.left, nodes.column, nodes.missing_left, nodes.value
+            roots = np.asarray(self._layout.roots)
+            self._coded = CodedTrees(roots, *splits, set_sizes, set_bytes, n_columns)
 
-        self.depths = np.zeros(len(trees), np.int32)
-        level, depth = roots, 0
-        while (level := level[is_split[level]]).size:
-            if (depth := depth + 1) > MAX_DEPTH:
-                raise ValueError("a tree is too deep")
-            self.depths[owner[level]] = depth
-            level = np.concatenate([left[level], left[level] + 1])
-
-        self.steps = np.empty(len(owner), STEP)
-        keys = 2 * nodes.column + np.where(nodes.missing_left, 1, 0).astype(np.int32)
-        self.inputs, self.steps["input"] = np.unique(keys, return_inverse=True)
-        self.steps["threshold"] = np.where(is_split, nodes.value, np.nan)
-        self.steps["left"] = np.where(is_split, left, place - 1)
-        self.roots, self.values = roots.astype(np.int32), nodes.value
-        sets, bits = _lay_out_sets(nodes)
-        self._layout = Layout(
-            self.steps, sets, bits, self.values, self.roots, self.depths, self.inputs
-        )
-        self.place_type = np.min_scalar_type(int(sizes.max(initial=1)) - 1)
+    def with_leaf_values(self, values: NDArray[np.float64]) -> Self:
+        """The same splits and layout. `values` are for all nodes, joined, and are not checked."""
+        twin = copy.copy(self)
+        twin._values = values
+        return twin
 
     def add_scores(self, table: Table, scores: NDArray[np.float64], n_threads: int | None) -> None:
         """Add each tree in turn, as training did, to scores [outputs, rows]."""
-        self._share(
-            table, lambda rows, tiles: add_trees(self._layout, tiles, scores[:, rows]), n_threads
-        )
+        coder = self._coder_for(table)
+
+        def add(rows: slice) -> None:
+            if coder is None:
+                add_trees(self._layout, self._values, self._tiles(table, rows), scores[:, rows])
+            else:
+                coder.layout.add_trees(coder.encode(table, rows), self._values, scores[:, rows])
+
+        self._share(table, add, n_threads)
 
     def row_scorer(self, intercept: NDArray[np.float64], reader: RowReader) -> RowScorer:
-        return RowScorer(self._layout, intercept, reader)
+        return RowScorer(self._layout, self._values, intercept, reader)
 
     def find_leaves(self, table: Table, n_threads: int | None) -> NDArray[Any]:
         """The node that each row reaches in each tree: [trees, rows]."""
-        leaves = np.empty((len(self.roots), table.n_rows), self.place_type)
-        self._share(
-            table, lambda rows, tiles: find_leaves(self._layout, tiles, leaves[:, rows]), n_threads
-        )
+        leaves = np.empty((len(self.depths), table.n_rows), self.place_type)
+        coder = self._coder_for(table)
+
+        def find(rows: slice) -> None:
+            if coder is None:
+                find_leaves(self._layout, self._tiles(table, rows), leaves[:, rows])
+            else:
+                coder.layout.find_leaves(coder.encode(table, rows), leaves[:, rows])
+
+        self._share(table, find, n_threads)
         return leaves
 
-    def _share(
-        self, table: Table, work: Callable[[slice, Tiles], None], n_threads: int | None
-    ) -> None:
-        steps = int(self.depths.sum()) + 1
+    def _coder_for(self, table: Table) -> Coder | None:
+        if self._coded is None or isinstance(table, SparseTable):
+            return None
+        return self._coded.for_batch(table.n_rows, self._n_steps)
+
+    def _share(self, table: Table, work: Callable[[slice], None], n_threads: int | None) -> None:
+        steps = self._n_steps + 1
         n_threads = threads.thread_count(n_threads, table.n_rows * steps // 4)
         parts = entry_ranges(table, min(_TASK_STEPS // steps, table.n_rows // n_threads) + 1)
-        threads.run(lambda i: work(parts[i], self._tiles(table, parts[i])), len(parts), n_threads)
+        threads.run(lambda i: work(parts[i]), len(parts), n_threads)
 
     def _tiles(self, table: Table, rows: slice) -> Tiles:
         if not isinstance(table, SparseTable):
             return DenseTiles(self._layout, read_floats(table, rows))
         places = np.full(2 * table.schema.n_columns, -1, np.int32)
-        places[self.inputs] = np.arange(len(self.inputs))
+        places[self._layout.inputs] = np.arange(len(self._layout.inputs))
         starts, columns, values = table.entries(rows)
         columns, values = np.ascontiguousarray(columns), np.ascontiguousarray(as_doubles(values))
         return SparseTiles(self._layout, places, starts, columns, values)
 
 
-def _lay_out_sets(nodes: Tree) -> tuple[NDArray[np.void], NDArray[np.uint8]]:
-    """A node without a set reads one more byte, of zeros."""
-    sizes, data = pack_sets(nodes.members)
+def _lay_out_sets(nodes: Tree, sizes: NDArray[np.int32], n_bytes: int) -> NDArray[np.void]:
+    """Where each node's set lies. A node without one reads a byte of zeros, after all the sets."""
+    if not n_bytes:
+        return np.zeros(0, SET)
     if ((sizes > 0) & ((nodes.left == 0) | (nodes.value != np.inf))).any():
         raise ValueError("a node has a set of categories, and also a value")
-    sets = np.zeros(len(sizes) if len(data) else 0, SET)
-    if len(data):
-        sets["size"] = np.maximum(8 * sizes.astype(np.int64) - 1, 0)
-        sets["start"] = 8 * np.where(sizes, sizes.cumsum() - sizes, len(data))
-    return sets, np.append(data, np.uint8(0))
+    sets = np.zeros(len(sizes), SET)
+    sets["size"] = np.maximum(8 * sizes.astype(np.int64) - 1, 0)
+    sets["start"] = 8 * np.where(sizes, sizes.cumsum() - sizes, n_bytes)
+    return sets

@@ -6,16 +6,25 @@ from numpy.typing import NDArray
 from ogive._kernels.base.row import RowReader
 
 class Layout:
+    roots: Any
+    depths: Any
+    inputs: Any
     def __init__(
         self,
-        steps: NDArray[np.void],
+        nodes: Any,
+        sizes: NDArray[np.int64],
+        n_columns: int,
         sets: NDArray[np.void],
         bits: NDArray[np.uint8],
-        values: NDArray[np.float64],
-        roots: NDArray[np.int32],
-        depths: NDArray[np.int32],
-        inputs: NDArray[np.int32],
     ) -> None: ...
+
+def check_numbers(
+    left: NDArray[np.int32],
+    values: NDArray[np.float64],
+    gains: NDArray[np.float64],
+    hessians: NDArray[np.float64],
+    largest_leaf: float,
+) -> None: ...
 
 class Tiles: ...
 
@@ -33,11 +42,11 @@ class SparseTiles(Tiles):
         /,
     ) -> None: ...
 
-def add_trees(layout: Layout, rows: Tiles, scores: NDArray[np.float64]) -> None: ...
+def add_trees(layout: Layout, values: NDArray[np.float64], rows: Tiles, scores: NDArray[np.float64]) -> None: ...
 def find_leaves(layout: Layout, rows: Tiles, leaves: NDArray[Any]) -> None: ...
 
 class RowScorer:
     def __init__(
-        self, layout: Layout, intercept: NDArray[np.float64], reader: RowReader
+        self, layout: Layout, values: NDArray[np.float64], intercept: NDArray[np.float64], reader: RowReader
     ) -> None: ...
     def scores(self, row: object) -> list[float]: ...
