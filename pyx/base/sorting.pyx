@@ -1,6 +1,6 @@
 """A stable sort, so that equal values add their weights in the same order everywhere."""
 from libc.stdint cimport uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ogive._kernels.base.interrupts cimport heed_after
 from ogive._kernels.base.simd cimport current_tier
@@ -11,6 +11,9 @@ cdef extern from "base/ranking.h" nogil:
 
 cdef enum:
     FEW = 48  # up to here, insertion beats counting
+    # Up to so many keys mostly differ in their leading bits, so only those are sorted by counting.
+    MODERATE = 1 << 14
+    LEADING_BITS = 24
 
 
 cdef Entry* sort_entries(Entry* entries, Entry* spare, Py_ssize_t count) noexcept nogil:
@@ -41,7 +44,7 @@ cdef Entry* sort(Entry* entries, Entry* spare, Py_ssize_t count,
     cdef Py_ssize_t[256] starts
     cdef uint64_t differing = 0
     cdef bint falls = False
-    cdef int shift = 0, digit
+    cdef int shift = 0, n_ignored = 0, digit
     if 3 < count <= most_ranked(current_tier()):
         sort_ranked(current_tier(), entries, count, spare)
         return spare
@@ -51,6 +54,10 @@ cdef Entry* sort(Entry* entries, Entry* spare, Py_ssize_t count,
     for i in range(1, count):
         differing |= entries[i].key ^ entries[0].key
         falls |= entries[i].key < entries[i - 1].key
+    if falls and count <= MODERATE:
+        while differing >> n_ignored >> LEADING_BITS:
+            n_ignored += 1
+        shift = n_ignored
     while falls and shift < 64 and differing >> shift:
         while not (differing >> shift) & 1:
             shift += 1
@@ -68,7 +75,21 @@ cdef Entry* sort(Entry* entries, Entry* spare, Py_ssize_t count,
             starts[digit] += 1
         entries, spare = spare, entries
         shift += 8
+    if differing >> n_ignored << n_ignored != differing:
+        sort_runs(entries, spare, count, n_ignored)
     return entries
+
+
+cdef void sort_runs(Entry* entries, Entry* spare, Py_ssize_t count, int n_bits) noexcept nogil:
+    """Finish sorting entries that are in order but for the lowest `n_bits` of their keys."""
+    cdef Py_ssize_t start = 0, stop
+    while start < count:
+        stop = start + 1
+        while stop < count and not (entries[stop].key ^ entries[start].key) >> n_bits:
+            stop += 1
+        if stop - start > 1 and sort_entries(entries + start, spare, stop - start) == spare:
+            memcpy(entries + start, spare, (stop - start) * sizeof(Entry))
+        start = stop
 
 
 cdef void insertion_sort(Entry* entries, Py_ssize_t count) noexcept nogil:
