@@ -129,7 +129,7 @@ def test_a_record_must_fit_its_sketch_or_model(shell, rows):
 def test_a_folders_record_deletes_nothing_outside_it(shell, rows):
     shell("sketch", rows, "-o", "s")
     shell("bucketize", rows, "--bins", "s", "-o", "out/")
-    header, line = Path(".out.ogive").read_text().splitlines()
+    header, _, line = Path(".out.ogive").read_text().splitlines()
     Path("out", rows).rename("kept.parquet")
     line = json.dumps(json.loads(line) | {"place": "../kept.parquet"})
     Path(".out.ogive").write_text(f"{header}\n{line}\n")

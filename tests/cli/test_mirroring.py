@@ -105,7 +105,8 @@ def test_resume_writes_only_what_is_out_of_date(shell, mirrored):
     os.utime("lake/day=1/part.parquet", ns=(before.st_atime_ns, before.st_mtime_ns))
     os.remove("out/day=2/part.parquet")
     os.utime("out/day=3/part.parquet", (1, 1))
-    assert "3 files written, 1 up to date" in shell(*RUN, "--resume").stdout
+    assert "day=1/part.parquet has changed" in shell.refuses(*RUN, "--resume")
+    assert "3 files written, 1 up to date" in shell(*RUN, "--resume", "--gone", "drop").stdout
     assert_mirrors()
     assert "4 files written, 0 up" in shell(*RUN, "--resume", "--na", "0").stdout
     assert "4 files written" in shell(*RUN).stdout
@@ -138,13 +139,19 @@ def test_a_copy_of_the_lake_may_take_its_place(shell, mirrored):
     assert files_in("out") == mirrored
 
 
-@pytest.mark.parametrize("change", [os.remove, lambda path: put(path, rows(8))])
-def test_an_output_outlives_its_input_with_a_warning(shell, mirrored, change):
-    command = RUN[0], "lake/day=2", *RUN[2:], "--resume"
-    assert shell(*command).stderr == ""
-    change("lake/day=1/part.parquet")
-    assert "gone or has changed, such as out/day=1/part.parquet" in shell(*command).stderr
+@pytest.mark.parametrize("resume", [(), ("--resume",)])
+def test_a_rewritten_partition(shell, mirrored, resume):
+    shutil.rmtree("lake/day=3")
+    os.remove("lake/day=1/part.parquet")
+    put("lake/day=1/new.parquet", rows(8))
+    assert "part.parquet was counted, but is gone" in shell.refuses(*RUN, *resume)
     assert files_in("out") == mirrored
+    shell(*RUN, *resume, "--gone", "keep")
+    assert files_in("out").keys() == {*mirrored, "day=1/new.parquet"}
+    shell(RUN[0], "lake/day=1", *RUN[2:], *resume, "--gone", "drop")
+    assert_mirrors()
+    assert sorted(os.listdir("out")) == ["day=1", "day=2"]
+    assert os.getcwd() not in Path(".out.ogive").read_text()
 
 
 def test_other_bins_never_mix_with_the_old(shell, mirrored):
@@ -209,15 +216,10 @@ def test_sigkill(shell, lake):
         ("rm .out.ogive", "not an earlier result"),
         ("cp lake/day=1/part.parquet out/day=3/", "changed since"),
         ("rm -r out; mkdir out; cp lake/day=1/part.parquet out/", "holds other files"),
-        ("mv lake old; mkdir lake; cp -r old/day=1 lake/day=2; rm -r out/day=[13]", None),
     ],
 )
 def test_other_files_need_force(shell, mirrored, mishap, cause):
     subprocess.run(mishap, shell=True, check=True)
-    if cause is None:  # the same path, with other rows, is the same input
-        shell(*RUN, "--resume")
-        assert_mirrors()
-        return
     before = files_in("out")
     assert cause in shell.refuses(*RUN, "--resume")
     assert files_in("out") == before
@@ -227,7 +229,7 @@ def test_other_files_need_force(shell, mirrored, mishap, cause):
 
 def test_two_inputs_never_share_a_place(shell, mirrored):
     put("other/day=1/part.parquet", rows(9))
-    assert "was made from" in shell.refuses(RUN[0], "other", *RUN[2:])
+    assert "has changed" in shell.refuses(RUN[0], "other", *RUN[2:])
     assert "would both become" in shell.refuses(*RUN, "other", "--force")
     assert files_in("out") == mirrored
 
@@ -273,7 +275,7 @@ def test_predictions_follow_the_model(shell, lake):
     shell(*command)
     os.utime("lake/day=1/part.parquet", (1, 1))
     shell(*train)  # which changes only its record
-    assert "1 file written, 2 up to date" in shell(*command, "--resume").stdout
+    assert "0 files written, 3 up to date" in shell(*command, "--resume").stdout
     assert "leave out --resume" in shell.refuses(*command, "--resume", "--keep", "x")
     put("lake/day=4/part.parquet", rows(4))
     shell(*train)

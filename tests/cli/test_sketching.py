@@ -132,7 +132,6 @@ def test_resume_keeps_its_settings(shell, table, option):
 def test_a_stray_word_can_be_settled_without_starting_over(shell, table):
     Path("in.csv").write_text("x\n" + "1\n" * 9000 + "oops\n2\n")
     assert "row 9002" in shell.refuses("sketch", "in.csv", "-o", "out", "--checkpoint-seconds", 0)
-    assert "name it again" in shell.refuses("sketch", "b.csv", "-o", "out", "--resume")
     shell("sketch", "in.csv", "-o", "out", "--resume", "--na", "oops")
     assert (ogive.load("out").count[0], ogive.load("out").missing[0]) == (9001, 1)
 

@@ -57,17 +57,20 @@ def test_every_format_in_every_command(shell, small_batches, form):
 def test_a_stream_counts_once(shell):
     piped(CSV, "sketch", "-", "-o", "s")
     piped(b"x,y\n5,5\n6,6\n", "sketch", "-", "-o", "s", "--resume")
-    for again in (CSV, CSV + b"1,1\n", encoded("jsonl")):
-        assert "same rows as <stdin" in piped(again, "sketch", "-", "-o", "s", "--resume").stderr
+    assert "content of <stdin>" in piped(CSV, "sketch", "-", "-o", "s", "--resume").stderr
     Path("in.csv").write_bytes(CSV)
-    assert "same rows" in shell.refuses("sketch", "in.csv", "-o", "s", "--resume")
+    for _ in range(2):
+        assert "(0 new)" in shell("sketch", "in.csv", "-o", "s", "--resume").stdout
+    assert "content of in.csv" in piped(CSV, "sketch", "-", "-o", "s", "--resume").stderr
     assert ogive.load("s").count.tolist() == [3002, 3002] and not Path("s.partial").exists()
-    piped(CSV, "sketch", "-", "-o", "t")
+    piped(b"x,y\n5,5\n6,6\n", "sketch", "-", "-o", "t")
     piped(b"x,y\n9,9\n", "sketch", "-", "-o", "u")
     assert "a second time" in shell.refuses("merge", "s", "t", "-o", "all")
     shell("merge", "s", "u", "-o", "all")
-    piped(CSV, "sketch", "-", "-o", "all", "--resume", "--count-as-new")
-    assert ogive.load("all").count.tolist() == [6003, 6003]
+    os.remove("in.csv")
+    Path("other.csv").write_text("x,y\n1,1\n")
+    line = shell.refuses("sketch", "other.csv", "-o", "all", "--resume", "--gone", "drop")
+    assert "<stdin> cannot be counted again" in line
 
 
 def test_what_a_pipe_cannot_do(shell):

@@ -132,21 +132,12 @@ def test_a_file_is_learned_once(shell, first_day, how, change):
     assert_is(model.update(day(2)[FEATURES], day(2).y))
 
 
-def test_a_grown_file_is_refused_or_in_doubt(shell, begun):
+def test_a_grown_file_gives_its_new_rows(shell, begun):
     pd.concat([day(1), day(2)]).to_csv("days/1.csv", index=False)
-    assert "has changed since" in shell.refuses(*UPDATE)
-    os.rename("days/1.csv", "days/all.csv")
-    assert "begins with the same rows" in shell.refuses(*UPDATE)
+    assert "--gone keep" in shell.refuses(*UPDATE)
     assert Path("m").read_bytes() == begun
-    assert "800 new rows" in shell(*UPDATE, "--count-as-new", "-o", "other").stdout
-    assert "nothing new" in shell(*UPDATE, "--already-counted").stdout
-    assert "nothing new" in shell(*UPDATE).stdout
-
-
-def test_the_same_features_with_other_targets_are_new_rows(shell, begun):
-    os.remove("days/1.csv")
-    day(1).assign(y=day(2).y).to_csv("days/2.csv", index=False)
-    assert "400 new rows" in shell(*UPDATE).stdout
+    assert "400 new rows" in shell(*UPDATE, "--gone", "keep").stdout
+    assert_is(ogive.from_bytes(begun).update(day(2)[FEATURES], day(2).y))
 
 
 @pytest.mark.parametrize("is_begun", [False, True])
@@ -377,7 +368,8 @@ def test_which_options_are_remembered(shell, begun):
         ("--update absent", "pass --target"),
         ("--target y", "Missing option '-o' / '--output'"),
         ("-o m", "Missing option '--target'"),
-        ("--target y -o m --count-as-new", "only with --update"),
+        ("--target y -o m --gone keep", "only with --update"),
+        ("--update m --gone drop", "only --gone keep"),
         ("--target y -o m --allow-outliers", "only with --update"),
     ],
 )

@@ -346,7 +346,7 @@ class Records:
                     name,
                     "-o",
                     "case/new",
-                    *rng.choice([[], ["--count-as-new"]]),
+                    *rng.choice([[], ["--gone", "keep"]]),
                 ],
                 ["bucketize", "lake", "--bins", "case/old"],
                 ["compare", "case/old", "lake"],

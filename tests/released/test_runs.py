@@ -132,7 +132,8 @@ def test_a_sketch_counts_the_rows_that_are_left(folder, saved, named, counted, m
 def test_a_sketch_outlives_the_files_that_it_counted(folder):
     repoint(Path("finished.ogive"), folder)
     Path("a.csv").unlink()
-    assert command("sketch b.csv c.csv -o finished.ogive --resume")[0] == 0
+    assert command("sketch b.csv c.csv -o finished.ogive --resume")[0] == 1
+    assert command("sketch b.csv c.csv -o finished.ogive --resume --gone keep")[0] == 0
     shutil.copyfile(FROZEN / "commands/a.csv", "a.csv")
     assert_counts("finished.ogive", "a.csv b.csv c.csv")
 

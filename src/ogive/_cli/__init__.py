@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 
-EXTRA = ("click", "matplotlib", "pyarrow", "rich")
+EXTRA = ("click", "filelock", "matplotlib", "pyarrow", "rich")
 
 
 def main() -> None:

@@ -1,7 +1,6 @@
 """The right to write an output: no other run has it, and it destroys nothing of another kind."""
 
 import errno
-import fcntl
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
@@ -9,6 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 
+import filelock
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -73,29 +73,22 @@ def _locked(output: Path) -> Iterator[None]:
     """The kernel frees the lock of a killed process, and the next run removes its empty file."""
     target = Path(os.path.realpath(output))
     name = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]
-    lock = target.with_name(f".ogive-{name}.lock")
-    while True:
-        with lock.open("ab") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise ValueError(
-                    f"{output} is being written by another run; wait, or choose another output"
-                ) from None
-            except OSError as error:  # some network file systems have no locks
-                if error.errno not in (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP):
-                    raise
-            try:
-                if not os.path.samestat(os.fstat(file.fileno()), lock.stat()):
-                    continue
-            except FileNotFoundError:  # its last holder removed it meanwhile
-                continue
-            try:
-                yield
-            finally:
-                with suppress(OSError):
-                    lock.unlink()
-            return
+    lock = filelock.FileLock(target.with_name(f".ogive-{name}.lock"), timeout=0)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise ValueError(
+            f"{output} is being written by another run; wait, or choose another output"
+        ) from None
+    except OSError as error:  # some network file systems have no locks
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            os.unlink(lock.lock_file)
+        lock.release()
 
 
 def holds(path: Path, kind: str) -> bool:

@@ -20,11 +20,11 @@ from ogive._boosting.losses import LOSSES
 from ogive._boosting.settings import Settings
 from ogive._cli import claiming, comparing, options, report
 from ogive._cli.claiming import claim
-from ogive._cli.counting.admission import Rulings
+from ogive._cli.counting.census import DROP, KEEP
 from ogive._cli.destination import Destination, destination
 from ogive._cli.learning.exports import Exports
 from ogive._cli.learning.predicting import predicting
-from ogive._cli.learning.training import Lesson, train_model
+from ogive._cli.learning.training import TrainOptions, train_model
 from ogive._cli.learning.updating import UpdateRequest, update_model
 from ogive._cli.merging import merge_sketches
 from ogive._cli.pictures import save_picture
@@ -132,7 +132,7 @@ def ogive() -> None:
 @options.max_categories
 @click.option("--resume", is_flag=True, help="Finish a stopped run, or add new files to OUTPUT.")
 @options.checkpoint_seconds
-@options.rulings
+@options.gone("If a counted file is gone or changed: keep its rows, or drop them. Remembered.")
 @force_option
 @options.reading
 def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -> None:
@@ -202,10 +202,10 @@ def show(
 @ogive.command()
 @click.argument("sketches", nargs=-1, required=True, type=SKETCH_INPUT)
 @sketch_output
-@options.count_as_new
+@options.gone("Count both versions of a file that changed between two sketches.", [KEEP])
 @options.allow_absent
 @force_option
-def merge(sketches: tuple[Path, ...], output: Path, force: bool, **choices: bool) -> None:
+def merge(sketches: tuple[Path, ...], output: Path, force: bool, **choices: Any) -> None:
     """Combine sketches of different files."""
     write_sketch(lambda path: merge_sketches(sketches, path, **choices), output, [], force)
 
@@ -338,7 +338,7 @@ def bucketize(
     "--export-serving", type=options.OUTPUT, help="Also write a small copy, without any rows."
 )
 @options.checkpoint_seconds
-@options.rulings
+@options.gone("With --update, go on if a learned file is gone or has grown. Remembered.")
 @force_option
 @options.reading
 def train(
@@ -351,7 +351,7 @@ def train(
     export_serving: Path | None,
     allow_outliers: bool,
     checkpoint_seconds: float,
-    rulings: Rulings,
+    gone: str | None,
     force: bool,
     **others: Any,
 ) -> None:
@@ -361,16 +361,21 @@ def train(
     """
     settings = {name: others.pop(name) for name in Settings().as_dict() if name in others}
     given = {name: value for name, value in settings.items() if options.is_given(name)}
-    lesson, exports = Lesson(**others, settings=given), Exports(export_xgboost, export_serving)
-    if (output := output or update) is None or (update is None and lesson.target is None):
-        missing = "'--target'" if lesson.target is None else "'-o' / '--output'"
+    chosen, exports = (
+        TrainOptions(**others, settings=given),
+        Exports(export_xgboost, export_serving),
+    )
+    if (output := output or update) is None or (update is None and chosen.target is None):
+        missing = "'--target'" if chosen.target is None else "'-o' / '--output'"
         raise click.UsageError(f"Missing option {missing}.")
     if DASH in (output, update, export_xgboost, export_serving):
         raise click.UsageError("a model goes to a file, not to -")
-    for name in ("allow_outliers", "checkpoint_seconds", *vars(rulings)):
+    for name in ("allow_outliers", "checkpoint_seconds", "gone"):
         if update is None and options.is_given(name):
             raise click.UsageError(f"{options.flag(name)} applies only with --update")
-    places = options.find(files, lesson.reading)
+    if gone == DROP:
+        raise click.UsageError("a model cannot give rows back, so it takes only --gone keep")
+    places = options.find(files, chosen.reading)
     written = {"--update": update, "--output": output}
     for name, path in (("--export-xgboost", export_xgboost), ("--export-serving", export_serving)):
         for other, taken in written.items():
@@ -385,9 +390,9 @@ def train(
     claiming.spare_kept_rows(export_serving, force)
     if update is None:
         partial = partial_path(output, resume)
-        say(printable(train_model(places, lesson, output, partial, exports, cache_dir)))
+        say(printable(train_model(places, chosen, output, partial, exports, cache_dir)))
     else:
-        request = UpdateRequest(places, update, lesson, rulings, exports, allow_outliers)
+        request = UpdateRequest(places, update, chosen, gone, exports, allow_outliers)
         say(printable(update_model(request, output, checkpoint_seconds)))
 
 

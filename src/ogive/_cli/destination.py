@@ -16,7 +16,7 @@ from ogive._cli.cells import TextGuard
 from ogive._cli.claiming import TABLE, claim, spare_data
 from ogive._cli.mirroring.layout import read_with
 from ogive._cli.mirroring.mirror import Mirror
-from ogive._cli.options import Command, find
+from ogive._cli.options import Command, find, gone
 from ogive._cli.rewriting import Rewrite
 from ogive._cli.writing import Format, refuse_terminal, write_tables
 from ogive._input.reading.dialect import Dialect
@@ -37,6 +37,7 @@ OPTIONS = (
         help=f"For stdout or a folder: {SUFFIXES}, or packed text such as csv.gz.",
     ),
     click.option("--resume", is_flag=True, help="In a folder, write only what is out of date."),
+    gone("In a folder, if an input is gone or changed: keep its output, or drop it. Remembered."),
     click.option(
         "--escape-text", is_flag=True, help="CSV: put ' before formulas, and spell out controls."
     ),
@@ -49,6 +50,7 @@ class Destination:
     output: str | None  # as typed, since a Path drops the final slash
     output_format: str | None
     resume: bool
+    gone: str | None
     escape_text: bool
     force: bool
 
@@ -63,9 +65,11 @@ class Destination:
             raise ValueError(f"--output-format takes {SUFFIXES}, or packed text such as csv.gz")
         if output != "-" and (output.endswith(os.sep) or os.path.isdir(output)):
             mirror = Mirror(Path(output), job, reading, suffix, self.escape_text, self.force)
-            return mirror.run(files, find(files, reading), saved, self.resume)
-        if self.resume:
-            raise ValueError("--resume needs a folder: -o FOLDER/")
+            return mirror.run(files, find(files, reading), saved, self.resume, self.gone)
+        if self.resume or self.gone:
+            raise ValueError(
+                f"{'--resume' if self.resume else '--gone'} needs a folder: -o FOLDER/"
+            )
         paths, guard = list(find(files, reading)), TextGuard(self.escape_text, False)
         if output == "-":
             if form.codec or not form.is_text:

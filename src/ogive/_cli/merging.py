@@ -1,18 +1,19 @@
 """`ogive merge`."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from ogive._base.notes import plural
+from ogive._base.notes import note, plural
+from ogive._cli.counting.entry import Entry
 from ogive._cli.counting.ledger import KEY, Ledger
-from ogive._cli.counting.overlap import check_merge
 from ogive._cli.saved import AnySketch, load_sketch
 from ogive._cli.writing import partial_path
 from ogive._sketch.groups.grouped import GroupedSketch
 
 
 def merge_sketches(
-    paths: Sequence[Path], output: Path, count_as_new: bool, allow_absent: bool
+    paths: Sequence[Path], output: Path, gone: str | None, allow_absent: bool
 ) -> str:
     named: set[Path] = set()
     for path in paths:
@@ -47,7 +48,7 @@ def merge_sketches(
                 f"{path}: {error}{remedy * bool(differ and not allow_absent)}"
             ) from None
     ledgers = {path: each for path, each in zip(paths, found, strict=True) if each is not None}
-    check_merge([(path, each.files) for path, each in ledgers.items()], count_as_new)
+    _check_files(ledgers, gone)
     if len(ledgers) < len(paths):
         total.metadata.pop(KEY, None)  # a record with holes would let --resume count a file twice
     else:
@@ -57,9 +58,37 @@ def merge_sketches(
         unused = [each.unused for each in ledgers.values()]
         names = {name for each in unused for name in each or ()}.difference(ledger.columns)
         ledger.unused = None if None in unused else sorted(names)
+        ledger.skipped = sorted(
+            names & {name for each in ledgers.values() for name in each.skipped}
+        )
+        choices = {each.gone for each in ledgers.values()} - {None}
+        ledger.gone = gone or (choices.pop() if len(choices) == 1 else None)
         ledger.attach(total)
     total.save(output)
     return f"{output}: merged from {plural(len(paths), 'file')}"
+
+
+def _check_files(ledgers: dict[Path, Ledger], gone: str | None) -> None:
+    """Refuse sketches that share a content, or that saw two contents at one path."""
+    contents: dict[object, list[tuple[Path, Entry]]] = defaultdict(list)
+    origins: dict[str, Path] = {}
+    for path, ledger in ledgers.items():
+        if unfinished := [entry.place for entry in ledger.files if not entry.done]:
+            note(f"Warning: {path} is from a stopped run, and lacks rows of {unfinished[0]}")
+        for entry in (each for each in ledger.files if each.has_rows):
+            start = f"{path} would count {entry.place} a second time"
+            alike = contents[entry.size, entry.ends, entry.context(ledger.needed)]
+            for first, other in (pair for pair in alike if pair[0] != path):
+                is_alike = {*ledger.needed} == {*ledgers[first].needed}  # or their hashes differ
+                if other.digest == entry.digest or not (is_alike and other.digest and entry.digest):
+                    raise ValueError(f"{start}: {first} has the same content, as {other.place}")
+            alike.append((path, entry))
+            source = entry.table or entry.origin
+            if source and origins.setdefault(source, path) != path and not gone:
+                raise ValueError(
+                    f"{start}: {origins[source]} has another version of it; "
+                    "if their rows are different ones, pass --gone keep"
+                )
 
 
 def _widen(sketch: AnySketch, other: AnySketch) -> None:

@@ -12,7 +12,7 @@ import click
 from click.core import ParameterSource
 
 from ogive._boosting.settings import Tuning
-from ogive._cli.counting.admission import Rulings
+from ogive._cli.counting.census import DROP, KEEP
 from ogive._input.reading.dialect import FORMATS, Dialect, is_delimiter, is_encoding
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import THOUSANDS
@@ -49,9 +49,6 @@ checkpoint_seconds = click.option(
     show_default=True,
     help="How often progress is saved.",
 )
-count_as_new = click.option(
-    "--count-as-new", is_flag=True, help="Count files even if they seem to repeat counted rows."
-)
 allow_absent = click.option(
     "--allow-absent",
     is_flag=True,
@@ -77,18 +74,8 @@ def is_given(name: str) -> bool:
     return click.get_current_context().get_parameter_source(name) != ParameterSource.DEFAULT
 
 
-def rulings(command: Command) -> Command:
-    """Add the options of `Rulings`. The command gets them as one, named `rulings`."""
-
-    @count_as_new
-    @click.option("--already-counted", is_flag=True, help="Pass over such files instead.")
-    @click.option("--count-copies", is_flag=True, help="Count copies of counted files again.")
-    @functools.wraps(command)
-    def gather(**options: Any) -> None:
-        given = Rulings(**{field.name: options.pop(field.name) for field in fields(Rulings)})
-        command(**options, rulings=given)
-
-    return gather
+def gone(text: str, choices: Sequence[str] = (KEEP, DROP)) -> Callable[[Command], Command]:
+    return click.option("--gone", type=click.Choice(choices), help=text)
 
 
 def tuning(command: Command) -> Command:

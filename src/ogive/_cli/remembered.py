@@ -5,8 +5,7 @@ from typing import Any
 
 from ogive._base.notes import note
 from ogive._base.wording import option
-from ogive._cli.counting.ledger import Ledger
-from ogive._cli.learning.ledger import ModelLedger
+from ogive._cli.counting.ledger import KEY, MODEL_KEY
 from ogive._cli.records import rebuilt
 from ogive._format.persistent import Persistent
 
@@ -25,7 +24,7 @@ class _Lasting:
 
 
 def saved_reading(holder: Persistent) -> dict[str, Any]:
-    for key in (Ledger.key, ModelLedger.key, SERVING):
+    for key in (KEY, MODEL_KEY, SERVING):
         if key in holder.metadata:
             saved = holder.metadata[key]
             if isinstance(saved, dict) and isinstance(saved := saved.get("dialect"), dict):

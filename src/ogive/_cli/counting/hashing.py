@@ -1,13 +1,15 @@
 """Hashing each file while it is counted, on a thread of its own and from the page cache."""
 
+from collections.abc import Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from threading import Event
 from typing import Self
 
-from ogive._cli.counting import identity
-from ogive._cli.counting.ledger import ChangedError, Entry
-from ogive._input.reading.locations import Location, Stored
-from ogive._input.reading.pipes import Pipe
+from ogive._cli.counting import content
+from ogive._cli.counting.entry import Entry
+from ogive._input.reading.locations import Location
+from ogive._input.reading.pipes import PassedError, Pipe
 
 PATIENCE_SECONDS = 0.5  # that a checkpoint waits for the hash of the file in hand
 
@@ -15,8 +17,14 @@ PATIENCE_SECONDS = 0.5  # that a checkpoint waits for the hash of the file in ha
 class Hasher:
     """Follows the reader through `pending`, and closes each entry that it leaves behind."""
 
-    def __init__(self, pending: dict[Location, Entry], columns: list[str]) -> None:
+    def __init__(
+        self,
+        pending: dict[Location, Entry],
+        columns: Collection[str] | None,
+        counted: Iterable[Entry] = (),
+    ) -> None:
         self._pending, self._columns = pending, columns
+        self._counted = [entry for entry in counted if entry.done and entry.has_rows]
         self._paths = iter(pending)
         self._current: tuple[Location, Future[str | None]] | None = None
         self._pool, self._stop = ThreadPoolExecutor(1), Event()
@@ -32,38 +40,45 @@ class Hasher:
         """The files before `path` have been read to their ends. None stands after the last."""
         while self._current is None or self._current[0] != path:
             if self._current is not None:
-                self._close(*self._current)
+                self.record(None)
+                self._pending[self._current[0]].done = True
             if (following := next(self._paths, None)) is None:
                 return
             self._current = following, self._pool.submit(self._hash, following)
 
-    def record(self) -> None:
-        """Put the hash of the file in hand in its entry, if that takes no long wait."""
-        if self._current is not None:
-            path, future = self._current
-            if wait([future], PATIENCE_SECONDS).done:
-                self._pending[path].digest = future.result()
+    def record(self, patience: float | None = PATIENCE_SECONDS) -> None:
+        """Put the hash of the file in hand in its entry, and see that the file has not changed."""
+        if self._current is None:
+            return
+        path, future = self._current
+        entry = self._pending[path]
+        if isinstance(path, Pipe):
+            return self._close_pipe(path, entry)
+        if wait([future], patience).done:
+            entry.digest = future.result()
+        # Links and permissions change the stamp too, so that alone proves nothing.
+        if (now := Entry.of(path, "")).stamp != entry.stamp and (
+            not entry.fingerprint.startswith(now.fingerprint)
+            or future.result() != content.digest(path, entry.size, self._columns)
+        ):
+            raise ValueError(f"{path} has changed while it was read; run again once it is still")
 
     def _hash(self, path: Location) -> str | None:
-        if isinstance(path, Pipe):
-            return None
-        digest = self._pending[path].digest or identity.digest(path, self._columns, self._stop)
-        if not self._is_untouched(path):
-            # Links and permissions move the change time too, so that alone proves nothing.
-            entry = self._pending[path]
-            if entry.digest is None and identity.fingerprint(path) != entry.fingerprint:
-                raise ChangedError(path)
-        return digest
-
-    def _is_untouched(self, path: Stored) -> bool:
         entry = self._pending[path]
-        return identity.stamp(path) in (entry.stamp, *entry.copies.values())
+        if isinstance(path, Pipe) or entry.digest:
+            return entry.digest
+        return content.digest(path, entry.size, self._columns, self._stop)
 
-    def _close(self, path: Location, future: Future[str | None]) -> None:
-        if isinstance(path, Pipe):
-            self._pending[path].close_pipe(path)
-            return
-        digest = future.result()
-        if not self._is_untouched(path) and identity.digest(path, self._columns) != digest:
-            raise ChangedError(path)
-        self._pending[path].digest, self._pending[path].done = digest, True
+    def _close_pipe(self, pipe: Pipe, entry: Entry) -> None:
+        """Its content is known only now, when its rows are in."""
+        pipe.drain()
+        entry.digest = f"{pipe.checksum:08x}"
+        entry.fingerprint = f"{pipe.length}-0-{entry.digest}"
+        for other in (each for each in self._counted if each.size == pipe.length):
+            is_same = bool(other.origin) or other.digest == entry.digest
+            with suppress(PassedError):  # too long to have been kept, so its length must do
+                is_same &= not other.origin or content.ends(pipe, pipe.length) == other.ends
+            if is_same:
+                raise ValueError(
+                    f"{pipe} has the content of {other.place}, which was counted before"
+                )

@@ -1,7 +1,6 @@
 """Rows of files as features, labels and weights."""
 
 import re
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 from ogive._base.notes import note, plural, shorten
 from ogive._base.wording import option, sentence
 from ogive._boosting.losses import Loss
-from ogive._cli.counting import identity
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.terminal import progress_bar
 from ogive._input.reading.advice import Role
@@ -104,14 +102,6 @@ class ExampleReader:
             note(f"{examples.rows.source.path}: the class {shorten(repr(each))} is new")
         self.classes += new
         return np.asarray(pc.index_in(targets, pa.array(self.classes, targets.type)))
-
-    def opening(self, examples: Examples) -> str:
-        """With the targets, as two days may well have the same features."""
-        targets = examples.targets[: identity.OPENING_ROWS]
-        if self._has_names:
-            targets = pa.array([zlib.crc32(name.encode()) for name in targets.to_pylist()])
-        first = examples.features.slice(0, len(targets))
-        return identity.opening(first.append_column(self._target, targets))
 
     def note_dropped(self) -> None:
         if self.n_dropped:

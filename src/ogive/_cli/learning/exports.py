@@ -33,7 +33,7 @@ class Exports:
             model.export_xgboost(self.xgboost)
         if self.serving is not None:
             copy = model.for_serving()
-            del copy.metadata[ModelLedger.key]  # it has paths, and checksums of single rows
+            del copy.metadata[ModelLedger.key]  # it has the names and hashes of files
             if reading := saved_reading(model):
                 copy.metadata[SERVING] = {"dialect": reading}
             copy.save(self.serving)

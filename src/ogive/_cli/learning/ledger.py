@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ogive._boosting.booster import Booster
-from ogive._cli.counting.ledger import Entry, Ledger
+from ogive._cli.counting.entry import Entry
+from ogive._cli.counting.ledger import MODEL_KEY, Ledger
 from ogive._input.reading.json_shapes import escaped
 
 CLASSES = "classes"  # the key in a model's metadata of what each class number stands for
@@ -41,7 +42,7 @@ def _is_int64(value: object) -> bool:
 class ModelLedger(Ledger):
     """Its `columns` are the features, and it counts the rows that have a target."""
 
-    key, owner = "ogive train", "model"
+    key, owner = MODEL_KEY, "model"
 
     target: str
     drop_missing_target: bool
@@ -58,4 +59,4 @@ class ModelLedger(Ledger):
     def _worth_saving(self) -> list[Entry]:
         """The files begun, in an order that does not show where a run was stopped."""
         begun = [entry for entry in self.files if entry.position or entry.done]
-        return sorted(begun, key=lambda entry: entry.path)
+        return sorted(begun, key=lambda entry: (entry.place, entry.fingerprint))

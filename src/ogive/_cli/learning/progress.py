@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
-from ogive._cli.learning.training import Lesson
+from ogive._cli.learning.training import TrainOptions
 from ogive._cli.records import rebuilt
 from ogive._cli.saved import load
 
@@ -46,10 +46,10 @@ class Tally:
 class Progress:
     """The file holds only for the model and the options that its run began with."""
 
-    def __init__(self, source: Path, output: Path, lesson: Lesson, seconds: float) -> None:
+    def __init__(self, source: Path, output: Path, options: TrainOptions, seconds: float) -> None:
         self.path = output.with_name(output.name + ".updating")
         self._seconds, self._saved_at = seconds, time.monotonic()
-        origin = hashlib.sha256(json.dumps(asdict(lesson), sort_keys=True).encode())
+        origin = hashlib.sha256(json.dumps(asdict(options), sort_keys=True).encode())
         self._mode = 0o666
         with suppress(FileNotFoundError):
             origin.update(source.read_bytes())

@@ -9,15 +9,15 @@ from ogive._base.notes import note
 from ogive._base.wording import option
 from ogive._boosting.booster import Booster
 from ogive._cli.learning.ledger import ModelLedger
-from ogive._cli.learning.training import Lesson
+from ogive._cli.learning.training import TrainOptions
 from ogive._cli.options import flag
 from ogive._cli.remembered import with_saved_words
 from ogive._cli.saved import column_names
 from ogive._input.reading.dialect import Dialect
 
 
-def apply_settings(model: Booster, path: Path, lesson: Lesson) -> None:
-    for name, given in lesson.settings.items():
+def apply_settings(model: Booster, path: Path, options: TrainOptions) -> None:
+    for name, given in options.settings.items():
         if name in ("objective", "quantile"):
             _check(path, name, given, getattr(model._settings, name))
         elif name == "monotone":
@@ -29,24 +29,24 @@ def apply_settings(model: Booster, path: Path, lesson: Lesson) -> None:
             setattr(model, name, given)
 
 
-def reopen(model: Booster, path: Path, lesson: Lesson) -> tuple[ModelLedger, Dialect]:
+def reopen(model: Booster, path: Path, options: TrainOptions) -> tuple[ModelLedger, Dialect]:
     """The model's ledger, and how to read this run's files."""
     ledger, features = ModelLedger.of(model), column_names(model.columns, path)
     if ledger is None or ledger.columns != features:  # as after another `fit` in Python
-        if lesson.target is None:
+        if options.target is None:
             raise ValueError(
                 f"{path} does not say what it predicts; name that column with --target"
             )
-        if lesson.target in features:
-            raise ValueError(f"the target {lesson.target!r} is one of the features of {path}")
+        if options.target in features:
+            raise ValueError(f"the target {options.target!r} is one of the features of {path}")
         note(f"{path} has no record of its files, so all that are named count as new")
-        lesson = replace(lesson, reading=with_saved_words(lesson.reading, model))
-        ledger = lesson.new_ledger(features)
-    _check(path, "target", lesson.target, ledger.target)
-    _check(path, "weight", lesson.weight, ledger.weight)
-    ledger.drop_missing_target |= lesson.drop_missing_target
+        options = replace(options, reading=with_saved_words(options.reading, model))
+        ledger = options.new_ledger(features)
+    _check(path, "target", options.target, ledger.target)
+    _check(path, "weight", options.weight, ledger.weight)
+    ledger.drop_missing_target |= options.drop_missing_target
     saved = ledger.dialect
-    ledger.amend_dialect(lesson.reading)
+    ledger.amend_dialect(options.reading)
     today = ledger.dialect
     # Only words are remembered: one file's --skip-footer must not cut rows from all later ones.
     ledger.dialect = replace(saved, na=today.na, not_na=today.not_na)

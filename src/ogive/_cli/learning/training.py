@@ -10,7 +10,6 @@ from typing import Any
 from ogive._base.notes import plural
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
-from ogive._cli.counting.admission import Admission, Rulings
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.learning.examples import ExampleReader
 from ogive._cli.learning.exports import Exports
@@ -23,7 +22,7 @@ from ogive._input.reading.table_reader import TableReader
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TrainOptions:
     """The options that say what to learn. With `--update`, those left out are the model's."""
 
     target: str | None
@@ -49,14 +48,16 @@ class Lesson:
 
 
 def begin(
-    model: Booster, paths: list[Location], lesson: Lesson, exports: Exports, stopped: Booster
+    model: Booster, paths: list[Location], options: TrainOptions, exports: Exports, stopped: Booster
 ) -> ExampleReader:
     """Choose the features and the classes of a new model, as any `stopped` run of it did."""
     begun_with = stopped.columns or []
-    files = TableReader(paths, Dialect(**lesson.reading))
-    files.require(reserved := [name for name in (lesson.target, lesson.weight) if name is not None])
-    features = files.choose_columns(lesson.columns, lesson.exclude, reserved, begun_with)
-    reader = ExampleReader(files, lesson.new_ledger(features), LOSSES[model.objective])
+    files = TableReader(paths, Dialect(**options.reading))
+    files.require(
+        reserved := [name for name in (options.target, options.weight) if name is not None]
+    )
+    features = files.choose_columns(options.columns, options.exclude, reserved, begun_with)
+    reader = ExampleReader(files, options.new_ledger(features), LOSSES[model.objective])
     reader.ledger.remember(files)
     exports.check(files.kinds, can_exclude=not begun_with)
     reader.survey_targets(classes_of(stopped) or ())
@@ -69,17 +70,17 @@ def begin(
 
 def train_model(
     places: dict[Location, str],
-    lesson: Lesson,
+    options: TrainOptions,
     output: Path,
     partial: Path,
     exports: Exports,
     cache_dir: Path | None,
 ) -> str:
-    model = Booster(**lesson.settings)
+    model = Booster(**options.settings)
     stopped = load(partial, Booster) if partial.exists() else Booster()
-    reader = begin(model, list(places), lesson, exports, stopped)
+    reader = begin(model, list(places), options, exports, stopped)
     ledger = reader.ledger
-    entries = Admission(ledger, places, Rulings()).pending
+    entries = ledger.admit(places, None).pending
     with Hasher(entries, ledger.needed) as hasher:
         hasher.advance(None)  # before the rows are read, so that any later change shows
 
@@ -90,8 +91,6 @@ def train_model(
         with progress_bar("Reading") as show:
             for batch, share in reader.files.batches(ledger.needed, again=True):
                 examples, entry = reader.read(batch), entries[batch.source.path]
-                if len(examples.targets) and not entry.opening:
-                    entry.opening = reader.opening(examples)
                 entry.position, entry.rows = batch.position, entry.rows + len(examples.targets)
                 yield examples.features, reader.labels(examples), examples.weights
                 show(share, n_rows := n_rows + len(examples.targets))

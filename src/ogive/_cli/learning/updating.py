@@ -12,16 +12,14 @@ from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._boosting.updating.outliers import OutlierError
-from ogive._cli.counting.admission import Admission, Rulings
+from ogive._cli.counting.census import Census, GoneError
 from ogive._cli.counting.hashing import Hasher
-from ogive._cli.counting.ledger import ChangedError, UnfinishedError
-from ogive._cli.counting.overlap import note_twins
 from ogive._cli.learning.examples import ExampleReader
 from ogive._cli.learning.exports import Exports
 from ogive._cli.learning.ledger import classes_of
 from ogive._cli.learning.progress import Progress, Tally
 from ogive._cli.learning.reopening import apply_settings, reopen
-from ogive._cli.learning.training import Lesson, begin
+from ogive._cli.learning.training import TrainOptions, begin
 from ogive._cli.saved import load
 from ogive._cli.terminal import progress_bar
 from ogive._input.reading.arrow_types import joined
@@ -40,43 +38,40 @@ class Update:
 
     model: Booster
     reader: ExampleReader
-    admission: Admission
+    census: Census
     allow_outliers: bool
     tally: Tally = field(default_factory=Tally)
     _gathered: list[tuple[Any, ...]] = field(default_factory=list)
     _n_gathered: int = 0
 
     def run(self, progress: Progress) -> None:
-        reader, ledger, pending = self.reader, self.reader.ledger, self.admission.pending
+        reader, ledger, pending = self.reader, self.reader.ledger, self.census.pending
         blocks = reader.files.batches(ledger.needed, [each.position for each in pending.values()])
         most_rows = BATCH_CELLS // max(len(ledger.columns), FEWEST_COLUMNS)
 
         def save_if_due() -> None:
-            is_due = progress.is_due and not (self.admission.has_pipe or self._n_gathered)
+            is_due = progress.is_due and not (self.census.has_pipe or self._n_gathered)
             if is_due and self.tally.rows and self.model.n_rounds:
                 hasher.record()
                 ledger.attach(self.model)
                 progress.save(self.model, self.tally)
 
-        with Hasher(pending, ledger.needed) as hasher, progress_bar("Learning") as show:
+        with (
+            Hasher(pending, ledger.needed, ledger.files) as hasher,
+            progress_bar("Learning") as show,
+        ):
             for path, of_one_file in groupby(blocks, lambda block: block[0].source.path):
                 hasher.advance(path)
                 save_if_due()
                 entry = pending[path]
                 for block, share in of_one_file:
-                    if entry.done:
-                        continue
                     examples = reader.read(block)
-                    if (n_rows := len(examples.targets)) and not entry.opening:
-                        entry.opening = reader.opening(examples)
-                        self.admission.check_opening(path, entry)
-                    if not entry.done:
-                        entry.position, entry.rows = block.position, entry.rows + n_rows
-                        labels = reader.labels(examples)
-                        self._gathered.append(
-                            (examples.features, labels, examples.weights, examples.rows)
-                        )
-                        self._n_gathered += n_rows
+                    n_rows, labels = len(examples.targets), reader.labels(examples)
+                    entry.position, entry.rows = block.position, entry.rows + n_rows
+                    self._gathered.append(
+                        (examples.features, labels, examples.weights, examples.rows)
+                    )
+                    self._n_gathered += n_rows
                     if self._n_gathered >= most_rows:
                         self._learn(path)
                         save_if_due()
@@ -117,8 +112,8 @@ class Update:
 class UpdateRequest:
     places: dict[Location, str]
     source: Path
-    lesson: Lesson
-    rulings: Rulings
+    options: TrainOptions
+    gone: str | None
     exports: Exports
     allow_outliers: bool
 
@@ -127,26 +122,27 @@ class UpdateRequest:
         if (stopped := progress.find()) is not None:
             try:
                 return self._go_on(*stopped)
-            except (ChangedError, UnfinishedError) as error:
+            except GoneError as error:
                 progress.give_up(error.cause)
         if self.source.exists() and self.source.stat().st_size:
             model = load(self.source, Booster)
-            apply_settings(model, self.source, self.lesson)
+            apply_settings(model, self.source, self.options)
         else:
-            model = Booster(**self.lesson.settings)
+            model = Booster(**self.options.settings)
         if model.n_rounds:
             return self._go_on(model, Tally())
-        if self.lesson.target is None:
+        if self.options.target is None:
             raise ValueError(f"{self.source} holds no model yet; pass --target to begin one")
-        reader = begin(model, list(self.places), self.lesson, self.exports, Booster())
-        admission = Admission(reader.ledger, self.places, self.rulings)
-        return Update(model, reader, admission, self.allow_outliers)
+        reader = begin(model, list(self.places), self.options, self.exports, Booster())
+        return Update(
+            model, reader, reader.ledger.admit(self.places, self.gone), self.allow_outliers
+        )
 
     def _go_on(self, model: Booster, tally: Tally) -> Update:
-        ledger, dialect = reopen(model, self.source, self.lesson)
-        admission = Admission(ledger, self.places, self.rulings)
-        files = TableReader(list(admission.pending), dialect)
-        columns, exclude = self.lesson.columns, self.lesson.exclude
+        ledger, dialect = reopen(model, self.source, self.options)
+        census = ledger.admit(self.places, self.gone)
+        files = TableReader(list(census.pending), dialect)
+        columns, exclude = self.options.columns, self.options.exclude
         ledger.check_columns(columns, exclude, "--update")
         ledger.prepare(files, (trained := model._trained()).schema, trained.idle_columns)
         files.keep_categories(trained.schema.names or (), trained.bins.categories)
@@ -156,18 +152,15 @@ class UpdateRequest:
             files.list_other_columns(known, "the model")
         ledger.remember(files)
         reader = ExampleReader(files, ledger, LOSSES[model.objective], classes_of(model))
-        return Update(model, reader, admission, self.allow_outliers, tally)
+        return Update(model, reader, census, self.allow_outliers, tally)
 
 
 def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float) -> str:
-    progress = Progress(request.source, output, request.lesson, checkpoint_seconds)
-    try:
-        update = request.start(progress)
-        is_first = "batch" not in update.model.history or update.tally.first_rows > 0
-        _note_order(list(update.admission.pending))
-        update.run(progress)
-    except ChangedError as error:
-        raise ValueError(f"{error}; restore it, or train afresh without --update") from None
+    progress = Progress(request.source, output, request.options, checkpoint_seconds)
+    update = request.start(progress)
+    is_first = "batch" not in update.model.history or update.tally.first_rows > 0
+    _note_order(list(update.census.pending))
+    update.run(progress)
     model, ledger = update.model, update.reader.ledger
     if not model.n_rounds:
         raise ValueError("there are no rows, or every weight is zero")
@@ -176,7 +169,6 @@ def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float
     progress.path.unlink(missing_ok=True)
     request.exports.write(model)  # even if nothing is new: the last run may have been killed here
     update.reader.note_dropped()
-    note_twins(ledger.files, set(update.admission.pending.values()))
     keeps_rows = update.tally.rows and model._settings.replay
     if is_first and keeps_rows and request.exports.serving is None:
         note(f"{output} holds raw rows; --export-serving FILE writes a copy without them")

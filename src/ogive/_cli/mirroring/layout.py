@@ -3,10 +3,11 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import dropwhile
 from pathlib import Path
+from typing import Self
 
-from ogive._cli.counting.ledger import Entry
+from ogive._cli.counting.entry import with_folder_keys
 from ogive._cli.writing import Format
 from ogive._input.reading.locations import Location, codec_of, folders_of
 from ogive._input.reading.paths import local_path
@@ -16,15 +17,22 @@ from ogive._input.reading.pipes import Pipe
 @dataclass(frozen=True)
 class Task:
     source: Location
-    origin: Entry
     place: str
     form: Format
     in_folders: frozenset[str]  # the columns that the output's path holds
 
+    @classmethod
+    def of(cls, source: Location, place: Path, real_folder: Path) -> Self:
+        if (form := Format.of(place.name)) is None:
+            raise ValueError(f"{source}: its name gives no format; pass --output-format parquet")
+        shared = set(folders_of(source)).intersection((real_folder / place).parts)
+        columns = frozenset(name.partition("=")[0] for name in shared if "=" in name)
+        return cls(source, str(place), form, columns)
+
 
 def lay_out(
     files: Sequence[str], places: dict[Location, str], folder: Path, suffix: str | None
-) -> list[Task]:
+) -> dict[Location, Task]:
     """Without a `suffix`, each output has the name and the format of its input."""
     if (name := read_with(folder, files)) is not None:
         raise ValueError(f"{folder} would be read as part of {name}; choose another output")
@@ -37,20 +45,17 @@ def lay_out(
             raise ValueError(f"{source} would be written outside {folder}")
         if isinstance(source, Path) and source.resolve().is_relative_to(real):
             raise ValueError(f"{folder} holds the input {source}; choose another output")
-        place = _with_partitions(source, Path(under_named), real)
+        parts = Path(with_folder_keys(source, under_named)).parts
+        place = Path(*dropwhile(lambda name: "=" in name and name in real.parts, parts))
         if suffix is not None:
             place = (place.with_suffix("") if codec_of(place) else place).with_suffix(suffix)
-        if (form := Format.of(place.name)) is None:
-            raise ValueError(f"{source}: its name gives no format; pass --output-format parquet")
         if (rival := tasks.get(str(place))) is not None:
             raise ValueError(
                 f"{rival.source} and {source} would both become {folder / place}; "
                 "name a folder that holds both, or rename one"
             )
-        shared = set(folders_of(source)).intersection((real / place).parts)
-        columns = frozenset(name.partition("=")[0] for name in shared if "=" in name)
-        tasks[str(place)] = Task(source, Entry.of(source, ""), str(place), form, columns)
-    return list(tasks.values())
+        tasks[str(place)] = Task.of(source, place, real)
+    return {task.source: task for task in tasks.values()}
 
 
 def read_with(output: Path, files: Sequence[str]) -> str | None:
@@ -60,10 +65,3 @@ def read_with(output: Path, files: Sequence[str]) -> str | None:
         if not any(step.startswith((".", "_")) for step in steps):  # outside it, or hidden in it
             return name
     return None
-
-
-def _with_partitions(source: Location, place: Path, folder: Path) -> Path:
-    """`lake/day=1` goes where it would as part of `lake`, unless the folder is `day=1` itself."""
-    above = folders_of(source)[::-1][len(place.parts) - 1 :]
-    partitions = takewhile(lambda name: "=" in name and name not in folder.parts, above)
-    return Path(*reversed(list(partitions)), place)

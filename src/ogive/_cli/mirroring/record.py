@@ -7,17 +7,20 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ogive._base.files import replacing
-from ogive._cli.counting.ledger import Entry
+from ogive._cli.counting.census import DROP, KEEP
+from ogive._cli.counting.entry import Entry, upgraded
 from ogive._cli.records import rebuilt
 
 HEADER = b'"The files that ogive wrote in the folder of this name"\n'
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Output:
     place: str
     origin: Entry  # the input, as it was before it was read
@@ -31,8 +34,7 @@ class Output:
             raise ValueError("a file that may be deleted must lie in the folder")
 
     def to_line(self) -> bytes:
-        origin = {name: getattr(self.origin, name) for name in ("path", "fingerprint", "stamp")}
-        return json.dumps(vars(self) | {"origin": origin}).encode() + b"\n"
+        return json.dumps(vars(self) | {"origin": vars(self.origin)}).encode() + b"\n"
 
 
 def status(path: Path) -> str:
@@ -56,8 +58,9 @@ class Record:
         if not text.startswith(HEADER):
             raise self._unreadable()
         try:
-            lines = map(json.loads, text.split(b"\n")[1:-1])  # a crash may have cut the last
-            outputs = [rebuilt(Output, each, "the record") for each in lines]
+            lines = [*map(json.loads, text.split(b"\n")[1:-1])]  # a crash may have cut the last
+            self.gone = lines.pop(0) if lines and lines[0] in (None, KEEP, DROP) else None
+            outputs = [rebuilt(Output, _upgraded(each), "the record") for each in lines]
         except (ValueError, RecursionError):
             raise self._unreadable() from None
         latest = {output.place: output for output in outputs}
@@ -69,8 +72,9 @@ class Record:
         }
 
     def save(self) -> None:
+        lines = (each.to_line() for each in self.outputs.values())
         with replacing(self.path) as draft:
-            draft.write_bytes(HEADER + b"".join(each.to_line() for each in self.outputs.values()))
+            draft.write_bytes(b"".join([HEADER, json.dumps(self.gone).encode(), b"\n", *lines]))
 
     def add(self, output: Output) -> None:
         with self.path.open("ab") as file:
@@ -83,6 +87,18 @@ class Record:
         for place in places:
             (self._folder / place).unlink(missing_ok=True)
             self.outputs.pop(place, None)
+            with suppress(OSError):  # a folder that still holds files stays
+                for parent in Path(place).parents[:-1]:
+                    (self._folder / parent).rmdir()
 
     def _unreadable(self) -> ValueError:
         return ValueError(f"{self.path} is not a record of {self._folder}; move it out of the way")
+
+
+def _upgraded(line: Any) -> Any:
+    """Version 2.0 saved neither the input's place nor its rows, so it is taken to have had some."""
+    match line:
+        case {"place": str(place), "origin": {"path": str(path)} as origin}:
+            place = os.path.join(os.path.dirname(place), os.path.basename(path))
+            return line | {"origin": upgraded(origin | {"place": place, "rows": 1, "done": True})}
+    return line
