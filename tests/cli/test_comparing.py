@@ -186,6 +186,15 @@ def test_rows_that_go_wholly_missing_count(shell, names):
         assert found(shell, *sides)["x"]["high"] == 0
 
 
+def test_blank_rows_count_under_weights_too(shell):
+    Path("old.csv").write_text("x,w\n" + "1,5\n" * 10)
+    Path("new.csv").write_text("x,w\n1,5\n" + ",\n" * 9)
+    shell("sketch", "new.csv", "--weight", "w", "-o", "new")
+    for new in "new", "new.csv":
+        result = shell.run("compare", "old.csv", new, "--weight", "w", "--max-distance", 0.8)
+        assert result.exit_code == 1 and "90.00%" in result.stdout
+
+
 def test_blank_rows_are_recorded_through_resume_and_merge(shell):
     for name, n_blank in {"a": 1, "b": 2, "c": 4}.items():
         Path(f"{name}.csv").write_text(f"x,tag\n1,{name}\n" + ",\n" * n_blank)
@@ -238,7 +247,9 @@ def test_either_may_come_through_a_pipe(shell, frames, name):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("a b --columns b", "the old side has none of the chosen columns"),
+        ("a b --columns b", "the old side has no column 'b'"),
+        ("a.csv b --columns b", "the old side has no column 'b'"),
+        ("a.csv b.csv --columns b", "no column 'b'"),
         ("a a --columns y", "neither side has a column 'y'"),
         ("a a --max-distance 5", "from 0 to 1"),
         ("a a --max-distance nan", "from 0 to 1"),

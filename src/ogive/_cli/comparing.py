@@ -78,7 +78,7 @@ def measure_drift(old: str, new: str, request: Comparison) -> tuple[Drift, list[
             blanks.append(n_blank)
         else:
             ledger = Ledger.of(sides[side])
-            blanks.append(0 if ledger is None or ledger.weight is not None else ledger.n_blank)
+            blanks.append(0 if ledger is None else ledger.n_blank)
     _count_blank_rows(sides, names, blanks)
     if not (found[0][0] or found[1][0] or request.columns or request.reading.get("all_columns")):
         # A column that the old files left empty shows its kind only in the new ones.
@@ -98,7 +98,10 @@ def measure_drift(old: str, new: str, request: Comparison) -> tuple[Drift, list[
 
 
 def _count_blank_rows(sides: list[Sketch], names: Sequence[str], blanks: list[int | None]) -> None:
-    """Columns that all go missing at once leave blank rows, which reading passes over."""
+    """Columns that all go missing at once leave blank rows, which reading passes over.
+
+    Their weights are missing too, so each gets the mean weight of the other rows.
+    """
     if None in blanks:
         note(
             f"Warning: {names[blanks.index(None)]} does not record its blank rows, so those of "
@@ -107,7 +110,8 @@ def _count_blank_rows(sides: list[Sketch], names: Sequence[str], blanks: list[in
         return
     for sketch, name, n_blank in zip(sides, names, blanks, strict=True):
         if n_blank:
-            sketch.update(np.full((1, sketch._schema.n_columns), np.nan), [n_blank])
+            weight = sketch._state.totals.weight / max(sketch._state.n_rows, 1) or 1
+            sketch.update(np.full((1, sketch._schema.n_columns), np.nan), [n_blank * weight])
             note(f"{name}: the comparison counts {plural(n_blank, 'blank row')} as missing cells")
 
 
@@ -140,7 +144,7 @@ def _sketch(
     is_old: bool,
     unasked: set[str],
 ) -> tuple[Sketch, int]:
-    """Also count the blank rows, unless they lack a weight. `name` is that of the `other` side.
+    """Also count the blank rows. `name` is that of the `other` side.
 
     The first of two sets of files adds to `unasked` the text and times that no option chose.
     """
@@ -184,7 +188,7 @@ def _sketch(
             show(share, sketch._state.n_rows)
     ledger.remember(reader)
     ledger.attach(sketch)
-    return sketch, n_blank if weight is None else 0
+    return sketch, n_blank
 
 
 def _shortened(batch: FileRows, names: set[str]) -> FileRows:
@@ -255,8 +259,10 @@ def _chosen(sides: list[Sketch], are_saved: bool, request: Comparison) -> set[st
         if not any(_is_among(column, [name]) for column in known):
             raise ValueError(f"neither side has a column {name!r}; they have {listed(known)}")
     wanted = {*_wanted(known, request)}
+    if not wanted:
+        raise ValueError("--exclude leaves no columns")
     if sides[0].columns and wanted.isdisjoint(names[0]):
-        raise ValueError("the old side has none of the chosen columns")
+        raise ValueError(f"the old side has no column {listed(sorted(wanted))}")
     return wanted
 
 

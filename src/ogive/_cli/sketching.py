@@ -105,7 +105,7 @@ def _start_over(
 ) -> tuple[TableReader, AnySketch, Ledger, Census] | None:
     """A sketch cannot give rows back, nor take more of their cells. An empty one like it can."""
     dropped = [entry.place for entry in census.dropped if entry.has_rows]
-    n_others = _rows_from_elsewhere(old, ledger)
+    n_others = _rows_from_elsewhere(old, ledger) - sum(entry.rows for entry in census.dropped)
     lost = [entry.place for entry in census.kept if entry.has_rows] + ["Python"] * (n_others > 0)
     if dropped:
         cause = f"{dropped[0]} is gone or has changed"

@@ -53,7 +53,8 @@ class Entry:
         """Keep the progress, for the file as it is now."""
         self.digest = found.digest or (self.digest if self.size == found.size else None)
         self.place, self.origin = found.place, found.origin
-        self.fingerprint, self.stamp = found.fingerprint, found.stamp
+        if self.stamp != found.stamp:
+            self.fingerprint, self.stamp = found.fingerprint, found.stamp
         self.table, self.revision = found.table, found.revision
 
     @property
