@@ -76,7 +76,7 @@ def test_each_row_counts_once(shell, server):
     pq.write_table(TABLE[5:9], "site/lake/day=2/part-0.parquet")
     assert "has changed" in shell.refuses(*command)
     os.rename("site/lake/day=2/part-0.parquet", "site/lake/day=2/part-1.parquet")
-    assert "may be a rewrite" in shell.refuses(*command)
+    assert "is gone" in shell.refuses(*command)
 
 
 def test_a_secret_is_neither_shown_nor_saved(shell, server):

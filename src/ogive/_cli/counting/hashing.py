@@ -61,7 +61,7 @@ class Hasher:
             not entry.fingerprint.startswith(now.fingerprint)
             or future.result() != content.digest(path, entry.size, self._columns)
         ):
-            raise ValueError(f"{path} has changed while it was read; run again once it is still")
+            raise ValueError(f"{path} has changed while it was read; run again when it is at rest")
 
     def _hash(self, path: Location) -> str | None:
         entry = self._pending[path]
