@@ -23,7 +23,7 @@ from ogive._binning.bins import Bins
 from ogive._boosting.data.batches import LabelledRows, labelled_batches
 from ogive._boosting.data.labels import Survey
 from ogive._boosting.data.preparation import Preparation, Prepared
-from ogive._boosting.growing import resuming
+from ogive._boosting.fitting.resuming import Checkpoint
 from ogive._boosting.growing.training import Callback, Plan, Progress
 from ogive._boosting.model.export import to_xgboost
 from ogive._boosting.model.forest import Tree
@@ -326,34 +326,26 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         with self._lock, ExitStack() as stack:
             batches = labelled_batches(batches, choice, stack)
             base = self._model if warm_start else None
-            saved = None if checkpoint is None else resuming.find(checkpoint, Booster)
-            if saved is not None and warm_start and base is self._interrupted[0]:
+            progress = Checkpoint(checkpoint, self, Booster)
+            if progress.model is not None and warm_start and base is self._interrupted[0]:
                 base = self._interrupted[1]  # the same call again goes on with the same run
             plan = self._plan(base, validation, patience, callback)
             preparation = self._preparation(base)
             preparation.reader.read_validation(validation)  # a mistake should not wait two passes
-            run = self._identify(base, patience, saved)
-            if saved is not None:
-                resumed = saved._trained()
+            progress.check_settings(base, patience)
+            if (resumed := progress.model) is not None:
                 preparation = Preparation(
-                    self._settings,
-                    resumed,
-                    resumed.bins,
-                    self._n_threads,
-                    is_resumed=True,
+                    self._settings, resumed, resumed.bins, self._n_threads, is_resumed=True
                 )
-                resuming.check_run(saved, run, checkpoint)
-            prepared = preparation.from_stream(batches, cache_dir, run.digest)
+            prepared = preparation.from_stream(batches, cache_dir, progress.run.digest)
             held = preparation.reader.read_validation(validation)
             if checkpoint is None:
                 return self._train(plan, prepared, held)
-            run.data = preparation.digest + ("" if held is None else run.digest(held).hex())
-            if saved is not None:
-                resuming.check_run(saved, run, checkpoint)
-            save = partial(self._save_progress, checkpoint, run)
+            held_digest = "" if held is None else progress.run.digest(held).hex()
+            progress.check_data(preparation.digest + held_digest)
             before = self._model
             try:
-                return self._train(plan, prepared, held, save)
+                return self._train(plan, prepared, held, progress.save)
             except KeyboardInterrupt:
                 if self._model is not before:
                     self._interrupted = self._model, base
@@ -583,31 +575,6 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
 
     def _preparation(self, base: Model | None) -> Preparation:
         return Preparation(self._settings, base, self._fixed_bins, self._n_threads)
-
-    def _identify(
-        self, base: Model | None, patience: int | None, saved: "Booster | None"
-    ) -> resuming.Run:
-        """This run, fingerprinted as the one that wrote `saved` was."""
-        run = resuming.new_run(self._settings, self._fixed_bins, base, patience)
-        if saved is None:
-            return run
-        if (old := resuming.run_of_scheme_1(saved)) is None:
-            # Opening a model of format 2 that holds rows gives it a `replay`, which its run lacked.
-            settings = dataclasses.replace(self._settings, replay=None)
-            old = resuming.new_run(settings, self._fixed_bins, base, patience)
-            is_same = saved._settings == self._settings and resuming.is_of_run(saved, old)
-            return old if is_same else run
-        # The checkpoint itself shows what that run began with.
-        start = None if base is None else saved._trained().first_rounds(len(base.losses))
-        begun = resuming.new_run(saved._settings, saved._fixed_bins, start, patience)
-        return old if begun == run else run
-
-    def _save_progress(self, path: StrPath | None, run: resuming.Run | None, model: Model) -> None:
-        """Write the run's checkpoint, if it has one."""
-        if path is not None and run is not None:
-            twin = self._with_model(model)
-            twin.metadata = {**self.metadata, resuming.KEY: dataclasses.asdict(run)}
-            twin.save(path)
 
     def _train(
         self,

@@ -25,7 +25,7 @@ from ogive._boosting.data.labels import Survey
 from ogive._boosting.data.preparation import starting_model
 from ogive._boosting.data.sketching import Census, choose_bins, new_sketch
 from ogive._boosting.data.ties import worth_keeping
-from ogive._boosting.growing import resuming
+from ogive._boosting.fitting.resuming import Checkpoint
 from ogive._boosting.growing.monotony import directions_of
 from ogive._boosting.growing.training import Callback, Plan
 from ogive._boosting.model.state import Model
@@ -53,12 +53,12 @@ def fit_on_cluster(
         validation = None if validation is None else _as_collections(validation)
     with booster._lock:
         settings, plan = booster._settings, booster._plan(None, validation, patience, callback)
-        saved = None if checkpoint is None else resuming.find(checkpoint, Booster)
-        run = None if checkpoint is None else booster._identify(None, patience, saved)
+        progress = Checkpoint(checkpoint, booster, Booster)
+        progress.check_settings(None, patience)
+        model, run = progress.model, None if checkpoint is None else progress.run
         reader, bins, census = booster._preparation(None).reader, booster._fixed_bins, None
-        if saved is not None and run is not None:
-            resuming.check_run(saved, run, checkpoint)
-            bins = saved._trained().bins
+        if model is not None:
+            bins = model.bins
         elif bins is None:
             census = _sketch_rows(summarize, X, weights, settings)
             bins = choose_bins(census.sketch, settings, census.rows)
@@ -66,12 +66,10 @@ def fit_on_cluster(
         coder = Coder(settings, bins, reader, booster._fixed_bins is not None, run)
         pieces = Pieces(client, coder, X, y, weights)
         survey, notes = Survey.of(pieces), pieces.notes(settings)
-        if saved is None:
+        if model is None:
             source, ties = census or np.asarray(notes.bin_counts), worth_keeping(notes.ties)
             model = starting_model(settings, None, bins, pieces, survey, source, ties)
             model = model.named_after(notes.schema)
-        else:
-            model = saved._trained()
         directions_of(settings, model.schema)
         reader.schema, reader.n_classes = model.schema, settings.loss.count_classes(model.n_outputs)
         held = validation and Pieces(client, replace(coder, validates=True), *validation)
@@ -79,13 +77,10 @@ def fit_on_cluster(
             with named("validation"):
                 Survey.of(held)  # refuses rows without weight
         if run is not None:
-            run.data = pieces.digest() + ("" if held is None else held.digest())
-            if saved is not None:
-                resuming.check_run(saved, run, checkpoint)
-        save = partial(booster._save_progress, checkpoint, run)
+            progress.check_data(pieces.digest() + ("" if held is None else held.digest()))
         with closing(Training(client, plan, pieces, held).rounds(model)) as models:
             rounds = plan.reporting(models, survey, held is not None)
-            booster._take_rounds(plan, model, rounds, survey, notes.sample, save)
+            booster._take_rounds(plan, model, rounds, survey, notes.sample, progress.save)
 
 
 def _sketch_rows(

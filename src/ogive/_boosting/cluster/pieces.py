@@ -19,7 +19,7 @@ from ogive._boosting.data.coded import encode
 from ogive._boosting.data.labels import LocalLabels, Vector
 from ogive._boosting.data.preparation import check_size
 from ogive._boosting.data.ties import tally_ties
-from ogive._boosting.growing.resuming import Run
+from ogive._boosting.fitting.resuming import Run
 from ogive._boosting.growing.sampling import key_of
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.marginals import count_bins

@@ -6,8 +6,8 @@ Fingerprints are stored, so they hash values alone: nothing that a new format or
 import hashlib
 import json
 import os
-from dataclasses import dataclass
-from typing import TypeVar
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,11 +17,10 @@ from ogive._boosting.data.batches import LabelledRows, read_floats, row_ranges
 from ogive._boosting.model.forest import pack_sets
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
-from ogive._format.persistent import Persistent, load
+from ogive._format.persistent import load
 from ogive._input import SparseTable
 from ogive._input.conforming import category_columns
 
-_Saved = TypeVar("_Saved", bound=Persistent)
 KEY = "fit_stream"  # in a checkpoint's metadata
 
 
@@ -56,8 +55,59 @@ class Run:
         return digest.digest()
 
 
-def find(path: StrPath, kind: type[_Saved]) -> _Saved | None:
-    """The checkpoint of a run, if there is a file. Raises now if none could be written there."""
+class Trainable(Protocol):
+    """What a checkpoint needs of a `Booster`."""
+
+    metadata: Any
+    _settings: Settings
+    _fixed_bins: Bins | None
+
+    def _trained(self) -> Model: ...
+    def _with_model(self, model: Model) -> "Trainable": ...
+    def save(self, path: StrPath) -> None: ...
+
+
+class Checkpoint:
+    """The file in which a run saves its progress. With no path, nothing is read or written.
+
+    A run calls `check_settings`, then `check_data` once it has read its rows, and then `save`.
+    """
+
+    def __init__(self, path: StrPath | None, booster: Trainable, kind: type[Trainable]) -> None:
+        """Raises now if the file holds no stopped run of this `kind`, or could not be written."""
+        self.path, self.run, self._booster = path, Run(""), booster
+        self._stopped = None if path is None else _find(path, kind)
+
+    @property
+    def model(self) -> Model | None:
+        """As far as a stopped run had trained it."""
+        return None if self._stopped is None else self._stopped._trained()
+
+    def check_settings(self, base: Model | None, patience: int | None) -> None:
+        """Fingerprint this run, and refuse a checkpoint that another one wrote."""
+        if self.path is not None:
+            self.run = _identify(self._booster, base, patience, self._stopped)
+            self._check("settings", self.run.settings)
+
+    def check_data(self, digest: str) -> None:
+        self.run.data = digest
+        self._check("data", digest)
+
+    def save(self, model: Model) -> None:
+        if self.path is not None:
+            twin = self._booster._with_model(model)
+            twin.metadata = {**self._booster.metadata, KEY: asdict(self.run)}
+            twin.save(self.path)
+
+    def _check(self, name: str, fingerprint: str) -> None:
+        if self._stopped is not None and self._stopped.metadata[KEY].get(name) != fingerprint:
+            raise ValueError(
+                f"the checkpoint {str(self.path)!r} is from a run with other {name}: "
+                "delete it, or choose another path"
+            )
+
+
+def _find(path: StrPath, kind: type[Trainable]) -> Trainable | None:
     os.stat(os.path.dirname(os.path.abspath(path)))
     if not os.path.exists(path):
         return None
@@ -70,24 +120,23 @@ def find(path: StrPath, kind: type[_Saved]) -> _Saved | None:
     return saved
 
 
-def run_of_scheme_1(saved: Persistent) -> Run | None:
-    """The run that wrote this checkpoint, if its hash of the settings cannot be made again."""
-    said = saved.metadata[KEY]
-    return Run(str(said.get("settings")), scheme=1) if said.get("scheme", 1) == 1 else None
-
-
-def is_of_run(saved: Persistent, run: Run) -> bool:
-    return bool(saved.metadata[KEY].get("settings") == run.settings)
-
-
-def check_run(saved: Persistent, run: Run, path: StrPath | None) -> None:
-    """Refuse another run's checkpoint, by as much as is known of this run yet."""
-    for name, known in (("settings", run.settings), ("data", run.data)):
-        if known and saved.metadata[KEY].get(name) != known:
-            raise ValueError(
-                f"the checkpoint {str(path)!r} is from a run with other {name}: "
-                "delete it, or choose another path"
-            )
+def _identify(
+    booster: Trainable, base: Model | None, patience: int | None, stopped: Trainable | None
+) -> Run:
+    """This run's fingerprint, in the form that the release which wrote `stopped` gave it."""
+    settings, bins = booster._settings, booster._fixed_bins
+    run = new_run(settings, bins, base, patience)
+    if stopped is None:
+        return run
+    stored = stopped.metadata[KEY]
+    if stored.get("scheme", 1) == 1:
+        # That hash cannot be computed again, but the checkpoint shows what its run began with.
+        start = None if base is None else stopped._trained().first_rounds(len(base.losses))
+        begun = new_run(stopped._settings, stopped._fixed_bins, start, patience)
+        return Run(str(stored.get("settings")), scheme=1) if begun == run else run
+    # Opening a model of format 2 that holds rows gives it a `replay`, which its run lacked.
+    old = new_run(replace(settings, replay=None), bins, base, patience)
+    return old if stopped._settings == settings and stored.get("settings") == old.settings else run
 
 
 def new_run(settings: Settings, bins: Bins | None, base: Model | None, patience: int | None) -> Run:

@@ -1,0 +1,1 @@
+"""One call of `fit`, `fit_stream` or `ogive.dask.fit`, from its rows to its last round."""
