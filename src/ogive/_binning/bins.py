@@ -83,12 +83,15 @@ class Bins(Persistent, kind="bins"):
             given = [given]
         self._schema = make_schema(len(given), columns)
         checked = [_check_edges(each, self._schema.label(i)) for i, each in enumerate(given)]
-        needed = max(map(len, checked)) + 1
+        self._take_edges(checked, max_bins)
+
+    def _take_edges(self, edges: Sequence[NDArray[np.float64]], max_bins: int | None) -> None:
+        needed = max(map(len, edges)) + 1
         max_bins = needed if max_bins is None else max_bins
         self._max_bins = check_integer("max_bins", max_bins, 1, MAX_BINS)
         if needed > self._max_bins:
             raise ValueError(f"{needed - 1} edges need max_bins={needed} or more, not {max_bins}")
-        self._edges = Edges(checked)
+        self._edges = Edges(edges)
         self._vocabularies: dict[int, Vocabulary] = {}
         self._row_coder: RowCoder | None = None  # built on first use
 
@@ -345,16 +348,25 @@ class Bins(Persistent, kind="bins"):
 
 def make_bins(
     schema: Schema,
-    edges: Sequence[Any],
+    edges: Sequence[NDArray[np.float64]],
     categories: Mapping[int, Sequence[Category]],
     max_bins: int,
 ) -> Bins:
-    """Bins of any kinds. The edges of a column of categories are not read."""
-    edges, values = list(edges), {}
+    """Bins of any kinds, from float64 edges that are known to be strictly increasing.
+
+    The edges of a column of categories are not read.
+    """
+    edges, values = [each + 0.0 for each in edges], {}  # a copy, in which -0.0 is 0.0
     for column in schema.category_columns:
-        edges[column] = np.arange(len(categories[column]))
+        edges[column] = np.arange(len(categories[column]), dtype=np.float64)
         values[column] = to_cells(categories[column], schema.kind(column), schema.label(column))
-    return Bins(edges, max_bins=max_bins, columns=schema.names)._with_kinds(schema, values)
+    for each in edges:
+        each.flags.writeable = False
+    bins = Bins.__new__(Bins)
+    Persistent.__init__(bins)
+    bins._schema = make_schema(len(edges), schema.names)
+    bins._take_edges(edges, max_bins)
+    return bins._with_kinds(schema, values)
 
 
 def numbered(table: Table, bins: Bins) -> Table:

@@ -17,6 +17,8 @@ from ogive._input.tables import Column
 from ogive._input.times import Times, microseconds
 from ogive._kernels.base.cells import Cells
 
+_FEW_CATEGORIES = 4096  # making Python strings of so many costs less than wrapping their series
+
 
 def kind_of(column: Column) -> Kind:
     return column.kind if isinstance(column, Categories | Times) else Kind.NUMBER
@@ -44,6 +46,15 @@ def read_vector(vector: NDArray[Any], label: str) -> Column:
     if vector.dtype.kind not in "biufO":
         raise unreadable(vector.dtype, label)
     return as_array(vector, label)
+
+
+def read_pandas_series(native: Any, label: str) -> Column:
+    """As `read_series`, but it wraps the series only if need be, which costs more than few rows."""
+    if isinstance(native.dtype, np.dtype) and native.dtype.kind == "O":
+        return read_vector(native.to_numpy(), label)
+    if isinstance(native.dtype, sys.modules["pandas"].CategoricalDtype):
+        return _from_categorical(native.array, label)
+    return read_series(wrap(native), label)
 
 
 def read_series(series: nw.Series[Any], label: str) -> Column:
@@ -116,7 +127,11 @@ def _from_pandas(native: Any, label: str) -> Column | None:
         return read_vector(np.asarray(native.array), label)
     if not isinstance(dtype, pandas.CategoricalDtype):
         return None
-    values, indices = dtype.categories, native.array.codes
+    return _from_categorical(native.array, label)
+
+
+def _from_categorical(array: Any, label: str) -> Column:
+    pandas, values, indices = sys.modules["pandas"], array.categories, array.codes
     if len(values) > len(indices):  # a few rows must not cost a pass over a large dictionary
         used = np.unique(indices[indices >= 0])
         values, indices = values[used], np.where(indices < 0, -1, used.searchsorted(indices))
@@ -124,6 +139,9 @@ def _from_pandas(native: Any, label: str) -> Column | None:
         values = values.astype(str)
     if not len(values):
         return blank(len(indices))
+    if len(values) <= _FEW_CATEGORIES and values.inferred_type == "string":
+        cells = categories.to_cells(np.asarray(values.array, object), Kind.TEXT, label)
+        return categories.of_chunks([cells.taken(indices)], label)
     dictionary = read_series(wrap(values.to_series().reset_index(drop=True)), label)
     if kind_of(dictionary) is Kind.TEXT:
         assert isinstance(dictionary, Categories)

@@ -8,7 +8,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._input.columns import kind_of, read_series, read_vector
+from ogive._input.columns import kind_of, read_pandas_series, read_series, read_vector
 from ogive._input.devices import on_gpu
 from ogive._input.frames import without_structs, wrap
 from ogive._input.kinds import Kind
@@ -153,14 +153,20 @@ def _from_frame(frame: nw.DataFrame[Any], expected: Schema | None, allow_extra: 
 def _from_small_frame(
     small: SmallFrame, data: Any, expected: Schema | None, allow_extra: bool
 ) -> DenseTable:
-    schema, positions = _matched(small.names(), expected, allow_extra)
+    schema, positions = _matched(names := small.names(), expected, allow_extra)
     block, unread = small.numbers(positions)
     if not unread:
         return DenseTable(schema, block.shape[1], block.T)
-    frame, columns = wrap(data), list(block)
-    names = frame.columns
-    for place in unread:
-        columns[place] = read_series(frame.get_column(names[positions[place]]), schema.label(place))
+    columns = list(block)
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(data, pandas.DataFrame) and data.columns.is_unique:
+        for place in unread:
+            columns[place] = read_pandas_series(data[names[positions[place]]], schema.label(place))
+    else:
+        frame = wrap(data)
+        for place in unread:
+            series = frame.get_column(names[positions[place]])
+            columns[place] = read_series(series, schema.label(place))
     return _of_columns(schema, block.shape[1], columns)
 
 

@@ -35,6 +35,11 @@ class LabelledRows(NamedTuple):
     weights: Vector | None
 
 
+def row_counts(weights: Vector | None) -> Vector | None:
+    """Weights that count rows: 1 for a row with any weight, and else 0. None stands for all 1."""
+    return None if weights is None or weights.all() else np.sign(weights)
+
+
 @contextmanager
 def named(name: str) -> Iterator[None]:
     """Begin the message of any refusal with the name, if there is one."""

@@ -2,17 +2,20 @@
 
 import copy
 import math
+import statistics
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ogive._base.limits import MAX_BINS
 from ogive._binning.bins import Bins, make_bins
+from ogive._boosting.data.batches import row_counts
 from ogive._boosting.data.labels import Vector
 from ogive._boosting.settings import MAX_CELLS, Settings
 from ogive._input import Table
 from ogive._input.categories import Category
 from ogive._kernels.sketch.edges import choose_edges
+from ogive._sketch.categories import NO_CATEGORIES, heaviest_first
 from ogive._sketch.sketch import Sketch
 
 ROWS_TO_JUDGE = 7.0  # a category among many needs so many rows to be told from noise
@@ -42,7 +45,15 @@ class Census:
             self.rows = copy.deepcopy(self.sketch)
         self.sketch.update(table, weights)
         if self.rows is not None:
-            self.rows.update(table, None if weights is None or weights.all() else np.sign(weights))
+            self.rows.update(table, row_counts(weights))
+
+
+def category_weights(sketch: Sketch, column: int) -> dict[Category, float]:
+    """As `sketch[column].categories()`, heaviest first, without making a sketch of the column."""
+    state = sketch._state
+    summary = state.tables.get(column, NO_CATEGORIES)
+    values, weights = heaviest_first(summary, state.schema.kind(column))
+    return dict(zip(values, weights.tolist(), strict=True))
 
 
 def most_categories(settings: Settings, n_columns: int) -> int:
@@ -83,11 +94,13 @@ class _Tally:
     """One column's categories, heaviest first, with their weights and their rows."""
 
     def __init__(self, sketch: Sketch, rows: Sketch | None, column: int) -> None:
-        self.values, self.weights = (own := sketch[column]).categories()
-        self.n_categories = _COUNTED_CATEGORIES if own.error_bound else len(self.values)
+        weights = category_weights(sketch, column)
+        self.values, self.weights = list(weights), np.fromiter(weights.values(), np.float64)
+        has_all = not sketch._state.tables[column].shortfall
+        self.n_categories = len(self.values) if has_all else _COUNTED_CATEGORIES
         self.rows = self.weights
-        if rows is not None and self.values:
-            counts = dict(zip(*rows[column].categories(), strict=True))
+        if rows is not None:
+            counts = category_weights(rows, column)
             self.rows = np.array([counts.get(value, 0) for value in self.values], np.float64)
 
     def kept(self, log_cells: float) -> list[Category]:
@@ -97,10 +110,10 @@ class _Tally:
             # In a table of groups, a category has a row for most combinations of the other columns.
             # An identifier beside any feature that varies has one for half of them at the most.
             n_combinations = 2 ** min(log_cells - math.log2(self.n_categories), 64)
-            if (usual := np.median(self.rows)) > 0.501 * n_combinations:
+            if (usual := statistics.median(self.rows.tolist())) > 0.501 * n_combinations:
                 if 2 <= usual < ROWS_TO_JUDGE:
                     enough |= self.rows > 1
                 is_aggregated = self.rows.max() < 2.001 * n_combinations  # the label may be a key
                 if is_aggregated and np.median(self.weights) >= ROWS_TO_JUDGE:
                     enough |= self.weights >= ROWS_TO_JUDGE
-        return [self.values[place] for place in np.flatnonzero(enough)]
+        return [self.values[place] for place in enough.nonzero()[0].tolist()]

@@ -13,7 +13,7 @@ from ogive._boosting.data.coded import encode
 from ogive._boosting.data.compressed import SparseRows
 from ogive._boosting.data.entries import EntryCoder
 from ogive._boosting.data.labels import Vector
-from ogive._boosting.model.tied_cuts import float32_ends
+from ogive._boosting.model.tied_cuts import ties_from_above
 from ogive._input import DenseTable, Floats, SparseTable, Table, as_doubles
 from ogive._kernels.trees.ties import tally_entries, tally_table
 
@@ -49,7 +49,7 @@ def tally_ties(
         nearest = np.pad(edges.astype(np.float32), (1, 2), constant_values=np.nan)
     ties = np.zeros((2, len(edges))) if earlier is None else earlier.copy()
     weights = np.ones(len(batch.labels)) if batch.weights is None else np.sign(batch.weights)
-    if (edges == float32_ends(edges)[1]).all():  # as chosen edges are: nothing ties from above
+    if not ties_from_above(edges).any():  # as with edges that a sketch chose
         return ties
     if isinstance(batch.table, SparseTable):
         _tally_sparse(bins, batch.table, weights, nearest, ties)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, schema_of
 from ogive._boosting.data.labels import Vector
 from ogive._boosting.model.forest import Tree
 from ogive._sketch.sketch import Sketch
@@ -43,6 +43,14 @@ def float32_ends(values: Vector) -> tuple[Vector, Vector]:
         return _last_double(below, nearest), _last_double(nearest, above)
 
 
+def ties_from_above(values: Vector) -> NDArray[np.bool_]:
+    """Whether some greater float64 rounds to the same float32 as each value."""
+    with np.errstate(all="ignore"):
+        above = np.nextafter(values, np.inf)
+        ties: NDArray[np.bool_] = above.astype(np.float32) == values.astype(np.float32)
+    return ties & (values < np.inf)
+
+
 def find_tied_cuts(
     sketch: Sketch, bins: Bins, trees: Sequence[Tree] = (), earlier: Vector | None = None
 ) -> Vector:
@@ -55,7 +63,9 @@ def find_tied_cuts(
         cuts = np.union1d(cuts, split_points(trees))
     elif len(earlier):
         kept = earlier[np.isin(points(*earlier.T[:2]), split_points(trees))]
-    cuts = cuts[cuts.imag < float32_ends(cuts.imag)[1]]
+    cuts = cuts[ties_from_above(cuts.imag)]
+    if not len(cuts := cuts[~np.isin(cuts.real, schema_of(bins).category_columns)]):
+        return kept
     columns, summaries = np.unique(cuts.real).astype(int), sketch._summaries()
     values = [summaries[column].to_array()[:, 0] for column in columns]
     seen = points(columns.repeat([*map(len, values)]), np.concatenate([np.empty(0), *values]))

@@ -15,7 +15,13 @@ from numpy.typing import NDArray
 from ogive._binning.bins import schema_of
 from ogive._boosting.data.batches import LabelledRows
 from ogive._boosting.data.labels import Vector
-from ogive._boosting.data.sketching import Census, has_enough_rows, most_categories, new_sketch
+from ogive._boosting.data.sketching import (
+    Census,
+    category_weights,
+    has_enough_rows,
+    most_categories,
+    new_sketch,
+)
 from ogive._boosting.model.forest import Tree, codes_in
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
@@ -46,10 +52,10 @@ def admitting(
     most, lists = most_categories(settings, schema.n_columns), {}
     candidates = [np.empty(0, np.int64)]
     for column, known in old.items():
-        arrived = dict(zip(*census.sketch[column].categories(), strict=True))  # heaviest first
+        arrived = category_weights(census.sketch, column)  # heaviest first
         rows = arrived
         if census.rows is not None and arrived:
-            rows = dict(zip(*census.rows[column].categories(), strict=True))
+            rows = category_weights(census.rows, column)
         first, last = (each << _HASH_BITS + _COUNT_BITS for each in (column, column + 1))
         own = memory.candidates[slice(*memory.candidates.searchsorted([first, last]))]
         new, own = _newcomers(known, arrived, rows, own - first)

@@ -4,6 +4,7 @@ A column is a few thousand values, each with a whole count. Rows count alike, wh
 weights: a heavy row would have the same high count in every column, and so could be put together.
 """
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -11,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._binning.bins import Bins, schema_of
-from ogive._boosting.data.batches import LabelledRows, entry_ranges
+from ogive._boosting.data.batches import LabelledRows, entry_ranges, row_counts
 from ogive._boosting.data.compressed import SparseRows, Values
 from ogive._boosting.data.entries import EntryCoder
 from ogive._boosting.data.labels import Vector
+from ogive._boosting.data.sketching import category_weights
 from ogive._boosting.growing.sampling import systematic_sample
 from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
@@ -72,24 +74,25 @@ class Marginals(NamedTuple):
 
     @classmethod
     def of_sketch(cls, sketch: Sketch, bins: Bins, key: int) -> "Marginals":
-        total, columns = sketch._state.totals.weight, []
-        schema = schema_of(bins)
+        state, columns = sketch._state, []
         for column, (summary, coded) in enumerate(
             zip(sketch._summaries(), bins.categories, strict=True)
         ):
-            if coded is not None and sketch._schema.kind(column).is_category:
-                known = dict(zip(*(own := sketch[column]).categories(), strict=True))
-                weights = np.array([known.get(each, 0.0) for each in coded])
-                values, n_missing = np.arange(len(coded) + 1.0), own.missing
-                weights = np.append(weights, max(own.total_weight - weights.sum(), 0))
+            if coded is not None and column in state.tables:
+                known, table = category_weights(sketch, column), state.tables[column]
+                shares = [known.get(each, 0.0) for each in coded]
+                weights = np.array([*shares, max(table.total_weight - math.fsum(shares), 0)])
+                values, n_missing = np.arange(len(coded) + 1.0), state.n_rows - table.count
+                present = table.total_weight
             else:
                 pivots, n_missing = summary.to_array(), summary.missing
                 values, weights = pivots[:, 0], pivots[:, 1] + pivots[:, 2]
-            missing = max(total - weights.sum(), 0) if n_missing else 0
-            if missing or not weights.any():
+                present = summary.total_weight
+            missing = max(state.totals.weight - present, 0) if n_missing else 0
+            if missing or not present:
                 values, weights = np.append(values, np.nan), np.append(weights, missing or 1)
             columns.append((values, weights))
-        return cls.of(WeightedColumns.join(columns), sketch._state.n_rows, schema, key)
+        return cls.of(WeightedColumns.join(columns), state.n_rows, schema_of(bins), key)
 
     @property
     def n_draws(self) -> int:
@@ -174,7 +177,7 @@ def by_column(values: Values) -> tuple[NDArray[np.int64], Vector, NDArray[np.int
 
 def count_bins(bins: Bins, batch: LabelledRows, codes: NDArray[Any] | None) -> Vector:
     """The rows in each column's bins and then missing, from dense `codes` or sparse rows."""
-    weights = None if batch.weights is None or batch.weights.all() else np.sign(batch.weights)
+    weights = row_counts(batch.weights)
     if codes is not None:
         sizes = (len(edges) + 2 for edges in bins.edges)
         return np.concatenate(
@@ -197,13 +200,18 @@ def bins_as_values(bins: Bins, weights: Vector) -> WeightedColumns:
 
     The bin of 0 gets 0, so that sparse rows stay sparse.
     """
-    columns = []
-    for edges in bins.edges:
-        top = edges[-1] if len(edges) else -1.0
-        values = np.append(edges, [max(top + 1, np.nextafter(top, np.inf)), np.nan])
-        values[edges.searchsorted(0)] = 0
-        columns.append(values)
-    return WeightedColumns(np.cumsum([0, *map(len, columns)]), np.concatenate(columns), weights)
+    edges, stops = np.concatenate(bins.edges), np.cumsum([*map(len, bins.edges)])
+    firsts = np.append(0, stops[:-1])
+    tops = np.where(stops > firsts, np.append(edges, 0)[stops - 1], -1.0)
+    # Each column's edges are followed by a value above them all, and by NaN.
+    ends = np.stack(
+        [np.maximum(tops + 1, np.nextafter(tops, np.inf)), np.full(len(tops), np.nan)], axis=1
+    )
+    values = np.insert(edges, stops.repeat(2), ends.ravel())
+    starts = np.append(0, stops) + 2 * np.arange(len(stops) + 1)
+    n_negative = np.append(0, np.cumsum(edges < 0))
+    values[starts[:-1] + n_negative[stops] - n_negative[firsts]] = 0
+    return WeightedColumns(starts, values, weights)
 
 
 def guessed(bins: Bins, new: Marginals, key: int) -> Marginals:
