@@ -78,13 +78,13 @@ def speed() -> None:
 
 def record_sums() -> None:
     """Have this worker note the size of every array that it adds up with the others."""
-    add_up, Exchange.sizes = Exchange.add_up, []
+    allreduce, Exchange.sizes = Exchange.allreduce, []
 
     def noting(exchange: Exchange, sums: Any) -> None:
         Exchange.sizes.append(sums.nbytes)
-        add_up(exchange, sums)
+        allreduce(exchange, sums)
 
-    Exchange.add_up = noting
+    Exchange.allreduce = noting
 
 
 def traffic_row(n_workers: int, n_rows: int, n_trees: int = 20) -> list[Any]:

@@ -4,11 +4,7 @@ An accumulator is one long fixed-point number, in int64 entries. Entry i counts 
 2 ** (32 * i - 1074), and the last entry counts the terms that were not finite. Accumulators can be
 added to each other as integer arrays.
 """
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
-from libc.string cimport memcpy
-
-cdef enum:
-    N_DIGITS = 67  # of 32 bits: float64's whole range, and one more for carries
+from libc.stdint cimport int32_t, int64_t
 
 ACCUMULATOR_SIZE = N_DIGITS + 1
 
@@ -30,23 +26,6 @@ def accumulate(const double[:] values, const double[:] weights, const int32_t[::
                 values[i] * weights[i] if has_weights else values[i])
         for group in range(accumulators.shape[0]):
             carry(&accumulators[group, 0])
-
-
-cdef inline void add(int64_t* digits, double value) noexcept nogil:
-    cdef uint64_t bits = 0
-    memcpy(&bits, &value, 8)
-    cdef uint64_t exponent = bits >> 52 & 0x7FF, is_normal = exponent != 0
-    if exponent == 0x7FF:
-        digits[N_DIGITS] += 1
-        return
-    cdef uint64_t significand = (bits << 12 >> 12) | is_normal << 52
-    cdef uint64_t position = exponent - is_normal, shift = position % 32
-    cdef uint64_t upper = significand >> (32 - shift)
-    cdef int64_t sign = <int64_t>bits >> 63 | 1
-    digits += position // 32
-    digits[0] += sign * <uint32_t>(significand << shift)
-    digits[1] += sign * <uint32_t>upper
-    digits[2] += sign * <int64_t>(upper >> 32)
 
 
 cdef inline void carry(int64_t* digits) noexcept nogil:

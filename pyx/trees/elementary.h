@@ -13,7 +13,7 @@ typedef union {
 } ogive_word;
 
 /* For values <= 700. Those below -700 count as -700. The relative error is under 1e-13. */
-OGIVE_INLINE void ogive_exp_any(double *values, ptrdiff_t count) {
+OGIVE_INLINE void ogive_exp(double *values, ptrdiff_t count) {
     const double shift = 0x1.8p52; /* adding it rounds to an integer, kept in the low bits */
     for (ptrdiff_t i = 0; i < count; i++) values[i] = values[i] > -700 ? values[i] : -700;
     for (ptrdiff_t i = 0; i < count; i++) {
@@ -28,7 +28,7 @@ OGIVE_INLINE void ogive_exp_any(double *values, ptrdiff_t count) {
 }
 
 /* For positive normal values: log(m 2^e) = e log 2 + 2 atanh((m - 1) / (m + 1)). */
-OGIVE_INLINE void ogive_log_any(double *values, ptrdiff_t count) {
+OGIVE_INLINE void ogive_log(double *values, ptrdiff_t count) {
     const ogive_word one = {1}, root_half = {0.7071067811865476}, shift = {0x1p52};
     for (ptrdiff_t i = 0; i < count; i++) {
         ogive_word m = {values[i]}, e;
@@ -40,17 +40,6 @@ OGIVE_INLINE void ogive_log_any(double *values, ptrdiff_t count) {
         double high = 2. / 9 + s2 * (2. / 11) + s4 * (2. / 13 + s2 * (2. / 15));
         values[i] = (e.value - (shift.value + 1023)) * OGIVE_LN2 + s * (low + s4 * s4 * high);
     }
-}
-
-static void ogive_exp_portable(double *values, ptrdiff_t count) { ogive_exp_any(values, count); }
-static void ogive_log_portable(double *values, ptrdiff_t count) { ogive_log_any(values, count); }
-
-OGIVE_TARGET_AVX2 static void ogive_exp_avx2(double *values, ptrdiff_t count) {
-    ogive_exp_any(values, count);
-}
-
-OGIVE_TARGET_AVX2 static void ogive_log_avx2(double *values, ptrdiff_t count) {
-    ogive_log_any(values, count);
 }
 
 #endif

@@ -1,86 +1,232 @@
 """Losses and their derivatives, a strip of rows at a time."""
 from libc.math cimport copysign, fabs
+from libc.stdint cimport int64_t
+from libc.stdlib cimport free
+from libc.string cimport memset
 
+from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.exact_sums cimport N_DIGITS, add_many
+from ogive._kernels.base.pool cimport parallel_for
 from ogive._kernels.base.simd cimport AVX2, current_tier
 
 cdef extern from "trees/elementary.h" nogil:
-    void ogive_exp_portable(double*, Py_ssize_t)
-    void ogive_exp_avx2(double*, Py_ssize_t)
-    void ogive_log_portable(double*, Py_ssize_t)
-    void ogive_log_avx2(double*, Py_ssize_t)
+    void exp_all "ogive_exp"(double*, Py_ssize_t)
+    void log_all "ogive_log"(double*, Py_ssize_t)
+
+cdef extern from "base/twins.h" nogil:
+    """
+    OGIVE_AVX2_TWIN(ogive_evaluate)
+    """
+    void evaluate_avx2 "ogive_evaluate_avx2"(void*)
 
 cdef enum:
     STRIP = 256  # rows that each simple loop, which the compiler vectorizes, handles at a time
-
-cpdef enum Formula:
-    SQUARED_ERROR
-    LOGISTIC
-    SOFTMAX
-    ABSOLUTE_ERROR
-    QUANTILE
-    POISSON
+    FEWEST_TASK_ROWS = 2048
+    MOST_TASK_ROWS = 16384
 
 cdef struct Strip:
     double[STRIP] gradients
     double[STRIP] hessians
     double[STRIP] losses
 
+# What to compute for a run of rows. Whatever is NULL is left out.
+cdef struct Request:
+    Formula formula
+    double quantile
+    Py_ssize_t n_rows, n_tasks
+    const double* scores  # of `output`
+    const double* labels
+    const double* weights
+    int output
+    Py_ssize_t n_classes  # unless it is 0, the normalizers are first computed from so many
+    Py_ssize_t class_stride  # from one class's scores to the next one's
+    double* normalizers
+    float* pairs
+    int64_t* loss  # an accumulator of exact_sums.pyx; with several tasks, one for each
 
-def differentiate(Formula formula, const double[::1] scores, const double[::1] labels,
-                  const double[::1] weights, const double[::1] normalizers, int output,
-                  float[:, ::1] pairs, bint measures=True, double quantile=0.5):
-    """Fill `pairs` [rows, 2] with one output's gradients and hessians. Softmax needs `normalize`.
 
-    Return the sums of |gradient|, of hessian, and of this output's share of the weighted loss.
-    The last means nothing unless it `measures`.
+def begin_round(Formula formula, double quantile, const double[:, :] scores,
+                const double[::1] labels, const double[::1] weights, double[::1] normalizers,
+                float[:, ::1] pairs, int64_t[::1] loss, int n_threads):
+    """Fill softmax's `normalizers`, and `pairs` [rows, 2] with output 0's gradients and hessians.
+
+    `scores` are [outputs, rows]. The rows' weighted losses are added to the accumulator `loss`,
+    unless it is None.
     """
-    cdef Py_ssize_t start = 0, i, length, count = scores.shape[0]
-    if (labels.shape[0] != count or pairs.shape[0] != count or pairs.shape[1] != 2
-            or (weights is not None and weights.shape[0] != count)
-            or (formula == SOFTMAX and (normalizers is None or normalizers.shape[0] != count))):
+    cdef Request request = checked_request(formula, quantile, scores[0], labels, weights,
+                                           normalizers, pairs)
+    if formula == SOFTMAX:
+        request.n_classes, request.class_stride = scores.shape[0], scores.strides[0] // 8
+    if loss is not None:
+        request.loss = &loss[0]
+    share(request, n_threads)
+
+
+def differentiate(Formula formula, const double[:] scores, const double[::1] labels,
+                  const double[::1] weights, const double[::1] normalizers, int output,
+                  float[:, ::1] pairs, double quantile=0.5, int n_threads=1):
+    """Fill `pairs` [rows, 2] with one output's gradients and hessians, from its scores."""
+    cdef Request request = checked_request(formula, quantile, scores, labels, weights, normalizers,
+                                           pairs)
+    request.output = output
+    share(request, n_threads)
+
+
+def normalize(const double[:, :] scores, double[::1] normalizers):
+    """Set each row's normalizer to log(sum(exp(scores))); `scores` is [classes, rows]."""
+    if normalizers.shape[0] != scores.shape[1] or not (scores.shape[0] and is_packed(scores[0])):
         raise ValueError("the inputs differ in shape")
-    cdef Strip strip
-    cdef Strip sums
-    cdef float* out
-    cdef const double* scale
+    if scores.shape[1]:
+        with nogil:
+            normalize_rows(&scores[0, 0], scores.strides[0] // 8, scores.shape[0], scores.shape[1],
+                           &normalizers[0])
+
+
+def logarithm(double value):
+    """The log of a positive normal number, the same on every processor."""
+    log_all(&value, 1)
+    return value
+
+
+def exponential(double value):
+    """The exp of a number of at most 0, the same on every processor."""
+    exp_all(&value, 1)
+    return value
+
+
+cdef void differentiate_rows(Formula formula, double quantile, const double* scores,
+                             const double* labels, const double* weights,
+                             const double* normalizers, int output, Py_ssize_t n_rows,
+                             float* pairs) noexcept nogil:
+    cdef Request request = Request(formula, quantile, n_rows, 1, scores, labels, weights, output,
+                                   0, 0, <double*>normalizers, pairs, NULL)
+    run(&request)
+
+
+cdef void normalize_rows(const double* scores, Py_ssize_t class_stride, Py_ssize_t n_classes,
+                         Py_ssize_t n_rows, double* normalizers) noexcept nogil:
+    cdef Request request = Request(SOFTMAX, 0, n_rows, 1, scores, NULL, NULL, 0, n_classes,
+                                   class_stride, normalizers, NULL, NULL)
+    run(&request)
+
+
+cdef bint is_packed(const double[:] scores) noexcept:
+    return scores.shape[0] < 2 or scores.strides[0] == sizeof(double)
+
+
+cdef Request checked_request(Formula formula, double quantile, const double[:] scores,
+                             const double[::1] labels, const double[::1] weights,
+                             const double[::1] normalizers, float[:, ::1] pairs) except *:
+    cdef Py_ssize_t n_rows = scores.shape[0]
+    if (labels.shape[0] != n_rows or pairs.shape[0] != n_rows or pairs.shape[1] != 2
+            or not is_packed(scores) or (weights is not None and weights.shape[0] != n_rows)
+            or (formula == SOFTMAX and (normalizers is None or normalizers.shape[0] != n_rows))):
+        raise ValueError("the inputs differ in shape")
+    cdef Request request = Request(formula, quantile, n_rows, 1, NULL, NULL, NULL, 0, 0, 0, NULL,
+                                   NULL, NULL)
+    if n_rows:
+        request.scores, request.labels, request.pairs = &scores[0], &labels[0], &pairs[0, 0]
+        if weights is not None:
+            request.weights = &weights[0]
+        if formula == SOFTMAX:
+            request.normalizers = <double*>&normalizers[0]
+    return request
+
+
+cdef int share(Request request, int n_threads) except -1:
+    """Cut the rows into tasks. Each has an accumulator of its own for the loss."""
+    cdef Py_ssize_t i, size = N_DIGITS + 1
+    cdef int64_t* total = request.loss
+    request.n_tasks = n_threads * (request.n_rows // (<Py_ssize_t>n_threads * MOST_TASK_ROWS) + 1)
+    request.n_tasks = min(request.n_tasks, request.n_rows // FEWEST_TASK_ROWS)
+    if n_threads == 1 or request.n_tasks < 2:
+        with nogil:
+            run(&request)
+        return 0
+    if total:
+        request.loss = <int64_t*>allocate(request.n_tasks * size * sizeof(int64_t))
     with nogil:
-        for i in range(STRIP):
-            sums.gradients[i] = sums.hessians[i] = sums.losses[i] = 0
-        while start < count:
-            length = min(count - start, <Py_ssize_t>STRIP)
-            if formula == SQUARED_ERROR:
-                squared_error(&scores[start], &labels[start], length, &strip)
-            elif formula == LOGISTIC:
-                logistic(&scores[start], &labels[start], length, measures, &strip)
-            elif formula == ABSOLUTE_ERROR:
-                pinball(&scores[start], &labels[start], 1, 1, length, &strip)
-            elif formula == QUANTILE:
-                pinball(&scores[start], &labels[start], quantile, 1 - quantile, length, &strip)
-            elif formula == POISSON:
-                poisson(&scores[start], &labels[start], length, measures, &strip)
+        parallel_for(run_task, &request, request.n_tasks, n_threads)
+        if total:
+            for i in range(request.n_tasks * size):
+                total[i % (N_DIGITS + 1)] += request.loss[i]
+            free(request.loss)
+    return 0
+
+
+cdef void run_task(void* context, Py_ssize_t task) noexcept nogil:
+    cdef Request own = (<Request*>context)[0]
+    cdef Py_ssize_t start = own.n_rows * task // own.n_tasks
+    own.n_rows = own.n_rows * (task + 1) // own.n_tasks - start
+    own.scores += start
+    own.labels += start
+    own.pairs += 2 * start
+    if own.weights:
+        own.weights += start
+    if own.normalizers:
+        own.normalizers += start
+    if own.loss:
+        own.loss += task * (N_DIGITS + 1)
+        memset(own.loss, 0, (N_DIGITS + 1) * sizeof(int64_t))
+    run(&own)
+
+
+cdef void run(Request* request) noexcept nogil:
+    if current_tier() >= AVX2:
+        evaluate_avx2(request)
+    else:
+        evaluate(request)
+
+
+cdef void evaluate "ogive_evaluate"(void* context) noexcept nogil:
+    cdef Request request = (<Request*>context)[0]
+    cdef Py_ssize_t start = 0, i, count
+    cdef Strip strip
+    cdef float* pairs
+    while start < request.n_rows:
+        count = min(request.n_rows - start, <Py_ssize_t>STRIP)
+        if request.n_classes:
+            log_sum_exp(request.scores + start, request.class_stride, request.n_classes, count,
+                        request.normalizers + start)
+        if request.pairs:
+            apply_formula(&request, start, count, &strip)
+            pairs = request.pairs + 2 * start
+            if request.weights:
+                for i in range(count):
+                    pairs[2 * i] = shortened(strip.gradients[i]) * request.weights[start + i]
+                    pairs[2 * i + 1] = shortened(strip.hessians[i]) * request.weights[start + i]
+                    strip.losses[i] *= request.weights[start + i]
             else:
-                softmax(&scores[start], &labels[start], &normalizers[start], output, length, &strip)
-            for i in range(length):
-                strip.gradients[i] = shortened(strip.gradients[i])
-                strip.hessians[i] = shortened(strip.hessians[i])
-            if weights is not None:
-                scale = &weights[start]
-                for i in range(length):
-                    strip.gradients[i] *= scale[i]
-                    strip.hessians[i] *= scale[i]
-                    strip.losses[i] *= scale[i]
-            out = &pairs[start, 0]
-            for i in range(length):
-                out[2 * i], out[2 * i + 1] = <float>strip.gradients[i], <float>strip.hessians[i]
-                sums.gradients[i] += fabs(strip.gradients[i])
-                sums.hessians[i] += strip.hessians[i]
-                sums.losses[i] += strip.losses[i]
-            start += length
-        for i in range(1, STRIP):
-            sums.gradients[0] += sums.gradients[i]
-            sums.hessians[0] += sums.hessians[i]
-            sums.losses[0] += sums.losses[i]
-    return sums.gradients[0], sums.hessians[0], sums.losses[0]
+                for i in range(count):
+                    pairs[2 * i] = shortened(strip.gradients[i])
+                    pairs[2 * i + 1] = shortened(strip.hessians[i])
+        if request.loss:
+            add_many(request.loss, strip.losses, count)
+        start += count
+
+
+cdef inline void apply_formula(const Request* request, Py_ssize_t start, Py_ssize_t count,
+                               Strip* out) noexcept nogil:
+    """Each row's gradient, hessian and loss, for a weight of 1. The loss may be left unfinished
+    unless it is measured."""
+    cdef const double* scores = request.scores + start
+    cdef const double* labels = request.labels + start
+    cdef bint measures = request.loss != NULL
+    if request.formula == SQUARED_ERROR:
+        squared_error(scores, labels, count, out)
+    elif request.formula == LOGISTIC:
+        logistic(scores, labels, count, measures, out)
+    elif request.formula == ABSOLUTE_ERROR:
+        pinball(scores, labels, 1, 1, count, out)
+    elif request.formula == QUANTILE:
+        pinball(scores, labels, request.quantile, 1 - request.quantile, count, out)
+    elif request.formula == POISSON:
+        poisson(scores, labels, count, measures, out)
+    else:
+        softmax(scores, labels, request.normalizers + start, request.output, count, out)
+        if measures:
+            cross_entropy(scores, request.class_stride, request.n_classes, labels,
+                          request.normalizers + start, count, out)
 
 
 cdef inline double shortened(double value) noexcept nogil:
@@ -147,65 +293,41 @@ cdef inline void logistic(const double* scores, const double* labels, Py_ssize_t
 cdef inline void softmax(const double* scores, const double* labels, const double* normalizers,
                          int output, Py_ssize_t count, Strip* out) noexcept nogil:
     cdef Py_ssize_t i
-    cdef double chosen
     for i in range(count):
-        out.gradients[i] = scores[i] - normalizers[i]
+        out.gradients[i] = out.losses[i] = scores[i] - normalizers[i]
     exp_all(out.gradients, count)
     for i in range(count):
-        chosen = <int>labels[i] == output
         # Doubled, as in XGBoost: the diagonal alone would overshoot when all classes step at once.
         out.hessians[i] = 2 * out.gradients[i] * (1 - out.gradients[i])
-        out.gradients[i] -= chosen
-        out.losses[i] = chosen * (normalizers[i] - scores[i])
+        out.gradients[i] -= <int>labels[i] == output
 
 
-def normalize(const double[:, :] scores, double[::1] normalizers):
-    """Set each row's normalizer to log(sum(exp(scores))); `scores` is [classes, rows]."""
-    cdef Py_ssize_t start = 0, i, k, length, count = scores.shape[1]
-    if normalizers.shape[0] != count or not scores.shape[0]:
-        raise ValueError("the inputs differ in shape")
+cdef inline void cross_entropy(const double* scores, Py_ssize_t class_stride, Py_ssize_t n_classes,
+                               const double* labels, const double* normalizers, Py_ssize_t count,
+                               Strip* out) noexcept nogil:
+    """Softmax's loss, from the scores of all classes. A label that has no score counts nothing."""
+    cdef Py_ssize_t i, label
+    for i in range(count):
+        label = <Py_ssize_t>labels[i]
+        out.losses[i] = (normalizers[i] - scores[label * class_stride + i]
+                         if 0 <= label < n_classes else 0)
+
+
+cdef inline void log_sum_exp(const double* scores, Py_ssize_t class_stride, Py_ssize_t n_classes,
+                             Py_ssize_t count, double* normalizers) noexcept nogil:
+    cdef Py_ssize_t i, k
     cdef double[STRIP] highest, terms, sums
-    with nogil:
-        while start < count:
-            length = min(count - start, <Py_ssize_t>STRIP)
-            for i in range(length):
-                highest[i], sums[i] = scores[0, start + i], 0
-            for k in range(1, scores.shape[0]):
-                for i in range(length):
-                    highest[i] = max(highest[i], scores[k, start + i])
-            for k in range(scores.shape[0]):
-                for i in range(length):
-                    terms[i] = scores[k, start + i] - highest[i]
-                exp_all(terms, length)
-                for i in range(length):
-                    sums[i] += terms[i]
-            log_all(sums, length)
-            for i in range(length):
-                normalizers[start + i] = highest[i] + sums[i]
-            start += length
-
-
-def logarithm(double value):
-    """The log of a positive normal number, the same on every processor."""
-    log_all(&value, 1)
-    return value
-
-
-def exponential(double value):
-    """The exp of a number of at most 0, the same on every processor."""
-    exp_all(&value, 1)
-    return value
-
-
-cdef void exp_all(double* values, Py_ssize_t count) noexcept nogil:
-    if current_tier() >= AVX2:
-        ogive_exp_avx2(values, count)
-    else:
-        ogive_exp_portable(values, count)
-
-
-cdef void log_all(double* values, Py_ssize_t count) noexcept nogil:
-    if current_tier() >= AVX2:
-        ogive_log_avx2(values, count)
-    else:
-        ogive_log_portable(values, count)
+    for i in range(count):
+        highest[i], sums[i] = scores[i], 0
+    for k in range(1, n_classes):
+        for i in range(count):
+            highest[i] = max(highest[i], scores[k * class_stride + i])
+    for k in range(n_classes):
+        for i in range(count):
+            terms[i] = scores[k * class_stride + i] - highest[i]
+        exp_all(terms, count)
+        for i in range(count):
+            sums[i] += terms[i]
+    log_all(sums, count)
+    for i in range(count):
+        normalizers[i] = highest[i] + sums[i]

@@ -110,15 +110,20 @@ def test_rows_shared_among_machines_give_the_same_tree(problem):
     bins, settings = ogive.Sketch().update(X).bins(), Settings()
     shares, barrier = {}, threading.Barrier(3, timeout=60)
 
-    def add_up(sums):
+    def allreduce(sums):
         shares[threading.get_ident()] = sums.copy()
         barrier.wait()
         sums[...] = sum(shares.values())
         barrier.wait()
 
-    def grow(rows, add_up=add_up):
+    def grow(rows, allreduce=allreduce):
         scored = ScoredRows(
-            settings.loss, y[rows], weights[rows], np.zeros((1, len(y[rows]))), 1, add_up=add_up
+            settings.loss,
+            y[rows],
+            weights[rows],
+            np.zeros((1, len(y[rows]))),
+            1,
+            allreduce=allreduce,
         )
         scored.begin_round()
         codes = Codes.from_array(encode(bins, as_table(X[rows]), 1))

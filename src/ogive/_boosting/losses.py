@@ -29,6 +29,7 @@ class Loss(ABC):
     label_limits: ClassVar[tuple[float, float]] = -math.inf, math.inf
     minds_outliers: ClassVar[bool] = False  # whether one label's gradient can be of any size
     level: float | None = None  # if leaves are this quantile of the residuals, not Newton steps
+    largest_step: ClassVar[float] = math.inf  # that a leaf may add to a score
 
     @abstractmethod
     def check_labels(self, labels: Vector, weights: Vector | None, n_classes: int | None) -> Vector:
@@ -37,10 +38,6 @@ class Loss(ABC):
     @abstractmethod
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
         """The constant scores of least loss, one for each output."""
-
-    @abstractmethod
-    def limit_leaves(self, steps: Vector, hessians: Vector) -> Vector:
-        """Make Newton steps safe to take."""
 
     @abstractmethod
     def to_predictions(self, scores: Vector) -> None:
@@ -71,7 +68,7 @@ class Loss(ABC):
         """Labels that agree with scores [outputs, rows]. `chances` are even draws from [0, 1)."""
         # By the kernel, as NumPy's exponential differs between processors.
         zeros, pairs = np.zeros(len(chances)), np.empty((len(chances), 2), np.float32)
-        differentiate(self.formula, scores[0], zeros, None, None, 0, pairs, False, 0)
+        differentiate(self.formula, scores[0], zeros, None, None, 0, pairs)
         return pairs[:, 0].astype(np.float64)  # for a label of 0, the gradient is the prediction
 
     def count_classes(self, n_outputs: int | None) -> int | None:
@@ -83,9 +80,6 @@ class _Regression(Loss):
         if weights is None or weights.all():
             return labels
         return np.where(weights > 0, labels, 0)  # a loss that overflows, times 0, is NaN
-
-    def limit_leaves(self, steps: Vector, hessians: Vector) -> Vector:
-        return np.where(hessians > 0, steps, 0)
 
     def to_predictions(self, scores: Vector) -> None:
         """The scores are the predictions."""
@@ -170,9 +164,6 @@ class Poisson(_Regression):
         mean = mean_label(labels, survey) or 0.5 / survey.n_weighted
         return np.array([logarithm(min(max(mean, 1e-300), 1e300))])
 
-    def limit_leaves(self, steps: Vector, hessians: Vector) -> Vector:
-        return steps.clip(-self.largest_step, self.largest_step)
-
     def to_predictions(self, scores: Vector) -> None:
         np.exp(np.minimum(scores, self.largest_intercept), out=scores)
 
@@ -196,9 +187,6 @@ class _Classification(Loss):
 
     def class_weights(self, size: int, labels: Vector, weights: Vector | None) -> Accumulators:
         return accumulate(np.ones(len(labels)), weights, labels.astype(np.int32), size)
-
-    def limit_leaves(self, steps: Vector, hessians: Vector) -> Vector:
-        return steps.clip(-self.largest_step, self.largest_step)
 
     def novelty(self, labels: Vector, new: Vector, weights: Vector, n_outputs: int) -> Vector:
         """A class that was rare or absent has most to learn, however long the stream has been."""
@@ -265,7 +253,7 @@ class Softmax(_Classification):
         labels, left = np.zeros(len(chances)), chances.copy()
         last, pairs = np.full(len(chances), len(scores) - 1.0), np.empty((len(chances), 2), "f4")
         for output, own in enumerate(scores[:-1]):
-            differentiate(self.formula, own, last, None, normalizers, output, pairs, False, 0)
+            differentiate(self.formula, own, last, None, normalizers, output, pairs)
             left -= pairs[:, 0]
             labels += left >= 0
         return labels

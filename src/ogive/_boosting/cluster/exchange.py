@@ -29,7 +29,7 @@ class WorkerLostError(ConnectionError):
 def enlist() -> str:
     """Ready this task's worker for exchanges, and return what tells it from any successor."""
     worker = get_worker()
-    worker.handlers["ogive_add_up"] = _receive
+    worker.handlers["ogive_allreduce"] = _receive
     worker.handlers["ogive_reports"] = _reports
     return str(worker.id)
 
@@ -63,7 +63,7 @@ class Exchange:
         if not self.loop.is_closed():
             self.loop.call_soon_threadsafe(lambda: _answer(self.total, None))
 
-    def add_up(self, sums: NDArray[Any]) -> None:
+    def allreduce(self, sums: NDArray[Any]) -> None:
         """Replace the array by its sum over all tasks. The task's own thread calls this."""
         self._check_wanted()
         if len(self.addresses) == 1:
@@ -97,7 +97,7 @@ class Exchange:
             return part.tobytes()
         parent = (self.rank - 1) // _FAN_IN
         message = {"run": self.run, "parent": parent, "child": self.rank, "dtype": part.dtype.str}
-        ask, data = self.worker.rpc(self.addresses[parent]).ogive_add_up, part.tobytes()
+        ask, data = self.worker.rpc(self.addresses[parent]).ogive_allreduce, part.tobytes()
         try:
             while not self.is_closed:
                 if (total := await ask(data=data, **message)) is not False:

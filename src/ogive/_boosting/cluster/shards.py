@@ -49,7 +49,7 @@ def train_shard(
         scores = model.scores(DenseTable(model.schema, len(codes), columns), n_threads)
         weights = None if labels.weights is None else labels.weights * model.weight_scale
         rows = ScoredRows(
-            settings.loss, labels.values, weights, scores, n_threads, add_up=exchange.add_up
+            settings.loss, labels.values, weights, scores, n_threads, allreduce=exchange.allreduce
         )
         numbers = order.numbers[rank]
         grower = new_grower(Codes.from_array(codes), model, rows, settings, n_threads, numbers)

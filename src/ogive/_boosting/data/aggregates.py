@@ -31,7 +31,7 @@ def mean_weight(rows: ScoredRows) -> float:
         count = np.array([len(rows.labels)])
     else:
         count = np.array([np.count_nonzero(rows.weights)])
-    rows.add_up(count)
+    rows.allreduce(count)
     return max(rounded(rows.total_weight / count[0]), 1.0)
 
 
@@ -56,7 +56,7 @@ def is_aggregated(
         return True
     is_key = (labels >= 0) & (labels < _MOST_LABELS) & (labels == labels.round())
     outcomes = np.where(is_key, labels, _MOST_LABELS).astype(np.int32)
-    rows.add_up(by_label := np.bincount(outcomes, minlength=_MOST_LABELS + 1))
+    rows.allreduce(by_label := np.bincount(outcomes, minlength=_MOST_LABELS + 1))
     n_labels = int(by_label.nonzero()[0].max(initial=0)) + 1
     if n_labels > min(_MOST_LABELS, _MOST_COMBINATIONS // math.prod(shape)):
         return False
@@ -65,7 +65,7 @@ def is_aggregated(
 
 def _are_distinct(keys: NDArray[np.int32], shape: list[int], rows: ScoredRows) -> bool:
     """Whether under a tenth as many pairs of keys are equal as chance would make so."""
-    rows.add_up(counts := np.bincount(keys, minlength=math.prod(shape)))
+    rows.allreduce(counts := np.bincount(keys, minlength=math.prod(shape)))
     used = counts.nonzero()[0]
     n_combinations = _count_combinations(np.unravel_index(used, shape))
     counts = counts[used].astype(np.float64)

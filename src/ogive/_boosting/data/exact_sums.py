@@ -14,7 +14,7 @@ from ogive._kernels.base import exact_sums as kernel
 
 Accumulators = NDArray[np.int64]
 # Replaces sums over one machine's rows, in place, by the sums over all machines' rows.
-AddUp = Callable[[NDArray[Any]], None]
+Allreduce = Callable[[NDArray[Any]], None]
 
 _CALL_ROWS = 2**24  # bounds the wait for Ctrl-C
 
@@ -48,6 +48,6 @@ def totals(*parts: Accumulators) -> NDArray[np.float64]:
     return np.array([kernel.rounded(each) for each in sum(parts[1:], parts[0])])
 
 
-def exact_sum(values: NDArray[np.float64], add_up: AddUp = on_one_machine) -> float:
-    add_up(accumulators := accumulate(values))
+def exact_sum(values: NDArray[np.float64], allreduce: Allreduce = on_one_machine) -> float:
+    allreduce(accumulators := accumulate(values))
     return kernel.rounded(accumulators[0])

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ogive._base import threads
 from ogive._boosting.data.exact_sums import Accumulators, accumulate, exact_sum, totals
-from ogive._boosting.data.exact_sums import AddUp as AddUp
+from ogive._boosting.data.exact_sums import Allreduce as Allreduce
 from ogive._boosting.data.exact_sums import on_one_machine as on_one_machine
 
 Vector = NDArray[np.float64]
@@ -64,10 +64,6 @@ class WholeWeights:
         return self.labels.map_parts(call)
 
 
-def by_parts(labels: Labels, function: Callable[[Vector, Vector | None], _Result]) -> list[_Result]:
-    return labels.map_parts(function)
-
-
 @dataclass
 class Survey:
     """What training needs to know of the labels and weights as a whole."""
@@ -99,10 +95,12 @@ def weight_scale(total: float, n_rows: int) -> float:
     return min(max(n_rows / total, 1.0), 1e300)
 
 
-def total_weight(labels: Vector, weights: Vector | None, add_up: AddUp = on_one_machine) -> float:
+def total_weight(
+    labels: Vector, weights: Vector | None, allreduce: Allreduce = on_one_machine
+) -> float:
     """Raises unless there is some weight, and not too much."""
     terms = np.array([float(len(labels))]) if weights is None else weights
-    return check_weight(exact_sum(terms, add_up))
+    return check_weight(exact_sum(terms, allreduce))
 
 
 def mean_label(labels: Labels, survey: Survey) -> float:

@@ -28,7 +28,9 @@ class DenseSplitter(Splitter):
         shape = self.n_edges, self.width, self.sampler.n_columns, self.settings.max_depth
         # Gaps repay only long sweeps on several threads, and would travel between machines.
         is_busy = self.n_threads > 1 and self.n_blocks >= _BLOCKS_FOR_GAPS
-        self.pool = HistogramPool(*shape, has_gaps=is_busy and self.rows.add_up is on_one_machine)
+        self.pool = HistogramPool(
+            *shape, has_gaps=is_busy and self.rows.allreduce is on_one_machine
+        )
         self.most_pairs = self.pool.most_pairs
 
     def release(self, places: NDArray[np.int32]) -> None:
@@ -71,7 +73,7 @@ class DenseSplitter(Splitter):
         spare = self.pool.take((len(parts) - 1) * len(smaller))
         targets = [smaller, *spare.reshape(-1, len(smaller))]
         cells, starts = self.pool.cells, self.pool.starts
-        layout, is_alone = (self.columns, starts, cells), self.rows.add_up is on_one_machine
+        layout, is_alone = (self.columns, starts, cells), self.rows.allreduce is on_one_machine
         is_fused = is_alone and len(parts) == 1  # columns are searched while they are in the cache
 
         def fill(index: int) -> None:
@@ -98,7 +100,7 @@ class DenseSplitter(Splitter):
             threads.run(fill, len(sweeps) * len(parts), n_threads)
         if not is_alone:
             threads.run(join, len(groups) if len(spare) else 0, n_threads)
-            self.rows.add_up(sums := cells[smaller, : starts[-1]])
+            self.rows.allreduce(sums := cells[smaller, : starts[-1]])
             cells[smaller, : starts[-1]] = sums
         found = self._best_of(find, len(groups), n_nodes, n_threads)
         self.pool.release(spare)

@@ -39,18 +39,18 @@ class _Found(NamedTuple):
 
 
 class Grower(ABC):
-    """Grows trees on the rows' present gradients. An `occasion` names the round, for its draws."""
+    """Grows trees on the rows' present gradients. An `seed_tag` names the round, for its draws."""
 
     def __init__(self, splitter: Splitter) -> None:
         self.splitter, self.settings = splitter, splitter.settings
 
-    def grow(self, occasion: str, output: int) -> Tree:
+    def grow(self, seed_tag: str, output: int) -> Tree:
         """Fit a tree, and add it to that output's scores."""
         if self.settings.loss.level is None and not self.settings.smoothing:
             scores = self.splitter.rows.scores[output]
-            tree = self._grow(occasion, output, scores, marks_leaves=False)
+            tree = self._grow(seed_tag, output, scores, marks_leaves=False)
         else:
-            tree = self.settle(*self.propose(occasion, output), output)
+            tree = self.settle(*self.propose(seed_tag, output), output)
         self.splitter.credit(tree, output)
         return tree
 
@@ -62,28 +62,28 @@ class Grower(ABC):
             weights = weights if splitter.drawn is None else weights * splitter.drawn
             residuals = rows.labels - rows.scores[output]
             values = self.settings.learning_rate * leaf_quantiles(
-                tree.left, leaves, residuals, weights, level, splitter.n_threads, rows.add_up
+                tree.left, leaves, residuals, weights, level, splitter.n_threads, rows.allreduce
             )
         values = smoothed(tree, values, rows.total_weight, self.settings)
         values = in_order(tree, values, tree.hessian, splitter.directions)
         add_values(leaves, values, rows.scores[output])
         return tree.with_leaves(values)
 
-    def propose(self, occasion: str, output: int) -> tuple[Tree, NDArray[Any]]:
+    def propose(self, seed_tag: str, output: int) -> tuple[Tree, NDArray[Any]]:
         """Fit a tree of Newton steps, and return each row's leaf. The scores stay as they are."""
         leaves = np.zeros(self.splitter.n_rows)
-        tree = self._grow(occasion, output, leaves, marks_leaves=True)
+        tree = self._grow(seed_tag, output, leaves, marks_leaves=True)
         return tree, leaves.astype(np.min_scalar_type(len(tree.left) - 1))
 
     @abstractmethod
     def _explore(self, root: Nodes) -> None:
         """Divide nodes, and `_record` every one of the tree that was searched."""
 
-    def _grow(self, occasion: str, output: int, target: Vector, *, marks_leaves: bool) -> Tree:
+    def _grow(self, seed_tag: str, output: int, target: Vector, *, marks_leaves: bool) -> Tree:
         self.target, self.marks_leaves = target, marks_leaves
         self.found: list[_Found] = []
         self.sets: dict[int, int] = {}
-        self._explore(self.splitter.root(occasion, output))
+        self._explore(self.splitter.root(seed_tag, output))
         ids, first_child, records, totals, bounds = zip(*self.found, strict=True)
         order = np.concatenate(ids).argsort()
         left = np.concatenate(first_child, dtype=np.int32)[order]

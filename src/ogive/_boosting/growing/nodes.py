@@ -61,4 +61,6 @@ def leaf_values(totals: Vector, settings: Settings, bounds: Vector | None = None
     else:
         steps = newton_steps(totals, settings).clip(bounds[..., 0], bounds[..., 1])
         steps *= settings.learning_rate
-    return settings.loss.limit_leaves(steps, totals[..., 1])
+    if (largest := settings.loss.largest_step) < np.inf:
+        return steps.clip(-largest, largest)
+    return np.where(totals[..., 1] > 0, steps, 0)

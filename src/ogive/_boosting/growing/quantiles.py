@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._boosting.data.labels import AddUp, Labels, Vector, by_parts, on_one_machine
+from ogive._boosting.data.labels import Allreduce, Labels, Vector, on_one_machine
 from ogive._kernels.trees.selection import choose_digits, read_keys, tally_digits
 
 _LEAF_PRECISION = 33  # a sign, an exponent, and as many digits as a gradient has
@@ -24,7 +24,7 @@ _Tally = Callable[[NDArray[np.uint64], int, int], Vector]
 
 def label_quantile(labels: Labels, level: float) -> float:
     def tally(found: NDArray[np.uint64], n_found: int, n_bits: int) -> Vector:
-        parts = by_parts(labels, partial(_tally_labels, found, n_found, n_bits))
+        parts = labels.map_parts(partial(_tally_labels, found, n_found, n_bits))
         return sum(parts[1:], parts[0])
 
     return float(_select(tally, 1, level, 64, 8)[0])
@@ -37,7 +37,7 @@ def leaf_quantiles(
     weights: NDArray[np.floating[Any]],
     level: float,
     n_threads: int | None,
-    add_up: AddUp = on_one_machine,
+    allreduce: Allreduce = on_one_machine,
 ) -> Vector:
     """For each node of a tree; 0 for a split, and for a leaf that no weight reaches.
 
@@ -59,7 +59,7 @@ def leaf_quantiles(
         for turn in range(0, len(parts), n_threads):
             threads.run(partial(fill, turn), min(len(parts) - turn, n_threads), n_threads)
         total: Vector = tallies[0] if n_threads == 1 else tallies.sum(axis=0)
-        add_up(total)
+        allreduce(total)
         return total
 
     values = np.zeros(len(left))

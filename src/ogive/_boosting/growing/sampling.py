@@ -1,4 +1,4 @@
-"""Draws that depend only on the seed, the occasion, and the number of what is drawn."""
+"""Draws that depend only on the seed, the seed_tag, and the number of what is drawn."""
 
 import hashlib
 import math
@@ -35,12 +35,12 @@ class Sampler:
             self.n_rows += len(run)
         self.n_threads = threads.thread_count(n_threads, self.n_rows)
 
-    def rows(self, occasion: str) -> NDArray[np.uint8] | None:
+    def rows(self, seed_tag: str) -> NDArray[np.uint8] | None:
         """1 for each row that is drawn, or None for all."""
         if (chance := self.settings.subsample) == 1:
             return None
         key, chosen = (
-            key_of(self.settings.seed, f"rows {occasion}"),
+            key_of(self.settings.seed, f"rows {seed_tag}"),
             np.empty(self.n_rows, np.uint8),
         )
 
@@ -51,16 +51,16 @@ class Sampler:
         threads.run(draw, len(self.tasks), self.n_threads)
         return chosen
 
-    def columns(self, occasion: str, output: int) -> NDArray[np.int32]:
+    def columns(self, seed_tag: str, output: int) -> NDArray[np.int32]:
         if self.n_columns == len(self.all_columns):
             return self.all_columns
-        key = key_of(self.settings.seed, f"columns {occasion} {output}")
+        key = key_of(self.settings.seed, f"columns {seed_tag} {output}")
         draw_exactly(key, len(self.all_columns), chosen := np.empty(self.n_columns, np.int32))
         return chosen
 
-    def cut_key(self, occasion: str, output: int) -> int:
+    def cut_key(self, seed_tag: str, output: int) -> int:
         """From which a tree's random cuts follow."""
-        return key_of(self.settings.seed, f"cuts {occasion} {output}")
+        return key_of(self.settings.seed, f"cuts {seed_tag} {output}")
 
 
 def hold_out(strata: NDArray[Any], share: float, seed: int) -> NDArray[np.bool_]:
@@ -100,5 +100,5 @@ def uniform(key: int, count: int) -> Vector:
     return numbers
 
 
-def key_of(seed: int, occasion: str) -> int:
-    return int.from_bytes(hashlib.sha256(f"{seed} {occasion}".encode()).digest()[:8])
+def key_of(seed: int, seed_tag: str) -> int:
+    return int.from_bytes(hashlib.sha256(f"{seed} {seed_tag}".encode()).digest()[:8])

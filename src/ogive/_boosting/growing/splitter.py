@@ -38,7 +38,7 @@ _FREE_CHOICE = 5.5  # of that logarithm: a column of numbers chooses among 254 c
 
 
 class Splitter(ABC):
-    """Every sum over rows goes through their `add_up`. A subclass searches one layout of codes."""
+    """Every sum goes through `allreduce`. A subclass searches one layout of codes."""
 
     most_pairs: int  # of siblings, that `divide` may be asked for at each depth
 
@@ -103,13 +103,16 @@ class Splitter(ABC):
             gains = tree.gain[nodes] * (rate * (2 - rate))  # a step of `rate` takes this share
             np.add.at(self.explained[output], tree.column[nodes], gains)
 
-    def root(self, occasion: str, output: int) -> Nodes:
-        """Begin a tree on the rows' present gradients. The `occasion` names its round."""
-        magnitudes, squares = np.array([*self.rows.sums[:2], 0]), np.zeros(self.n_blocks)
+    def root(self, seed_tag: str, output: int) -> Nodes:
+        """Begin a tree on the rows' present gradients. The `seed_tag` names its round."""
+        magnitudes, squares = (
+            np.append(np.abs(self.rows.pairs).sum(0, "f8"), 0),
+            np.zeros(self.n_blocks),
+        )
         if self.width == 4:
             self._share(partial(self.partition.sum_squares, squares), self.whole_blocks)
             magnitudes[2] = squares.sum()
-        self.rows.add_up(magnitudes)
+        self.rows.allreduce(magnitudes)
         if not (magnitudes[:2] < 1e38).all():
             raise too_large()
         # Adding a number above every partial sum rounds to a grid on which all of them fit.
@@ -118,10 +121,10 @@ class Splitter(ABC):
         shifts = [math.ldexp(3, math.frexp(magnitude)[1]) for magnitude in magnitudes]
         self._share(partial(self.partition.restart, shifts[0], shifts[1]), self.whole_blocks)
         self.square_shift = shifts[2] if self.width == 4 else 0.0
-        self.columns = self.sampler.columns(occasion, output)
-        self.search.key = self.sampler.cut_key(occasion, output)
+        self.columns = self.sampler.columns(seed_tag, output)
+        self.search.key = self.sampler.cut_key(seed_tag, output)
         self.search.explained = self.explained[output]
-        self.drawn, spans = self.sampler.rows(occasion), self.whole_blocks
+        self.drawn, spans = self.sampler.rows(seed_tag), self.whole_blocks
         if self.drawn is not None:
             counts = np.empty(self.n_blocks, np.int32)
             self._share(partial(self.partition.set_aside, self.drawn, counts), spans)
@@ -141,7 +144,7 @@ class Splitter(ABC):
             partial(self.partition.divide, spans, parents.splits, parents.members, middles), spans
         )
         if self.width == 2:
-            self.rows.add_up(counts := count_sides(spans, middles, self.n_blocks))
+            self.rows.allreduce(counts := count_sides(spans, middles, self.n_blocks))
         halves, totals, order = list_children(
             spans, middles, parents.splits, parents.totals, counts
         )

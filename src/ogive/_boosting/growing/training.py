@@ -54,7 +54,12 @@ class Plan:
             held = held._replace(table=model.read(held.table))
             held_scores = model.scores(held.table, n_threads)
             validation = ScoredRows(
-                rows.loss, held.labels, held.weights, held_scores, n_threads, add_up=rows.add_up
+                rows.loss,
+                held.labels,
+                held.weights,
+                held_scores,
+                n_threads,
+                allreduce=rows.allreduce,
             )
         rows.begin_round()
         while not self.is_done(model):

@@ -11,6 +11,17 @@ class Formula(IntEnum):
     QUANTILE = 4
     POISSON = 5
 
+def begin_round(
+    formula: Formula,
+    quantile: float,
+    scores: NDArray[np.float64],
+    labels: NDArray[np.float64],
+    weights: NDArray[np.float64] | None,
+    normalizers: NDArray[np.float64] | None,
+    pairs: NDArray[np.float32],
+    loss: NDArray[np.int64] | None,
+    n_threads: int,
+) -> None: ...
 def differentiate(
     formula: Formula,
     scores: NDArray[np.float64],
@@ -19,9 +30,9 @@ def differentiate(
     normalizers: NDArray[np.float64] | None,
     output: int,
     pairs: NDArray[np.float32],
-    measures: bool = True,
     quantile: float = 0.5,
-) -> tuple[float, float, float]: ...
+    n_threads: int = 1,
+) -> None: ...
 def normalize(scores: NDArray[np.float64], normalizers: NDArray[np.float64]) -> None: ...
 def logarithm(value: float) -> float: ...
 def exponential(value: float) -> float: ...
