@@ -87,10 +87,10 @@ def row_and_query(n_rows: int) -> Work:
 def single_values(count: int) -> Work:
     def work() -> str:
         sketch = ogive.Sketch().update([0.0])  # the first update imports modules
-        tracemalloc.start()  # which sees the backlog and not the pivots, and slows the job
+        tracemalloc.start()  # which sees the buffer and not the pivots, and slows the job
         for value in range(count):
             sketch.update([float(value)])
-        return f"backlog of {tracemalloc.get_traced_memory()[0] / 1000:.0f} KB"
+        return f"buffer of {tracemalloc.get_traced_memory()[0] / 1000:.0f} KB"
 
     return work
 

@@ -32,8 +32,8 @@ def answers(thing):
         found["sketches"] = [json.loads(answers(thing[key])) for key in thing.keys[:3]]
     elif isinstance(thing, ogive.Sketch):
         names = ["epsilon", "columns", "count", "missing", "total_weight", "min", "max"]
-        # Folding a backlog into a pruned summary is promised only the bound, across versions.
-        if not (thing._state.backlog.n_rows and np.any(thing.error_bound)):
+        # Flushing a buffer into a pruned summary is promised only the bound, across versions.
+        if not (thing._state.buffer.n_rows and np.any(thing.error_bound)):
             names.append("error_bound")
             found.update(quantile=thing.quantile(np.linspace(0, 1, 9)), rank=thing.rank(PROBES))
         if thing.tails:  # format 1 has none of these

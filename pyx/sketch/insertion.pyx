@@ -5,7 +5,7 @@ the limit of the plan (see plans.pxd). Otherwise it becomes a pivot, and the gap
 later rows become pivots too. When there are too many, the summary is pruned and gets a new plan.
 A long stretch of rows that rise from the maximum, as times do, is thinned before it joins.
 
-So many batches in one call give the same bytes as a call for each. The backlog can wait until it is
+So many batches in one call give the same bytes as a call for each. The buffer can wait until it is
 worth a pass over the pivots, and a checkpoint can hold the summaries and their plans in its place.
 """
 cimport cython

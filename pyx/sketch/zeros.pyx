@@ -1,6 +1,6 @@
 """The weight that small sparse batches add to the zeros of a column in which they have no entry.
 
-It must round as if added batch by batch, or the bytes would show when the backlog was taken in.
+It must round as if added batch by batch, or the bytes would show when the buffer was flushed.
 Yet a step for every batch and column would cost more than the entries do. While a sum stays between
 two powers of 2, how its additions round depends only on its last bit, which breaks ties. So what a
 span of batches added to one column's sum is remembered for the others, in a binary tree of spans.

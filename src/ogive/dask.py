@@ -306,7 +306,7 @@ def _sketch_partition(
     if isinstance(data, pd.DataFrame | pd.Series) and len(data):
         chosen = find_chosen(leaf._state.settings.categorical or (), leaf._schema)
         signs = dask_text.find_signs(pd.DataFrame(data), chosen)
-    return _Sketched(leaf._fold_backlog(), signs)
+    return _Sketched(leaf._flush(), signs)
 
 
 def _histogram_partition(settings: tuple[Bins, int], *rows: Any) -> Histogram:

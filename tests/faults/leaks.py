@@ -127,7 +127,7 @@ def growth(step, count):
     """Return the Python blocks and resident bytes gained."""
     first = measure_after(step, count // 10)
     measure_after(step, count)
-    # The least of a few looks, since a backlog fills and empties.
+    # The least of a few looks, since a buffer fills and empties.
     return np.min([measure_after(step, 20) for _ in range(8)], axis=0) - first
 
 

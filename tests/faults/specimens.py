@@ -69,7 +69,7 @@ def make_specimens():
     medians.fit(untidy[["x", "tag"]], untidy["tag"].isin([*"ac"]) * 3 + labels)
     tailed = ogive.Sketch(0.1, tails=0.5).update(many[:, 0]).decay(0.3).update(1.5, 2)
     tags = untidy["tag"].mask(labels == 2)
-    groups = ogive.GroupedSketch(0.1).update(np.arange(30_000) // 29_900 * 7, many)._fold_backlog()
+    groups = ogive.GroupedSketch(0.1).update(np.arange(30_000) // 29_900 * 7, many)._flush()
     tuples = ogive.GroupedSketch(max_categories=2).update((tags, untidy["at"]), untidy, labels)
     window = ogive.Window(ogive.Sketch(), panes=4).update(frame[:5]).advance(2).update(frame[5:9])
     panes = ogive.Window(ogive.GroupedSketch(), panes=3).advance(7).update(tags[:9], few[:9, 0])

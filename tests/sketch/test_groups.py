@@ -32,7 +32,7 @@ def test_every_key_is_certified(how, n_batches):
         else:
             groups.merge(ogive.GroupedSketch(0.02, tails=0.2).update(*batch))
     assert groups.keys == list(dict.fromkeys(keys.tolist()))
-    for key in (1, 2, 9, 300):  # the first comes from the backlog, and the others from pages
+    for key in (1, 2, 9, 300):  # the first comes from the buffer, and the others from pages
         own, place = groups[key], groups.keys.index(key)
         assert_certified(own, data[keys == key], weights[keys == key])
         assert_tails(own, data[keys == key], weights[keys == key])

@@ -150,7 +150,7 @@ def test_merging():
     assert fine.merge(fine).count == 6
 
 
-def test_a_merged_copy_shares_no_backlog():
+def test_a_merged_copy_shares_no_buffer():
     source = Sketch().update([1.0])
     copy = Sketch().merge(source)
     source.update([2.0]), copy.update([3.0])

@@ -1,4 +1,4 @@
-"""Sketch: its state, its backlog and the snapshots that queries read; groups, windows and drift."""
+"""Sketch: its state, its buffer and the snapshots that queries read; groups, windows and drift."""
 
 from ogive._sketch.sketch import Sketch
 

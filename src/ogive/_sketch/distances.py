@@ -43,7 +43,7 @@ class Distance(NamedTuple):
 
 
 def distance(old: State, new: State | None) -> Distance:
-    """Each state has one column, and no backlog. None is a column that the new side lacks."""
+    """Each state has one column, and no buffer. None is a column that the new side lacks."""
     if new is None:
         was_empty = old.n_rows and not _weight_of_values(old)
         return Distance(0.0, 0.0, 0.0) if was_empty else _disjoint(Cause.GONE)

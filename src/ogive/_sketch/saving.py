@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from ogive._base.limits import MAX_COLUMNS
 from ogive._format.narrowing import Summaries, narrowed, widened
 from ogive._format.record import SavedState
-from ogive._input import Kind, Schema
+from ogive._input import DenseTable, Kind, Schema, SparseTable, Table, Weights, as_weights
 from ogive._input.schema import make_schema
 from ogive._kernels.sketch import insertion
 from ogive._kernels.sketch.summary import Summary
-from ogive._sketch.backlog import Backlog
+from ogive._sketch.buffering import EMPTY, WeightedRows, with_batch
 from ogive._sketch.categories import export_tables, restore_tables
 from ogive._sketch.settings import Settings
 from ogive._sketch.state import NO_DATA, ONE_COLUMN, State
@@ -47,8 +47,39 @@ def restore_plans(
     return sizes, record.array("plans", np.uint8, sum(sizes.tolist()))
 
 
+def restore_waiting_rows(record: SavedState, n_columns: int) -> WeightedRows:
+    """The buffer that formats 1 and 2 saved as `backlog`, as one batch. No weight means no rows."""
+    schema = Schema(n_columns)
+    if "backlog_values" in record.arrays:
+        table, weights = _waiting_table(record, schema), None
+        if "backlog_weights" in record.arrays:
+            weights = widened(record, "backlog_weights", np.float64, table.n_rows)
+        if (checked := as_weights(weights, table.n_rows, 1)).n_positive:
+            return WeightedRows(table, checked)
+    return WeightedRows(DenseTable(schema, 0, np.empty((0, n_columns))), Weights(None, 0, 0))
+
+
+def _waiting_table(record: SavedState, schema: Schema) -> Table:
+    values, layout = record.arrays["backlog_values"], record.fields.get("backlog", "dense")
+    is_float32 = record.fields.get("backlog_is_float32", values.dtype.char == "f")
+    dtype = np.float32 if is_float32 else np.float64
+    if layout == "dense":
+        if values.shape[1:] != (schema.n_columns,) or values.dtype.type is not dtype:
+            values = widened(record, "backlog_values", dtype, None, schema.n_columns)
+        return DenseTable(schema, len(values), values)
+    if layout not in ("zero", "missing"):
+        raise ValueError("the backlog has an unknown layout")
+    values = widened(record, "backlog_values", dtype, None)
+    starts = np.append(0, np.cumsum(widened(record, "backlog_row_sizes", np.int64, None)))
+    columns = widened(record, "backlog_columns", np.int32, None)
+    table = SparseTable(schema, len(starts) - 1, starts, columns, values, layout == "missing")
+    if not np.isin(np.flatnonzero(columns[1:] <= columns[:-1]) + 1, starts).all():
+        raise ValueError("a sparse row's columns repeat or are out of order")
+    return table
+
+
 def export_state(state: State) -> SavedState:
-    summaries = (state := state.caught_up(1)).summaries
+    summaries = (state := state.flushed(1)).summaries
     counts = np.array([(each.size, each.count, each.missing) for each in summaries], np.int64)
     moments = np.array([each.to_moments() for each in summaries])
     pivots = np.concatenate([summary.to_array() for summary in summaries])
@@ -93,11 +124,12 @@ def restore_state(record: SavedState) -> State:
         n_rows, n_columns = record.arrays["backlog_values"].shape
         schema = restore_schema(fields, n_columns if n_rows else 0)
         summaries = (NO_DATA,) * n_columns
-    backlog, waiting = Backlog.restore(record, schema.n_columns)
-    settings, totals = Settings.restore(fields), Totals.restore(fields, n_folded + backlog.n_rows)
-    totals.check_holds(most_rows + waiting.n_positive, most_weight + waiting.total)
+    table, weights = waiting = restore_waiting_rows(record, schema.n_columns)
+    settings, totals = Settings.restore(fields), Totals.restore(fields, n_folded + table.n_rows)
+    totals.check_holds(most_rows + weights.n_positive, most_weight + weights.total)
+    buffer = with_batch(EMPTY, waiting) if table.n_rows else EMPTY
     is_provisional = bool(schema.names) and fields.get("is_provisional", not totals.n_rows) is True
-    state = State(settings, schema, summaries, {}, backlog, totals, n_pivots, is_provisional)
+    state = State(settings, schema, summaries, {}, buffer, totals, n_pivots, is_provisional)
     if "plans" in record.arrays:
         sizes, data = restore_plans(record, len(summaries))
         plans = tuple(part.tobytes() for part in np.split(data, sizes.cumsum()[:-1]))

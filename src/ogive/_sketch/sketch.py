@@ -23,8 +23,7 @@ from ogive._input.schema import in_column_order
 from ogive._input.single import single_row, single_weight
 from ogive._kernels.sketch.edges import choose_edges
 from ogive._kernels.sketch.summary import Summary
-from ogive._kernels.sketch.tray import Tray
-from ogive._sketch.backlog import WeightedRows
+from ogive._sketch.buffering import WeightedRows
 from ogive._sketch.categories import DEFAULT_CATEGORIES, NO_CATEGORIES, heaviest_first
 from ogive._sketch.describing import Describing
 from ogive._sketch.measures import as_values, shaped
@@ -32,7 +31,6 @@ from ogive._sketch.saving import export_state, restore_state
 from ogive._sketch.settings import Settings, check_factor
 from ogive._sketch.snapshot import Snapshot, in_units
 from ogive._sketch.state import State
-from ogive._sketch.trays import state_of, tray_after
 
 
 class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
@@ -86,7 +84,8 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
     ) -> None:
         super().__init__()
         self.n_threads = n_threads
-        self._tray = Tray(State(Settings.checked(epsilon, tails, categorical, max_categories)))
+        state = State(Settings.checked(epsilon, tails, categorical, max_categories))
+        self._buffer = state.buffer.copy(state)  # it holds the state, so one assignment sets both
         self._snapshot: Snapshot | None = None  # of the state that was last queried
 
     def update(self, X: Any, weights: Any = None, *, absent: Absent = "zero") -> Self:
@@ -129,21 +128,14 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         >>> print(ogive.Sketch().update({"fare": 9.5, "tip": 1}).update({"tip": 2, "fare": 7}).max)
         [9.5 2. ]
         """
-        if absent == "zero" and self._tray.add(X, weights):
+        if absent == "zero" and self._buffer.try_append(X, weights):
             return self
         with self._lock:
-            state = self._take_state()
-            if (row := single_row(X, state.expected)) is not None:
-                X, weights = row, single_weight(weights)
-            table = as_table(X, state.expected, absent=absent, gpu=True)
-            if state.reorders(table):
-                table = _in_order(table, state.schema)
-            table = conformed(table, state.expected, state.settings.categorical, state.is_vacant)
-            checked = dispatch.check_weights(weights, table.n_rows, X, self._n_threads)
-            table, checked = dispatch.fetch_if_short(table, checked)
-            state = state.updated(WeightedRows(table, checked), self._n_threads)
-            table.warn_if_rounded()
-            self._assign(state, tray_after(state, X, row is not None, self._tray))
+            state = self._state_to_replace()
+            batch = _read_batch(X, weights, absent, state, self._n_threads)
+            state = state.updated(batch, self._n_threads)
+            batch.table.warn_if_rounded()
+            self._assign(state, open_buffer=True)
         return self
 
     def decay(self, factor: float) -> Self:
@@ -173,9 +165,10 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         >>> print(sketch.total_weight, sketch.quantile(0.5))
         1.75 9.0
         """
-        if not self._tray.decay(factor):
+        if not self._buffer.try_decay(factor):
             with self._lock:
-                self._assign(self._take_state().decayed(check_factor(factor), self._n_threads))
+                state = self._state_to_replace()
+                self._assign(state.decayed(check_factor(factor), self._n_threads))
         return self
 
     def merge(self, other: "Sketch") -> Self:
@@ -207,7 +200,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         if not isinstance(other, Sketch):
             raise TypeError(f"other must be a Sketch, not {type(other).__name__}")
         with self._lock:
-            self._assign(self._take_state().merged(other._state, self._n_threads))
+            self._assign(self._state_to_replace().merged(other._state, self._n_threads))
         return self
 
     def __add__(self, other: "Sketch") -> "Sketch":
@@ -391,7 +384,8 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         """For other modules. It sets what `__init__` does, with nothing to check."""
         sketch = cls.__new__(cls)
         Persistent.__init__(sketch)
-        sketch._n_threads, sketch._tray, sketch._snapshot = n_threads, Tray(state), None
+        sketch._n_threads, sketch._snapshot = n_threads, None
+        sketch._buffer = state.buffer.copy(state)
         return sketch
 
     @classmethod
@@ -401,33 +395,38 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
 
     @property
     def _state(self) -> State:
-        return state_of(self._tray)
+        """The state, with all that the buffer has taken in place."""
+        buffer = self._buffer
+        state: State = buffer.state
+        if state.buffer.version != buffer.version:
+            state = buffer.state = state.synced(buffer)
+        return state
 
     def _summaries(self) -> tuple[Summary, ...]:
         """For other modules: each column's summary of all its rows."""
         return self._current().folded(self._n_threads).summaries
 
-    def _fold_backlog(self) -> Self:
+    def _flush(self) -> Self:
         """For other modules: leave no rows waiting, and no plans for more."""
         with self._lock:
-            self._assign(self._take_state().without_backlog(self._n_threads))
+            self._assign(self._state_to_replace().without_buffer(self._n_threads))
         return self
 
     def _widened(self, names: Sequence[str]) -> Self:
         """For other modules: add named columns, missing so far, which take any kind later."""
         with self._lock:
-            self._assign(self._take_state().widened(names, self._n_threads))
+            self._assign(self._state_to_replace().widened(names, self._n_threads))
         return self
 
-    def _take_state(self) -> State:
-        """For a writer, who holds the lock: the tray's rows now wait for it too."""
-        self._tray.close()
+    def _state_to_replace(self) -> State:
+        """For a writer that holds the lock. Closing the buffer sends other writers to the lock."""
+        self._buffer.close()
         return self._state
 
-    def _assign(self, state: State, tray: Tray | None = None) -> None:
-        if state.summaries is not self._tray.state.summaries:
+    def _assign(self, state: State, *, open_buffer: bool = False) -> None:
+        if state.summaries is not self._buffer.state.summaries:
             self._snapshot = None  # the next one could use none of it
-        self._tray = tray or Tray(state)
+        self._buffer = state.open_buffer() if open_buffer else state.buffer.copy(state)
 
     def _current(self) -> Snapshot:
         """What queries read. They never change what is saved."""
@@ -454,6 +453,20 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
     @classmethod
     def _restore(cls, record: SavedState) -> Self:
         return cls._of(restore_state(record))
+
+
+def _read_batch(
+    X: Any, weights: Any, absent: Absent, state: State, n_threads: int | None
+) -> WeightedRows:
+    """The arguments of `update`, checked, with the state's order and kinds of columns."""
+    if (row := single_row(X, state.expected)) is not None:
+        X, weights = row, single_weight(weights)
+    table = as_table(X, state.expected, absent=absent, gpu=True)
+    if state.reorders(table):
+        table = _in_order(table, state.schema)
+    table = conformed(table, state.expected, state.settings.categorical, state.is_vacant)
+    checked = dispatch.check_weights(weights, table.n_rows, X, n_threads)
+    return WeightedRows(*dispatch.fetch_if_short(table, checked))
 
 
 def _in_order(table: Table, schema: Schema) -> Table:

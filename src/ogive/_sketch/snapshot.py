@@ -1,6 +1,6 @@
 """A sketch's state, laid out for queries.
 
-Answers are those of the summaries with the backlog's rows in them, as a checkpoint has them. Each
+Answers are those of the summaries with the buffer's rows in them, as a checkpoint has them. Each
 snapshot goes on from the summaries of the one before. Even so, that is a pass over the pivots,
 which a few new rows do not repay. Those make a second layer (see preview.pyx), which is read only
 where it gives the very same answer.
@@ -20,6 +20,7 @@ from ogive._kernels.sketch import queries
 from ogive._kernels.sketch.insertion import MOST_PREVIEWED
 from ogive._kernels.sketch.preview import Preview
 from ogive._kernels.sketch.summary import Summary
+from ogive._sketch.buffering import read_batches
 from ogive._sketch.categories import read_property
 from ogive._sketch.state import State
 
@@ -32,7 +33,7 @@ _Doubles = NDArray[np.float64]
 
 
 class _Progress(NamedTuple):
-    """How far queries have got with a backlog."""
+    """How far queries have got with a buffer."""
 
     state: State  # whose summaries hold its first `n_rows`
     n_rows: int = 0
@@ -44,24 +45,24 @@ class Snapshot:
     """Threads may share it: two that fill a cache at once fill it alike."""
 
     def __init__(self, state: State, previous: "Snapshot | None") -> None:
-        """`previous` is of the same sketch, whose backlog only grows until its summaries change."""
+        """`previous` is of the same sketch, whose buffer only grows until its summaries change."""
         self.state = state
         self._progress: _Progress = _Progress(state)
         if previous is not None and _start_alike(previous.state, state):
             progress = previous._progress  # which another thread may have taken beyond this state
-            if progress.n_previewed <= state.backlog.n_rows:
+            if progress.n_previewed <= state.buffer.n_rows:
                 self._progress = progress
         self._folded: State | None = None
         self._places: dict[str, int] | None = None
         self._per_column: dict[str, NDArray[Any]] = {}
 
     def folded(self, n_threads: int | None) -> State:
-        """The state with its backlog's rows in the summaries."""
+        """The state with its buffer's rows in the summaries."""
         if self._folded is None:
-            state, n_rows = self.state, self.state.backlog.n_rows
+            state, n_rows = self.state, self.state.buffer.n_rows
             found, n_done, *_ = self._progress
             if n_done < n_rows:
-                batches = state.backlog.since(n_done, state.schema, n_threads)
+                batches = read_batches(state.buffer, state.schema, n_done)
                 found = found.with_batches(batches, n_threads)
                 self._progress = _Progress(found, n_rows, None, n_rows)
             self._folded = state.with_summaries_of(found) if n_rows else state
@@ -137,23 +138,23 @@ class Snapshot:
     def _previewed(self) -> _Progress:
         """With a preview of all the rows that are left, or with none."""
         base, n_done, preview, n_previewed = progress = self._progress
-        backlog, n_columns = self.state.backlog, len(base.summaries)
-        if n_previewed == backlog.n_rows:
+        buffer, n_columns = self.state.buffer, len(base.summaries)
+        if n_previewed == buffer.n_rows:
             return progress
-        # Each preview copies the last. At this many rows, that costs as much as catching up.
+        # Each preview copies the last. At this many rows, that costs as much as a flush.
         most = min(32 + 2 * math.isqrt(base.n_pivots // n_columns), _FEW_VALUES // n_columns)
         at_once = min(most // 4, MOST_PREVIEWED) if any(base.plans) else most // 4
-        is_few = backlog.n_rows - n_done <= most and backlog.n_rows - n_previewed <= at_once
-        if not (is_few and backlog.layout == "dense"):
+        is_few = buffer.n_rows - n_done <= most and buffer.n_rows - n_previewed <= at_once
+        if not (is_few and buffer.layout == "dense"):
             return _Progress(base)
         if preview is None:
             preview = Preview.of(base.summaries, base.plans, base.settings.accuracy.epsilon)
-        table, weights, _ = backlog.since(n_previewed, base.schema, 1)
+        table, weights, _ = read_batches(buffer, base.schema, n_previewed)
         assert isinstance(table, DenseTable)
         preview = preview and preview.extended(_doubles(table, slice(None), slice(None)), weights)
         if preview is None:
             return _Progress(base)
-        self._progress = progress = _Progress(base, n_done, preview, backlog.n_rows)
+        self._progress = progress = _Progress(base, n_done, preview, buffer.n_rows)
         return progress
 
     def _answer(
@@ -189,7 +190,7 @@ def in_units(weights: _Doubles, state: State) -> _Doubles:
 
 
 def _start_alike(first: State, second: State) -> bool:
-    """Whether the same backlog would give both the same summaries."""
+    """Whether the same buffer would give both the same summaries."""
     is_same = first.summaries is second.summaries and first.plans is second.plans
     return is_same and first.settings.accuracy == second.settings.accuracy
 

@@ -13,19 +13,23 @@ from ogive._compute.dispatch import Plans
 from ogive._input import Kind, Schema, Table
 from ogive._input.conforming import category_columns, changed_kind
 from ogive._input.schema import make_schema
+from ogive._kernels.sketch.row_buffer import RowBuffer
 from ogive._kernels.sketch.summary import Summary
-from ogive._sketch.backlog import (
+from ogive._sketch.buffering import (
     EMPTY,
-    Backlog,
     WeightedRows,
-    capacity_for,
+    buffer_capacity,
+    has_values,
     layout_of,
     likely_pivots,
-    waits,
+    max_appended_rows,
+    read_batches,
+    should_buffer,
+    with_batch,
 )
 from ogive._sketch.categories import NO_CATEGORIES, Tables
 from ogive._sketch.settings import Settings
-from ogive._sketch.weighing import Totals
+from ogive._sketch.weighing import FEW_ROWS, Totals
 
 NO_DATA = Summary()
 ONE_COLUMN = Schema(1, None, True)
@@ -38,7 +42,7 @@ class State(NamedTuple):
     schema: Schema = ONE_COLUMN  # see `is_bound`
     summaries: tuple[Summary, ...] = (NO_DATA,)
     tables: Tables = {}  # noqa: RUF012 (never changed)
-    backlog: Backlog = EMPTY
+    buffer: RowBuffer = EMPTY  # small batches that are not yet in the summaries
     totals: Totals = Totals()
     n_pivots: int = 0  # in all the summaries
     is_provisional: bool = False  # only frames with no rows have named the columns
@@ -80,10 +84,10 @@ class State(NamedTuple):
             return False
         if column in self.tables:
             return not self.tables[column].count
-        return not (self.summaries[column].size or self.backlog.has_values(column))
+        return not (self.summaries[column].size or has_values(self.buffer, column))
 
     def updated(self, batch: WeightedRows, n_threads: int | None) -> "State":
-        """Add a batch that conforms to this state: a small one to the backlog, and any other to the
+        """Add a batch that conforms to this state: a small one to the buffer, and any other to the
         summaries."""
         table, weights = batch
         is_bare = table.schema.is_vector and not table.n_rows  # such as [], which has no columns
@@ -104,38 +108,58 @@ class State(NamedTuple):
             state = state._replace(tables=dispatch.fold_categories(*work, n_threads), totals=totals)
             if len(state.tables) == len(state.summaries):
                 return state
-        if not waits(table, self.n_rows, epsilon):
+        if not should_buffer(table, self.n_rows, epsilon):
             state = state._replace(totals=totals)
-            summaries = state.caught_up(n_threads).summaries
+            summaries = state.flushed(n_threads).summaries
             return state._with(dispatch.fold_table(summaries, settings.accuracy, *batch, n_threads))
-        if layout_of(table) != state.backlog.layout:
-            state = state.caught_up(n_threads)
-        state = state._replace(backlog=state.backlog.with_batch(batch), totals=totals)
-        is_full = state.backlog.n_bytes >= capacity_for(len(state.summaries), state.n_pivots)
-        return state.caught_up(n_threads) if is_full else state
+        if layout_of(table) != state.buffer.layout:
+            state = state.flushed(n_threads)
+        capacity = buffer_capacity(len(state.summaries), state.n_pivots)
+        buffer = with_batch(state.buffer, batch, capacity)
+        state = state._replace(buffer=buffer, totals=totals)
+        if buffer.n_bytes < capacity:
+            return state
+        return state.flushed(n_threads)._replace(buffer=buffer.emptied())
 
-    def caught_up(self, n_threads: int | None) -> "State":
-        """With the backlog's rows in the summaries. It saves, answers and goes on as this does."""
-        return (
-            self.with_batches(self.backlog.since(0, self.schema, n_threads), n_threads)
-            if self.backlog.n_rows
-            else self
-        )
+    def open_buffer(self) -> RowBuffer:
+        """A copy of the buffer that appends numbers in place, where `updated` would do no more.
+
+        It stays closed if a row might fix the columns' names, or have to be converted to a kind.
+        """
+        buffer, schema, totals = self.buffer.copy(self), self.schema, self.totals
+        if not (schema.kinds or self.is_provisional) and 0 < totals.n_rows < 2**62:
+            epsilon = self.settings.accuracy.epsilon
+            max_rows = max_appended_rows(schema.n_columns, totals.n_rows, epsilon)
+            capacity = buffer_capacity(schema.n_columns, self.n_pivots)
+            buffer.open(schema.names, capacity, min(max_rows, FEW_ROWS), totals.weight, totals.unit)
+        return buffer
+
+    def synced(self, buffer: RowBuffer) -> "State":
+        """With the rows and the decay that a buffer from `open_buffer` has taken so far."""
+        buffer = buffer.copy()  # in one step, since another thread may be appending
+        n_rows = self.n_rows + buffer.n_rows - self.buffer.n_rows
+        return self._replace(buffer=buffer, totals=Totals(n_rows, buffer.weight, buffer.unit))
+
+    def flushed(self, n_threads: int | None) -> "State":
+        """With the buffer's rows in the summaries. It saves, answers and goes on as this does."""
+        if not self.buffer.n_rows:
+            return self
+        return self.with_batches(read_batches(self.buffer, self.schema), n_threads)
 
     def with_batches(self, batches: dispatch.Batches, n_threads: int | None) -> "State":
-        """With these in the summaries, in place of the backlog. The totals stay as they are."""
+        """With these in the summaries, in place of the buffer. The totals stay as they are."""
         work = self.summaries, self.plans, self.settings.accuracy, batches
         return self._with(*dispatch.insert_batches(*work, n_threads))
 
     def with_summaries_of(self, other: "State") -> "State":
         """For another state whose summaries hold all of these rows."""
         return self._replace(
-            summaries=other.summaries, backlog=EMPTY, n_pivots=other.n_pivots, plans=other.plans
+            summaries=other.summaries, buffer=EMPTY, n_pivots=other.n_pivots, plans=other.plans
         )
 
-    def without_backlog(self, n_threads: int | None) -> "State":
+    def without_buffer(self, n_threads: int | None) -> "State":
         """The same rows in summaries alone, with no plans for more."""
-        return self.caught_up(n_threads)._replace(plans=())
+        return self.flushed(n_threads)._replace(plans=())
 
     def settled(self, n_threads: int | None) -> "State":
         """With a unit of 1: see weighing.py."""
@@ -174,14 +198,14 @@ class State(NamedTuple):
         settings, other = self.settings.weaker(other.settings), other.settled(n_threads)
         accuracy, _, most = settings
         if accuracy != other.settings.accuracy:
-            other = other.without_backlog(n_threads)  # while its rows have their own settings
+            other = other.without_buffer(n_threads)  # while its rows have their own settings
         if other.is_provisional and self.n_rows and not self.schema.fits(other.schema):
             other = other._replace(schema=replace(other.schema, names=None))
         state = self._taking(other.schema, other.is_provisional)
         if (positions := state.schema.positions_in(other.schema)) is not None:
-            other = other.without_backlog(n_threads).selected(positions)
+            other = other.without_buffer(n_threads).selected(positions)
         if self.n_rows:
-            state = state.settled(n_threads).without_backlog(n_threads)
+            state = state.settled(n_threads).without_buffer(n_threads)
             state, other = state._agreeing(other, n_threads)
         else:
             schema = replace(state.schema, kinds=other.schema.kinds)
@@ -193,7 +217,7 @@ class State(NamedTuple):
             return state
         totals = state.totals.plus(*other.totals[:2])
         state = state._replace(totals=totals)
-        summaries, others = list(state.summaries), other.without_backlog(n_threads).summaries
+        summaries, others = list(state.summaries), other.without_buffer(n_threads).summaries
 
         def merge(column: int) -> None:
             summaries[column] = summaries[column].merged(
@@ -204,7 +228,7 @@ class State(NamedTuple):
         return state._with(tuple(summaries))
 
     def selected(self, columns: Sequence[int]) -> "State":
-        """These columns of a state that has no backlog."""
+        """These columns of a state that has no buffer."""
         schema = self.schema.select(columns)
         tables = {new: self.tables[old] for new, old in enumerate(columns) if old in self.tables}
         settings = self.settings._replace(categorical=tuple(schema.columns_of(Kind.CODE)))
@@ -213,7 +237,7 @@ class State(NamedTuple):
 
     def widened(self, names: Sequence[str], n_threads: int | None) -> "State":
         """With more named columns, which are missing in all rows so far."""
-        old, state = self.schema, self.without_backlog(n_threads)
+        old, state = self.schema, self.without_buffer(n_threads)
         schema = make_schema(old.n_columns + len(names), [*(old.names or ()), *names])
         kinds = [*map(old.kind, range(old.n_columns)), *[Kind.NUMBER] * len(names)]
         summaries = (*state.summaries, *[self._all_missing()] * len(names))
@@ -265,7 +289,7 @@ class State(NamedTuple):
         """Take the kinds of `model`, which differ only in vacant columns."""
         if model.kinds == self.schema.kinds:
             return self
-        state, schema = self.without_backlog(n_threads), replace(self.schema, kinds=model.kinds)
+        state, schema = self.without_buffer(n_threads), replace(self.schema, kinds=model.kinds)
         summaries = tuple(
             summary if schema.kind(column) is self.schema.kind(column) else self._all_missing()
             for column, summary in enumerate(state.summaries)
@@ -280,10 +304,10 @@ class State(NamedTuple):
         n_pivots = self.n_pivots
         if summaries is not self.summaries:
             n_pivots = sum(summary.size for summary in summaries)
-        return self._replace(summaries=summaries, backlog=EMPTY, n_pivots=n_pivots, plans=plans)
+        return self._replace(summaries=summaries, buffer=EMPTY, n_pivots=n_pivots, plans=plans)
 
     def _scaled(self, factor: float, n_threads: int | None) -> "State":
-        summaries = self.without_backlog(n_threads).summaries
+        summaries = self.without_buffer(n_threads).summaries
         tables = {column: table.scaled(factor) for column, table in self.tables.items()}
         state = self._replace(tables=tables, totals=self.totals.scaled(factor))
         return state._with(tuple(summary.scaled(factor) for summary in summaries))

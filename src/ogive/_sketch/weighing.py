@@ -10,14 +10,14 @@ import numpy as np
 
 from ogive._base.limits import MAX_COUNT, MAX_WEIGHT, check_integer
 from ogive._input import DeviceTable, Table, Weights
+from ogive._kernels.sketch.row_buffer import LEAST_UNIT, MOST_UNSETTLED
 from ogive._kernels.sketch.summary import LEAST_TOTAL
-from ogive._kernels.sketch.tray import LEAST_UNIT, MOST_UNSETTLED
 
 FEW_ROWS = 2**13
 
 
 class Totals(NamedTuple):
-    n_rows: int = 0  # of positive weight, backlog included
+    n_rows: int = 0  # of positive weight, buffer included
     weight: float = 0.0  # of those rows, as stored, which no column's total can exceed
     unit: float = 1.0
 

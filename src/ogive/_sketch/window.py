@@ -117,7 +117,7 @@ class Window(Persistent, threads.Threaded, kind="window"):
             if not (steps := check_integer("steps", steps, 0, MAX_COUNT - ring.closed.stop)):
                 return self
             state = ring.open._state
-            pane = state.alone().without_backlog(self._n_threads) if state.n_rows else None
+            pane = state.alone().without_buffer(self._n_threads) if state.n_rows else None
             closed = ring.closed.advanced(pane, steps, self._panes - 1)
             self._ring = _Ring(closed, type(ring.open)._of(state.emptied(closed.filled())))
         return self

@@ -275,7 +275,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
     def _state(self) -> GroupState:
         return self._view.state
 
-    def _fold_backlog(self) -> Self:
+    def _flush(self) -> Self:
         """For other modules: leave no rows waiting, so that only summaries are saved."""
         with self._lock:
             self._view = _View(self._view.folded(self._n_threads))
@@ -332,16 +332,16 @@ class _View:
 
     def folded(self, n_threads: int | None) -> GroupState:
         if self._folded is None:
-            self._folded = self.state.without_backlog(n_threads)
+            self._folded = self.state.without_buffer(n_threads)
         return self._folded
 
     @property
     def furthest(self) -> GroupState:
-        """An update may go on from where a query got to: see `GroupState.without_backlog`."""
+        """An update may go on from where a query got to: see `GroupState.without_buffer`."""
         return self._folded or self.state
 
     def for_one_key(self, n_threads: int | None) -> GroupState:
-        """A few keys are cheaper to pick out of the backlog than all are to fold."""
+        """A few keys are cheaper to pick out of the buffer than all are to flush."""
         self._n_lookups += 1
         return (
             self.state if self._folded is None and self._n_lookups < 50 else self.folded(n_threads)

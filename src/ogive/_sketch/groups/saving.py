@@ -9,20 +9,27 @@ from ogive._base.limits import MAX_COLUMNS, check_integer
 from ogive._compute.dispatch import number_keys, padded
 from ogive._format.narrowing import Summaries, narrowed, widened
 from ogive._format.record import SavedState
+from ogive._input import DenseTable
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES, Cells
 from ogive._kernels.sketch.key_tables import KeyTable
 from ogive._kernels.sketch.pages import PAGE_KEYS, PROPERTIES, Page
-from ogive._sketch.backlog import Backlog
+from ogive._sketch.buffering import EMPTY, WeightedRows, with_batch
 from ogive._sketch.categories import NO_CATEGORIES, export_tables, restore_tables
 from ogive._sketch.groups.keys import Keys
 from ogive._sketch.groups.state import GroupState
-from ogive._sketch.saving import export_plans, export_schema, restore_plans, restore_schema
+from ogive._sketch.saving import (
+    export_plans,
+    export_schema,
+    restore_plans,
+    restore_schema,
+    restore_waiting_rows,
+)
 from ogive._sketch.settings import Settings
 from ogive._sketch.weighing import Totals
 
 
 def export_groups(state: GroupState) -> SavedState:
-    state = state.without_backlog(1)
+    state = state.without_buffer(1)
     record = fields, arrays = SavedState({}, {})
     fields |= state.settings.export() | export_schema(state.schema) | state.totals.export(0)
     n_keys, n_columns = state.n_keys, state.schema.n_columns
@@ -89,8 +96,9 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
     starts = np.append(0, np.cumsum(counts[:, 0]))
     plan_sizes, plans = restore_plans(record, len(counts))
     plan_starts = np.append(0, np.cumsum(plan_sizes))
-    backlog, waiting = Backlog.restore(record, schema.n_columns + 1)
-    values, weights = _waiting_rows(backlog, state)
+    _, waiting = batch = restore_waiting_rows(record, schema.n_columns + 1)
+    values, weights = _check_waiting_rows(batch, n_keys)
+    buffer = with_batch(EMPTY, batch) if waiting.n_positive else EMPTY
     n_waiting = np.bincount(values[weights > 0, -1].astype(np.intp), minlength=n_keys)
     key_rows, columns = counts[:n_keys, 1:].sum(axis=1), []
     if (key_rows < 0).any() or not (key_rows + n_waiting).all():
@@ -126,7 +134,7 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
             if (np.array([each.count for each in own_tables]) > limits).any():
                 raise ValueError("a key's categories hold more than its rows")
             totals.check_holds(0, sum(each.total_weight for each in own_tables))
-            if not backlog.n_rows:  # or else the tables hold rows that the pages lack
+            if not buffer.n_rows:  # or else the tables hold rows that the pages lack
                 own_place = slice(place * n_keys, (place + 1) * n_keys)
                 column_weights[own_place] = [each.total_weight for each in own_tables]
                 column_counts[own_place] = [each.count for each in own_tables]
@@ -140,7 +148,7 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
         key_weights = _shared_out(totals.weight - waiting.total, key_rows, *by_column)
     is_plain = "key_weights" not in record.arrays and (key_weights == key_rows).all()
     state = state._replace(key_weights=None if is_plain else key_weights)
-    return state._replace(tables=tables, backlog=backlog)._with(tuple(columns))
+    return state._replace(tables=tables, buffer=buffer)._with(tuple(columns))
 
 
 def _shared_out(
@@ -161,14 +169,14 @@ def _shared_out(
     return estimate
 
 
-def _waiting_rows(backlog: Backlog, state: GroupState) -> tuple[np.ndarray, np.ndarray]:
-    if not backlog.n_rows:
-        return np.empty((0, state.schema.n_columns + 1)), np.empty(0)
-    values, weights = backlog.last["values"], backlog.last["weights"]
-    if backlog.layout != "dense" or backlog.itemsize != 8:
+def _check_waiting_rows(batch: WeightedRows, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return their values, whose last column is their keys' numbers, and their weights."""
+    table, weights = batch.table, batch.weights.read(slice(None))
+    if not isinstance(table, DenseTable) or (values := np.asarray(table.source)).itemsize != 8:
         raise ValueError("the backlog has an unknown layout")
+    weights = np.ones(table.n_rows) if weights is None else weights
     numbers = values[:, -1]
-    is_key = (numbers >= 0) & (numbers < state.n_keys) & (numbers == np.floor(numbers))
+    is_key = (numbers >= 0) & (numbers < n_keys) & (numbers == np.floor(numbers))
     if not np.where(weights > 0, is_key, numbers == -1).all():
         raise ValueError("a row that waits has no key")
     return values, weights

@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._compute import dispatch
 from ogive._compute.dispatch import Pages, padded
-from ogive._input import DenseTable, Kind, Schema, Weights, as_doubles
+from ogive._input import DenseTable, Kind, Schema, Weights
 from ogive._input.categories import Categories
 from ogive._input.conforming import category_columns, changed_kind, is_blank
 from ogive._input.schema import make_schema
 from ogive._kernels.sketch.categories import CategorySummary
 from ogive._kernels.sketch.pages import PAGE_KEYS, Page
+from ogive._kernels.sketch.row_buffer import RowBuffer
 from ogive._kernels.sketch.summary import LEAST_TOTAL
-from ogive._sketch.backlog import EMPTY, Backlog, likely_pivots, longest_to_wait
+from ogive._sketch.buffering import EMPTY, likely_pivots, max_buffered_rows, read_batches
 from ogive._sketch.categories import NO_CATEGORIES
 from ogive._sketch.groups.keys import KeyColumns, Keys, plain_cells
 from ogive._sketch.settings import Settings
@@ -27,19 +28,19 @@ from ogive._sketch.state import ONE_COLUMN, State
 from ogive._sketch.weighing import Totals
 
 _BLOCK_ROWS = 2**22
-_LEAST_BACKLOG, _MOST_BACKLOG = 2**20, 2**29  # bytes; `order_rows` takes twice as many rows
+_MIN_BUFFER, _MAX_BUFFER = 2**20, 2**29  # bytes; `order_rows` takes twice as many rows
 _KeyTables = tuple[CategorySummary, ...]  # by key; those past the end have no values
 
 
 class GroupState(NamedTuple):
-    """The rows in its backlog have one more column than the schema: their keys' numbers."""
+    """The rows in its buffer have one more column than the schema: their keys' numbers."""
 
     settings: Settings
     schema: Schema = ONE_COLUMN  # see `is_bound`
     keys: Keys = Keys()
     pages: tuple[Pages, ...] = ((),)  # by column; keys past the end have no rows there
     tables: Mapping[int, _KeyTables] = {}  # by column of categories
-    backlog: Backlog = EMPTY
+    buffer: RowBuffer = EMPTY
     totals: Totals = Totals()
     n_pivots: int = 0
     valued: frozenset[int] = frozenset()  # the columns that have had values
@@ -97,26 +98,26 @@ class GroupState(NamedTuple):
                 if read is not None:
                     numbers[read == 0] = -1
             size = 8 * len(numbers) * (table.schema.n_columns + 2)
-            waits = size < self._capacity(n_pivots) and len(numbers) <= longest_to_wait(self.n_rows)
-            work = table, rows, numbers, read, waits
+            is_short = len(numbers) <= max_buffered_rows(self.n_rows)
+            work = table, rows, numbers, read, is_short and size < self._capacity(n_pivots)
             state = state._replace(keys=known)._with_rows(*work, n_threads)
         return state
 
-    def without_backlog(self, n_threads: int | None) -> "GroupState":
+    def without_buffer(self, n_threads: int | None) -> "GroupState":
         """The same rows, all in pages, which cover every key. It saves and goes on as this does."""
-        state = self._replace(backlog=EMPTY, pages=self._padded())
-        if not self.backlog.n_rows:
+        state = self._replace(buffer=EMPTY, pages=self._padded())
+        if not self.buffer.n_rows:
             return state
         batches, numbers = self._waiting()
         work = state.pages, self.settings.accuracy, batches, numbers, n_threads
         return state._weighing(numbers, batches.weights)._with(dispatch.insert_groups(*work))
 
     def of_key(self, number: int) -> State:
-        """The state of one key's rows, as it would be with the backlog folded."""
+        """The state of one key's rows, as it would be after a flush."""
         place, slot = divmod(number, PAGE_KEYS)
         pages = tuple(padded(each[place : place + 1], 1) for each in self.pages)
         waiting = np.empty(0)
-        if self.backlog.n_rows:
+        if self.buffer.n_rows:
             batches, numbers = self._waiting()
             is_own = numbers == number
             waiting = batches.weights[is_own]
@@ -141,7 +142,7 @@ class GroupState(NamedTuple):
             return self
         settings = self.settings.weaker(other.settings)
         ours, theirs = (
-            each.settled(n_threads).without_backlog(n_threads) for each in (self, other.alone())
+            each.settled(n_threads).without_buffer(n_threads) for each in (self, other.alone())
         )
         schema = (ours.expected or theirs.schema).named_after(theirs.schema)
         positions = schema.positions_in(theirs.schema) or range(schema.n_columns)
@@ -205,7 +206,7 @@ class GroupState(NamedTuple):
 
     def widened(self, names: Sequence[str], n_threads: int | None) -> "GroupState":
         """With more named columns, which are missing in all rows so far."""
-        old, state = self.schema, self.without_backlog(n_threads)
+        old, state = self.schema, self.without_buffer(n_threads)
         schema = make_schema(old.n_columns + len(names), [*(old.names or ()), *names])
         kinds = [*map(old.kind, range(old.n_columns)), *[Kind.NUMBER] * len(names)]
         blank = tuple(map(Page.all_missing, state.pages[0]))
@@ -229,28 +230,25 @@ class GroupState(NamedTuple):
         rows: slice,
         numbers: NDArray[np.int32],
         weights: NDArray[np.float64] | None,
-        waits: bool,
+        is_small: bool,
         n_threads: int | None,
     ) -> "GroupState":
         tables = {
             place: self._with_categories(self.tables[place], column, rows, numbers, weights)
             for place, column in category_columns(table).items()
         }
-        state, n_columns = self._replace(tables={**self.tables, **tables}), len(self.pages)
-        if not waits:
+        state = self._replace(tables={**self.tables, **tables})
+        if not is_small:
             work = self.settings.accuracy, table, rows, numbers, weights, n_threads
-            state = state.without_backlog(n_threads)._weighing(numbers, weights)
+            state = state.without_buffer(n_threads)._weighing(numbers, weights)
             return state._with(dispatch.fold_groups(state.pages, *work))
-        values = np.empty((len(numbers), n_columns + 1))
-        for first, panel in table.panels(rows, slice(None)):
-            values[:, first : first + panel.shape[1]] = as_doubles(panel)
-        values[:, -1] = numbers
-        own = np.ones(len(numbers)) if weights is None else weights.copy()
-        if not own.any():
+        panels = table.panels(rows, slice(None))
+        panels.append((len(self.pages), numbers.astype(np.float64)[:, None]))
+        capacity = self._capacity(self.n_pivots)
+        state = state._replace(buffer=(buffer := self.buffer.with_dense(panels, weights, capacity)))
+        if buffer.n_bytes < capacity:
             return state
-        state = state._replace(backlog=self.backlog.with_rows(values, own))
-        is_full = state.backlog.n_bytes >= self._capacity(self.n_pivots)
-        return state.without_backlog(n_threads) if is_full else state
+        return state.without_buffer(n_threads)._replace(buffer=buffer.emptied())
 
     def _weighing(
         self, numbers: NDArray[np.int32], weights: NDArray[np.float64] | None
@@ -259,7 +257,7 @@ class GroupState(NamedTuple):
         if self.key_weights is None and (weights is None or (weights == (numbers >= 0)).all()):
             return self
         sums = np.append(self._weights_by_key(), 0)  # the last is for the number -1
-        # Row by row, so that the sums do not depend on when the backlog is folded.
+        # Row by row, so that the sums do not depend on when the buffer is flushed.
         np.add.at(sums, numbers, 1.0 if weights is None else weights)
         return self._replace(key_weights=sums[:-1])
 
@@ -274,15 +272,15 @@ class GroupState(NamedTuple):
     def _capacity(self, n_pivots: int) -> int:
         """The bytes of rows that repay copying every page."""
         size = 2 * n_pivots + 8 * self.n_keys * len(self.pages)
-        return min(max(_LEAST_BACKLOG, size), _MOST_BACKLOG)
+        return min(max(_MIN_BUFFER, size), _MAX_BUFFER)
 
     def _likely_pivots(self) -> int:
         of_a_key = likely_pivots(self.n_rows // (self.n_keys or 1), self.settings.accuracy.epsilon)
         return of_a_key * self.n_keys * len(self.pages)
 
     def _waiting(self) -> tuple[dispatch.Batches, NDArray[np.int32]]:
-        """The backlog's batches, and their rows' keys."""
-        batches = self.backlog.since(0, Schema(self.schema.n_columns + 1), 1)
+        """The buffer's batches, and their rows' keys."""
+        batches = read_batches(self.buffer, Schema(self.schema.n_columns + 1))
         assert isinstance(batches.table, DenseTable)
         return batches, np.asarray(batches.table.source)[:, -1].astype(np.int32)
 
@@ -315,7 +313,7 @@ class GroupState(NamedTuple):
         return self._replace(pages=pages, n_pivots=n_pivots)
 
     def _scaled(self, factor: float, n_threads: int | None) -> "GroupState":
-        state = self.without_backlog(n_threads)
+        state = self.without_buffer(n_threads)
         tables = {i: tuple(each.scaled(factor) for each in own) for i, own in self.tables.items()}
         pages = tuple(tuple(page.scaled(factor) for page in column) for column in state.pages)
         weights = state._weights_by_key()

@@ -86,7 +86,7 @@ def test_answers_after_each_row_are_those_of_the_checkpoint(epsilon, tails, weig
             sketch.update(data[rows], None if weights is None else weights[rows])
         if np.any(asked.count):
             loaded, probes = ogive.from_bytes(silent.to_bytes()), data[:: n_rows // 30]
-            # Some queries catch up with the backlog, which would hide the shortcuts of the others.
+            # Some queries catch up with the buffer, which would hide the shortcuts of the others.
             for name in NAMES[:2] + NAMES[3:7]:
                 np.testing.assert_array_equal(getattr(asked, name), getattr(loaded, name))
             np.testing.assert_array_equal(asked.quantile(GRID), loaded.quantile(GRID))
@@ -193,7 +193,7 @@ def test_a_query_before_a_merge_into_an_empty_sketch_changes_nothing():
     assert asked.merge(other).to_bytes() == Sketch().merge(other).to_bytes()
 
 
-def test_each_key_of_small_batches_is_certified_and_reads_alike_from_the_backlog():
+def test_each_key_of_small_batches_is_certified_and_reads_alike_from_the_buffer():
     random = np.random.default_rng(3)
     spans, n_rows = batches(random, 60, [7, 900])
     data, weights = columns(random, n_rows), weights_of("fractions", random, n_rows)

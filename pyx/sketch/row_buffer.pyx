@@ -1,0 +1,365 @@
+"""RowBuffer: the small batches that wait to be flushed into a sketch's summaries.
+
+A buffer is the first `n_rows` of a RowStorage, in which rows are only ever appended. So a copy
+costs nothing, and never sees later rows. The first of the copies to append does so in place, and
+any other moves to a storage of its own.
+
+The buffer in a `State` never changes: `with_dense` and `with_sparse` return a longer one. A Sketch
+also holds an open copy, to which `try_append` adds the commonest inputs in place, without a table
+or a lock. It neither runs Python nor releases the GIL, so other threads and a fork see all of a
+batch or none.
+"""
+cimport cython
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.dict cimport PyDict_Next
+from cpython.float cimport PyFloat_AS_DOUBLE
+from cpython.long cimport PyLong_AsLongLongAndOverflow
+from cpython.ref cimport PyObject
+from cpython.unicode cimport PyUnicode_CheckExact, PyUnicode_Compare
+from libc.math cimport NAN
+from libc.string cimport memcpy
+
+from ogive._kernels.base.transpose cimport Panel, view_panel
+from ogive._kernels.base.weights cimport Scan, scan
+from ogive._kernels.sketch.row_storage cimport RowStorage
+
+import numpy as np
+
+cdef object FLOAT64 = np.float64, FLOAT32 = np.float32, INT64 = np.int64
+cdef object ARRAY = np.ndarray, DOUBLES = np.dtype(np.float64), FLOATS = np.dtype(np.float32)
+
+# Within these limits, decay only lowers the unit of the stored weights: see weighing.py.
+cdef double MIN_WEIGHT = 2.0 ** -600, MAX_WEIGHT = 2.0 ** 300, MIN_UNIT = 2.0 ** -64
+MOST_UNSETTLED, LEAST_UNIT = MAX_WEIGHT, MIN_UNIT
+
+cdef enum:
+    SPARE_ROWS = 16  # in a new storage, so that the first few single rows need no other
+    SPARE_BYTES = 16384  # the most that those take
+
+
+cpdef Py_ssize_t bytes_of(str layout, Py_ssize_t n_rows, Py_ssize_t n_values, Py_ssize_t itemsize):
+    """The memory that rows take. Each has a weight and a flag, and a sparse one has indices."""
+    cdef Py_ssize_t indices = 0 if layout == "dense" else 8 * n_rows + 4 * n_values
+    return 9 * n_rows + itemsize * n_values + indices
+
+
+@cython.final
+cdef class RowBuffer:
+    """Whole batches of one layout, less their rows of weight 0. A new buffer is empty."""
+
+    cdef RowStorage storage  # None until there are rows
+    cdef readonly str layout  # "dense", or what a sparse row's absent values are: "zero", "missing"
+    cdef readonly Py_ssize_t n_rows
+    cdef Py_ssize_t expected_bytes  # the least to allocate for dense rows
+
+    # For the sketch that holds this buffer open.
+    cdef public object state  # the sketch's State, which may lag behind this buffer
+    cdef readonly Py_ssize_t version  # rises with each change in place
+    cdef readonly double weight, unit  # the sketch's totals, with those changes
+    cdef bint is_open
+    cdef Py_ssize_t max_rows, max_batch_rows
+    cdef tuple names
+    cdef dict positions  # of the names; made for the first dict
+
+    def __cinit__(self):
+        self.layout = "dense"
+
+    cpdef RowBuffer copy(self, state=None):
+        """A closed buffer of the same rows, whose `state` is this one."""
+        cdef RowBuffer other = RowBuffer.__new__(RowBuffer)
+        other.storage, other.layout, other.n_rows = self.storage, self.layout, self.n_rows
+        other.expected_bytes, other.state = self.expected_bytes, state
+        other.version, other.weight, other.unit = self.version, self.weight, self.unit
+        return other
+
+    def emptied(self):
+        """An empty buffer that will allocate as much as this one at once, and not by doubling."""
+        cdef RowBuffer other = RowBuffer.__new__(RowBuffer)
+        if self.storage is not None and self.layout == "dense":
+            other.expected_bytes = self.storage.capacity * self.dense_row_bytes()
+        return other
+
+    @property
+    def n_bytes(self):
+        if self.storage is None:
+            return 0
+        if self.layout == "dense":
+            return self.n_rows * self.dense_row_bytes()
+        n_entries = self.storage.row_starts[self.n_rows]
+        return bytes_of(self.layout, self.n_rows, n_entries, self.storage.values.itemsize)
+
+    def read(self, Py_ssize_t start):
+        """The rows from `start` on, as views to be left unchanged: (values, weights, batch ends).
+
+        Dense values are [rows, columns], and sparse ones (row starts, columns, values).
+        """
+        cdef RowStorage storage = self.storage
+        if not 0 <= start < self.n_rows:
+            raise IndexError(f"the buffer has no row {start}")
+        rows = slice(start, self.n_rows)
+        if self.layout == "dense":
+            values = storage.values[rows]
+        else:
+            starts = storage.row_starts[start:self.n_rows + 1]
+            entries = slice(starts[0], starts[self.n_rows - start])
+            values = starts - starts[0], storage.columns[entries], storage.values[entries, 0]
+        return values, storage.weights[rows], storage.is_last[rows].nonzero()[0] + 1
+
+    def with_dense(self, list panels not None, const double[::1] weights, Py_ssize_t max_bytes):
+        """Return a buffer with one more batch. The caller will flush it at `max_bytes`.
+
+        `panels` are (first column, aligned floats [rows, columns]), from left to right.
+        `weights` is None if all are 1.
+        """
+        first, last = panels[len(panels) - 1]
+        cdef Py_ssize_t row, column, n_new = last.shape[0], n_columns = first + last.shape[1]
+        cdef bint wide = False
+        for _, values in panels:
+            wide |= values.itemsize == 8
+        if n_new < 1 or (weights is not None and weights.shape[0] != n_new):
+            raise ValueError("a batch needs rows, and a weight for each")
+        cdef RowBuffer longer = self.copy()
+        longer.claim_dense(n_new, n_columns, wide, max_bytes)
+        cdef RowStorage storage = longer.storage
+        cdef Panel panel
+        for column, values in panels:
+            panel = view_panel(values)
+            if panel.n_rows != n_new or not 0 <= column <= n_columns - panel.n_columns:
+                raise ValueError("the panels do not make a table")
+            if n_new * panel.n_columns < 4096:  # too short to repay waiting for the GIL again
+                storage.write(panel, self.n_rows, column)
+            else:
+                with nogil:
+                    storage.write(panel, self.n_rows, column)
+        cdef double* stored = storage.weights_data + self.n_rows
+        if weights is None:
+            for row in range(n_new):
+                stored[row] = 1
+        else:
+            memcpy(stored, &weights[0], n_new * sizeof(double))
+            if scan(stored, n_new).n_positive < n_new:
+                with nogil:
+                    n_new = storage.drop_weightless(self.n_rows, self.n_rows + n_new)
+        longer.end_batch(n_new)
+        return longer
+
+    def with_sparse(self, row_starts, columns, values, weights, str layout not None):
+        """Return a buffer with one more batch, of compressed rows whose weights are positive."""
+        cdef Py_ssize_t start = self.n_rows, stop = start + len(row_starts) - 1
+        if layout == "dense" or (start and layout != self.layout):
+            raise ValueError("the batch's layout is not the buffer's")
+        cdef RowBuffer longer = self.copy() if start else RowBuffer()
+        cdef Py_ssize_t first = self.storage.row_starts[start] if start else 0
+        cdef Py_ssize_t last = first + len(values)
+        cdef bint wide = values.itemsize == 8 or (start > 0 and self.storage.panel.wide)
+        if not (start and last <= self.storage.panel.n_rows and longer.claim(stop - start, wide)):
+            growth = 2 if start else 1
+            longer.move_to(RowStorage(growth * stop, 1, wide, growth * last + 1), stop - start)
+        cdef RowStorage storage = longer.storage
+        storage.write(view_panel(values[:, None]), first, 0)
+        storage.columns[first:last] = columns
+        storage.row_starts[start + 1:stop + 1] = row_starts[1:] + first
+        storage.weights[start:stop] = 1 if weights is None else weights
+        longer.layout = layout
+        longer.end_batch(stop - start)
+        return longer
+
+    def open(self, tuple names, Py_ssize_t max_bytes, Py_ssize_t max_batch_rows, double weight,
+             double unit):
+        """Let `try_append` and `try_decay` work, for a sketch of this total weight and unit.
+
+        The buffer stays below `max_bytes`, and within its storage.
+        """
+        self.names, self.positions, self.max_batch_rows = names, None, max_batch_rows
+        self.weight, self.unit = weight, unit
+        self.is_open = MIN_UNIT <= unit and MIN_WEIGHT <= weight <= MAX_WEIGHT
+        if self.is_open and self.n_rows and self.layout == "dense" and max_batch_rows:
+            self.max_rows = min(self.storage.capacity, (max_bytes - 1) // self.dense_row_bytes())
+
+    def close(self):
+        self.is_open, self.max_rows = False, 0
+
+    def try_append(self, batch, weights):
+        """Append a number, a dict of a number for each name, or a small array of floats.
+
+        Return False, with nothing changed, for any other input, valid or not, or if it is full.
+        """
+        if type(batch) is dict and self.positions is None:
+            # First of all, since making a dict may run the garbage collector, and so Python.
+            self.positions = {name: column for column, name in enumerate(self.names or ())}
+        if self.n_rows >= self.max_rows or self.n_rows != self.storage.n_claimed:
+            return False
+        if type(batch) is ARRAY:
+            return self.try_array(batch, weights)
+        cdef double weight = 1
+        if not self.storage.panel.wide or not (weights is None or read_number(weights, &weight)):
+            return False
+        weight /= self.unit
+        if not self.can_add(weight):
+            return False
+        cdef double* row = <double*>self.storage.panel.data + self.n_rows
+        if not (self.read_dict(<dict>batch, row) if type(batch) is dict
+                else self.storage.panel.n_columns == 1 and read_number(batch, row)):
+            return False
+        self.storage.weights_data[self.n_rows] = weight
+        return self.commit(1, weight)
+
+    def try_decay(self, factor):
+        """Multiply the unit by a factor. Return False, with nothing changed, if it cannot."""
+        cdef double share = 0
+        if not (self.is_open and read_number(factor, &share) and share <= 1
+                and self.unit * share >= MIN_UNIT):
+            return False
+        self.unit *= share
+        self.version += 1
+        return True
+
+    cdef Py_ssize_t dense_row_bytes(self) except -1:
+        return bytes_of("dense", 1, self.storage.panel.n_columns, 4 + 4 * self.storage.panel.wide)
+
+    cdef bint claim(self, Py_ssize_t n_new, bint wide) noexcept:
+        """Take the storage's next rows, unless they are too few or narrow, or a copy has them."""
+        if (self.storage.n_claimed != self.n_rows or self.n_rows + n_new > self.storage.capacity
+                or wide != self.storage.panel.wide):
+            return False
+        self.storage.n_claimed += n_new
+        return True
+
+    cdef int claim_dense(self, Py_ssize_t n_new, Py_ssize_t n_columns, bint wide,
+                         Py_ssize_t max_bytes) except -1:
+        """Take room for so many more rows: in this storage, or else in one twice as large."""
+        if self.n_rows:
+            if self.layout != "dense" or n_columns != self.storage.panel.n_columns:
+                raise ValueError("the batch's layout or columns are not the buffer's")
+            wide |= self.storage.panel.wide
+            if self.claim(n_new, wide):
+                return 0
+        cdef Py_ssize_t row_bytes = bytes_of("dense", 1, n_columns, 4 + 4 * wide)
+        cdef Py_ssize_t needed = self.n_rows + n_new
+        cdef Py_ssize_t spare = needed if self.n_rows else 0
+        spare += min(<Py_ssize_t>SPARE_ROWS, SPARE_BYTES // row_bytes)
+        cdef Py_ssize_t capacity = min(needed + spare, max_bytes // row_bytes + n_new)
+        capacity = max(capacity, needed, self.expected_bytes // row_bytes)
+        return self.move_to(RowStorage(capacity, n_columns, wide), n_new)
+
+    cdef int move_to(self, RowStorage storage, Py_ssize_t n_new) except -1:
+        """Copy the rows to a new storage, and claim so many more there."""
+        if self.n_rows:
+            storage.copy_from(self.storage, self.n_rows)
+        self.storage, storage.n_claimed = storage, self.n_rows + n_new
+        return 0
+
+    cdef void end_batch(self, Py_ssize_t n_new) noexcept:
+        """The rows just written become the buffer's, as one batch."""
+        self.n_rows += n_new
+        self.storage.n_claimed = self.n_rows
+        if n_new:
+            self.storage.is_last_data[self.n_rows - 1] = True
+
+    cdef bint can_add(self, double weight) noexcept:
+        return weight > 0 and self.weight + weight <= MAX_WEIGHT
+
+    cdef bint commit(self, Py_ssize_t n_new, double weight) noexcept:
+        self.end_batch(n_new)
+        self.weight += weight
+        self.version += 1
+        return True
+
+    cdef bint try_array(self, array, weights) except -1:
+        cdef Py_ssize_t row, start = self.n_rows
+        cdef double* stored = self.storage.weights_data + start
+        cdef Panel panel
+        if not (view_floats(array, &panel) and panel.n_columns == self.storage.panel.n_columns
+                and 0 < panel.n_rows <= min(self.max_rows - start, self.max_batch_rows)
+                and panel.wide <= self.storage.panel.wide
+                and read_weights(weights, panel.n_rows, stored)):
+            return False
+        cdef Scan found = scan(stored, panel.n_rows)
+        cdef double weight = found.total / self.unit
+        if found.is_signed or not self.can_add(weight):
+            return False
+        if self.unit != 1:
+            for row in range(panel.n_rows):
+                stored[row] /= self.unit
+        self.storage.write(panel, start, 0)
+        if found.n_positive < panel.n_rows:
+            self.storage.drop_weightless(start, start + panel.n_rows)
+        return self.commit(found.n_positive, weight)
+
+    cdef bint read_dict(self, dict row, double* out) except -1:
+        """Write a row into the storage. Return whether it has a number or None for each name."""
+        cdef Py_ssize_t cursor = 0, index = 0, column, stride = self.storage.panel.column_stride
+        cdef PyObject* name = NULL
+        cdef PyObject* value = NULL
+        if self.names is None or self.positions is None or not (
+                len(row) == len(self.names) == self.storage.panel.n_columns):
+            return False
+        while PyDict_Next(row, &cursor, &name, &value):
+            if not PyUnicode_CheckExact(<object>name):
+                return False
+            column = index
+            if name != <PyObject*>self.names[index] and PyUnicode_Compare(
+                    <object>name, self.names[index]):
+                if (column := self.positions.get(<object>name, -1)) < 0:
+                    return False
+            if <object>value is None:
+                out[column * stride] = NAN
+            elif not read_number(<object>value, out + column * stride):
+                return False
+            index += 1
+        return True
+
+
+cdef bint view_floats(array, Panel* out) except -1:
+    """Describe an ndarray. Return whether it is of aligned float32 or float64, and 1-D or 2-D."""
+    cdef Py_buffer view
+    dtype = array.dtype
+    if dtype is not DOUBLES and dtype is not FLOATS:
+        return False
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    cdef bint fits = 1 <= view.ndim <= 2
+    cdef Py_ssize_t down, across, shift = 3 if dtype is DOUBLES else 2
+    if fits:
+        down, across = view.strides[0], view.strides[1] if view.ndim == 2 else 0
+        out[0] = Panel(<const char*>view.buf, view.shape[0], view.shape[1] if view.ndim == 2 else 1,
+                       down >> shift, across >> shift, dtype is DOUBLES)
+        fits = not (<Py_ssize_t>view.buf | down | across) & (view.itemsize - 1)
+    PyBuffer_Release(&view)
+    return fits
+
+
+cdef bint read_weights(weights, Py_ssize_t count, double* out) except -1:
+    """Copy weights. Return whether they are None, which means all 1, or a vector of `count`."""
+    cdef Py_ssize_t i
+    cdef Panel panel
+    if weights is None:
+        for i in range(count):
+            out[i] = 1
+        return True
+    if not (type(weights) is ARRAY and view_floats(weights, &panel) and panel.n_rows == count
+            and weights.ndim == 1):
+        return False
+    if panel.wide:
+        for i in range(count):
+            out[i] = (<const double*>panel.data)[i * panel.row_stride]
+    else:
+        for i in range(count):
+            out[i] = (<const float*>panel.data)[i * panel.row_stride]
+    return True
+
+
+cdef inline bint read_number(number, double* out) except -1:
+    """Return whether it is of a common class, and float64 holds it exactly."""
+    cdef int overflows = 0
+    cdef long long whole
+    if type(number) is float or type(number) is FLOAT64:
+        out[0] = PyFloat_AS_DOUBLE(number)
+    elif type(number) is int or type(number) is INT64:
+        whole = PyLong_AsLongLongAndOverflow(number, &overflows)
+        out[0] = whole
+        return not overflows and -(1LL << 53) <= whole <= 1LL << 53
+    elif type(number) is FLOAT32:
+        out[0] = number
+    else:
+        return False
+    return True
