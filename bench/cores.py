@@ -6,6 +6,7 @@ The work is cut as for 32 threads, but the tasks run one after another, so that 
 """
 
 import heapq
+import itertools
 import sys
 import time
 from collections.abc import Callable
@@ -17,6 +18,7 @@ from harness import make_table, make_weights, print_table
 
 import ogive
 from ogive._base import threads
+from ogive._kernels.base import pool
 
 N_CORES, N_TREES = 32, 100
 
@@ -26,17 +28,26 @@ class Ledger:
     n_tasks: int = 0
     shared: float = 0  # seconds in tasks that had company
     longest: float = 0  # the same, if each thread had taken the next task when it was free
+    own_time: float = 0  # seconds in this bookkeeping
 
     def run(self, task: Callable[[int], object], n_tasks: int, n_threads: int) -> None:
-        ends = [0.0] * max(min(n_tasks, n_threads), 1)
+        """Stands in for the Python pool."""
+        ticks = [time.perf_counter()]
         for index in range(n_tasks):
-            start = time.perf_counter()
             task(index)
-            heapq.heapreplace(ends, ends[0] + time.perf_counter() - start)
+            ticks.append(time.perf_counter())
+        self.note([end - start for start, end in itertools.pairwise(ticks)], n_threads)
+
+    def note(self, seconds: list[float], n_threads: int) -> None:
+        """Takes the times of one parallel region's tasks."""
+        start, ends = time.perf_counter(), [0.0] * min(len(seconds), n_threads)
         if len(ends) > 1:
-            self.n_tasks += n_tasks
+            for each in seconds:
+                heapq.heapreplace(ends, ends[0] + each)
+            self.n_tasks += len(seconds)
             self.shared += sum(ends)
             self.longest += max(ends)
+        self.own_time += time.perf_counter() - start
 
 
 def row(job: str, n_rows: int, n_columns: int) -> list[str]:
@@ -51,10 +62,11 @@ def row(job: str, n_rows: int, n_columns: int) -> list[str]:
 
     def run() -> tuple[float, Ledger]:
         ledger = Ledger()
+        pool.set_profiler(ledger.note)
         with mock.patch.object(threads, "run", ledger.run):
             start = time.perf_counter()
             work()
-            return time.perf_counter() - start, ledger
+            return time.perf_counter() - start - ledger.own_time, ledger
 
     total, ledger = min((run() for _ in range(1 if job == "training" else 7)), key=lambda x: x[0])
     serial = total - ledger.shared

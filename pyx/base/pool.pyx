@@ -30,10 +30,10 @@ def set_profiler(callback):
 
 cdef void time_tasks(Task task, void* context, Py_ssize_t n_tasks, int n_threads) noexcept with gil:
     cdef Py_ssize_t index
-    cdef int64_t start
+    cdef int64_t start, end = pool_now_ns()
     seconds = []
     for index in range(n_tasks):
-        start = pool_now_ns()
         task(context, index)
-        seconds.append((pool_now_ns() - start) * 1e-9)
+        start, end = end, pool_now_ns()
+        seconds.append((end - start) * 1e-9)
     profiler(seconds, n_threads)

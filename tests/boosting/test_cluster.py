@@ -102,6 +102,16 @@ def test_the_trees_are_one_machines(client, problem, settings):
     assert_same_trees(model, expected.fit(X, y, weights))
 
 
+@pytest.mark.parametrize("objective", ["squared_error", "softmax", "absolute_error"])
+def test_shuffled_rows_of_any_weights_give_one_machines_bytes(client, problem, objective):
+    (X, y, _), random = problem(objective, 4000), np.random.default_rng(0)
+    weights, order = 10 ** random.uniform(-15, 3, len(y)), random.permutation(len(y))
+    bins = ogive.Sketch().update(X).bins()
+    model, expected = (ogive.Booster(objective, n_trees=2, max_depth=3, bins=bins) for _ in "ab")
+    ogive.dask.fit(model, spread(client, X[order], [3, 2500, 1497]), y[order], weights[order])
+    assert model.to_bytes() == expected.fit(X, y, weights).to_bytes()
+
+
 def test_a_workers_threads_share_out_its_rows(problem):
     X, y, _ = problem(n_rows=300_000)
     X, local = X[:, :3], LOCAL | {"threads_per_worker": 3}
