@@ -7,8 +7,8 @@ INSTALL = $(BIN)/python -m pip install --quiet
 INSTALL_OLDEST = $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python \
 	--resolution lowest-direct --requirements pyproject.toml
 
-.PHONY: demo docs test test-oldest test-arm test-avx512 test-gpu test-tensorflow lint bench \
-	sanitize fuzz leaks packaging clean
+.PHONY: demo docs test test-oldest test-arm test-avx512 test-gpu test-tensorflow test-spark lint \
+	bench sanitize fuzz leaks packaging clean
 
 demo: $(VENV)/.built $(VENV)/.demo
 	$(BIN)/python docs/examples/flights.py
@@ -54,6 +54,10 @@ test-tensorflow: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python tests/interop/exchange.py --tensorflow1 $(TF1) --tensorflow2 $(TF2)
 	$(BIN)/python tests/interop/compare_summary_ops.py $(TF2)
 
+# Spark needs Java 17 or later.
+test-spark: $(VENV)/.built $(VENV)/.test $(VENV)/.spark
+	$(BIN)/python -m pytest -q tests/interop/spark.py
+
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -92,7 +96,7 @@ $(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(wildcard pyx/*/*)
 	touch $@
 
 # One stamp for each dependency group in pyproject.toml.
-$(addprefix $(VENV)/.,demo docs test lint bench build): $(VENV)/.%: $(VENV)/.created pyproject.toml
+$(addprefix $(VENV)/.,demo docs test lint bench build spark): $(VENV)/.%: $(VENV)/.created pyproject.toml
 	$(INSTALL) --group $*
 	touch $@
 
@@ -100,7 +104,7 @@ $(addprefix $(VENV)/.,demo docs test lint bench build): $(VENV)/.%: $(VENV)/.cre
 $(OLDEST)/.created: pyproject.toml
 	python3.11 -m venv --clear $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet uv
-	$(INSTALL_OLDEST) --group build --group test $(addprefix --extra=,cli cuda13 dask grpc sklearn urls)
+	$(INSTALL_OLDEST) --group build --group test $(addprefix --extra=,cli cuda13 dask grpc lakes sklearn urls)
 	$(INSTALL_OLDEST) --group nvrtc12 --extra=cuda12 --target $(OLDEST)/cuda12
 	touch $@
 

@@ -118,14 +118,14 @@ def test_other_columns_keep_their_cells(shell):
     assert pq.read_table("out.parquet").to_pylist() == [r | {"a": min(r["a"], 1)} for r in rows]
 
 
-def test_a_folder_keeps_its_released_choice_of_files(shell):
+def test_format_chooses_among_a_folders_files(shell):
     Path("data").mkdir()
     write([{"a": 1}], "data/1.jsonl")
     shell("sketch", "data", "-o", "s")
     Path("data/2.csv").write_text("a\n2\n")
-    assert "--format chooses others" in shell("sketch", "data", "-o", "t").stderr
+    shell("sketch", "data", "-o", "t")
     shell("sketch", "data", "-o", "u", "--format", "jsonl")
-    assert [values("a", name) for name in "stu"] == [[1], [2], [1]]
+    assert [values("a", name) for name in "stu"] == [[1], [1, 2], [1]]
 
 
 def stream_of(table):

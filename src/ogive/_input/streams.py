@@ -26,7 +26,7 @@ def open_stream(
     if callable(source) and not (is_lazy(source) or _is_table(source)):
         return lambda: open_stream(source(), choice, stack, twice=False)()
     is_single = isinstance(source, Iterator) or hasattr(source, "read_next_batch")
-    if isinstance(source, str | os.PathLike):
+    if _is_stored(source):
         source = [source]
     elif isinstance(source, Mapping | bytes) or not (
         isinstance(source, Iterable) or is_lazy(source) or _is_table(source)
@@ -40,8 +40,9 @@ def open_stream(
         head = [*itertools.islice(rest := iter(source), 1)]
         first = head[0] if head else None
         source = itertools.chain(head, rest) if rest is source else source
-    if isinstance(first, str | os.PathLike):
-        return _open_files([os.fspath(path) for path in source], choice, stack, twice)
+    if _is_stored(first):
+        names = [os.fspath(each) if isinstance(each, os.PathLike) else each for each in source]
+        return _open_files(names, choice, stack, twice)
     if choice.reading:
         raise TypeError(
             f"unexpected keyword for a source that is no file: {listed([*choice.reading])}"
@@ -60,7 +61,7 @@ def open_stream(
 
 
 def _open_files(
-    names: list[str], choice: Choice, stack: ExitStack, twice: bool
+    names: list[Any], choice: Choice, stack: ExitStack, twice: bool
 ) -> Callable[[], Iterator[Batch]]:
     try:
         with importing:
@@ -68,6 +69,12 @@ def _open_files(
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError("files are read with PyArrow: pip install pyarrow") from error
     return open_files(names, choice, stack, twice)
+
+
+def _is_stored(source: Any) -> bool:
+    """A path, or a table of deltalake or pyiceberg."""
+    is_lake = any(hasattr(type(source), each) for each in ("table_uri", "current_snapshot"))
+    return is_lake or isinstance(source, str | os.PathLike)
 
 
 def _is_table(data: Any) -> bool:

@@ -7,6 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from ogive._base.errors import ReadError
+from ogive._base.notes import WARNING
 from ogive._input.reading.locations import Location, codec_of, open_bytes, unpacked
 from ogive._input.reading.source import FileRows, Source, naming
 from ogive._input.reading.text import text_size
@@ -41,10 +43,10 @@ class ArrowSource(Source):
         with naming(path), unpacked(path) as stream:
             start = stream.read(len(FILE_MARK))
         if start.startswith(FEATHER_1_MARK) or not start.startswith(MARKS):
-            raise ValueError(f"{path}: not an Arrow file or stream, or older than Feather 2")
+            raise ReadError("not an Arrow file or stream, or older than Feather 2", file=path)
         self._is_file = start == FILE_MARK
         if self._is_file and codec_of(path):
-            raise ValueError(f"{path}: it is a packed Arrow file; unpack it first")
+            raise ReadError("it is a packed Arrow file; unpack it first", file=path)
         with naming(path), open_bytes(path) if self._is_file else _Stream(path) as file:
             reader = pa.ipc.open_file(file) if self._is_file else pa.ipc.open_stream(file)
             self._stored = reader.schema
@@ -78,7 +80,7 @@ class ArrowSource(Source):
             while stream.peek(1):
                 reader = pa.ipc.open_stream(stream)
                 if reader.schema != self._stored:
-                    raise ValueError(f"{self.path}: a stream with other columns follows the first")
+                    raise ReadError("a stream with other columns follows the first", file=self.path)
                 goes_on = stream.peek(1)
                 for cells in reader:
                     length += cells.get_total_buffer_size()
@@ -86,7 +88,7 @@ class ArrowSource(Source):
                     goes_on = stream.peek(1)
                 if not goes_on:
                     self.note_once(
-                        "end", f"Warning: {self.path} lacks its end mark; was it cut short?"
+                        "end", WARNING + f"{self.path} lacks its end mark; was it cut short?"
                     )
 
 

@@ -12,7 +12,9 @@ from ogive._base.notes import note, plural, shorten
 from ogive._base.wording import Clause, option, sentence
 from ogive._input.frames import STORED_INDEX
 from ogive._input.kinds import Kind
+from ogive._input.reading.arrow_types import is_text
 from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.keys import key_kind
 from ogive._input.reading.source import Source
 from ogive._input.reading.survey import Finding, survey
 
@@ -149,8 +151,27 @@ class Chooser:
                 note(f"Skipped column {name!r}: {where}", remedy)
         return self._pick(new, {*self.categorical, *self.dialect.dated})
 
-    def findings(self, names: Sequence[str]) -> dict[str, Finding]:
-        return survey(self.files, names, self.dialect, self.categorical)
+    def findings(self, names: Sequence[str], *, are_labels: bool = False) -> dict[str, Finding]:
+        """The numbers of columns that `are_labels` only name something, as categories do."""
+        categorical = dict.fromkeys(names if are_labels else (), False) | self.categorical
+        known = {name: found for name in names if (found := self._declared(name, categorical))}
+        known |= survey(self.files, [n for n in names if n not in known], self.dialect, categorical)
+        return {name: known[name] for name in names}
+
+    def _declared(self, name: str, categorical: dict[str, bool]) -> Finding | None:
+        """For a key in folders' names, or text in a table's schema, no cell need be read."""
+        if (owner := self.owners.get(name)) is None or categorical.get(name):
+            return None
+        if owner.has_table_schema and name not in (*owner.folders, *self.dialect.dated):
+            return Finding(Kind.TEXT, "text") if is_text(owner.type_of(name)) else None
+        if name not in owner.folders:
+            return None
+        holders = [file for file in self.files if file.has(name)]
+        if own := [file for file in holders if name not in file.folders]:
+            return survey(own, [name], self.dialect, categorical)[name]
+        values = (file.folders[name] for file in holders)
+        kind = key_kind(name, values, self.dialect, is_label=name in categorical)
+        return Finding(Kind.TEXT if kind.is_time and name in categorical else kind)
 
     def _pick(self, names: Sequence[str], asked_for: Collection[str]) -> dict[str, Finding]:
         """The numeric columns that are the files' own, or with --all-columns all that are read."""

@@ -1,32 +1,76 @@
 """Which format a file has: by `--format`, or else by its name, or else by its first bytes."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
 
+from ogive._base.errors import ReadError
 from ogive._input.reading import arrow_ipc
 from ogive._input.reading.delimited import CsvSource
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.json_lines import JsonSource
+from ogive._input.reading.live_files import LiveFile, LiveSource
 from ogive._input.reading.locations import (
     ARROW,
     CSV,
     JSON_LINES,
+    PARQUET,
     Location,
+    Stored,
+    codec_of,
     format_suffix,
+    size_of,
     suffix_of,
     unpacked,
 )
 from ogive._input.reading.parquet import ParquetSource, is_parquet
 from ogive._input.reading.source import Source, naming
 
-ARCHIVES = {".zip", ".xz", ".7z", ".tar", ".tgz"}
+ARCHIVES = {".zip", ".xz", ".7z", ".tar", ".tgz", ".deflate"}
 JSON_START = re.compile(r'\ufeff?\s*(\[\s*)?\{\s*["}]')
+# How Spark and Hadoop, Hive, and Trino begin the names of their files.
+PART = re.compile(r"part-([mr]-)?\d|\d{6}_\d|\d{8}_\d{6}_\d{5}_")
+_PART_SUFFIXES = {"", ".json", ".txt", ".orc", ".avro", ".snappy", ".deflate"}
+_SUFFIXES = {"csv": CSV, "parquet": PARQUET, "jsonl": {*JSON_LINES, ".json"}, "arrow": ARROW}
+_EMPTY_PACKED_BYTES = 64
+
+
+def tables_among(files: Sequence[Stored], form: str | None) -> list[Stored]:
+    """Those of a folder's files that hold rows. Beside any of them, `a.json` describes them."""
+    wanted = _SUFFIXES[form] if form else PARQUET | CSV | JSON_LINES | ARROW
+
+    def is_table(file: Stored) -> bool:
+        if (suffix := format_suffix(file)) in wanted or isinstance(file, LiveFile):
+            return True
+        if PART.match(file.name):
+            return suffix in ({""} if form else _PART_SUFFIXES)
+        return (
+            not (suffix or form) and isinstance(file, Path) and file.is_file() and is_parquet(file)
+        )
+
+    documents = [file for file in files if format_suffix(file) == ".json" and not form]
+    return [*filter(is_table, files)] or documents
+
+
+def is_empty(file: Stored) -> bool:
+    if codec_of(file) is None or not 0 < size_of(file) <= _EMPTY_PACKED_BYTES:
+        return not size_of(file)
+    with naming(file), unpacked(file) as stream:
+        return not stream.read(1)
 
 
 def open_source(path: Location, dialect: Dialect) -> Source:
+    if isinstance(path, LiveFile):
+        return LiveSource(path)
     if suffix_of(path) in ARCHIVES:
-        raise ValueError(f"{path}: unpack it first; only .gz, .bz2, .zst and .lz4 are read packed")
+        raise ReadError("unpack it first; only .gz, .bz2, .zst and .lz4 are read packed", file=path)
     with naming(path):
         name = dialect.format or _find_format(path, dialect.encoding)
+        if name == "csv" and PART.match(path.name) and b"\x01" in _start(path):  # Hive's text
+            dialect = replace(
+                dialect, delimiter=dialect.delimiter or "\x01", header=bool(dialect.header)
+            )
     if name == "parquet":
         return ParquetSource(path)
     if name == "arrow":
@@ -42,8 +86,14 @@ def _find_format(path: Location, encoding: str) -> str:
         return "parquet"
     if suffix in CSV:
         return "csv"
-    with unpacked(path) as stream:
-        start = stream.read(256)
+    start = _start(path)
+    if suffix in (".orc", ".avro") or (start.startswith((b"ORC", b"Obj\x01")) and b"\0" in start):
+        raise ReadError("ORC and Avro are not read; write it as Parquet", file=path)
     if suffix in ARROW or start.startswith(arrow_ipc.MARKS):
         return "arrow"
     return "jsonl" if JSON_START.match(start.decode(encoding, "ignore")) else "csv"
+
+
+def _start(path: Location) -> bytes:
+    with unpacked(path) as stream:
+        return bytes(stream.read(256))

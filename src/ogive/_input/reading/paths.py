@@ -2,32 +2,33 @@
 
 import glob
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
+from ogive._base.errors import ReadError
 from ogive._base.notes import note, plural
-from ogive._input.reading.lakes import check_plain_folders, check_plain_listing
-from ogive._input.reading.locations import (
-    ARROW,
-    CSV,
-    JSON_LINES,
-    PARQUET,
-    Location,
-    Stored,
-    format_suffix,
-)
+from ogive._input.reading.formats import PART, is_empty, tables_among
+from ogive._input.reading.lakes import Lakes, check_plain_listing, log_format
+from ogive._input.reading.live_files import LiveFile
+from ogive._input.reading.locations import Location, Stored
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.urls import URL, Remote, find_remote, shown
 
-_USUAL, _OTHER = PARQUET | CSV, JSON_LINES | ARROW
-_SUFFIXES = {"csv": CSV, "parquet": PARQUET, "jsonl": {*JSON_LINES, ".json"}, "arrow": ARROW}
-_HIDDEN = ".", "_"  # as are Spark's _SUCCESS and _temporary
+# What writers leave beside their data. A shell's glob names these as well.
+_BOOKKEEPING = re.compile(
+    r"_(SUCCESS|temporary|(common_|spark_)?metadata|delta_log|change_data|(started|committed)_.*)"
+    r"|.*\.crc|.*_\$folder\$|README(\.md|\.txt)?"
+)
 
 
 @contextmanager
-def opened(names: Iterable[str], form: str | None = None) -> Iterator[dict[Location, str]]:
+def opened(names: Iterable[Any], form: str | None = None) -> Iterator[dict[Location, str]]:
     """As `find_places`. Afterwards no thread is left waiting on a pipe."""
     places = find_places(names, form)
     try:
@@ -38,30 +39,33 @@ def opened(names: Iterable[str], form: str | None = None) -> Iterator[dict[Locat
                 path.close()
 
 
-def find_places(names: Iterable[str], form: str | None = None) -> dict[Location, str]:
+def find_places(names: Iterable[Any], form: str | None = None) -> dict[Location, str]:
     """Each file once, in the order named, with its path under the folder named.
 
-    A folder's or a glob's files are sorted. Files that are named themselves, or by a glob, lie
-    under the folder that they share. A `form` says which of a folder's files are wanted.
+    A folder's or a glob's files are sorted, and a table gives its live files. A glob's folder is
+    what stands before its first wildcard, and files that are named themselves lie under the
+    folder that they share. A `form` says which of a folder's files are wanted.
     """
-    found: dict[str, Location] = {}
-    folders: dict[Location, str] = {}
-    for name in dict.fromkeys(names):
-        for file, folder in _named(local_path(name), form):
-            found.setdefault(str(file if isinstance(file, Pipe) else file.resolve()), file)
-            if folder is not None:
-                folders.setdefault(file, folder)
-    if folders or len(found) > 1:  # one file that is named itself means just its rows
-        check_plain_folders(file for file in found.values() if isinstance(file, Path))
+    listing = _Listing(names, form)
+    found: dict[object, Location] = {}
+    places: dict[Location, str] = {}
+    for name in listing.names:
+        for file, place in listing.files(name):
+            file = found.setdefault(str(file) if isinstance(file, Pipe) else file.resolve(), file)
+            if place is not None:
+                places.setdefault(file, place)
+    if not found:
+        raise ReadError("holds only dead, empty or hidden files", file=shown(listing.names[0]))
+    if passed := [*dict.fromkeys(listing.passed)]:
+        count = plural(len(passed), "name")
+        note(f"Passed over {count}, hidden, empty or of another format, such as {passed[0]}")
     for kind in (Path, Remote):
-        loose = [file for file in found.values() if isinstance(file, kind) and file not in folders]
-        if loose:
+        if loose := [
+            file for file in found.values() if isinstance(file, kind) and file not in places
+        ]:
             shared = os.path.commonpath([os.path.dirname(_rooted(file)) for file in loose])
-            folders |= dict.fromkeys(loose, shared)
-    return {
-        file: file.name if isinstance(file, Pipe) else os.path.relpath(_rooted(file), folders[file])
-        for file in found.values()
-    }
+            places |= {file: _place(file, shared) for file in loose}
+    return {file: places[file] for file in found.values()}
 
 
 def local_path(name: str) -> str:
@@ -73,75 +77,135 @@ def local_path(name: str) -> str:
     return name[len("file://") :] if name.lower().startswith("file://") else name
 
 
+class _Listing:
+    def __init__(self, names: Iterable[Any], form: str | None) -> None:
+        self._lakes, self._form = Lakes(), form
+        self.names = [*dict.fromkeys(map(self._pinned, names))]
+        self.passed: list[str] = []  # what might have been data
+        self._shared = set.intersection(*({*name.split("/")} for name in self.names))
+
+    def _pinned(self, name: Any) -> str:
+        """A table's object, or Iceberg's metadata file, stands for that version of its folder."""
+        if hasattr(name, "table_uri"):
+            return self._lakes.pin(local_path(name.table_uri), name.version())
+        name = local_path(getattr(name, "metadata_location", name))
+        if log_format(["metadata", os.path.basename(name)]) and os.path.isfile(name):
+            folder = os.path.normpath(os.path.join(name, "../.."))
+            return self._lakes.pin(folder, Path(name).resolve())
+        return name
+
+    def files(self, name: str) -> Sequence[tuple[Location, str | None]]:
+        """The files that one name stands for. One that is named itself has no place yet."""
+        if URL.match(name):
+            return self._remote(name)
+        if name == "-":
+            return [(pipe := Pipe(), pipe.name)]
+        if not os.path.lexists(name):  # else it is no pattern, whatever brackets it holds
+            return self._matches(name)
+        if any(map(_BOOKKEEPING.fullmatch, {*name.split("/")} - self._shared)):
+            self.passed.append(name)
+            return []
+        if Path(name).is_fifo():
+            return [(pipe := Pipe(Path(name)), pipe.name)]
+        if os.path.isdir(name):
+            return [(file, _place(file, name)) for file in self._folder(Path(name), name)]
+        if len(self.names) == 1:  # it means just its own rows, even in a table
+            return [(_regular(Path(name)), None)]
+        return [(file, None) for file in self._with_rows(self._live([Path(name)]))]
+
+    def _matches(self, pattern: str) -> list[tuple[Location, str | None]]:
+        if not (matches := sorted(glob.glob(pattern, recursive=True))):
+            raise ReadError("no such file or folder", file=pattern)
+        folder = Path(*takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts))
+        files: list[Stored] = []
+        for match in self._visible([*map(Path, matches)], pattern):
+            files += self._folder(match) if match.is_dir() else self._with_rows(self._live([match]))
+        return [(file, _place(file, str(folder))) for file in files]
+
+    def _remote(self, url: str) -> list[tuple[Location, str | None]]:
+        files, is_folder = find_remote(url)
+        check_plain_listing(name := shown(url), (file.parts for file in files))
+        if is_folder and files:
+            root = files[0].root or ""
+            tables = self._tables(self._visible(files, root), name)
+            return [(file, _place(file, "/" + root)) for file in tables]
+        if not files:
+            raise _no_tables(name)
+        if "*" in name or len(self.names) > 1:
+            return [(file, None) for file in self._with_rows(self._visible(files, name))]
+        return [(files[0], None)]
+
+    def _folder(self, folder: Path, name: str | None = None) -> list[Stored]:
+        """One that the user gave by `name` must hold a table, or a part of one."""
+        if not (files := [*self._walk(folder)]) and name:
+            raise _no_tables(name)
+        return self._tables(self._live(files), name)
+
+    def _walk(self, folder: Path) -> Iterator[Path]:
+        if (live := self._lakes.in_folder(folder)) is not None:
+            yield from live
+            return
+        for entry in self._visible(sorted(folder.iterdir()), glob.escape(str(folder))):
+            yield from self._walk(entry) if entry.is_dir() else [entry]
+
+    def _visible(self, paths: Sequence[Stored], pattern: str) -> list[Any]:
+        """Less those with a hidden part, unless the pattern spells it as hidden."""
+        spelled = [*filter(_is_hidden, pattern.split("/"))]
+        visible = []
+        for path in paths:
+            hidden = {*filter(_is_hidden, path.parts)}.difference(spelled)
+            hidden = {part for part in hidden if not any(fnmatchcase(part, p) for p in spelled)}
+            if not hidden:
+                visible.append(path)
+            elif not any(map(_BOOKKEEPING.fullmatch, hidden)):
+                self.passed.append(str(path))
+        return visible
+
+    def _live(self, files: Iterable[Path]) -> list[Stored]:
+        live = (file if isinstance(file, LiveFile) else self._lakes.current(file) for file in files)
+        return [*filter(None, live)]
+
+    def _tables(self, files: Sequence[Stored], name: str | None) -> list[Stored]:
+        tables = tables_among(files, self._form)
+        if files and name and not tables:
+            raise _no_tables(name)
+        self.passed += map(str, sorted({*files}.difference(tables), key=str))
+        return self._with_rows(tables)
+
+    def _with_rows(self, files: Iterable[Stored]) -> list[Stored]:
+        found = []
+        for file in map(_regular, files):
+            if isinstance(file, LiveFile) or not is_empty(file):
+                found.append(file)
+            elif not PART.match(file.name):
+                self.passed.append(str(file))
+        return found
+
+
+def _is_hidden(name: str) -> bool:
+    """As Spark has it, a key may begin with an underscore."""
+    is_private = name.startswith(".") or (name.startswith("_") and "=" not in name)
+    return is_private or bool(_BOOKKEEPING.fullmatch(name))
+
+
+def _regular(file: Stored) -> Stored:
+    if isinstance(file, Path) and not file.is_file():
+        is_lost = isinstance(file, LiveFile)
+        raise ReadError(
+            "its table lists it, but it is gone" if is_lost else "not a regular file", file=file
+        )
+    return file
+
+
+def _no_tables(name: str) -> ReadError:
+    return ReadError("holds no Parquet, CSV, JSON Lines or Arrow files", file=name)
+
+
 def _rooted(file: Location) -> str:
+    if isinstance(file, LiveFile):
+        return os.path.abspath(file.table.root / file.place)
     return "/" + "/".join(file.parts) if isinstance(file, Remote) else os.path.abspath(str(file))
 
 
-def _named(name: str, form: str | None) -> Sequence[tuple[Location, str | None]]:
-    """The files that one name stands for, each with any folder that was named above it."""
-    files: list[tuple[Location, str | None]] = []
-    if name == "-":
-        return [(Pipe(), None)]
-    if URL.match(name):
-        remote, is_folder = find_remote(name)
-        check_plain_listing(shown(name), (file.parts for file in remote))
-        if is_folder and remote:
-            root = remote[0].root or ""
-            depth = root.count("/")
-            hidden = [f for f in remote if any(p.startswith(_HIDDEN) for p in f.parts[depth:])]
-            visible = sorted({*remote}.difference(hidden), key=lambda file: file.parts)
-            files += ((file, "/" + root) for file in _tables(root, visible, hidden, form))
-        else:
-            files += ((file, None) for file in remote)
-        name = shown(name)
-    else:
-        # A name that exists is never a pattern, whatever brackets it holds.
-        matches = [name] if os.path.lexists(name) else sorted(glob.glob(name, recursive=True))
-        if not matches:
-            raise ValueError(f"{name}: no such file or folder")
-        for match in map(Path, matches):
-            if match.is_dir():
-                hidden_here: list[Path] = []
-                listed = list(_walk(match, hidden_here))
-                tables = _tables(str(match), listed, hidden_here, form)
-                files += ((file, os.path.abspath(match)) for file in tables)
-            else:
-                files.append((Pipe(match) if match.is_fifo() else match, None))
-    if not files:
-        raise ValueError(f"{name}: holds no Parquet, CSV, JSON Lines or Arrow files")
-    for file, _ in files:
-        if isinstance(file, Path) and not file.is_file():
-            raise ValueError(f"{file}: not a regular file")
-    return files
-
-
-def _walk(folder: Path, hidden: list[Path]) -> Iterator[Path]:
-    for entry in sorted(folder.iterdir()):
-        if entry.name.startswith(_HIDDEN):
-            hidden.append(entry)
-        elif entry.is_dir():
-            yield from _walk(entry, hidden)
-        else:
-            yield entry
-
-
-def _tables(
-    folder: str, files: Sequence[Stored], hidden: Sequence[Stored], form: str | None
-) -> list[Stored]:
-    """JSON Lines and Arrow files count only if there is no Parquet or CSV, or by `form`."""
-    suffixes = {format_suffix(file) for file in files}
-    wanted = _SUFFIXES[form] if form else _USUAL if suffixes & _USUAL else _OTHER
-    others = [file for file in files if format_suffix(file) not in wanted]
-    remedy = "; --format chooses others" if suffixes & (_OTHER | {".json"}) - wanted else ""
-    others += [
-        each
-        for each in hidden
-        if format_suffix(each) in wanted or (isinstance(each, Path) and each.is_dir())
-    ]
-    if others:
-        named = ", ".join(sorted(wanted - {".parq", ".pq"}))
-        note(
-            f"{folder}: passed over {plural(len(others), 'name')}, hidden or not ending in "
-            f"{named}, such as {others[0].name!r}{remedy}"
-        )
-    return [file for file in files if format_suffix(file) in wanted]
+def _place(file: Location, folder: str) -> str:
+    return os.path.relpath(_rooted(file), folder)

@@ -1,11 +1,13 @@
 """What the file formats have in common."""
 
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
+from urllib.parse import unquote_to_bytes
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +17,10 @@ from ogive._base.caching import cached_property
 from ogive._base.errors import ReadError
 from ogive._base.notes import note
 from ogive._base.wording import Clause
-from ogive._input.reading.lakes import folder_keys, struct_fields
-from ogive._input.reading.locations import Location, size_of
+from ogive._input.reading.lakes import struct_fields
+from ogive._input.reading.locations import Location, folders_of, size_of
+
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,12 @@ class Source(ABC):
     """A file of named columns."""
 
     has_types = True  # whether the file says which columns are text
+    has_table_schema = False  # whether its text is text, even if it is all digits
     has_nulls = True  # or else words such as NA stand for them
     unit = "row"  # what `row_numbers` count
 
     def __init__(self, path: Location, schema: pa.Schema) -> None:
-        self.path = path
+        self.path = self._keyed = path
         self.schema = schema
         self.size = size_of(path)
         self.indexes: Collection[str] = ()  # the columns whose place shows them to be row labels
@@ -81,7 +86,7 @@ class Source(ABC):
     @cached_property
     def folders(self) -> dict[str, str | None]:
         """The keys in its folders' names. A column of its own hides a key or a field."""
-        return {key: each for key, each in folder_keys(self.path).items() if not self.holds(key)}
+        return {key: each for key, each in folder_keys(self._keyed).items() if not self.holds(key)}
 
     @cached_property
     def fields(self) -> dict[str, tuple[str, pa.DataType]]:
@@ -151,6 +156,16 @@ class Source(ABC):
         if topic not in self._noted:
             self._noted.add(topic)
             note(*clauses)
+
+
+def folder_keys(path: Location) -> dict[str, str | None]:
+    """From the whole path, so that it does not matter which folder was named, or from where."""
+    pairs = (map(_unescaped, part.split("=", 1)) for part in folders_of(path) if part.find("=") > 0)
+    return {key: None if value == NULL_PARTITION else value for key, value in pairs}
+
+
+def _unescaped(text: str) -> str:
+    return unquote_to_bytes(os.fsencode(text)).decode(errors="backslashreplace")
 
 
 @contextmanager

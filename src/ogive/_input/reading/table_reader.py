@@ -73,8 +73,8 @@ class TableReader:
         """The columns that group the rows. Their numbers only name something, as categories do."""
         self.require(names := [*self.chooser.leaves(given)])
         found = self.chooser.findings(names)
-        plain = {name: False for name in names if found[name].kind is Kind.NUMBER}
-        for name, finding in (found | survey(self.sources, [*plain], self.dialect, plain)).items():
+        plain = [name for name in names if found[name].kind is Kind.NUMBER]
+        for name, finding in (found | self.chooser.findings(plain, are_labels=True)).items():
             if finding.kind is None:
                 raise ReadError(
                     f"column {name!r} cannot be a key: " + sentence(finding.reason), column=name
