@@ -30,6 +30,7 @@ from pyiceberg.typedef import Record
 from pyroaring import BitMap
 
 import ogive
+from ogive._input.reading.parquet import ParquetSource
 
 pytestmark = pytest.mark.filterwarnings("ignore:(Skipped c|C)olumn")
 KEYS = ["a b/c%20+é", None, "01", "1", "null"]
@@ -148,6 +149,35 @@ def test_a_table_without_rows_has_its_columns(shell, table):
     assert pq.read_schema("copy.parquet").names == rows(0, 1).schema.names
 
 
+def test_resume_reads_only_appended_files_and_follows_deletes(shell, table, monkeypatch):
+    def resumed(name):
+        read.clear()
+        shell("bucketize", name, "--bins", "bins", "-o", "codes/", "--resume")
+        assert ids(shell, "codes") == (live := ids(shell, name))
+        read.clear()
+        shell("sketch", name, "-o", "s", "--resume")
+        sketch = ogive.load("s")["id"]
+        assert (sketch.count, sketch.min, sketch.max) == (len(live), live[0], live[-1])
+        return len(read)
+
+    read, batches = set(), ParquetSource.batches
+    monkeypatch.setattr(
+        ParquetSource, "batches", lambda file, *rest: read.add(file.path) or batches(file, *rest)
+    )
+    copied(shell, "lake/t")
+    assert resumed("lake/t") == 2
+    table.append(rows(40, 41))
+    assert resumed("lake/t") == 1
+    table.load().delete("id < 15")
+    assert resumed("lake/t") == 3
+    shutil.copytree("lake", "moved")
+    assert resumed("moved/t") == 0
+    table.load().delete()
+    assert ": 0 rows" in shell("sketch", "lake/t", "-o", "s", "--resume").stdout
+    table.append(rows(0, 2))
+    assert resumed("lake/t") == 2
+
+
 def test_a_live_file_that_is_gone_is_an_error(shell, table):
     shutil.rmtree(table.january)
     assert "its table lists it, but it is gone" in shell.refuses("sketch", "lake", "-o", "s")
@@ -214,7 +244,9 @@ def test_deltas_deletion_vectors(shell, monkeypatch):
     settings = {"delta.enableDeletionVectors": "true"}
     data = rows(0, 60).set_column(2, "k", [[KEYS[0]] * 60])
     write_deltalake("t", data, partition_by=["k"], configuration=settings)
+    shell("sketch", "t", "-o", "s")
     delete_by_vector(dead := [0, 9, *range(10, 30), 41])
+    assert f"{60 - len(dead)} rows" in shell("sketch", "t", "-o", "s", "--resume").stdout
     assert ids(shell, "t") == sorted({*range(60)} - {*dead})
     assert copied(shell, "t") == listed(DeltaTable("t").scan().read_all())
     assert ogive.sketch("t", columns=["k"]).count.tolist() == [60 - len(dead)]
@@ -295,8 +327,9 @@ def add_deletes(table, content, positions, monkeypatch):
 def test_icebergs_delete_files(shell, catalog, monkeypatch):
     table = catalog.create_table("lake.t", rows(0, 1).schema)
     table.append(rows(0, 10))
-    for positions in ([9, 2], [0, 2]):
+    for positions, left in (([9, 2], 8), ([0, 2], 7)):
         add_deletes(table, DataFileContent.POSITION_DELETES, positions, monkeypatch)
+        assert f"s: {left} rows" in shell("sketch", "lake", "-o", "s", "--resume").stdout
     table.append(rows(10, 12))
     assert copied(shell, "lake") == listed(table.scan().to_arrow())
     shutil.copytree("lake", "other")

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ogive
+from ogive._input.kinds import Kind
 
 pytestmark = pytest.mark.filterwarnings("ignore:Passed over")
 END, START = dt.datetime(9999, 12, 31, 23, 59, 59), dt.datetime(1, 1, 1)
@@ -151,6 +152,35 @@ def test_a_keys_kind_does_not_depend_on_the_order_of_files(shell, keys, kind, la
         shutil.rmtree("lake", ignore_errors=True)
         for index, key in enumerate(order):
             put(f"lake/{index}/k={key}/a.csv", f"x\n{index}\n")
+            shell("sketch", "lake", "--by", "k", "-o", f"by-{order}", "--resume")
+            shell("sketch", "lake", "--all-columns", "-o", f"all-{order}", "--resume")
+        resumed = ogive.load(f"all-{order}")["k"]
+        assert (resumed.kinds, resumed.count + resumed.missing) == ([kind], 2)
+        assert {*ogive.load(f"by-{order}")} == {*labels}
         assert ogive.sketch("lake")["k"].kinds == [kind]
         shell("sketch", "lake", "--by", "k", "-o", "by")
         assert {*ogive.load("by")} == {*labels}
+
+
+def test_a_key_whose_rows_cannot_be_counted_again_keeps_its_values_apart(shell):
+    run = "sketch", "lake", "--by", "hour", "-o", "s", "--resume", "--gone", "keep"
+    for hour in ("23", "00"):
+        shutil.rmtree("lake", ignore_errors=True)
+        put(f"lake/hour={hour}/a.csv", f"x\n{hour}\n")
+        shell(*run)
+    assert {*ogive.load("s")} == {0, 23}
+    put("lake/hour=023/a.csv", "x\n5\n")
+    assert "give the key 'hour' another kind" in shell.refuses(*run)
+
+
+def test_fractions_that_version_2_read_as_numbers_go_on(shell, monkeypatch):
+    run = "sketch", "lake", "--all-columns", "-o", "s", "--resume"
+    put("lake/v=3.1/a.csv", "x\n1\n")
+    with monkeypatch.context() as patch:
+        patch.setattr("ogive._input.reading.choosing.key_kind", lambda *_, **__: Kind.NUMBER)
+        shell(*run)
+    put("lake/v=3.2/a.csv", "x\n2\n")
+    assert "(1 new)" in shell(*run).stdout and ogive.load("s")["v"].max == 3.2
+    put("lake/v=3.10/a.csv", "x\n3\n")
+    shell(*run)
+    assert sorted(ogive.load("s")["v"].categories()[0]) == ["3.1", "3.10", "3.2"]

@@ -109,13 +109,17 @@ def _start_over(
     lost = [entry.place for entry in census.kept if entry.has_rows] + ["Python"] * (n_others > 0)
     if dropped:
         cause = f"{dropped[0]} is gone or has changed"
+    elif outgrown := ledger.outgrown_keys():
+        cause = f"new folders give the key {min(outgrown)!r} another kind"
+        if lost and not any(outgrown.values()):
+            return None  # its new values are read as the old ones were, or refused
     elif ledger.skipped and ledger.dialect.allow_absent:
         cause = f"column {ledger.skipped[0]!r} was skipped"
     else:
         return None
     if lost:
         cause += f", and the rows from {lost[0]} cannot be counted again"
-        if dropped:
+        if dropped or outgrown:
             raise ValueError(f"{cause}; to do without them, sketch afresh without --resume")
         note(f"Warning: {cause}, so it stays out")
         ledger.skipped = []

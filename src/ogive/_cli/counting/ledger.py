@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 from ogive._cli.counting.census import DROP, KEEP, Census
@@ -11,7 +12,9 @@ from ogive._format.persistent import Persistent
 from ogive._input import Kind, Schema
 from ogive._input.reading.choosing import split_names
 from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.keys import count_twins, key_kind
 from ogive._input.reading.locations import Location
+from ogive._input.reading.source import folder_keys
 from ogive._input.reading.table_reader import TableReader
 
 KEY, MODEL_KEY = "ogive sketch", "ogive train"
@@ -119,6 +122,22 @@ class Ledger:
         schema = replace(schema, names=tuple(self.columns)).with_kinds(kinds)
         reader.expect(schema, vacant, learns=True)
         reader.kinds |= {name: Kind(self.kinds[name]) for name in self.by}
+
+    def outgrown_keys(self) -> dict[str, bool]:
+        """The folder keys whose kind new files change, with whether they would lose a value."""
+        files = [entry for entry in self.files if not entry.table]
+        keys = [(folder_keys(entry.place.split("/")[:-1]), entry.has_rows) for entry in files]
+        found = {}
+        for name in {name for each, _ in keys for name in each}.intersection(self.needed):
+            kind = Kind(self.kinds.get(name, Kind.NUMBER))
+            old = {each.get(name) for each, is_counted in keys if is_counted}
+            new = {each.get(name) for each, _ in keys}
+            if kind is not Kind.TEXT and name != self.weight:
+                judge = partial(key_kind, name, dialect=self.dialect, is_label=kind is Kind.CODE)
+                is_lossy = count_twins(new) > count_twins(old)
+                if (is_lossy and judge(new) is Kind.TEXT) or judge(new) not in (kind, judge(old)):
+                    found[name] = is_lossy
+        return found
 
     def remember(self, reader: TableReader) -> None:
         kinds = {name: reader.kinds[name] for name in (*self.columns, *self.by)}

@@ -9,6 +9,7 @@ from typing import Self
 
 from ogive._cli.counting.entry import with_folder_keys
 from ogive._cli.writing import Format
+from ogive._input.reading.live_files import LiveFile
 from ogive._input.reading.locations import Location, codec_of, folders_of
 from ogive._input.reading.paths import local_path
 from ogive._input.reading.pipes import Pipe
@@ -25,6 +26,8 @@ class Task:
     def of(cls, source: Location, place: Path, real_folder: Path) -> Self:
         if (form := Format.of(place.name)) is None:
             raise ValueError(f"{source}: its name gives no format; pass --output-format parquet")
+        if isinstance(source, LiveFile):  # only the table's log knows its partitions' types
+            return cls(source, str(place), form, frozenset())
         shared = set(folders_of(source)).intersection((real_folder / place).parts)
         columns = frozenset(name.partition("=")[0] for name in shared if "=" in name)
         return cls(source, str(place), form, columns)

@@ -11,6 +11,7 @@ from ogive._input.reading.numbers import tidy
 from ogive._input.reading.time_notation import KINDS
 from ogive._input.reading.times import read_any
 
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WHOLE, _UNPADDED = re.compile(r"-?[0-9]{1,18}"), re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -27,11 +28,16 @@ def key_kind(name: str, values: Iterable[str | None], dialect: Dialect, *, is_la
         if is_label and all(map(_UNPADDED.fullmatch, words)):
             return Kind.CODE
         if all(map(_WHOLE.fullmatch, words)):
-            are_apart = len({*map(float, words)}) == len(words)
-            return Kind.NUMBER if are_apart and not is_label else Kind.TEXT
+            return Kind.TEXT if is_label or count_twins(words) else Kind.NUMBER
     times = read_any(text, dialect.formats_of(name))[0]
     kinds = {KINDS[each] for each in times.kinds}
     if name in dialect.dated:  # a value that does not fit is then refused
         return min(filter(None, kinds), key=KINDS.index, default=Kind.DATETIME)
     are_apart = len({*times.micros.tolist()}) == len(words)
     return (len(kinds) == 1 and are_apart and kinds.pop()) or Kind.TEXT
+
+
+def count_twins(values: Iterable[str | None]) -> int:
+    """How many values would be lost among the others if they were read as numbers."""
+    numbers = {each for each in values if each and _NUMBER.fullmatch(each)}
+    return len(numbers) - len({*map(float, numbers)})

@@ -3,7 +3,7 @@
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Generator, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Self
@@ -85,8 +85,9 @@ class Source(ABC):
 
     @cached_property
     def folders(self) -> dict[str, str | None]:
-        """The keys in its folders' names. A column of its own hides a key or a field."""
-        return {key: each for key, each in folder_keys(self._keyed).items() if not self.holds(key)}
+        """The keys in all its folders' names. A column of its own hides a key or a field."""
+        keys = folder_keys(folders_of(self._keyed))
+        return {key: each for key, each in keys.items() if not self.holds(key)}
 
     @cached_property
     def fields(self) -> dict[str, tuple[str, pa.DataType]]:
@@ -158,9 +159,8 @@ class Source(ABC):
             note(*clauses)
 
 
-def folder_keys(path: Location) -> dict[str, str | None]:
-    """From the whole path, so that it does not matter which folder was named, or from where."""
-    pairs = (map(_unescaped, part.split("=", 1)) for part in folders_of(path) if part.find("=") > 0)
+def folder_keys(folders: Iterable[str]) -> dict[str, str | None]:
+    pairs = (map(_unescaped, part.split("=", 1)) for part in folders if part.find("=") > 0)
     return {key: None if value == NULL_PARTITION else value for key, value in pairs}
 
 
