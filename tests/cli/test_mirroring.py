@@ -248,7 +248,8 @@ def test_a_hidden_folder_may_lie_in_the_lake(shell, lake):
     shell(*RUN[:-1], "lake/_codes/")
     assert "0 files written, 3 up" in shell(*RUN[:-1], "lake/_codes", "--resume").stdout
     glob = RUN[0], "lake/**/*.parquet", *RUN[2:-1], "lake/_codes"
-    assert "holds the input" in shell.refuses(*glob)
+    assert "3 files written" in shell(*glob).stdout
+    assert "holds the input" in shell.refuses(RUN[0], "lake/_*/*/*.parquet", *glob[2:])
 
 
 def test_one_file_among_the_inputs_gets_a_warning(shell, lake):
