@@ -69,6 +69,8 @@ OGIVE_TARGET_AVX2 static void ogive_route_avx2(const ogive_split *splits, ptrdif
             OGIVE_EIGHT nodes[k] = ogive_descend(
                 nodes[k], split, _mm256_cmpgt_epi8(_mm256_loadu_si256(codes + k), threshold));
         } else {
+            /* Without this barrier gcc hoists what the branches share, and runs out of registers. */
+            __asm__ volatile("" ::: "memory");
             const uint8_t *set = sets + 32 * (ptrdiff_t)split->set;
             OGIVE_EIGHT nodes[k] = ogive_descend(
                 nodes[k], split, ogive_are_members(set, _mm256_loadu_si256(codes + k)));
