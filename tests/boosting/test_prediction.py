@@ -1,5 +1,7 @@
 """Both ways through the trees, on random ones, against a walk in plain NumPy."""
 
+import functools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -31,18 +33,16 @@ def walk(tree, X):
     nodes = np.zeros(len(X), int)
     for node in np.flatnonzero(tree.left):
         values = X[:, tree.column[node]].astype(np.float64)
-        goes_right = (values > tree.value[node]) | np.isin(values, codes_in(tree.members[node]))
+        goes_right = values > tree.value[node]
+        if tree.members[node]:
+            goes_right = np.isin(values, codes_in(tree.members[node]))
         goes_right |= np.isnan(values) & ~tree.missing_left[node]
         nodes = np.where(nodes == node, tree.left[node] + goes_right, nodes)
     return nodes
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(
-    ("most_splits", "n_categories", "n_outputs"),
-    [(127, 0, 1), (60, 5, 3), (60, 253, 1), (60, 255, 1), (60, 700, 1), (128, 0, 2)],
-)
-def test_rows_reach_their_leaves(tier, dtype, most_splits, n_categories, n_outputs):
+@functools.cache
+def make_case(dtype, most_splits, n_categories, n_outputs):
     random = np.random.default_rng(n_categories)
     sizes = [0, most_splits, *random.integers(1, most_splits, 28)]
     trees = [random_tree(random, size, n_categories) for size in sizes]
@@ -54,6 +54,16 @@ def test_rows_reach_their_leaves(tier, dtype, most_splits, n_categories, n_outpu
     leaves, expected = np.array([walk(tree, X) for tree in trees]), np.ones((n_outputs, len(X)))
     for index, tree in enumerate(trees):
         expected[index % n_outputs] += tree.value[leaves[index]]
+    return trees, X, leaves, expected
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("most_splits", "n_categories", "n_outputs"),
+    [(127, 0, 1), (60, 5, 3), (60, 253, 1), (60, 255, 1), (60, 700, 1), (128, 0, 2)],
+)
+def test_rows_reach_their_leaves(tier, dtype, most_splits, n_categories, n_outputs):
+    trees, X, leaves, expected = make_case(dtype, most_splits, n_categories, n_outputs)
     forest = Forest(trees, 4)
     fits_bytes = most_splits < 128 and n_categories <= (0 if tier == "portable" else 253)
     assert (forest._coder_for(as_table(X)) is not None) == fits_bytes
