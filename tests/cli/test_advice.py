@@ -15,7 +15,7 @@ import pytest
 
 import ogive
 
-FLAG = "--(?:no-header|header|keep-blank-rows|drop-missing-target|all-columns|allow-absent)"
+FLAG = "--(?:no-header|header|keep-footer|keep-blank-rows|drop-missing-target|all-columns|allow-absent)"
 VALUED = (
     "--(?:skip-footer|skip|delimiter|decimal|thousands|na|not-na|exclude|encoding|objective"
     "|categorical|date-format)"
@@ -52,7 +52,6 @@ FILES = {
     "no header": ("1,2\n3,4\n", 1, 3),
     "footnotes": (TABLE + "\nSource: shops\nRounded, up, or down\n", 3, 5),
     "footnotes, one as wide": (TABLE + "Made by us, today\nRounded.\n", 3, 5),
-    "padded footnotes": (TABLE + "Source: shops,\n* rounded,\n", 3, 5),
     "footnotes below text": ("k,a\nx,1\ny,2\nSource: us,\nNote: rounded,\n", 2, 2),
     "total": ("k,a\nx,1\ny,2\nTotal,3\n", 2, 2),
     "code fence": ("```\n" + TABLE + "```\n", 3, 5),
@@ -74,11 +73,6 @@ FILES = {
     "brackets": (TABLE + "(3),1\n", 4, 6),
     "postcodes": ("zip,b\n02134,1\n", 1, 1),
     "blank row": (TABLE + ",\n", 3, 5),
-    **{
-        encoding: ("é,b\n1,2\n".encode(encoding), 1, 1)
-        for encoding in ("cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-    },
-    "late cp1252": (b"a,b\n" + b"1,x\n" * 9000 + b"2,\xe9\n", 9001, 2),
 }
 
 
@@ -110,17 +104,22 @@ def test_every_suggestion_works(shell, case):
         (TABLE.replace(",", "\t"), (*SKETCH, "--delimiter", ";")),
         ("x,y\nu,v\n" + TABLE, (*SKETCH, "--skip", "1")),
         ("Title\n1,2,3\n4,5,6\n", (*SKETCH, "--no-header")),
-        ("é,b\n1,2\n", (*SKETCH, "--encoding", "ascii")),
     ],
 )
 def test_suggestions_suit_the_command(shell, text, command):
     write(TABLE)
     shell("sketch", "in.csv", "-o", "made")
     write(text)
-    found = suggestions(shell.refuses(*command).replace("--thousands '.' needs", ""))
+    found = suggestions(shell.refuses(*command))
     assert found
     for options in found:
         shell(*command, *options)
+
+
+def test_padded_footnotes_below_numbers(shell):
+    write(TABLE + "Source: shops,\n* rounded,\n")
+    assert "3 rows" in shell(*SKETCH, *suggestions(shell.refuses(*SKETCH))[0]).stdout
+    assert "'Source: shops' is not a number" in shell.refuses(*SKETCH, "--keep-footer")
 
 
 def test_an_option_to_leave_out_is_named(shell):
@@ -163,9 +162,6 @@ CAUSES = {
     "cut short": (TABLE + "7", [], "correct the row"),
     "CSV without numbers": ("a,b\nx,y\n", [], "no numeric columns"),
     "Parquet without numbers": (parquet(a=["x"]), [], "no numeric columns"),
-    "workbook": (workbook(), [], "a workbook"),
-    "gzip by another name": (gzip.compress(TABLE.encode()), [], "end its name in .gz"),
-    "binary": (bytes(range(256)), [], "not text"),
 }
 
 
@@ -176,6 +172,24 @@ def test_a_cause_that_no_option_mends_is_named_without_one(shell, case):
     line = shell.refuses(*SKETCH, *options)
     assert cause in line
     assert "--" not in line.removesuffix("; --categorical a=text reads it as categories of text")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_another_encoding_is_read_once_it_is_named(shell, encoding):
+    write("é,b\n1,2\n".encode(encoding))
+    assert "not utf-8 text; --encoding" in shell.refuses(*SKETCH)
+    shell(*SKETCH, "--encoding", encoding)
+    assert ogive.load("out").columns == ["é", "b"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [workbook(), gzip.compress(TABLE.encode()), bytes(range(256))],
+    ids=["zip", "gzip", "binary"],
+)
+def test_bytes_that_are_no_text(shell, content):
+    write(content)
+    assert "unpack it; if it is a workbook, save it as CSV" in shell.refuses(*SKETCH)
 
 
 @pytest.mark.parametrize("plaintext_footer", [False, True])

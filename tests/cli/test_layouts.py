@@ -28,7 +28,7 @@ def test_aligned_text_with_spaces_at_the_ends_of_lines(shell):
 
 def test_a_sparse_last_column_without_a_header(shell):
     Path("in.csv").write_text("1,\n" * 60 + "1,9\n")
-    assert "--columns" in shell(*SKETCH, "--no-header").stderr
+    assert "--columns" in shell.refuses(*SKETCH, "--no-header")
     shell(*SKETCH, "--no-header", "--columns", "column1,column2")
     assert ogive.load("out").max.tolist() == [1, 9]
 

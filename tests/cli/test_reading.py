@@ -94,6 +94,7 @@ REFUSED = {
     "long rows": ("a,b\n1,2\n4,5,6\n6,7,8\n1,1,1\n", "row 3: '4,5,6' has 3 cells"),
     "same name twice": ("a,a\n1,2\n", "2 columns are named 'a'"),
     "beyond the header": ("a,b\n" + "1,2,\n" * 60 + "3,4,5\n", "row 62: '5' stands beyond"),
+    "under no name": ("a,b,\n" + "1,2,\n" * 60 + "3,4,5\n", "row 62", "--columns"),
     "one long row": ("a,b\nx,1\nSmith, J,\ny,2\n", "row 3", "has 3 cells"),
     "spaced and short": ('a, b, c\n1, "x, y", 2\n3, 4\n5, z, 6\n', "row 3", "has 2 cells"),
     "open quote": ('a,b\n1,"' + "x\n" * 5_000_000, "longer than 4 MiB"),
@@ -122,15 +123,12 @@ def test_an_option_never_bends_a_cell_that_contradicts_it(shell, cell, option):
 @pytest.mark.parametrize(
     ("text", "warning"),
     [
-        ('a,b\n1,"open\n2,x\n3,y\n', "row 2: the last cell holds lines"),
         (f"a,b\n{2**60 + 1},1\n", "column 'a': float64 rounds"),
         ("a,b\n1e999,1\n", "column 'a': float64 rounds"),
         ("a,b\n?,1\n?,2\n3,4\n", "if that means missing, pass --na '?'"),
         ("a,b\n1,2\n,\n", "1 blank row"),
         ("a,b\n(1),2\n", "brackets are not read as a minus sign"),
-        ("a,b,\n" + "1,2,\n" * 60 + "3,4,5\n", "row 62: '5' is left out"),
         ("a,b\n1,2,\n", "passed over the separator that ends each row"),
-        ("k,a\nx,1\nSource: us,2024\n", "'Source: us' is counted as data"),
         ("zip,b\n10001,1\n02134,2\n", "Column 'zip' holds text such as '02134'"),
         ("a,b\n$1,2\n", "Skipped column 'a': text, such as '$1'"),
     ],
@@ -151,9 +149,10 @@ def test_blank_lines_in_a_lone_column_are_missing_cells(shell):
     assert contents() == {"a": ([1, 2], 2)}
 
 
-def test_a_title_that_begins_with_total_is_data(shell):
-    result = shell("sketch", write("film,year\nAlien,1979\nTotal Recall,1990\n"), "-o", "out")
-    assert "Total Recall" in result.stderr
+def test_a_title_that_begins_with_total_can_be_kept(shell):
+    command = "sketch", write("film,year\nAlien,1979\nTotal Recall,1990\n"), "-o", "out"
+    assert "if it is data, pass --keep-footer" in shell.refuses(*command)
+    shell(*command, "--keep-footer")
     assert ogive.load("out").max == [1990]
 
 
@@ -176,7 +175,7 @@ def test_a_total_is_not_counted(shell):
 def test_a_total_is_known_in_any_column(shell, text):
     path = write(text)
     assert "reads like a total" in shell.refuses("sketch", path, "-o", "out")
-    with pytest.raises(ValueError, match=r"pass skip_footer=1$"):
+    with pytest.raises(ValueError, match="pass skip_footer=1;"):
         ogive.sketch(path)
     with pytest.warns(UserWarning, match="passed over 1 row"):
         assert ogive.sketch(path, skip_footer=1)["a"].max == 2

@@ -109,10 +109,8 @@ def test_a_closed_pipe_takes_no_more_though_bytes_keep_coming(tmp_path):
 
 def test_no_reader_calls_python_while_it_ends():
     program = """if True:
-        import atexit
-        atexit.register(lambda: print(len(csv_reader._loans)))
         import ogive
-        from ogive._input.reading import csv_reader, delimited
+        from ogive._input.reading import delimited
         delimited.BLOCK_BYTES = 1000
         ogive.sketch("-")
     """
@@ -121,7 +119,7 @@ def test_no_reader_calls_python_while_it_ends():
     arguments = [sys.executable, "-c", program]
     run = subprocess.run(arguments, input=data, capture_output=True, env=environment, check=False)
     assert b"'word' is not a number" in run.stderr
-    assert (run.returncode, run.stdout) == (1, b"0\n")
+    assert run.returncode == 1  # and not that of an abort
 
 
 def test_a_named_pipe(shell):

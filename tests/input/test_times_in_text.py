@@ -11,6 +11,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import ogive
+from ogive._base.errors import for_command
 from ogive._base.notes import notes_to
 from ogive._input.kinds import Kind
 from ogive._input.reading.dialect import Dialect
@@ -74,7 +76,21 @@ def test_iso_spellings_need_no_option(read, finest, separator, zoned, untidy):
         ("2024-03-04T10:11+01:00[Europe/Paris]", "2024-03-04T10:11+01:00"),
         ("20240304T101112Z", "2024-03-04T10:11:12Z"),
         ("2024/3/4 9:05", "2024-03-04T09:05"),
-        ("2024-03", "2024-03-01"),
+        *((cell, "2024-03-01") for cell in ("2024-03", "Mar 2024", "MARCH-2024")),
+        *(
+            (cell, "2024-03-04")
+            for cell in ("4 Mar 2024", "04-mar-2024", "04MAR2024", "2024-Mar-4")
+        ),
+        *(
+            (cell, "2024-03-04")
+            for cell in ("March 4th, 2024", "Mar. 4 2024", "4th of March, 2024")
+        ),
+        ("Monday, March 4, 2024 at 12:05 AM", "2024-03-04T00:05"),
+        ("4 Sept 2024 12:05", "2024-09-04T12:05"),
+        ("Mon, 04 Mar 2024 10:11:12 GMT", "2024-03-04T10:11:12Z"),
+        ("04/Mar/2024:10:11:12 -0700", "2024-03-04T10:11:12-07:00"),
+        ("Mon Mar  4 10:11:12 2024", "2024-03-04T10:11:12"),
+        ("2024-03-04 2:30 pm", "2024-03-04T14:30"),
     ],
 )
 def test_other_spellings_that_leave_no_doubt(read, cell, meaning):
@@ -114,22 +130,15 @@ def test_a_format_reads_what_python_reads_and_no_more(read, form):
         (["03/04/2024", "25/04/2024"], ["2024-04-03"]),
         (["3/4/24 2:30 PM", "4/25/24"], ["2024-03-04T14:30"]),
         (["03.04.2024 10:11:12,5", "2024-04-25", "25.04.2024"], ["2024-04-03T10:11:12.5"]),
-        (["4 Mar 2024", "25 September 2024"], ["2024-03-04"]),
-        (["March 4th, 2024", "May 1st, 2024", "May 2nd, 2024"], ["2024-03-04"]),
         (["04-Mar-24"], ["2024-03-04", "2004-03-24"]),
-        (["Mar 2024"], ["2024-03-01"]),
         (["2024.03.04"], ["2024-03-04"]),
-        (["Mon, 04 Mar 2024 10:11:12 GMT"], ["2024-03-04T10:11:12Z"]),
-        (["04/Mar/2024:10:11:12 -0700"], ["2024-03-04T10:11:12-07:00"]),
-        (["Mon Mar  4 10:11:12 2024"], ["2024-03-04T10:11:12"]),
-        (["2024-03-04 2:30 pm"], ["2024-03-04T14:30"]),
         (["2:30 PM", "12:05 AM"], ["1970-01-01T14:30"]),
     ],
 )
 def test_any_other_date_gets_the_formats_that_read_its_column(read, cells, readings):
     with pytest.raises(ValueError, match="row 2, column 't'") as error:
         read(cells)
-    advice = re.findall(r"; (--date-format .*?) reads it as", str(error.value))
+    advice = re.findall(r"; (--date-format .*?) reads it as", for_command(error.value))
     found = [read(cells, *shlex.split(each)[1::2])[1] for each in advice]
     assert [each[0] for each in found] == [micros(datetime.fromisoformat(r)) for r in readings]
     assert not any(None in each for each in found)
@@ -152,6 +161,8 @@ def test_any_other_date_gets_the_formats_that_read_its_column(read, cells, readi
         (["25/04/2024", "03/04/2024"], ["%d/%m/%Y", "%m/%d/%Y"], "row 3.*NAME=FORMAT"),
         (["2024-03-04"], ["%Y-%d-%m"], "NAME=FORMAT"),
         (["2024-03-04", "2024-03-14"], ["t=%Y-%d-%m"], "row 3"),
+        (["4 Mar 2024", "30 Feb 2024"], [], "row 3"),
+        (["4 Mar 2024", "4 Mar 2024 13:00 am"], [], "row 3"),
         (["4 März 2024"], [], "--categorical t=text"),
         (["PT1H", "PT2H", "P1M"], [], "row 4.*not a duration"),
         (["PT1H", "P999999999999D"], [], "row 3.*not a duration"),
@@ -165,8 +176,9 @@ def test_any_other_date_gets_the_formats_that_read_its_column(read, cells, readi
     ],
 )
 def test_a_doubt_is_an_error(read, cells, formats, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(ogive.ReadError if "row" in cause else ValueError) as error:
         read(cells, *formats)
+    assert re.search(cause, for_command(error.value))
 
 
 def test_a_word_for_missing_may_look_like_a_date(read):

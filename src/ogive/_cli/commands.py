@@ -3,8 +3,7 @@
 import functools
 import sys
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -57,20 +56,9 @@ def fail(message: str, exit_code: int | None = None) -> NoReturn:
     raise SystemExit(exit_code or 1 + is_gate)
 
 
-@contextmanager
-def quiet_callbacks() -> Iterator[None]:
-    """PyArrow prints a traceback for a ragged row that it cannot decode, then raises its error."""
-    hook = sys.unraisablehook
-    sys.unraisablehook = lambda event: None if event.exc_type is UnicodeDecodeError else hook(event)
-    try:
-        yield
-    finally:
-        sys.unraisablehook = hook
-
-
 class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
-        with exit_on_signals(), warnings.catch_warnings(), quiet_callbacks(), notes_to(print_note):
+        with exit_on_signals(), warnings.catch_warnings(), notes_to(print_note):
             warnings.simplefilter("once", UserWarning)
             warnings.simplefilter("ignore", DeprecationWarning)  # some libraries derive from both
             warnings.showwarning = lambda message, *_, **__: print_note(f"Warning: {message}")

@@ -145,6 +145,9 @@ READING = (
         "--skip-footer", type=click.IntRange(0), metavar="N", help="CSV: rows below the data."
     ),
     click.option(
+        "--keep-footer", is_flag=True, default=None, help="CSV: count a last row such as Total."
+    ),
+    click.option(
         "--header/--no-header", default=None, help="CSV: whether a row names the columns."
     ),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),

@@ -1,17 +1,16 @@
 """Why a cell is not a number. An option is suggested only where it would settle the matter."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ogive._base import wording
 from ogive._base.notes import printable, shorten
+from ogive._base.wording import Clause, Message, option, sentence
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.notation import ANY_NOTATION, NOTATIONS, TRUTH_WORDS, value_of
+from ogive._input.reading.notation import ANY_NOTATION, NOTATIONS, value_of
 
 MOST_WORDS = 3  # more kinds of word than this are not ways to write "missing"
 DECORATIONS = {
@@ -21,6 +20,10 @@ DECORATIONS = {
     r"[-+]?([$€£¥₹] ?-?[0-9][0-9., ]*|[0-9][0-9., ]*[$€£¥₹])": "a currency sign is not read",
 }
 DECORATED = f"^({'|'.join(DECORATIONS)})$"
+_BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
+IP_ADDRESS = (
+    rf"^({_BYTE}\.){{3}}{_BYTE}$"  # which may look like a number whose dots group thousands
+)
 
 
 @dataclass(frozen=True)
@@ -32,24 +35,20 @@ class Role:
     can_categorize: bool = False
     began_empty: bool = False  # and was taken for numbers
 
-    def ways_out(self, name: str) -> Iterator[wording.Message]:
+    def ways_out(self, name: str) -> Iterator[Message]:
         """For a column that may not be of the kind that it seems."""
         if self.can_exclude:
-            yield wording.option(exclude=[name]) + " leaves the column out"
+            yield option(exclude=[name]) + " leaves the column out"
         if self.began_empty:
-            yield wording.option(all_columns=True) + " takes its kind from its first filled cells"
+            yield option(all_columns=True) + " takes its kind from its first filled cells"
         if self.can_categorize:
-            yield wording.option(categorical=[f"{name}=text"]) + " reads it as categories of text"
-
-
-def option(name: str, *values: str) -> str:
-    """The option once for each value, as a shell takes it."""
-    return " ".join(f"{name} {shlex.quote(value)}" for value in values)
+            yield option(categorical=[f"{name}=text"]) + " reads it as categories of text"
 
 
 def words_in(text: pa.Array) -> pa.Array:
     """The tidied cells that are a number in no notation."""
-    return text.filter(pc.invert(pc.match_substring_regex(pc.utf8_lower(text), ANY_NOTATION)))
+    is_number = pc.match_substring_regex(pc.utf8_lower(text), ANY_NOTATION)
+    return text.filter(pc.or_(pc.invert(is_number), pc.match_substring_regex(text, IP_ADDRESS)))
 
 
 def decoration(cell: str) -> str | None:
@@ -57,20 +56,22 @@ def decoration(cell: str) -> str | None:
     return next((why for form, why in DECORATIONS.items() if re.fullmatch(form, cell)), None)
 
 
-def as_missing(words: pa.Array) -> str | None:
-    """The options that make all these words missing, unless they look like values."""
+def as_missing(words: pa.Array, *, are_times: bool = False) -> Message | None:
+    """The options that make all these words missing, unless they look like values.
+
+    Among times, such a word may hold digits, as 0000-00-00 does.
+    """
     distinct = words.unique()[: MOST_WORDS + 1].to_pylist()
     if len(distinct) > MOST_WORDS or any(
-        re.match(r"(?!#).*\d", word)
-        or word.lower() in TRUTH_WORDS
+        (not are_times and re.match(r"(?i)(?!#).*\d|(true|false)$", word))
         or printable(shorten(word)) != word
         for word in distinct
     ):
         return None
-    return option("--na", *distinct)
+    return option(na=distinct)
 
 
-def about_word(word: str, text: pa.Array, role: Role) -> str | None:
+def about_word(word: str, text: pa.Array, role: Role) -> Clause:
     """For a word among a column's tidied cells."""
     if cause := decoration(word):
         return cause
@@ -79,14 +80,14 @@ def about_word(word: str, text: pa.Array, role: Role) -> str | None:
     if not has_numbers and any(map(str.isalnum, word)):
         return "the column holds text"
     if role.if_missing is not None and (options := as_missing(words)):
-        return f"{options}{role.if_missing} reads it as missing"
+        return options + f"{role.if_missing} reads it as missing"
     return None
 
 
-def about_notation(cell: str, text: pa.ChunkedArray, dialect: Dialect) -> str:
+def about_notation(cell: str, text: pa.ChunkedArray, dialect: Dialect) -> Clause:
     """For a number in another notation. The options must suit all of `text`, in lower case."""
-    numbers = text.filter(pc.match_substring_regex(text, ANY_NOTATION))
-    readings: dict[float, str] = {}
+    numbers = text.filter(pc.invert(pc.is_in(text, words_in(text).combine_chunks()))).drop_null()
+    readings: dict[float, Message] = {}
     clashes = []
     for (decimal, thousands), pattern in NOTATIONS.items():
         if not re.match(pattern, cell):
@@ -95,13 +96,13 @@ def about_notation(cell: str, text: pa.ChunkedArray, dialect: Dialect) -> str:
         if index >= 0:
             clashes.append(numbers[index].as_py())
             continue
-        is_default = decimal == "." and thousands and dialect.decimal != ","
-        options = [] if is_default else [f"--decimal {decimal}"]
-        if thousands:
-            options.append(option("--thousands", thousands))
-        elif dialect.thousands:
-            options.append("without --thousands")
-        readings.setdefault(value_of(cell, thousands), " ".join(options))
+        given = {"decimal": decimal, "thousands": thousands}
+        if not thousands or (decimal == "." and dialect.decimal != ","):
+            del given["decimal" if thousands else "thousands"]
+        options = option(**given)
+        if dialect.thousands and not thousands:
+            options += " without " + option(thousands=...)
+        readings.setdefault(value_of(cell, thousands), options)
     if not readings:
         return f"no one notation reads both it and {shorten(clashes[0])!r}"
-    return "; ".join(f"{options} reads it as {value:.15g}" for value, options in readings.items())
+    return sentence(*(each + f" reads it as {value:.15g}" for value, each in readings.items()))

@@ -12,12 +12,12 @@ from ogive._input.reading.advice import Role
 from ogive._input.reading.arrow_types import is_blank, is_number, is_text, wrong_type
 from ogive._input.reading.dialect import MISSING_WORDS, Dialect
 from ogive._input.reading.json_shapes import spelled
-from ogive._input.reading.notation import SPACES
 from ogive._input.reading.numbers import is_among, tidy, to_numbers
 from ogive._input.reading.source import FileRows
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES
 
 _SPELLED_CELLS = 2000
+IDLE_ZERO = r"^0[0-9]|[.,][0-9]*[1-9]0+$"  # as a number, 02134 would be 2134, and 3.10 would be 3.1
 
 
 def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:
@@ -55,26 +55,17 @@ def as_text(cells: pa.Array, dialect: Dialect, *, is_csv: bool) -> pa.Array:
     if is_csv:
         kept = [word.strip().lower() for word in dialect.not_na]
         words += [word for word in MISSING_WORDS if word not in kept]
-        cells = _unpadded(cells)
     if not words:
         return cells
     text = cells.cast(pa.string())
-    return pc.if_else(is_among(text, words), None, text)
-
-
-def _unpadded(cells: pa.Array) -> pa.Array:
-    """Without the spaces around a cell, nor the quotes that Arrow overlooks after a space."""
-    text = pc.utf8_trim(cells, f"{SPACES}\t")
-    if not pc.starts_with(cells, " ").true_count:
-        return text
-    inner = pc.replace_substring(pc.utf8_slice_codeunits(text, 1, -1), '""', '"')
-    is_quoted = pc.match_substring_regex(cells, '(?s)^ +".*" *$')
-    return pc.if_else(is_quoted, pc.utf8_trim(inner, f"{SPACES}\t"), text)
+    return pc.if_else(
+        is_among(pc.utf8_trim_whitespace(text) if is_csv else text, words), None, text
+    )
 
 
 def lost_words(cells: pa.Array, text: pa.Array, dialect: Dialect) -> list[str]:
     """The words that `to_text` read as missing, less those that the user gave."""
-    words = _unpadded(cells.filter(text.is_null()).unique()).unique()
+    words = pc.utf8_trim_whitespace(cells.filter(text.is_null()).unique()).unique()
     return list(words.filter(pc.invert(is_among(words, ["", *dialect.na]))).to_pylist())
 
 
@@ -99,12 +90,10 @@ def to_codes(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arr
     cells = batch.cells.column(name)
     if is_text(cells.type):
         text = tidy(cells, dialect)
-        if (index := pc.index(pc.match_substring_regex(text, "^0[0-9]"), True).as_py()) >= 0:
-            batch.source.note_once(
-                f"zeros {name}",
-                f"{batch.place(name, index)}: {shorten(text[index].as_py())!r} is read as a "
-                "number, as the column's other categories are",
-            )
+        index = pc.index(pc.match_substring_regex(text, IDLE_ZERO), True).as_py()
+        if index >= 0 and role.can_categorize and not batch.source.is_typed(name):
+            problem = f"{shorten(text[index].as_py())!r} would lose a zero among numbers"
+            raise batch.error(name, index, problem, *Role(can_categorize=True).ways_out(name))
         if not pc.match_substring(text, "x", ignore_case=True).true_count:  # Arrow reads 0x10
             for whole in (pa.int64(), pa.uint64()):  # float64 would confuse long identifiers
                 with suppress(pa.ArrowInvalid):

@@ -4,7 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ogive._base.errors import ReadError
 from ogive._base.limits import MAX_COUNT, check_integer
+from ogive._base.wording import option
 from ogive._input.reading.notation import THOUSANDS
 from ogive._input.reading.time_notation import ISO, patterns_of
 
@@ -37,6 +39,7 @@ class Dialect:
     encoding: str = "utf-8"
     keep_blank_rows: bool = False
     skip_footer: int = 0
+    keep_footer: bool = False
     not_na: Sequence[str] = ()
     format: str | None = None
     date_format: Sequence[str] = ()  # FORMAT, or NAME=FORMAT
@@ -57,13 +60,14 @@ class Dialect:
         check_integer("skip_footer", self.skip_footer, 0, MAX_COUNT)
         if self.thousands == (self.decimal or "."):
             other = "," if self.thousands == "." else "."
-            raise ValueError(f"--thousands {self.thousands!r} needs --decimal {other!r}")
+            raise ReadError(
+                f"{self.thousands!r} as the thousands mark needs " + option(decimal=other)
+            )
         for _, has_name, form in (each.rpartition("=") for each in self.date_format):
             patterns_of(form)
             if not has_name and re.fullmatch("(%[YymdjHMS])+", form):
-                raise ValueError(
-                    f"--date-format {form} would fit any column of numbers; give it as NAME={form}"
-                )
+                problem = f"the date format {form} would fit any column of numbers"
+                raise ReadError(problem, f"give it as NAME={form}")
 
     @property
     def dated(self) -> list[str]:

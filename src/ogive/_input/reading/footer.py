@@ -6,18 +6,21 @@ from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from ogive._input.reading.blocks import Block, Ragged
-from ogive._input.reading.layout import Layout
+from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.notation import looks_numeric
+from ogive._input.reading.parser import Block, split
 
 MOST_NOTES = 20
 AMOUNT = re.compile(r"\W*\d|[-+]?inf(inity)?$", re.IGNORECASE)  # with or without a unit
-TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)
-# As in `Total net sales`, but also `Total Recall`, so it only gets a warning.
-LONG_TOTAL = re.compile(r"(grand |sub-?)?totals?( \S+){0,3}:?", re.IGNORECASE)
+TOTAL = re.compile(r"(grand |sub-?)?totals?:?", re.IGNORECASE)  # in any cell
+# These count only as a row's first words, as free text may hold them too.
 LABEL = re.compile(
-    r"(grand |sub)?(totals?|sum|average|mean):?|((source|note)s?:|[#*]+ |©).*", re.IGNORECASE
+    r"(\S+ ){0,2}(sub-?)?total[es]?\b\S*( \S+){0,5}|(sum|summe|gesamt|average|mean|(?-i:All)):?"
+    r"|((source|note)s?:|[#*]+ |©).*",
+    re.IGNORECASE,
 )
 
 
@@ -30,25 +33,22 @@ class Ending(NamedTuple):
 
     @property
     def text(self) -> str:
-        return next(filter(None, self.cells), "")
+        """Its first words."""
+        return next((cell for cell in self.cells if cell and not AMOUNT.match(cell)), self.cells[0])
 
     @property
-    def is_labelled(self) -> bool:
-        """Whether it reads like a total or a note: by a label, or as a lone sentence."""
-        is_sentence = len(self.cells) > 1 and not any(self.cells[1:]) and self.text.count(" ") > 2
-        is_total = any(map(LONG_TOTAL.fullmatch, self.cells))
-        return is_sentence or is_total or LABEL.fullmatch(self.cells[0]) is not None
+    def is_lone(self) -> bool:
+        """Whether it has text in its first cell, and nothing in the others."""
+        first, *others = self.cells
+        return bool(others) and not any(others) and not looks_numeric(first)
 
 
-def last_rows(
-    blocks: Sequence[Block], ragged: Sequence[Ragged], delimiter: str, count: int
-) -> list[Ending]:
+def last_rows(blocks: Sequence[Block], delimiter: str, count: int) -> list[Ending]:
     """Up to `count` rows, from the file's end upward."""
-    rows = [
-        Ending(each.row, [cell.strip(' "') for cell in each.text.split(delimiter)], True)
-        for each in ragged
-    ]
+    rows = []
     for block in blocks:
+        for each in block.ragged[-count:]:
+            rows.append(Ending(each.row, split(each.text, delimiter)[0], True))
         filled = np.flatnonzero(~block.blank)[-count:]
         cells = zip(*(column.to_pylist() for column in block.cells.take(filled)), strict=True)
         for row, texts in zip(block.rows[filled].tolist(), cells, strict=True):
@@ -56,16 +56,34 @@ def last_rows(
     return sorted(rows, reverse=True)[:count]
 
 
-def footnotes(rows: Sequence[Ending], layout: Layout) -> list[Ending]:
-    """Those of the last rows that cannot be data, if a row with a number stands above them."""
-    missing = layout.dialect.missing_words
+def footnotes(
+    rows: Sequence[Ending], blocks: Sequence[Block], dialect: Dialect
+) -> list[tuple[Ending, str | None]]:
+    """Those of the last rows that seem not to be data, if a row with a number stands above them.
+
+    Each comes with the words that show it to be a total or a note, if it has any.
+    """
+    data = [each for each in rows if any(map(looks_numeric, each.cells))]
+    if not data:
+        return []
+    missing = dialect.missing_words
+    has_lone_rows = any(each.is_lone and each.row < data[0].row for each in rows)
+
+    def label(ending: Ending) -> str | None:
+        for place, cell in enumerate(() if ending.is_ragged else ending.cells):
+            if TOTAL.fullmatch(cell) or (cell == ending.text and LABEL.fullmatch(cell)):
+                column = pa.chunked_array([block.cells.column(place) for block in blocks])
+                if pc.sum(pc.equal(pc.utf8_trim_whitespace(column), cell)).as_py() == 1:
+                    return cell  # one that other rows have too is a category
+        is_apart = rows[0].row - data[0].row > rows.index(data[0]) and ending.row > data[0].row + 1
+        is_remark = re.match(r"[*†(\[]|(\S+ ){3}", ending.text) and not has_lone_rows
+        return ending.text if ending.is_lone and (is_apart or is_remark) else None
 
     def is_note(ending: Ending) -> bool:
         if ending.is_ragged:
             return not looks_numeric(ending.cells[0])
         is_words = not any(AMOUNT.match(cell) or cell.lower() in missing for cell in ending.cells)
-        return is_words or ending.is_labelled
+        return is_words or label(ending) is not None
 
     notes = list(takewhile(is_note, rows))
-    has_data = any(looks_numeric(cell) for each in rows[len(notes) :] for cell in each.cells)
-    return notes if has_data else []
+    return [(each, label(each)) for each in notes if notes[-1].row > data[-1].row]

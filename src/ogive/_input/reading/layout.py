@@ -4,26 +4,25 @@ Unasked, only titles without numbers and `#` lines are passed over, only above a
 with a note. Any other doubt is settled by an option, which `Layout.other_start` spells out.
 """
 
-import csv
+import io
 import re
-from dataclasses import dataclass
-from itertools import groupby, islice, takewhile
+from itertools import groupby, takewhile
+from typing import Any, NamedTuple
 
-from ogive._base.caching import cached_property
-from ogive._input.reading.advice import decoration, option
+from ogive._base.errors import ReadError
+from ogive._base.wording import Clause, option, sentence
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import looks_numeric
-from ogive._input.reading.text import MAX_LINE, open_text, read_lines
+from ogive._input.reading.parser import split
+from ogive._input.reading.text import MAX_LINE, not_text, open_utf8
 
 DELIMITERS = "\t;,|"  # a tie goes to the earlier, as commas also occur inside names and numbers
 RARE_DELIMITERS = " :^~"  # suggested, but never assumed
-SAMPLE_LINES = 50
-MOST_COMMENTS = 1000
+SAMPLE_LINES, MOST_COMMENTS = 50, 1000
 
 
-@dataclass(frozen=True)
-class SampleRow:
+class SampleRow(NamedTuple):
     cells: list[str]
     first_line: int
     last_line: int
@@ -32,7 +31,7 @@ class SampleRow:
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
 
-    @cached_property
+    @property
     def has_number(self) -> bool:
         return any(map(looks_numeric, self.cells))
 
@@ -41,145 +40,151 @@ class SampleRow:
         return not self.has_number and not any(cell.lower() in missing for cell in self.filled)
 
 
-@dataclass(frozen=True)
 class Layout:
-    path: Location
-    dialect: Dialect
-    delimiter: str
-    names: list[str]  # one for each cell of a row
-    lines_before_data: int
-    title: str | None  # the first text passed over unasked
-    has_rows: bool
-    header_width: int
-    is_spaced: bool  # whether quotes after a space guard cells, as in `1, "a, b"`
-    indexes: list[str]  # the unnamed columns that come first
-    spare: list[str]  # the unnamed columns that begin empty, as after a separator that ends a line
+    def __init__(self, path: Location, dialect: Dialect) -> None:
+        self.path, self.dialect = path, dialect
+        lines, skip = _first_lines(path, dialect), dialect.skip or 0
+        may_skip = dialect.skip is None and dialect.header is not False
+        n_comments = _count_comments(lines, dialect) if may_skip else 0
+        self.delimiter, rows = _best_split(lines, skip or n_comments, dialect)
+        if not rows:
+            below = " after " + option(skip=skip) if skip else ""
+            raise ReadError("the file is empty" + below, file=path)
+        n_titles = _count_titles(rows, dialect) if may_skip else 0
+        titles = [*map(str.strip, lines[:n_comments]), *(row.filled[0] for row in rows[:n_titles])]
+        self.title = next(filter(None, titles), None)  # the first text passed over unasked
+        if dialect.header is False:
+            self._header = SampleRow([""] * len(rows[0].cells), skip, skip)
+        else:
+            self._header, *rows = rows[n_titles:]
+        start = self.lines_before_data = self._header.last_line
+        self.bytes_before_data = len("".join(lines[:start]).encode())
+        if dialect.header is None and self._header.has_number:
+            number = next(filter(looks_numeric, self._header.cells))
+            as_name = "pass " + option(header=True) + " if it is a name, or "
+            remedy = self.other_start(start) or as_name + option(header=False) + " if it is data"
+            raise ReadError(f"the header holds the number {number!r}", remedy, file=path, row=start)
+        self.header_width, labels = len(self._header.cells), _as_wide_as(rows, self._header.cells)
+        self.names = [label or f"column{number}" for number, label in enumerate(labels, 1)]
+        n_indexes = len(list(takewhile(lambda label: not label, labels)))
+        self.indexes = [] if dialect.header is False else self.names[:n_indexes]
+        # The unnamed columns that begin empty, as after a separator that ends each line.
+        table = [each.cells for each in rows if len(each.cells) == len(labels)]
+        self.spare = [
+            self.names[place]
+            for place in range(len(labels) - 1 if dialect.header is False else 0, len(labels))
+            if not labels[place] and not any(cells[place] for cells in table)
+        ]
 
-    def other_start(self, row: int | None) -> str | None:
-        """The options for a table that seems to begin elsewhere, if that would explain `row`."""
-        return _other_start(self.path, self.dialect, self.delimiter, self.lines_before_data, row)
+    def other_start(self, row: int | None) -> Clause:
+        """How to read from the longest run of like rows with numbers, if that explains `row`."""
+        lines, start, tables = _first_lines(self.path, self.dialect), self.lines_before_data, []
+        for mark in dict.fromkeys(self.delimiter + DELIMITERS + RARE_DELIMITERS):
+            rows, index = _sample_rows(lines, 0, mark), 0
+            for (width, has_number), group in groupby(rows, lambda r: (len(r.cells), r.has_number)):
+                run, above = list(group), rows[:index]
+                index += len(run)
+                header = above[-1] if above and len(above[-1].cells) == width else None
+                splits = width > 1 if header else width > 2 and mark in DELIMITERS
+                if has_number and (mark == self.delimiter or splits):
+                    tables.append((len(run), width > 1, mark, header, run[0], above))
+        if not tables:
+            return None
+        *_, mark, header, first, above = max(tables, key=lambda table: table[:2])
+        top, given = (header or first).first_line, dict[str, Any]()
+        if mark != self.delimiter:
+            given["delimiter"] = mark
+        elif top <= start or (row or 0) > first.last_line or self._heads(first, above):
+            return None
+        if top > 1 or self.dialect.skip:
+            given["skip"] = top - 1
+        if not header:
+            remedy = option(**given, header=False) + ", or " + option(**given, header=True)
+            return f"if the table begins at row {top}, pass " + remedy + " if that row is names"
+        if self.dialect.header is False:
+            given["header"] = True
+        is_distinct = len({*header.filled}) == len(header.filled)
+        return sentence(
+            f"if row {top} names the columns, pass " + option(**given) if is_distinct else None,
+            "if it is a row of units, delete it" if top == start + 1 == row else None,
+        )
 
-
-def find_layout(path: Location, dialect: Dialect) -> Layout:
-    lines = _first_lines(path, dialect)
-    skip = dialect.skip or 0
-    n_comments = _count_comments(lines, dialect)
-    delimiter, rows = _split(lines, skip or n_comments, dialect)
-    if not rows:
-        raise ValueError(f"{path}: the file is empty" + (f" after --skip {skip}" if skip else ""))
-    title = next(filter(None, map(str.strip, lines[:n_comments])), None)
-    if dialect.header is False:
-        labels, start = [""] * len(rows[0].cells), skip
-    else:
-        n_titles = _count_titles(rows, dialect) if dialect.skip is None else 0
-        title = title or (rows[0].filled[0] if n_titles else None)
-        header, *rows = rows[n_titles:]
-        labels, start = header.cells, header.last_line
-        if header.has_number and dialect.header is None:
-            number = next(filter(looks_numeric, labels))
-            remedy = _other_start(path, dialect, delimiter, start, start) or (
-                "pass --header if it is a name, or --no-header if this row is data"
-            )
-            raise ValueError(
-                f"{path}, row {start}: the header holds the number {number!r}; {remedy}"
-            )
-    header_width, labels = len(labels), _as_wide_as(rows, labels)
-    names = [label or f"column{number}" for number, label in enumerate(labels, 1)]
-    unnamed = [index for index, label in enumerate(labels) if not label]
-    table = [each.cells for each in rows if len(each.cells) == len(labels)]
-    empty = [index for index in unnamed if not any(cells[index] for cells in table)]
-    if dialect.header is False:  # then only the last can be put down to a separator
-        indexes, spare = [], [names[index] for index in empty if index == len(names) - 1]
-    else:
-        indexes = [names[index] for place, index in enumerate(unnamed) if index == place]
-        spare = [names[index] for index in empty]
-    has_rows = len(lines) > start
-    mark = re.escape(delimiter)
-    is_spaced = any(re.search(f'(^|{mark}) +"[^"]*({mark}|"")', line) for line in lines[start:])
-    return Layout(
-        path,
-        dialect,
-        delimiter,
-        names,
-        start,
-        title,
-        has_rows,
-        header_width,
-        is_spaced,
-        indexes,
-        spare,
-    )
+    def _heads(self, first: SampleRow, above: list[SampleRow]) -> bool:
+        """Whether the header suits the rows from `first` on, so that a row above is just bad."""
+        numbers, labels = [*map(looks_numeric, first.cells)], self._header.cells
+        if len(labels) != len(numbers) or self._header.has_number or labels[0].startswith("#"):
+            return False
+        has_begun = any([*map(looks_numeric, each.cells)] == numbers for each in above)
+        is_named = all(
+            label for label, cell in zip(labels[1:], first.cells[1:], strict=True) if cell
+        )
+        return has_begun or (is_named and sum(numbers) < 2)
 
 
 def _first_lines(path: Location, dialect: Dialect) -> list[str]:
-    with open_text(path, dialect.encoding) as text:
-        lines = read_lines(text, path)
-        first = list(islice(lines, (dialect.skip or 0) + SAMPLE_LINES))
-        n_comments = len(list(takewhile(_is_comment, first)))
-        if n_comments == len(first):
-            for line in islice(lines, MOST_COMMENTS):
-                first.append(line)
-                if not _is_comment(line):
-                    break
-        return [*first, *islice(lines, min(n_comments, SAMPLE_LINES))]
+    """Those that are skipped, any comments, and a sample."""
+    lines: list[str] = []
+    n_above = dialect.skip or 0
+    with open_utf8(path, dialect.encoding) as stream:
+        text = io.TextIOWrapper(stream, "utf-8", newline="")
+        while len(lines) < n_above + SAMPLE_LINES and (line := text.readline(MAX_LINE)):
+            if not lines and "\0" in line:
+                raise not_text(path, dialect.encoding)
+            if len(line) == MAX_LINE:
+                raise ReadError("the row is longer than 4 MiB", file=path, row=len(lines) + 1)
+            n_above += len(lines) == n_above < MOST_COMMENTS and _is_comment(line)
+            lines.append(line)
+    return lines
 
 
 def _is_comment(line: str) -> bool:
-    return line.startswith("#") or line.isspace()
+    return line.startswith(("#", "\ufeff#")) or not line.strip("\ufeff \t\r\n")
 
 
-def _split(lines: list[str], skip: int, dialect: Dialect) -> tuple[str, list[SampleRow]]:
+def _best_split(lines: list[str], skip: int, dialect: Dialect) -> tuple[str, list[SampleRow]]:
     sample = lines[: skip + SAMPLE_LINES]
-    readings = {each: _sample_rows(sample, skip, each) for each in dialect.delimiter or DELIMITERS}
-    return max(readings.items(), key=lambda reading: _fit(*reading))
+    marks = dialect.delimiter or [each for each in DELIMITERS if each in "".join(sample)]
+    fit, mark, rows = (0, 0), dialect.delimiter or DELIMITERS[0], None
+    for each in marks:
+        if (other := _fit(each, found := _sample_rows(sample, skip, each))) > fit:
+            fit, mark, rows = other, each, found
+    return mark, rows or _sample_rows(sample, skip, mark)
 
 
 def _sample_rows(lines: list[str], skip: int, delimiter: str) -> list[SampleRow]:
     """The rows that are not blank."""
-    csv.field_size_limit(MAX_LINE * SAMPLE_LINES)
-    reader = csv.reader(lines[skip:], delimiter=delimiter, skipinitialspace=True)
-    rows: list[SampleRow] = []
-    for cells in reader:
-        first_line = (rows[-1].last_line if rows else skip) + 1
-        rows.append(SampleRow([cell.strip() for cell in cells], first_line, skip + reader.line_num))
-    return [each for each in rows if each.filled]
+    rows, line = [], skip
+    for cells in split("".join(lines[skip:]).removeprefix("\ufeff"), delimiter):
+        first, line = line + 1, line + 1 + len(re.findall("\r\n?|\n", " ".join(cells)))
+        rows.append(SampleRow([cell.strip() for cell in cells], first, line))
+    return [each for each in rows if any(each.cells)]
 
 
 def _fit(delimiter: str, rows: list[SampleRow]) -> tuple[int, int]:
     """Rank a delimiter by the rows it splits, then by how many are as wide as the first."""
-    split = [each for each in rows if len(each.cells) > 1]
-    if split and split[0] is not rows[0] and looks_numeric(delimiter.join(split[0].cells)):
+    wide = [each for each in rows if len(each.cells) > 1]
+    if wide and wide[0] is not rows[0] and looks_numeric(delimiter.join(wide[0].cells)):
         return 0, 0  # it splits no header: these are the decimal commas of a single column
-    return len(split), sum(len(each.cells) == len(split[0].cells) for each in split)
+    return len(wide), sum(len(each.cells) == len(wide[0].cells) for each in wide)
 
 
 def _count_comments(lines: list[str], dialect: Dialect) -> int:
     """How many lines of `#` comments stand above a row of names."""
     comments = list(takewhile(_is_comment, lines))
-    if dialect.skip is not None or dialect.header is False or not "".join(comments).strip():
+    if not (filled := [line for line in comments if "#" in line]):
         return 0
-    _, rows = _split(lines, 0, dialect)
-    if len({len(each.cells) for each in rows}) == 1 and rows[-1].first_line > len(comments):
-        return 0  # they split as the rows do
-    delimiter, rows = _split(lines, len(comments), dialect)
+    delimiter, rows = _best_split(lines, len(comments), dialect)
     if not rows or not rows[0].could_be_names(dialect):
         return 0
-    width = len(rows[0].cells)
-    last = next(line for line in reversed(comments) if line.strip())
-    if len(_sample_rows([last], 0, delimiter)[0].cells) == width:
-        return 0  # it may be the header, as in "#id,size"
-    if not all(rows[0].cells[1:]) and any(
-        len(each.cells) == width for each in _sample_rows(comments, 0, delimiter)
-    ):
-        return 0  # so may any of them, above a row with gaps
-    is_table = all(len(each.cells) == width for each in rows[1:2])
-    return len(comments) if is_table else 0
+    # The last may be the header, as in "#id,size". So may any, above a row with gaps.
+    rivals = _sample_rows(filled[-1:] if all(rows[0].cells[1:]) else filled, 0, delimiter)
+    return 0 if any(len(each.cells) == len(rows[0].cells) for each in rivals) else len(comments)
 
 
 def _count_titles(rows: list[SampleRow], dialect: Dialect) -> int:
     """How many lone cells of text stand above a row of names."""
     for index, each in enumerate(rows):
-        if each.has_number:
+        if each.has_number or each.cells == ["", each.filled[0]]:  # an index, and one column
             break
         if len(each.filled) > 1:
             return index if each.could_be_names(dialect) else 0
@@ -193,48 +198,3 @@ def _as_wide_as(rows: list[SampleRow], labels: list[str]) -> list[str]:
     if widths == {len(labels) + 1} and not any(cells[-1] for cells in table):
         return [*labels, ""]
     return labels[:-1] if widths == {len(labels) - 1} and not labels[-1] else labels
-
-
-def _other_start(
-    path: Location, dialect: Dialect, delimiter: str, start: int, row: int | None
-) -> str | None:
-    """Find the longest run of like rows with numbers, and say how to read from there."""
-    lines = _first_lines(path, dialect)
-    tables = []
-    for mark in dict.fromkeys(delimiter + DELIMITERS + RARE_DELIMITERS):
-        rows, index = _sample_rows(lines, 0, mark), 0
-        for (width, has_number), group in groupby(rows, lambda r: (len(r.cells), r.has_number)):
-            run, above = list(group), rows[:index]
-            index += len(run)
-            header = above[-1] if above and len(above[-1].cells) == width else None
-            splits = width > 1 if header else width > 2 and mark in DELIMITERS
-            if has_number and (mark == delimiter or splits):
-                tables.append((len(run), width > 1, mark, header, run[0], above))
-    if not tables:
-        return None
-    *_, mark, header, first, above = max(tables, key=lambda table: table[:2])
-    top = header or first
-    options = [] if mark == delimiter else [option("--delimiter", mark.replace("\t", "tab"))]
-    if not options and (top.first_line <= start or (row is not None and row > first.last_line)):
-        return None
-    if any(each.cells == top.cells for each in above if each is not top):
-        return None  # a header that is repeated has data above it
-    if top.first_line > 1 or dialect.skip:
-        options.append(f"--skip {top.first_line - 1}")
-    text = " ".join(options)
-    if header:
-        flag = " --header" if dialect.header is False else ""
-        remedies = [f"if row {top.first_line} names the columns, pass {text}{flag}"]
-        if len(set(header.filled)) < len(header.filled):
-            remedies.clear()
-        if top.first_line == start + 1 == row:
-            if any(map(decoration, header.filled)):
-                return None  # a row of data, with a number such as (3)
-            remedies.append("if it is a row of units, delete it")
-        return "; ".join(remedies) or None
-    if not text or any(each.has_number and each.cells[0][:1] != "#" for each in above[1:]):
-        return None  # more likely a table with a bad row in it
-    return (
-        f"if the table begins at row {top.first_line}, pass {text} --no-header, "
-        f"or {text} --header if that row names the columns"
-    )

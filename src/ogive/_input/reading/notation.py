@@ -12,8 +12,8 @@ def number_pattern(decimal: str, thousands: str | None) -> str:
     """A regular expression for one way of writing numbers, in lower case."""
     whole = "[0-9]+"
     if thousands:  # groups of three, or of two before the last as in India
-        mark = THOUSANDS[thousands]
-        whole = f"({whole}|[1-9][0-9]{{0,2}}({mark}[0-9]{{2,3}})*{mark}[0-9]{{3}})"
+        mark, least = THOUSANDS[thousands], 3 if thousands == "." else 2  # 1.10.200 is a version
+        whole = f"({whole}|[1-9][0-9]{{0,2}}({mark}[0-9]{{{least},3}})*{mark}[0-9]{{3}})"
     digits = f"({whole}([{decimal}][0-9]*)?|[{decimal}][0-9]+)"
     return f"^[-+{MINUS}]?({digits}(e[-+]?[0-9]+)?|inf|infinity|nan)$"
 

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ogive._base.notes import shorten
+from ogive._base.errors import ReadError
+from ogive._base.notes import WARNING, shorten
 from ogive._base.wording import Clause
 from ogive._input.kinds import Kind
 from ogive._input.reading import advice
@@ -18,7 +19,6 @@ from ogive._input.reading.advice import Role
 from ogive._input.reading.arrow_types import is_number, is_text, wrong_type
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.notation import (
-    ANY_NOTATION,
     MINUS,
     NOTATIONS,
     SPACES,
@@ -47,15 +47,12 @@ def tidy(cells: pa.Array, dialect: Dialect) -> pa.Array:
 
 
 def to_names(cells: pa.Array, dialect: Dialect) -> pa.Array:
-    """As `tidy`, for a column of names, in which --not-na keeps a word."""
-    names = tidy(cells, dialect)
-    if not dialect.not_na:
-        return names
-    text = trim(cells)
-    return pc.if_else(is_among(text, dialect.not_na), text, names)
+    """Text as it is written, and null where it means missing, unless `not_na` keeps the word."""
+    is_name = pc.or_(tidy(cells, dialect).is_valid(), is_among(trim(cells), dialect.not_na))
+    return pc.if_else(is_name, cells.cast(pa.string()), None)
 
 
-def why_not_numeric(text: pa.Array) -> str | None:
+def why_not_numeric(text: pa.Array) -> Clause:
     """Show a column to be text, if fewer than half of its tidied cells are numbers."""
     with suppress(pa.ArrowInvalid):
         text.cast(pa.float64())
@@ -68,7 +65,7 @@ def why_not_numeric(text: pa.Array) -> str | None:
     if cause := advice.decoration(word):
         return f"{reason}; {cause}"
     if len(words) < len(text) and (options := advice.as_missing(words)):
-        return f"{reason}; if that means missing, pass {options}"
+        return f"{reason}; if that means missing, pass " + options
     return reason
 
 
@@ -163,7 +160,7 @@ def is_truth(text: pa.Array) -> bool:
 
 def _not_a_number(
     batch: FileRows, name: str, index: int, dialect: Dialect, role: Role
-) -> ValueError:
+) -> ReadError:
     text = tidy(batch.cells.column(name), dialect)
     cell = text[index].as_py()
     texts = [each for each in batch.cells.columns if is_text(each.type)]
@@ -172,7 +169,7 @@ def _not_a_number(
     def has_words(cells: pa.Array) -> bool:
         return len(advice.words_in(tidy(cells, dialect))) > 0
 
-    if re.match(ANY_NOTATION, cell.lower()):
+    if not has_words(text[index : index + 1]):
         everything = pc.utf8_lower(pa.chunked_array([tidy(each, dialect) for each in texts]))
         remedies = [advice.about_notation(cell.lower(), everything, dialect)]
     elif cell == name:
@@ -193,6 +190,6 @@ def _check_rounding(cells: pa.Array, numbers: pa.Array, batch: FileRows, name: s
         if overflows or (cell.lstrip("+-").isdecimal() and Decimal(cell) != number):
             batch.source.note_once(
                 f"rounding {name}",
-                f"Warning: {batch.place(name, index)}: float64 rounds {shorten(cell)}",
+                WARNING + f"{batch.place(name, index)}: float64 rounds {shorten(cell)}",
             )
             return

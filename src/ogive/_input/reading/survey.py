@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ogive._base.notes import shorten
-from ogive._base.wording import Clause
+from ogive._base.wording import Clause, option, sentence
 from ogive._input.kinds import Kind
 from ogive._input.reading import advice
 from ogive._input.reading.ahead import interruptibly
@@ -28,7 +28,7 @@ from ogive._input.reading.times import read_any, time_text
 
 SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
 SURVEY_CELLS = 2000
-PLAIN_NUMBER = r"^(-?(0|[1-9][0-9]{0,17})(\.0+)?|-?(0|[1-9][0-9]*)\.[0-9]+|true|false)$"
+PLAIN_NUMBER = r"^(-?(0|[1-9][0-9]{0,17})(\.0+)?|-?(0|[1-9][0-9]*)\.([0-9]*[1-9]|0+)|true|false)$"
 
 
 @dataclass(frozen=True)
@@ -159,9 +159,9 @@ def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> F
         if name in dialect.dated or any(read_times(times, form).kinds.any() for form in asked):
             return Finding(kind)
         if is_typed:
-            remedy = advice.option("--date-format", f"{name}={ISO}")
-            remedy = f"; {remedy} reads it as times" if kinds.all() else ""
-            return Finding(Kind.TEXT, reason, _stored_as_text(text) + remedy)
+            remedy = option(date_format=[f"{name}={ISO}"]) + " reads it as times"
+            remark = sentence(_stored_as_text(text), remedy if kinds.all() else None)
+            return Finding(Kind.TEXT, reason, remark)
         return Finding(kind, reason, _about_clocks(times))
     if is_typed:
         return Finding(Kind.TEXT, reason)
@@ -169,7 +169,7 @@ def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> F
         return Finding(Kind.NUMBER, reason)  # which the first such cell then refuses
     words = advice.words_in(times.filter(pa.array(~is_time)))
     if len(words) < len(times) and (options := advice.as_missing(words)):
-        remark = f"is read as categories; if it has words for missing, pass {options}"
+        remark = "is read as categories; if it has words for missing, pass " + options
         return Finding(Kind.TEXT, reason, remark)
     return Finding(Kind.TEXT, reason)
 

@@ -66,7 +66,22 @@ CLOCK = (
 ISO_DURATION = "(?P<sign>[-+])?p(?:0y)?(?:0m)?{}{}(?:t{}{}{})?".format(
     *map(_amount, ("weeks", "days", "hour", "minute", "second"), "wdhms")
 )
-UNASKED = *ISO_MOMENTS, CLOCK, ISO_DURATION
+# Dates whose month is a name and whose year has four digits, or whose year comes first.
+_TIME = (
+    rf"(?:(?:,? +|,? at |[t:])(?P<hour>2[0-3]|[01]?\d):{_MINUTE}(?::{_SECOND})?"
+    rf"(?: ?(?P<half>[ap]m))?(?: ?{DIRECTIVES['z']})?)?"
+)
+SPELLED_MOMENTS = [
+    rf"(?:{WEEKDAY}\.?,? +)?" + each.format(time=_TIME, th="(?:st|nd|rd|th)?", **DIRECTIVES)
+    for each in (
+        r"(?:{d}{th}(?:[-/ ]|\. ?| of )?)?{b}[-/.,]? ?{Y}{time}",
+        r"{b}[-/.]? ?{d}{th}(?:[-/ ]|, ?){Y}{time}",
+        r"{b} {d}{time} {Y}",
+        r"{Y}[-/ ]{b}[-/ ]{d}{time}",
+        r"{Y}[-/]{m}[-/]{d}{time}",
+    )
+]
+UNASKED = *ISO_MOMENTS, CLOCK, ISO_DURATION, *SPELLED_MOMENTS
 
 
 class Reading(NamedTuple):
@@ -84,7 +99,7 @@ def patterns_of(form: str) -> tuple[str, ...]:
     parts = re.split("%(.?)", spelled)
     letters = parts[1::2]
     if unknown := [letter for letter in letters if letter not in DIRECTIVES]:
-        raise ValueError(f"--date-format {form!r}: %{unknown[0]} is not read")
+        raise ValueError(f"the date format {form!r}: %{unknown[0]} is not read")
     parts[::2] = (r"\s+".join(map(re.escape, re.split(r"\s+", text))) for text in parts[::2])
     parts[1::2] = map(DIRECTIVES.__getitem__, letters)
 
@@ -100,7 +115,7 @@ def patterns_of(form: str) -> tuple[str, ...]:
     }
     for problem in reversed(problems):
         if problems[problem]:
-            raise ValueError(f"--date-format {form!r}: {problem}")
+            raise ValueError(f"the date format {form!r}: {problem}")
     return ("".join(parts),)
 
 
@@ -108,7 +123,7 @@ def read_times(text: pa.Array, form: str) -> Reading:
     """Each cell by the first of the format's patterns that it fits."""
     found = Reading(np.zeros(len(text), np.int64), np.zeros(len(text), np.int8))
     # Compiling a pattern costs more than a batch does, so most text must never get that far.
-    start = r"^([-+]?[pP][tT]?)?[-+]?\d" if form == ISO else r"\d"
+    start = rf"(?i)^([-+]?pt?)?[-+]?\d|({MONTH}).*\d{{4}}" if form == ISO else r"\d"
     unread = np.flatnonzero(pc.match_substring_regex(text, start).fill_null(False))
     for pattern in patterns_of(form):
         if len(unread):
@@ -131,7 +146,8 @@ class _Groups:
         micros, is_valid = self._span()
         kinds = np.full(self.n_cells, KINDS.index(Kind.DURATION), np.int8)
         if {"year", "short_year"} & self.texts.keys():
-            days, is_valid = self._days()
+            days, is_day = self._days()
+            is_valid &= is_day
             micros += days * 86_400 * 10**6 - self._offset() * 10**6
             is_zoned = self._matches("zone", ".")
             kinds[:] = np.where(is_zoned, KINDS.index(Kind.ZONED), KINDS.index(Kind.DATETIME))
@@ -140,7 +156,7 @@ class _Groups:
     def _number(self, name: str, default: int = 0) -> NDArray[np.int64]:
         if name not in self.texts:
             return np.full(self.n_cells, default)
-        return _whole(pc.utf8_ltrim(self.texts[name], " -"))
+        return _whole(pc.utf8_ltrim(self.texts[name], " -"), default)
 
     def _matches(self, name: str, pattern: str) -> NDArray[np.bool_]:
         if name not in self.texts:
@@ -148,13 +164,17 @@ class _Groups:
         return np.asarray(pc.match_substring_regex(self.texts[name], pattern, ignore_case=True))
 
     def _span(self) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
-        """All but the date, rounded down as typed columns are; and whether 64 bits hold it."""
+        """All but the date, rounded down as typed columns are; and whether it is in range."""
         micros, nanos = np.zeros((2, self.n_cells), np.int64)
         size, is_negative = np.zeros(self.n_cells), self._matches("sign", "-")
         for unit in filter(self.texts.__contains__, SECONDS):
             amount, length = self._number(unit), SECONDS[unit]
             if unit == "hour" and "half" in self.texts:
-                amount = amount % 12 + 12 * self._matches("half", "p")
+                is_pm = self._matches("half", "p")
+                size[self._matches("half", "a") & (amount > 12)] = np.inf
+                amount = (
+                    np.where(is_pm | self._matches("half", "a"), amount % 12, amount) + 12 * is_pm
+                )
             is_minus = np.asarray(pc.starts_with(self.texts[unit], "-"))
             sign = np.where(is_minus ^ (is_negative & (unit != "own_days")), -1, 1)
             size += amount * float(length)
@@ -191,5 +211,5 @@ class _Groups:
         return np.where(is_west, -seconds, seconds).take(np.asarray(zones.indices))
 
 
-def _whole(digits: pa.Array) -> NDArray[np.int64]:
-    return np.asarray(pc.utf8_lpad(digits, 1, "0").cast(pa.int64()))
+def _whole(digits: pa.Array, default: int = 0) -> NDArray[np.int64]:
+    return np.asarray(pc.utf8_lpad(digits, 1, str(default)).cast(pa.int64()))

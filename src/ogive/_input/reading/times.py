@@ -7,16 +7,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ogive._base.notes import shorten
-from ogive._base.wording import Clause, sentence
+from ogive._base.wording import Clause, Message, sentence
 from ogive._input.columns import read_series
 from ogive._input.frames import wrap
 from ogive._input.kinds import Kind
-from ogive._input.reading import time_advice
-from ogive._input.reading.advice import Role
+from ogive._input.reading.advice import Role, as_missing
 from ogive._input.reading.arrow_types import EMPTY_TYPES, is_blank, kind_of_type, wrong_type
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.numbers import is_among, tidy, without_gaps
 from ogive._input.reading.source import FileRows
+from ogive._input.reading.time_advice import about_time
 from ogive._input.reading.time_notation import ISO, KINDS, Reading, read_times
 
 
@@ -49,7 +49,7 @@ def to_times(batch: FileRows, name: str, kind: Kind, dialect: Dialect, role: Rol
     is_filled = np.asarray(text.is_valid())
     for index in np.flatnonzero(is_filled & ((found.kinds != KINDS.index(kind)) | clashes))[:1]:
         row = pc.index(coded.indices, index).as_py()
-        problem: Clause
+        problem: str | Message
         cell = text[index].as_py()
         if clashes[index]:
             problem = "fits two formats that disagree; give each column its own, as NAME=FORMAT"
@@ -57,13 +57,13 @@ def to_times(batch: FileRows, name: str, kind: Kind, dialect: Dialect, role: Rol
             problem = f"is of {other.phrase}, but the column holds {kind.phrase}"
         else:
             unread = text.filter(pa.array(is_filled & (found.kinds == 0)))
-            remedies = [
-                batch.source.about_row(batch.row_numbers[row]),
-                time_advice.about_time(cell, text, name, kind) or time_advice.as_missing(unread),
-            ]
+            remedies: list[Clause] = [*about_time(cell, text, name, kind)]
+            if not remedies and (options := as_missing(unread, are_times=True)):
+                remedies.append(options + " reads it as missing")
             what = "a duration" if kind is Kind.DURATION else "a date"
             problem = f"is not {what} as ISO 8601 writes it" if forms == [ISO] else "fits no format"
-            problem = sentence(problem, *remedies, *role.ways_out(name))
+            outside = batch.source.about_row(batch.row_numbers[row])
+            problem = sentence(problem, outside, *remedies, *role.ways_out(name))
         raise batch.error(name, row, f"{shorten(cell)!r} " + problem)
     return pa.array(found.micros, EMPTY_TYPES[kind], mask=~is_filled).take(coded.indices)
 
@@ -74,6 +74,7 @@ def read_any(text: pa.Array, forms: list[str]) -> tuple[Reading, np.ndarray]:
     for form in forms[1:]:
         micros, kinds = read_times(text, form)
         is_new = found.kinds == 0
-        clashes |= ~is_new & (kinds != 0) & ((micros != found.micros) | (kinds != found.kinds))
+        differ = (micros != found.micros) | ((kinds != found.kinds) & (form != ISO))
+        clashes |= ~is_new & (kinds != 0) & differ
         found.micros[is_new], found.kinds[is_new] = micros[is_new], kinds[is_new]
     return found, clashes
