@@ -15,7 +15,10 @@ import pytest
 
 import ogive
 
-FLAG = "--(?:no-header|header|keep-footer|keep-blank-rows|drop-missing-target|all-columns|allow-absent)"
+FLAG = (
+    "--(?:no-header|header|keep-footer|keep-blank-rows|drop-missing-target|all-columns"
+    "|allow-absent)"
+)
 VALUED = (
     "--(?:skip-footer|skip|delimiter|decimal|thousands|na|not-na|exclude|encoding|objective"
     "|categorical|date-format)"

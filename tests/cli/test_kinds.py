@@ -225,7 +225,7 @@ def test_numbered_categories_are_the_same_in_every_format(shell):
 def test_a_word_after_numbered_categories(shell, small_batches):
     Path("in.csv").write_text("zip\n" + "2134\n" * 3000 + "02134\n" + "2134\n" * 3000 + "K1A\n")
     result = shell.run("sketch", "in.csv", "-o", "s", "--categorical", "zip")
-    assert "'02134' is read as a number" in result.stderr and result.exit_code
+    assert "'02134' would lose a zero" in result.stderr and result.exit_code
     assert result.stderr.endswith("--categorical zip=text reads it as categories of text\n")
     shell("sketch", "in.csv", "-o", "s", "--categorical", "zip=text")
     assert ogive.load("s").categories()[0] == ["2134", "02134", "K1A"]
