@@ -74,7 +74,7 @@ def test_a_stream_counts_once(shell):
 
 
 def test_what_a_pipe_cannot_do(shell):
-    assert "zcat" in piped(gzip.compress(CSV), "sketch", "-", "-o", "s").stderr
+    assert "unpack it" in piped(gzip.compress(CSV), "sketch", "-", "-o", "s").stderr
     assert "stdin: the file is empty" in piped(b"", "sketch", "-", "-o", "s").stderr
     piped(CSV, "sketch", "-", "-o", "s")
     assert "is a pipe" in piped(CSV, "bucketize", "-", "--bins", "s", "-o", "out/").stderr
