@@ -1,6 +1,7 @@
 """Predicting 250,000 rows of 32 columns with 100 trees, beside XGBoost on the very same trees."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,8 +41,9 @@ def row(shape: str, kind: str) -> list[str]:
         model.export_xgboost(path := Path(folder, "model.ubj"))
         peer = xgboost.Booster(model_file=path)
     np.testing.assert_allclose(model.predict(rows), peer.inplace_predict(rows), atol=1e-5)
-    own = best_time(lambda: model.predict(rows), 5)
-    other = best_time(lambda: peer.inplace_predict(rows), 3)
+    # Taking turns exposes both alike to a machine whose speed drifts.
+    calls = partial(model.predict, rows), partial(peer.inplace_predict, rows)
+    own, other = np.min([[best_time(call, 3, 0.4) for call in calls] for _ in range(3)], axis=0)
     rates = [f"{len(test) / seconds / 1e6:.1f}M/s" for seconds in (own, other)]
     return [shape, kind, *rates, f"{other / own:.1f}x"]
 

@@ -10,6 +10,7 @@ from ogive._kernels.base.keys cimport INVALID, MISSING, Index, Key, set_key
 
 cdef enum:
     LONGEST = 4096  # bytes in a category; MAX_CATEGORY_BYTES in Python
+    CACHED = 1024  # a dictionary's first entries, which a pass over its rows looks up only once
 
 # Arrow's letter for each type. The integers hold values, or indices into a dictionary.
 cdef enum Form:
@@ -87,6 +88,14 @@ cdef inline void read_key(const Layout* cells, int64_t row, Key* key) noexcept n
         read_number(cells, row, key)
         return
     set_key(key, data, length, limit)
+
+
+cdef inline int64_t cache_index(const Layout* cells, int64_t row) noexcept nogil:
+    """The row's index into its dictionary, if it has one below CACHED, and otherwise -1."""
+    if cells.dictionary == NULL or is_null(cells, row + cells.offset):
+        return -1
+    cdef int64_t index = index_at(cells, row + cells.offset)
+    return index if <uint64_t>index < CACHED else -1
 
 
 cdef inline bint is_null(const Layout* cells, int64_t row) noexcept nogil:

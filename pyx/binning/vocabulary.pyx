@@ -3,8 +3,11 @@ cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free
+from libc.string cimport memset
 
-from ogive._kernels.base.cells cimport LONGEST, Cells, new_index, read_key, refuse
+from ogive._kernels.base.cells cimport (
+    CACHED, LONGEST, Cells, cache_index, new_index, read_key, refuse,
+)
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.keys cimport MISSING, Index, Key, build_index, find_slot
 
@@ -38,11 +41,17 @@ cdef class Vocabulary:
         """Write each cell's place: the number of values if it has none, and NaN if missing."""
         if out.shape[0] != cells.layout.size:
             raise ValueError("the cells and out differ in length")
-        cdef int64_t row
+        cdef int64_t row, index
         cdef int32_t place, rare = <int32_t>self.values.layout.size
         cdef Key key
+        cdef int32_t[CACHED] places  # of the dictionary's entries, or -1
+        memset(places, -1, sizeof(places))
         with nogil:
             for row in range(cells.layout.size):
+                index = cache_index(&cells.layout, row)
+                if index >= 0 and places[index] >= 0:
+                    out[row] = places[index]
+                    continue
                 read_key(&cells.layout, row, &key)
                 if key.length == MISSING:
                     out[row] = NAN
@@ -50,4 +59,7 @@ cdef class Vocabulary:
                 if <uint64_t>key.length > LONGEST:
                     refuse(key.length)
                 place = find_slot(&self.index, self.keys, &key)[0]
-                out[row] = rare if place < 0 else place
+                place = rare if place < 0 else place
+                out[row] = place
+                if index >= 0:
+                    places[index] = place

@@ -12,9 +12,11 @@ cimport cython
 from libc.math cimport isfinite
 from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.stdlib cimport free, qsort
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from ogive._kernels.base.cells cimport LONGEST, Cells, new_index, read_key, refuse
+from ogive._kernels.base.cells cimport (
+    CACHED, LONGEST, Cells, cache_index, new_index, read_key, refuse,
+)
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.keys cimport (
     HEAD,
@@ -225,13 +227,20 @@ cdef class CategorySummary:
 
 
 cdef int add_cells(Tally* tally, Cells cells, const double* weights) except -1 nogil:
-    cdef int64_t row, count = 0
+    cdef int64_t row, index, count = 0
     cdef double weight
     cdef int32_t* slot
     cdef Key key
+    cdef int32_t[CACHED] places  # in the tally, of the dictionary's entries, or -1
+    memset(places, -1, sizeof(places))
     for row in range(cells.layout.size):
-        read_key(&cells.layout, row, &key)
         weight = 1.0 if weights == NULL else weights[row]
+        index = cache_index(&cells.layout, row)
+        if index >= 0 and places[index] >= 0:
+            tally.weights[places[index]] += weight
+            count += weight != 0
+            continue
+        read_key(&cells.layout, row, &key)
         if key.length == MISSING or weight == 0:
             continue
         if <uint64_t>key.length > LONGEST:
@@ -240,6 +249,8 @@ cdef int add_cells(Tally* tally, Cells cells, const double* weights) except -1 n
         slot = find_slot(&tally.index, tally.keys, &key)
         if slot[0] >= 0:
             tally.weights[slot[0]] += weight
+            if index >= 0:
+                places[index] = slot[0]
             continue
         slot[0] = <int32_t>tally.size
         tally.keys[tally.size], tally.weights[tally.size] = key, weight
