@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ogive._input.reading.locations import Location, Stored, codec_of, open_bytes
+from ogive._kernels.base.checksum import crc32_in_place
 
 END_BYTES = 1 << 16
 BLOCK_BYTES = 1 << 20
@@ -56,7 +57,8 @@ def digest(
             for offset in range(start, end, BLOCK_BYTES):
                 if stop is not None and stop.is_set():
                     return None
-                hashed.update(zlib.crc32(block[: file.readinto(block[: end - offset])]).to_bytes(4))
+                length = file.readinto(block[: end - offset])
+                hashed.update(crc32_in_place(block[:length]).to_bytes(4))
     return hashed.hexdigest()[:32]
 
 
