@@ -28,7 +28,8 @@ def sketch(
     ----------
     source : table, lazy frame, Arrow reader or dataset, DuckDB relation, iterator, or paths
         An iterator or a list gives tables. Paths are files, folders, globs or URLs, as the command
-        takes them. A struct's fields are columns, such as "size.low", and its name takes them all.
+        takes them; a table of deltalake or pyiceberg may stand for its folder. A struct's fields
+        are columns, such as "size.low", and its name takes them all.
     columns : list of str or int, optional
         By default all, of every kind, but for `weights` and `by`.
     exclude : list of str or int

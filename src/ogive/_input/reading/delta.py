@@ -46,12 +46,15 @@ def live_files(root: Path, version: int | None) -> list[LiveFile]:
     }
     added = added.sort_by([("modification_time", "ascending"), ("path", "ascending")])
     used = [name for name in ("path", "partition", "deletion_vector") if name in added.schema.names]
+    # With column mapping, a name may pass to another column while the files stay as they are.
+    names = [(field.name, stored_as(field)) for field in table.schema if mapping != "none"]
     files = []
     for action in added.select(used).to_pylist():
         path, deleted = root / on_disk(unquote(action["path"])), None
         if vector := action.get("deletion_vector"):
             deleted = partial(_unselected, masks[os.path.realpath(path)])
-        files.append(LiveFile.of(table, path, action.get("partition") or {}, deleted, vector))
+        partition = action.get("partition") or {}
+        files.append(LiveFile.of(table, path, partition, deleted, (vector, names)))
     return files
 
 

@@ -20,7 +20,7 @@ from ogive._input.reading.ahead import interruptibly
 from ogive._input.reading.arrow_types import is_number, is_text, kind_of_type
 from ogive._input.reading.categories import as_text
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.numbers import is_truth, tidy, why_not_numeric
+from ogive._input.reading.numbers import tidy, why_not_numeric
 from ogive._input.reading.source import Source
 from ogive._input.reading.time_advice import LIKE_A_TIME
 from ogive._input.reading.time_notation import ISO, KINDS, read_times
@@ -61,9 +61,7 @@ def _survey(
         unread = []
         for name in filter(file.has, undecided):
             stored = file.type_of(name)
-            if name in file.folders:
-                found[name] = _judge_key(files, file, name, dialect)
-            elif is_text(stored) or not file.has_types or name in dialect.dated:
+            if is_text(stored) or not file.has_types or name in dialect.dated:
                 unread.append(name)
             elif finding := judge(pa.nulls(0, stored), file, name, dialect):
                 found[name] = finding
@@ -80,20 +78,6 @@ def _survey(
     return {name: found.get(name, UNSEEN) for name in names}
 
 
-def _judge_key(files: Sequence[Source], file: Source, name: str, dialect: Dialect) -> Finding:
-    """All its values are at hand, so one word among numbers or times makes it text."""
-    values = pa.array([each.folders.get(name) for each in files], pa.string()).unique()
-    finding = judge(values, file, name, dialect) or UNSEEN
-    words = advice.words_in(text := tidy(values, dialect))
-    if finding.kind is Kind.NUMBER and len(words) and not is_truth(pc.utf8_lower(text)):
-        return Finding(Kind.TEXT, "text")
-    if finding.kind and finding.kind.is_time and name not in dialect.dated:
-        times = time_text(values, dialect).drop_null()
-        if not _are_like_times(times, read_any(times, dialect.formats_of(name))[0].kinds).all():
-            return Finding(Kind.TEXT, "text")
-    return finding
-
-
 def _kind_of_category(files: Sequence[Source], name: str, dialect: Dialect) -> Kind:
     """Numbers, as a frame would hold them, unless that would lose a word or a leading zero."""
     holders = [file for file in files if file.has(name)]
@@ -102,10 +86,7 @@ def _kind_of_category(files: Sequence[Source], name: str, dialect: Dialect) -> K
         return Kind.CODE
     if Kind.TEXT in kinds:
         return Kind.TEXT
-    if keys := [file.folders[name] for file in holders if name in file.folders]:
-        text = tidy(pa.array(keys, pa.string()), dialect).drop_null()
-    else:
-        text = _first_filled(holders, name, dialect)
+    text = _first_filled(holders, name, dialect)
     is_plain = pc.match_substring_regex(text, PLAIN_NUMBER, ignore_case=True)
     return Kind.CODE if pc.all(is_plain).as_py() else Kind.TEXT
 
