@@ -3,6 +3,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int32_t, int64_t
 
 from ogive._kernels.base.common cimport real
+from ogive._kernels.base.floats cimport CompensatedSum, add_compensated
 
 import numpy as np
 
@@ -37,30 +38,18 @@ def group_by_column(const int64_t[::1] row_starts, const int32_t[::1] columns,
 
 
 # A sum with its rounding error, since the absent weight is a difference of two sums.
-cdef struct Sum:
-    double rounded
-    double error
-
-
-cdef inline void add(Sum* total, double term) noexcept nogil:
-    cdef double rounded = total.rounded + term
-    cdef double taken = rounded - total.rounded
-    total.error += (total.rounded - (rounded - taken)) + (term - taken)
-    total.rounded = rounded
-
-
 def weigh_entries(const int64_t[::1] starts, const int64_t[::1] rows, const double[::1] weights):
     """Return each grouped entry's weight, and each column's absent rows of positive weight."""
     cdef Py_ssize_t row, entry, column, n_columns = starts.shape[0] - 1
     result = np.empty(rows.shape[0]), np.empty(n_columns, np.int64)
     cdef double[::1] out = result[0]
     cdef int64_t[::1] absent = result[1]
-    cdef Sum total = Sum(0, 0), left
+    cdef CompensatedSum total = CompensatedSum(0, 0), left
     cdef double lightest = INFINITY
     cdef int64_t positive = 0
     with nogil:
         for row in range(weights.shape[0]):
-            add(&total, weights[row])
+            add_compensated(&total, weights[row])
             if weights[row] > 0:
                 positive += 1
                 lightest = min(lightest, weights[row])
@@ -69,7 +58,7 @@ def weigh_entries(const int64_t[::1] starts, const int64_t[::1] rows, const doub
             absent[column] = positive
             for entry in range(starts[column], starts[column + 1] - 1):
                 out[entry] = weights[rows[entry]]
-                add(&left, -out[entry])
+                add_compensated(&left, -out[entry])
                 absent[column] -= out[entry] > 0
             out[starts[column + 1] - 1] = (
                 max(left.rounded + left.error, lightest) if absent[column] > 0 else 0)

@@ -1,5 +1,6 @@
 """Copies a table of any layout into contiguous columns."""
 from ogive._kernels.base.common cimport real
+from ogive._kernels.base.memory cimport prefetch
 from ogive._kernels.base.simd cimport AVX2, AVX512, current_tier
 
 import numpy as np
@@ -10,9 +11,6 @@ cdef extern from "base/transpose.h" nogil:
     void ogive_transpose_doubles_avx2(const double*, Py_ssize_t, Py_ssize_t, double*, Py_ssize_t)
     void ogive_transpose_floats_avx512(const float*, Py_ssize_t, Py_ssize_t, float*, Py_ssize_t)
     void ogive_transpose_doubles_avx512(const double*, Py_ssize_t, Py_ssize_t, double*, Py_ssize_t)
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
     BAND = 16  # rows copied together

@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t, uint8_t, uint16_t
 from libc.stdlib cimport free
 
 from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.memory cimport prefetch
 from ogive._kernels.base.search cimport Guide
 from ogive._kernels.base.simd cimport AVX2, current_tier
 from ogive._kernels.base.transpose cimport Panel, copy_columns, cut_panel, share_ahead, view_panel
@@ -18,9 +19,6 @@ ctypedef fused result:
 
 cdef extern from "binning/narrow.h" nogil:
     void ogive_narrow_avx2(const int32_t* codes, Py_ssize_t count, uint8_t* out)
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void*)
 
 cdef enum:
     PIECE = 256  # values searched between two rounds of prefetching; at most a guide's strip

@@ -7,9 +7,9 @@ buckets that are too heavy for their place are sorted.
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy
 
 from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.memory cimport reallocate
 from ogive._kernels.base.sorting cimport Entry, add_repeats, key_of, sort_entries, value_of
 from ogive._kernels.sketch.grid_maps cimport Map, position
 from ogive._kernels.sketch.summary cimport Accuracy, Pivot, tail_budget
@@ -54,11 +54,7 @@ cdef Ends choose_ends(const Entry* sample, Py_ssize_t count, Py_ssize_t n_drawn,
 
 cdef int make_room(Kept* kept, Py_ssize_t room) except -1 nogil:
     """Growing as rows come spares fresh pages, which would cost more than the copies do."""
-    cdef Row* rows = <Row*>allocate(room * sizeof(Row))
-    if kept.size:
-        memcpy(rows, kept.rows, kept.size * sizeof(Row))
-    free(kept.rows)
-    kept.rows, kept.room = rows, room
+    kept.rows, kept.room = <Row*>reallocate(kept.rows, room * sizeof(Row)), room
     return 0
 
 

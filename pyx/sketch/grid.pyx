@@ -19,6 +19,7 @@ from libc.stdlib cimport free
 from libc.string cimport memmove, memset
 
 from ogive._kernels.base.common cimport allocate, real
+from ogive._kernels.base.memory cimport prefetch
 from ogive._kernels.base.search cimport STRIP, Guide, list_marked
 from ogive._kernels.base.simd cimport current_tier
 from ogive._kernels.base.sorting cimport Entry, add_repeats, key_of, sort_entries, value_of
@@ -49,9 +50,6 @@ cdef extern from "sketch/cells.h" nogil:
         void (*gather)(const void* cells, Py_ssize_t count, double* least,
                        double* weights) noexcept nogil
     const CellKind* cells_for "ogive_cells_for"(int wide, int weighted)
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
 
 cdef enum:
     TILE_ROWS = 4096

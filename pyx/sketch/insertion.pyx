@@ -16,7 +16,9 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from ogive._kernels.base.common cimport Scratch, allocate, real, reserve
+from ogive._kernels.base.floats cimport CompensatedSum, add_compensated
 from ogive._kernels.base.interrupts cimport STRETCH, heed_after
+from ogive._kernels.base.memory cimport reallocate
 from ogive._kernels.base.search cimport STRIP, Guide
 from ogive._kernels.base.sorting cimport Entry, key_of, sort_interruptibly, value_of
 from ogive._kernels.sketch.moments cimport (
@@ -33,7 +35,7 @@ from ogive._kernels.sketch.summary cimport (
     copy_pivots, exact_capacity, excess_of, finite_weight, gap_before, measure, prune_measured,
     set_apart, tail_budget,
 )
-from ogive._kernels.sketch.zeros cimport Batch, Zeros, absent_weight, add_to
+from ogive._kernels.sketch.zeros cimport Batch, Zeros, absent_weight
 
 # Rows may widen a gap to this share of the budget. A split turns that width into doubt, so more
 # would leave pruning no room. Pruning spends a quarter, so the gaps of a steady stream are not yet
@@ -122,7 +124,7 @@ cdef class Inserter:
         cdef int64_t* own_ends = <int64_t*>reserve(&self.ends, 2 * n_batches * sizeof(int64_t))
         cdef int64_t* hidden = own_ends + n_batches
         cdef int64_t absent, n_rows = ends[n_batches - 1]
-        cdef Batch left = Batch(0, 0, 0)
+        cdef Batch left = Batch(CompensatedSum(0, 0), 0)
         cdef bint has_zeros = zeros is not None
         # Batches do not matter to a column that stays exact, so its zeros can be summed apart.
         cdef bint sums_zeros = has_zeros and not (plan or summary.measures.widest) and (
@@ -146,7 +148,7 @@ cdef class Inserter:
                     left = zeros.batches[batch]
                 while entry < n_entries and rows[entry] < ends[batch]:
                     own_values[used], own_weights[used] = values[entry], weights[rows[entry]]
-                    add_to(&left, -own_weights[used])
+                    add_compensated(&left.weight, -own_weights[used])
                     if sums_zeros and values[entry] == 0:
                         on_zero += own_weights[used]
                     else:
@@ -481,13 +483,9 @@ def of_distinct(const double[::1] values):
 
 cdef inline void* grow(Scratch* scratch, size_t n_used, size_t n_more) except NULL nogil:
     """Make room for more bytes, and keep those in use."""
-    cdef Scratch grown = Scratch(NULL, 0)
     if n_used + n_more > scratch.size:
-        reserve(&grown, 2 * (n_used + n_more))
-        if n_used:
-            memcpy(grown.data, scratch.data, n_used)
-        free(scratch.data)
-        scratch[0] = grown
+        scratch.data = reallocate(scratch.data, 2 * (n_used + n_more))
+        scratch.size = 2 * (n_used + n_more)
     return scratch.data
 
 

@@ -11,6 +11,7 @@ from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.keys cimport (
     HEAD, MISSING, Index, Key, are_equal, build_index, bytes_of, find_slot, hash_of,
 )
+from ogive._kernels.base.memory cimport prefetch, reallocate
 
 import numpy as np
 
@@ -18,9 +19,6 @@ cdef enum:
     RATIO = 4  # each level has this many times the keys of the next, so there are few
     MOST_LEVELS = 32
     STRIP = 64  # rows whose look-ups wait for memory together
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
 
 cdef struct Level:
     Index index
@@ -221,12 +219,8 @@ cdef int make_room(Level* level) except -1 nogil:
     cdef Py_ssize_t room = 4 * level.room if level.room else 16
     if level.first + room > INT32_MAX:
         raise ValueError("there are too many keys")
-    cdef Key* keys = <Key*>allocate(room * sizeof(Key))
-    if level.size:
-        memcpy(keys, level.keys, level.size * sizeof(Key))
-    free(level.keys)
-    level.keys, level.room = keys, room
-    return build_index(&level.index, keys, level.size, room)
+    level.keys, level.room = <Key*>reallocate(level.keys, room * sizeof(Key)), room
+    return build_index(&level.index, level.keys, level.size, room)
 
 
 def join_parts(list parts):

@@ -1,6 +1,7 @@
 """The weighted mean and standard deviation of finite values, stable at any offset or scale."""
 from libc.math cimport NAN, fabs, ilogb, isfinite, ldexp, sqrt
 
+from ogive._kernels.base.floats cimport float_at
 from ogive._kernels.base.simd cimport current_tier
 
 cdef extern from "sketch/deviations.h" nogil:
@@ -43,7 +44,7 @@ cdef bint add_few_rows(Moments* moments, double* weight, const void* values, bin
     cdef double added = 0, distances = 0, squares = 0, distance, own
     cdef Py_ssize_t row
     for row in range(count):
-        distance = (value_at(values, wide, row) - moments.mean) - moments.residue
+        distance = (float_at(values, wide, row) - moments.mean) - moments.residue
         own = weights[row] if weights else 1
         added, distances = added + own, distances + own * distance
         squares += own * distance * distance
@@ -85,13 +86,9 @@ cdef inline Moments about(double center, double offset, double std) noexcept nog
     return Moments(mean + 0.0, (center - (mean - taken)) + (offset - taken), std)
 
 
-cdef inline double value_at(const void* values, bint wide, Py_ssize_t row) noexcept nogil:
-    return (<const double*>values)[row] if wide else (<const float*>values)[row]
-
-
 cdef inline bint counts(const void* values, bint wide, const double* weights,
                         Py_ssize_t row) noexcept nogil:
-    return isfinite(value_at(values, wide, row)) and (weights == NULL or weights[row] > 0)
+    return isfinite(float_at(values, wide, row)) and (weights == NULL or weights[row] > 0)
 
 
 cdef bint measure_run(const void* values, bint wide, const double* weights, Py_ssize_t count,
@@ -107,7 +104,7 @@ cdef bint measure_run(const void* values, bint wide, const double* weights, Py_s
     out[0] = no_rows()
     if row == count:
         return True
-    center = value_at(values, wide, row)
+    center = float_at(values, wide, row)
     for _ in range(3):
         sums = deviations(current_tier(), values, wide, weights, count, center)
         offset = sums.distances / sums.weight
@@ -139,7 +136,7 @@ cdef Weighed measure_scaled(const void* values, bint wide, const double* weights
     cdef Py_ssize_t row, kept = 0
     for row in range(count):
         if counts(values, wide, weights, row):
-            kept_values[kept] = value_at(values, wide, row)
+            kept_values[kept] = float_at(values, wide, row)
             kept_weights[kept] = weights[row] if weights else 1
             largest = max(largest, fabs(kept_values[kept]))
             heaviest = max(heaviest, kept_weights[kept])

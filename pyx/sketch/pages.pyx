@@ -2,10 +2,11 @@
 cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
-from libc.stdlib cimport free, realloc
+from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from ogive._kernels.base.common cimport Scratch, allocate, reserve
+from ogive._kernels.base.memory cimport reallocate
 from ogive._kernels.sketch.moments cimport Moments, mean_and_std
 from ogive._kernels.sketch.plans cimport check_plan
 from ogive._kernels.sketch.queries cimport quantiles_of
@@ -228,12 +229,9 @@ cdef class Writer:
     cdef double* add(self, Head head) except NULL nogil:
         """Return where the next key's numbers go."""
         cdef Py_ssize_t needed = self.used + n_numbers(head) + 1
-        cdef void* grown
         if needed > self.room:
-            if (grown := realloc(self.numbers, 2 * needed * sizeof(double))) == NULL:
-                with gil:
-                    raise MemoryError("cannot allocate a page of summaries")
-            self.numbers, self.room = <double*>grown, 2 * needed
+            self.numbers = <double*>reallocate(self.numbers, 2 * needed * sizeof(double))
+            self.room = 2 * needed
         head.start, self.used = self.used, needed - 1
         self.page.heads[self.n_keys] = head
         self.page.n_pivots += head.size

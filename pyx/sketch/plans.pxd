@@ -6,6 +6,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy
 
+from ogive._kernels.base.floats cimport bits_of, from_bits
+
 cdef struct Plan:
     double weight  # that of the moments, which is summed step by step
     double most_pivots, most_rows  # beyond either, the summary is pruned and gets a new plan
@@ -19,17 +21,13 @@ cdef enum:
 
 cdef inline uint8_t code_of(double share) noexcept nogil:
     """A share of at most 1, rounded down to a float with four bits of exponent and four more."""
-    cdef uint64_t bits = 0
     if not share >= 2.0 ** -15:
         return CLOSED
-    memcpy(&bits, &share, 8)
-    return min((bits >> 48) + 255 - 0x3FF0, 255)
+    return min((bits_of(share) >> 48) + 255 - 0x3FF0, 255)
 
 
 cdef inline double limit_of(uint8_t code, double scale) noexcept nogil:
-    cdef uint64_t bits = <uint64_t>(code + 0x3FF0 - 255) << 48
-    cdef double share = 0
-    memcpy(&share, &bits, 8)
+    cdef double share = from_bits(<uint64_t>(code + 0x3FF0 - 255) << 48)
     return scale * share if code > INSERTED else -1
 
 

@@ -1,4 +1,5 @@
 # A column's rows from small batches, and what can be told of them without a search.
+from ogive._kernels.base.floats cimport float_at
 from ogive._kernels.sketch.summary cimport Accuracy, Pivot, tail_budget
 
 cdef struct Rows:
@@ -13,7 +14,7 @@ cdef inline const void* address_of(Rows rows, Py_ssize_t row) noexcept nogil:
 
 
 cdef inline double value_at(Rows rows, Py_ssize_t row) noexcept nogil:
-    return (<const double*>rows.values)[row] if rows.wide else (<const float*>rows.values)[row]
+    return float_at(rows.values, rows.wide, row)
 
 
 cdef inline double weight_at(Rows rows, Py_ssize_t row) noexcept nogil:

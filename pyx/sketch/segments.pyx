@@ -6,6 +6,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from ogive._kernels.base.common cimport Scratch, real, reserve
+from ogive._kernels.base.memory cimport prefetch
 from ogive._kernels.base.sorting cimport Entry, key_of
 from ogive._kernels.sketch.fold cimport Fold
 from ogive._kernels.sketch.insertion cimport Inserter
@@ -24,9 +25,6 @@ cdef enum:
     SORTED_ROWS = 1024  # up to here, sorting the rows of an exact summary beats tallying them
     BLOCK_ROWS = 80 * 1024
     AHEAD = 24  # rows between a prefetch and its use
-
-cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
 
 
 def order_rows(const int32_t[::1] numbers, Py_ssize_t n_pages):

@@ -1,7 +1,9 @@
 from libc.stdint cimport uint64_t
 
+from ogive._kernels.base.floats cimport CompensatedSum
+
 cdef struct Batch:
-    double weight, error  # the sum of its rows' weights, and the rounding error of that
+    CompensatedSum weight  # of its rows. The absent weight is a difference of two such sums.
     double lightest
 
 # What a span of batches adds to a sum that has these bits of exponent, before and after.
@@ -20,13 +22,6 @@ cdef class Zeros:
                         Py_ssize_t low, Py_ssize_t high) noexcept nogil
 
 
-cdef inline void add_to(Batch* batch, double term) noexcept nogil:
-    """The error is kept, since the absent weight is a difference of two sums."""
-    cdef double rounded = batch.weight + term, taken = rounded - batch.weight
-    batch.error += (batch.weight - (rounded - taken)) + (term - taken)
-    batch.weight = rounded
-
-
 cdef inline double absent_weight(Batch left) noexcept nogil:
     """Of a batch that has some rows left, once those with an entry are subtracted."""
-    return max(left.weight + left.error, left.lightest)
+    return max(left.weight.rounded + left.weight.error, left.lightest)

@@ -9,9 +9,10 @@ cimport cython
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
-from libc.string cimport memcpy, memset
+from libc.string cimport memset
 
 from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.floats cimport CompensatedSum, add_compensated, bits_of
 
 cdef enum:
     LEAF = 16  # batches, which are quicker to add than to look up
@@ -30,9 +31,9 @@ cdef class Zeros:
         self.memos = <Memo*>allocate(4 * self.n_leaves * sizeof(Memo))
         memset(self.memos, 255, 4 * self.n_leaves * sizeof(Memo))  # which is no sum's exponent
         for i in range(ends.shape[0]):
-            self.batches[i] = Batch(0, 0, INFINITY)
+            self.batches[i] = Batch(CompensatedSum(0, 0), INFINITY)
             while row < ends[i]:
-                add_to(self.batches + i, weights[row])
+                add_compensated(&self.batches[i].weight, weights[row])
                 self.batches[i].lightest = min(self.batches[i].lightest, weights[row])
                 row += 1
 
@@ -64,9 +65,3 @@ cdef class Zeros:
         if is_whole and bits_of(result) >> 52 == exponent:
             memo.exponent, memo.gain = exponent, result - total
         return result
-
-
-cdef inline uint64_t bits_of(double value) noexcept nogil:
-    cdef uint64_t bits = 0
-    memcpy(&bits, &value, 8)
-    return bits

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ogive._format import sketch_steps
+from ogive._format.narrowing import Summaries
 from ogive._format.record import SavedState
 
 Step = Callable[[str, SavedState], SavedState]  # of a kind and its state
@@ -23,8 +23,11 @@ _SETTINGS_SINCE_2 = {
 def _up_to_2(kind: str, state: SavedState) -> SavedState:
     """A booster gains settings, and can lack a sketch without given bins."""
     if kind != "booster":
-        return sketch_steps.up_to_2(kind, state)
-    state = _with_sketch(state, sketch_steps.up_to_2)
+        return _sketch_up_to_2(state) if kind == "sketch" else state
+    if (sketch := state.part("sketch")) is not None:
+        others = {key: each for key, each in state.arrays.items() if not key.startswith("sketch.")}
+        state = SavedState(dict(state.fields), others)
+        state.embed("sketch", _sketch_up_to_2(sketch))
     fields = state.fields
     added = {
         "settings": fields["settings"] | _SETTINGS_SINCE_2,
@@ -33,12 +36,19 @@ def _up_to_2(kind: str, state: SavedState) -> SavedState:
     return SavedState(fields | added, state.arrays)
 
 
+def _sketch_up_to_2(state: SavedState) -> SavedState:
+    """Format 1 has no moments, so those of a sketch with rows stay unknown."""
+    counts = state.array("counts", np.int64, None, 3)
+    pivots = state.array("pivots", np.float64, sum(counts[:, 0].tolist()), 4)
+    moments = np.full(counts.shape, np.nan if state.fields["n_rows"] else 0.0)
+    arrays = {name: array for name, array in state.arrays.items() if name != "pivots"}
+    arrays |= Summaries.export(counts, moments, lambda place: pivots[:, place])
+    return SavedState(state.fields, arrays)
+
+
 def _up_to_3(kind: str, state: SavedState) -> SavedState:
     """A booster that holds rows gets the `replay` that format 2 took None to mean."""
-    if kind != "booster":
-        return sketch_steps.up_to_3(kind, state)
-    state = _with_sketch(state, sketch_steps.up_to_3)
-    if (memory := state.part("memory")) is None:
+    if kind != "booster" or (memory := state.part("memory")) is None:
         return state
     settings, kept = dict(state.fields["settings"]), memory.arrays["kept_values"]
     if settings["replay"] is None and (n_rows := len(memory.arrays["kept_labels"])):
@@ -47,16 +57,6 @@ def _up_to_3(kind: str, state: SavedState) -> SavedState:
     arrays = state.arrays | {"memory.candidates": np.empty(0, np.int64)}
     fields = memory.fields | {"loss": float(np.nan_to_num(state.arrays["losses"][-1, 0]))}
     return SavedState(state.fields | {"settings": settings, "memory": fields}, arrays)
-
-
-def _with_sketch(booster: SavedState, step: Step) -> SavedState:
-    if (sketch := booster.part("sketch")) is not None:
-        others = {
-            key: each for key, each in booster.arrays.items() if not key.startswith("sketch.")
-        }
-        booster = SavedState(dict(booster.fields), others)
-        booster.embed("sketch", step("sketch", sketch))
-    return booster
 
 
 STEPS: list[Step] = [_up_to_2, _up_to_3]

@@ -173,8 +173,7 @@ def without_columns(table: Table, places: Collection[int]) -> Table:
 
 def _columns_of(table: Table, schema: Schema) -> list[Column]:
     if type(table) is DenseTable:
-        source = table.source
-        return list(source.T if isinstance(source, np.ndarray) else source)
+        return table.split_columns()
     column = next(i for i in range(schema.n_columns) if schema.kind(i) is not Kind.NUMBER)
     remedy = "copy it to the host" if isinstance(table, DeviceTable) else "make it dense"
     holder = "an array on a GPU" if isinstance(table, DeviceTable) else "a sparse matrix"
@@ -204,7 +203,7 @@ def _present(table: Table, place: int, rows: slice) -> NDArray[np.bool_]:
         present[starts.searchsorted(entries, "right") - 1] = ~np.isnan(values[entries])
         return present
     if (column := category_columns(table).get(place)) is None:
-        present = ~np.isnan(table.panels(rows, slice(place, place + 1))[0][1][:, 0])
+        present = ~np.isnan(table.column(rows, place))
         return present
     with column.reading(rows) as parts:
         return np.concatenate([cells.lengths() >= 0 for cells in parts])

@@ -75,6 +75,12 @@ class Schema:
             return {*self.names} == {*other.names}
         return self.n_columns == other.n_columns
 
+    def widened(self, names: Sequence[str]) -> "Schema":
+        """These named columns and more, which hold numbers."""
+        schema = make_schema(self.n_columns + len(names), [*(self.names or ()), *names])
+        kinds = [*map(self.kind, range(self.n_columns)), *[Kind.NUMBER] * len(names)]
+        return schema.with_kinds(kinds)
+
     def named_after(self, other: "Schema") -> "Schema":
         """These columns, with the names of a schema that fits if they have none."""
         return self if self.names or not other.names else replace(self, names=other.names)

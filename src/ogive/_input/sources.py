@@ -40,7 +40,7 @@ def as_table(
         table = data
     elif isinstance(data, np.ndarray | list | tuple) or on_gpu(data):
         table = _from_array(data, gpu)
-    elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
+    elif is_sparse(data):
         table = _from_sparse(data, absent == "missing")
     elif (small := as_small_frame(data)) is not None:
         return _from_any_frame(small, data, expected, allow_extra)
@@ -55,13 +55,18 @@ def as_table(
         if isinstance(wrapped, nw.Series):
             schema = _series_schema(wrapped, expected)
             column = read_series(wrapped, f"column {wrapped.name or 0!r}")
-            table = _of_columns(schema, len(wrapped), [column])
+            table = table_of_columns(schema, len(wrapped), [column])
         else:
             table = _from_array(data)
     if expected is not None and (table.n_rows or not table.schema.is_vector):
         positions = expected.positions_in(table.schema)
         assert positions is None, "a parsed table must be in the expected order"
     return table
+
+
+def is_sparse(data: Any) -> bool:
+    """Whether it is one of SciPy's sparse matrices or arrays, without importing SciPy."""
+    return bool((sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data))
 
 
 def frame_columns(frame: Any, expected: Schema, *, allow_extra: bool = False) -> list[NDArray[Any]]:
@@ -115,10 +120,11 @@ def _from_mixed(data: Any) -> DenseTable:
     schema = _schema_of(array.shape)
     vectors = [array] if schema.is_vector else array.T
     columns = [read_vector(vector, schema.label(i)) for i, vector in enumerate(vectors)]
-    return _of_columns(schema, len(array), columns)
+    return table_of_columns(schema, len(array), columns)
 
 
-def _of_columns(schema: Schema, n_rows: int, columns: list[Column]) -> DenseTable:
+def table_of_columns(schema: Schema, n_rows: int, columns: list[Column]) -> DenseTable:
+    """The schema takes its kinds from the columns."""
     return DenseTable(schema.with_kinds(map(kind_of, columns)), n_rows, columns)
 
 
@@ -147,7 +153,7 @@ def _from_frame(frame: nw.DataFrame[Any], expected: Schema | None, allow_extra: 
         read_series(frame.get_column(names[position]), schema.label(place))
         for place, position in enumerate(positions)
     ]
-    return _of_columns(schema, len(frame), columns)
+    return table_of_columns(schema, len(frame), columns)
 
 
 def _from_small_frame(
@@ -167,7 +173,7 @@ def _from_small_frame(
         for place in unread:
             series = frame.get_column(names[positions[place]])
             columns[place] = read_series(series, schema.label(place))
-    return _of_columns(schema, block.shape[1], columns)
+    return table_of_columns(schema, block.shape[1], columns)
 
 
 def _matched(

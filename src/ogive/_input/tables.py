@@ -54,6 +54,14 @@ class DenseTable(_Table):
                 panels.append((start, self.floats(column[rows][:, None], start, rounding)))
         return panels
 
+    def column(self, rows: slice, column: int) -> Floats:
+        """These rows of one column, as a vector of floats with any stride."""
+        return self.panels(rows, slice(column, column + 1))[0][1][:, 0]
+
+    def split_columns(self) -> list[Any]:
+        """Each column as its source has it, unconverted."""
+        return list(self.source.T if isinstance(self.source, np.ndarray) else self.source)
+
     def unconverted(
         self, rows: slice, columns: slice, width: int, n_threads: int
     ) -> list[tuple[int, NDArray[Any]]]:

@@ -94,16 +94,3 @@ def read_batches(buffer: RowBuffer, schema: Schema, start: int = 0) -> Batches:
     starts, columns, values = values
     table = SparseTable(schema, len(weights), starts, columns, values, buffer.layout == "missing")
     return Batches(table, weights, ends)
-
-
-def has_values(buffer: RowBuffer, column: int) -> bool:
-    """Whether some row of the buffer is not missing in this column."""
-    if not buffer.n_rows:
-        return False
-    values = buffer.read(0)[0]
-    if buffer.layout == "dense":
-        return not np.isnan(values[:, column]).all()
-    _, columns, values = values
-    stored = values[columns == column]
-    has_zeros = buffer.layout == "zero" and len(stored) < buffer.n_rows
-    return has_zeros or not np.isnan(stored).all()

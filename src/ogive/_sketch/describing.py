@@ -14,7 +14,7 @@ from ogive._sketch.display.description import USUAL_SHARES, describe
 from ogive._sketch.display.shapes import SketchLike
 from ogive._sketch.display.tables import Table
 from ogive._sketch.measures import Measures, as_shares, as_values, shaped
-from ogive._sketch.snapshot import Snapshot, in_units
+from ogive._sketch.snapshot import Snapshot
 
 
 class Describing(Measures):
@@ -109,7 +109,7 @@ class Describing(Measures):
         weights = curve.weights_between(edges)
         if density:
             return weights / weights.sum() / np.diff(edges), as_values(edges, schema)
-        return in_units(weights, snapshot.state), as_values(edges, schema)
+        return snapshot.state.totals.in_user_units(weights), as_values(edges, schema)
 
     def describe(self, q: ArrayLike = USUAL_SHARES) -> Table:
         """Return each column's counts, moments, quantiles and error, as a table that prints well.

@@ -124,10 +124,10 @@ def restore_state(record: SavedState) -> State:
         n_rows, n_columns = record.arrays["backlog_values"].shape
         schema = restore_schema(fields, n_columns if n_rows else 0)
         summaries = (NO_DATA,) * n_columns
-    table, weights = waiting = restore_waiting_rows(record, schema.n_columns)
-    settings, totals = Settings.restore(fields), Totals.restore(fields, n_folded + table.n_rows)
+    rows, weights = waiting = restore_waiting_rows(record, schema.n_columns)
+    settings, totals = Settings.restore(fields), Totals.restore(fields, n_folded + rows.n_rows)
     totals.check_holds(most_rows + weights.n_positive, most_weight + weights.total)
-    buffer = with_batch(EMPTY, waiting) if table.n_rows else EMPTY
+    buffer = with_batch(EMPTY, waiting) if rows.n_rows else EMPTY
     is_provisional = bool(schema.names) and fields.get("is_provisional", not totals.n_rows) is True
     state = State(settings, schema, summaries, {}, buffer, totals, n_pivots, is_provisional)
     if "plans" in record.arrays:

@@ -29,7 +29,7 @@ from ogive._sketch.describing import Describing
 from ogive._sketch.measures import as_values, shaped
 from ogive._sketch.saving import export_state, restore_state
 from ogive._sketch.settings import Settings, check_factor
-from ogive._sketch.snapshot import Snapshot, in_units
+from ogive._sketch.snapshot import Snapshot
 from ogive._sketch.state import State
 
 
@@ -251,7 +251,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
                 f"{state.schema.label(0)} holds {kind.phrase}, not categories: see `categorical`"
             )
         values, weights = heaviest_first(state.tables.get(0, NO_CATEGORIES), kind)
-        return values, in_units(weights, state)
+        return values, state.totals.in_user_units(weights)
 
     def quantile(self, q: ArrayLike) -> Any:
         """Return the values from the data that lie at these shares of the weight.
@@ -474,7 +474,7 @@ def _in_order(table: Table, schema: Schema) -> Table:
     if positions is None:
         return table
     assert isinstance(table, DenseTable)  # only a frame has names
-    source = table.source.T if isinstance(table.source, np.ndarray) else table.source
+    source = table.split_columns()
     columns = [source[position] for position in positions]
     return DenseTable(table.schema.select(positions), table.n_rows, columns)
 

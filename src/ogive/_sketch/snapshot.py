@@ -87,7 +87,7 @@ class Snapshot:
         state = self.state
         for column, table in state.tables.items():
             found[column] = read_property(table, name, state.n_rows, state.settings.max_categories)
-        return in_units(found, state) if name == "total_weight" else np.asarray(found)
+        return state.totals.in_user_units(found) if name == "total_weight" else np.asarray(found)
 
     def selected(self, keys: Iterable[object], n_threads: int | None) -> State:
         """The state of the columns with these names or positions, which answers as they do here."""
@@ -181,12 +181,6 @@ class Snapshot:
         n_tasks = -(-questions.n_rows // height) * n_groups
         threads.run(task, n_tasks, threads.thread_count(n_threads, 16 * out.size))
         return out
-
-
-def in_units(weights: _Doubles, state: State) -> _Doubles:
-    """Stored weights as users count them."""
-    with np.errstate(under="ignore"):
-        return weights * state.totals.unit
 
 
 def _start_alike(first: State, second: State) -> bool:

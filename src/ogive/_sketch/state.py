@@ -11,15 +11,13 @@ from ogive._compute import dispatch
 from ogive._compute.accuracy import Accuracy
 from ogive._compute.dispatch import Plans
 from ogive._input import Kind, Schema, Table
-from ogive._input.conforming import category_columns, changed_kind
-from ogive._input.schema import make_schema
+from ogive._input.conforming import category_columns, changed_kind, is_blank
 from ogive._kernels.sketch.row_buffer import RowBuffer
 from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.buffering import (
     EMPTY,
     WeightedRows,
     buffer_capacity,
-    has_values,
     layout_of,
     likely_pivots,
     max_appended_rows,
@@ -84,7 +82,9 @@ class State(NamedTuple):
             return False
         if column in self.tables:
             return not self.tables[column].count
-        return not (self.summaries[column].size or has_values(self.buffer, column))
+        if self.summaries[column].size or not self.buffer.n_rows:
+            return not self.summaries[column].size
+        return is_blank(read_batches(self.buffer, self.schema).table, column)
 
     def updated(self, batch: WeightedRows, n_threads: int | None) -> "State":
         """Add a batch that conforms to this state: a small one to the buffer, and any other to the
@@ -237,11 +237,9 @@ class State(NamedTuple):
 
     def widened(self, names: Sequence[str], n_threads: int | None) -> "State":
         """With more named columns, which are missing in all rows so far."""
-        old, state = self.schema, self.without_buffer(n_threads)
-        schema = make_schema(old.n_columns + len(names), [*(old.names or ()), *names])
-        kinds = [*map(old.kind, range(old.n_columns)), *[Kind.NUMBER] * len(names)]
+        state = self.without_buffer(n_threads)
         summaries = (*state.summaries, *[self._all_missing()] * len(names))
-        return state._replace(schema=schema.with_kinds(kinds))._with(summaries)
+        return state._replace(schema=self.schema.widened(names))._with(summaries)
 
     def _taking(self, schema: Schema, is_provisional: bool) -> "State":
         """The first rows fix the columns, and the first frame with rows gives the names.

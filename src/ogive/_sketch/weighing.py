@@ -7,6 +7,7 @@ Now and then it is settled: multiplied into the summaries, and set to 1 again.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ogive._base.limits import MAX_COUNT, MAX_WEIGHT, check_integer
 from ogive._input import DeviceTable, Table, Weights
@@ -51,6 +52,11 @@ class Totals(NamedTuple):
         with np.errstate(under="ignore"):
             array = np.full(table.n_rows, 1 / self.unit) if read is None else read / self.unit
         return Weights(array, total, weights.n_positive)
+
+    def in_user_units(self, stored: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Stored weights, with the decay that has not yet been multiplied into them."""
+        with np.errstate(under="ignore"):
+            return stored * self.unit
 
     def export(self, n_rows: int) -> dict[str, Any]:
         """Those that do not follow from the rows that the arrays hold."""

@@ -1,6 +1,5 @@
 """TensorFlow's dense and sparse features, checked and handed to the engine."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +21,7 @@ from ogive._input import (
     to_host,
     using_gpu_of,
 )
+from ogive._input.sources import is_sparse
 from ogive._kernels.sketch.summary import Summary
 from ogive._kernels.tensorflow.stream import check_total_weight
 from ogive._tensorflow.operands import as_integers, refusing, together
@@ -119,7 +119,7 @@ def as_feature(column: Any, example_weights: Any) -> Features:
     """Take a dense column, (indices, values, shape), a SparseTensorValue or a SciPy matrix."""
     if hasattr(column, "dense_shape"):
         column = column.indices, column.values, column.dense_shape
-    elif (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(column):
+    elif is_sparse(column):
         column = _stored_entries(column)
     elif not _is_sparse_triple(column):
         values = as_column(column, "column")

@@ -24,9 +24,14 @@ def refusing() -> Iterator[None]:
         raise InvalidArgumentError(f"the result is too large: {error}") from None
 
 
+def as_scalar(value: Any) -> Any:
+    """The value in an array of no dimensions. Anything else stays as it is."""
+    return value[()] if isinstance(value, np.ndarray) else value
+
+
 def as_integer(value: Any, name: str, low: int, high: int) -> int:
     with refusing():
-        return check_integer(name, value[()] if isinstance(value, np.ndarray) else value, low, high)
+        return check_integer(name, as_scalar(value), low, high)
 
 
 def as_reals(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:

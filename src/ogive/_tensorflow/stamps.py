@@ -10,7 +10,7 @@ from ogive._kernels.tensorflow.stream import Stream
 from ogive._sketch.settings import check_epsilon
 from ogive._tensorflow.features import Values, as_sorted
 from ogive._tensorflow.messages import decode_stream, encode_stream, encode_summary
-from ogive._tensorflow.operands import as_integer, refusing
+from ogive._tensorflow.operands import as_integer, as_scalar, refusing
 
 MAX_GENERATED_QUANTILES = 2**20  # the quantile rule returns this many whatever the data
 
@@ -28,11 +28,11 @@ def as_stamp(value: Any, name: str = "stamp_token") -> int:
 
 def as_epsilon(value: Any) -> float:
     with refusing():
-        return check_epsilon(value[()] if isinstance(value, np.ndarray) else value)
+        return check_epsilon(as_scalar(value))
 
 
 def as_flag(value: Any, name: str) -> bool:
-    value = value[()] if isinstance(value, np.ndarray) else value
+    value = as_scalar(value)
     if not isinstance(value, int | np.integer | np.bool_) or value not in (0, 1):
         raise InvalidArgumentError(f"{name} must be True or False, not {value!r:.60}")
     return bool(value)

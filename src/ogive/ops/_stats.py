@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ogive._base.errors import InvalidArgumentError
 from ogive._base.limits import MAX_HISTOGRAM_CELLS
 from ogive._compute import dispatch
+from ogive._compute.sums import check_range
 from ogive._input import as_vector, to_host, using_gpu_of
 from ogive._tensorflow.operands import as_integer, as_integers, as_reals, refusing, together
 
@@ -138,8 +139,6 @@ def _add_not_finite(
 
 
 def _check_range(vector: NDArray[Any], label: str, low: int, high: int) -> None:
-    if vector.size and not low <= vector.min() <= vector.max() <= high:
-        row = int(np.flatnonzero((vector < low) | (vector > high))[0])
-        raise InvalidArgumentError(
-            f"{label} must be from {low} to {high}, but row {row} has {vector[row]}"
-        )
+    if vector.size:
+        with refusing():
+            check_range(label, vector, 0, low, high)

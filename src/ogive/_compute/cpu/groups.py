@@ -74,7 +74,7 @@ def fold_groups(
     touched = np.flatnonzero(np.diff(starts)).tolist()
 
     def fold(column: int) -> Pages:
-        pages, values = columns[column], table.panels(rows, slice(column, column + 1))[0][1][:, 0]
+        pages, values = columns[column], table.column(rows, column)
 
         def step(segments: Segments, place: int) -> Page:
             own = order[starts[place] : starts[place + 1]]

@@ -17,7 +17,15 @@ from ogive._base.limits import MAX_PANELS
 from ogive._base.notes import printable, shorten
 from ogive._input import Kind
 from ogive._sketch.display.formats import MICROSECONDS, format_bounds, format_error, format_values
-from ogive._sketch.display.shapes import Column, SketchLike, body, columns_of, leaders, quantiles
+from ogive._sketch.display.shapes import (
+    Column,
+    SketchLike,
+    body,
+    category_label,
+    columns_of,
+    leaders,
+    quantiles,
+)
 from ogive._sketch.distances import Cause, Distance
 
 MAX_LEADERS = 8
@@ -148,7 +156,7 @@ def _shares_by_value(sketch: SketchLike) -> dict[Any, float]:
 def _paired_bars(axes: Axes, old: dict[Any, float], new: dict[Any, float] | None = None) -> None:
     new = new or {}
     shown = sorted(old | new, key=lambda each: -max(old.get(each, 0), new.get(each, 0)))
-    names = [shorten(printable(str(value)), 20) or "''" for value in shown[:MAX_LEADERS]]
+    names = [category_label(value) for value in shown[:MAX_LEADERS]]
     _bars(axes, [(name, 0) for name in names])
     for side, shift, color in ((old, -0.2, CURVE), (new, 0.2, EDGE)):
         shares = [side.get(value, 0) for value in shown[:MAX_LEADERS]]

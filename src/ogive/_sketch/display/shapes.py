@@ -70,8 +70,13 @@ def body(sketch: SketchLike) -> NDArray[np.float64]:
     return np.stack([np.fmin.reduce(values), np.fmax.reduce(values)])
 
 
+def category_label(value: object) -> str:
+    """Short, printable, and never empty."""
+    return shorten(printable(str(value)), 20) or "''"
+
+
 def leaders(sketch: SketchLike, column: Column, count: int) -> list[tuple[str, float]]:
     """The heaviest categories as safe text, each with its share of the weight."""
     values, weights = (part := sketch[column.index]).categories()
-    names = (shorten(printable(str(value)), 20) or "''" for value in values[:count])
+    names = map(category_label, values[:count])
     return list(zip(names, (weights[:count] / part.total_weight).tolist(), strict=True))

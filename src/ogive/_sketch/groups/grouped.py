@@ -291,8 +291,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         state = self._view.folded(self._n_threads)
         found = np.stack([self._read(state, column, name) for column in range(len(state.pages))], 1)
         if name == "total_weight":
-            with np.errstate(under="ignore"):
-                found *= state.totals.unit
+            found = state.totals.in_user_units(found)
         return shaped(as_values(found, state.schema, name), (state.n_keys,), state.schema)
 
     def _read(self, state: GroupState, column: int, name: str) -> NDArray[Any]:

@@ -14,6 +14,7 @@ from ogive._input.categories import Categories, decode, encode, of_numbers
 from ogive._input.cells import is_missing, kind_of_cell
 from ogive._input.columns import kind_of, read_vector
 from ogive._input.conforming import changed_kind, is_blank
+from ogive._input.sources import table_of_columns
 from ogive._input.times import cell_microseconds
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES, Cells
 from ogive._kernels.sketch.key_tables import KeyTable, join_parts
@@ -38,7 +39,7 @@ class KeyColumns(NamedTuple):
     def read(cls, keys: Any, known: Schema | None) -> "KeyColumns":
         """One key gives one row."""
         table = _as_table(keys)
-        schema, columns = table.schema, _columns(table)
+        schema, columns = table.schema, table.split_columns()
         if not table.n_rows:
             return cls(known or schema, [of_numbers(np.empty(0), 0, "the key")])
         if known is not None:
@@ -46,7 +47,7 @@ class KeyColumns(NamedTuple):
             table = DenseTable(
                 schema.select(positions), table.n_rows, [columns[i] for i in positions]
             )
-            schema, columns = table.schema, _columns(table)
+            schema, columns = table.schema, table.split_columns()
         kinds, parts = [], []
         for place, column in enumerate(columns):
             kind = Kind.CODE if kind_of(column) is Kind.NUMBER else kind_of(column)
@@ -223,12 +224,14 @@ def _as_table(keys: Any) -> DenseTable:
         tables = [_as_table(part) for part in keys]
         if len({table.n_rows for table in tables}) > 1:
             raise ValueError("the columns of keys differ in length")
-        return _of_columns([each for table in tables for each in _columns(table)], tables[0].n_rows)
+        columns = [each for table in tables for each in table.split_columns()]
+        return table_of_columns(Schema(len(columns)), tables[0].n_rows, columns)
     elif isinstance(getattr(keys, "dtype", None), np.dtype) and keys.dtype == object:
         keys = list(keys) if isinstance(next(iter(keys), None), tuple) else keys
     if isinstance(keys, list | tuple) and keys:
         vectors = [*_vectors(keys)]
-        return _of_columns([read_vector(each, "the key") for each in vectors], len(keys))
+        columns = [read_vector(each, "the key") for each in vectors]
+        return table_of_columns(Schema(len(columns)), len(keys), columns)
     if not hasattr(keys, "__len__") or isinstance(keys, dict | set | bytes):
         raise TypeError(f"keys must be one key, or a column or frame of them, not {keys!r:.60}")
     table = as_table(keys)
@@ -247,14 +250,6 @@ def _vectors(keys: Sequence[Any]) -> Iterator[NDArray[Any]]:
     for cells in columns:
         is_whole = {*map(type, cells)} == {int} and -(2**63) <= min(cells) <= max(cells) < 2**63
         yield np.fromiter(cells, np.int64 if is_whole else object, len(cells))
-
-
-def _of_columns(columns: list[Any], n_rows: int) -> DenseTable:
-    return DenseTable(Schema(len(columns)).with_kinds(map(kind_of, columns)), n_rows, columns)
-
-
-def _columns(table: DenseTable) -> list[Any]:
-    return list(table.source.T if isinstance(table.source, np.ndarray) else table.source)
 
 
 def _label(schema: Schema, place: int) -> str:

@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._compute import dispatch
 from ogive._compute.dispatch import Pages, padded
-from ogive._input import DenseTable, Kind, Schema, Weights
+from ogive._input import DenseTable, Schema, Weights
 from ogive._input.categories import Categories
 from ogive._input.conforming import category_columns, changed_kind, is_blank
-from ogive._input.schema import make_schema
 from ogive._kernels.sketch.categories import CategorySummary
 from ogive._kernels.sketch.pages import PAGE_KEYS, Page
 from ogive._kernels.sketch.row_buffer import RowBuffer
@@ -206,12 +205,10 @@ class GroupState(NamedTuple):
 
     def widened(self, names: Sequence[str], n_threads: int | None) -> "GroupState":
         """With more named columns, which are missing in all rows so far."""
-        old, state = self.schema, self.without_buffer(n_threads)
-        schema = make_schema(old.n_columns + len(names), [*(old.names or ()), *names])
-        kinds = [*map(old.kind, range(old.n_columns)), *[Kind.NUMBER] * len(names)]
+        state = self.without_buffer(n_threads)
         blank = tuple(map(Page.all_missing, state.pages[0]))
         pages = (*state.pages, *[blank] * len(names))
-        return state._replace(schema=schema.with_kinds(kinds), pages=pages)
+        return state._replace(schema=self.schema.widened(names), pages=pages)
 
     def _taking(self, schema: Schema) -> "GroupState":
         """A batch's columns, which differ from bound ones only in names or vacant kinds."""
