@@ -13,6 +13,7 @@ from pyarrow import csv
 
 import ogive
 from ogive._cli import main, report
+from ogive._sketch.display.plots import draw_bins
 
 TEXT = 'id,x,note\n007,1.5,"a, ""b"""\n008,,plain\n009,-2,\n010,40,last\n'
 
@@ -63,7 +64,7 @@ def test_show_copes_with_any_column(shell):
 
 def test_the_plot_draws_the_true_curve_and_the_edges():
     sketch = ogive.Sketch().update(np.arange(1.0, 101))
-    (axes,) = report.draw(sketch, report.select_columns(sketch, []), 4).axes
+    (axes,) = draw_bins(sketch, report.select_columns(sketch, []), 4).axes
     values, shares = (data[1:-1] for data in axes.lines[0].get_data())
     assert np.abs(values / 100 - shares).max() <= 0.0101
     drawn = [segment[0, 0] for segment in axes.collections[0].get_segments()]

@@ -127,6 +127,13 @@ def test_unrelated_folders_get_advice_that_works(shell, name, advice):
     assert count() == 2
 
 
+def test_a_link_to_a_counted_file_is_that_file(shell):
+    write("d/1.csv", [1])
+    shell("sketch", "d", *RESUME)
+    os.symlink("1.csv", "d/latest.csv")
+    assert "(0 new)" in shell("sketch", "d/latest.csv", *RESUME).stdout
+
+
 def test_a_move_changes_the_rows_if_a_folders_key_is_read(shell, days):
     shell("sketch", "data", "-o", "keyed", "--by", "day")
     os.rename("data/day=1", "data/day=3")

@@ -1,6 +1,5 @@
 """The commands and their options, and the one place where errors become a line of text."""
 
-import functools
 import sys
 import warnings
 from collections.abc import Callable
@@ -23,8 +22,9 @@ from ogive._cli.counting.census import DROP, KEEP
 from ogive._cli.destination import Destination, destination
 from ogive._cli.learning.exports import Exports
 from ogive._cli.learning.predicting import predicting
+from ogive._cli.learning.progress import Progress
 from ogive._cli.learning.training import TrainOptions, train_model
-from ogive._cli.learning.updating import UpdateRequest, update_model
+from ogive._cli.learning.updating import Update
 from ogive._cli.merging import merge_sketches
 from ogive._cli.pictures import save_picture
 from ogive._cli.remembered import note_words_beyond_json, with_saved_words
@@ -36,10 +36,10 @@ from ogive._cli.terminal import print_note
 from ogive._cli.writing import DASH, partial_path, piped
 from ogive._input.conforming import KindError
 from ogive._input.reading.locations import Location
+from ogive._sketch.display.description import describe
 from ogive._sketch.groups.grouped import GroupedSketch
 from ogive._sketch.sketch import Sketch
 
-force_option = click.option("--force", is_flag=True, help="Replace a file of another kind.")
 sketch_output = click.option(
     "-o",
     "--output",
@@ -121,7 +121,7 @@ def ogive() -> None:
 @click.option("--resume", is_flag=True, help="Finish a stopped run, or add new files to OUTPUT.")
 @options.checkpoint_seconds
 @options.gone("If a counted file is gone or changed: keep its rows, or drop them. Remembered.")
-@force_option
+@options.force
 @options.reading
 def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -> None:
     """Summarize the columns of FILES in one pass.
@@ -148,7 +148,7 @@ def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -
 @options.as_json
 @options.picture
 @options.max_bins(16, "The bins that --plot draws.")
-@force_option
+@options.force
 def show(
     path: Path,
     columns: tuple[str, ...],
@@ -172,19 +172,20 @@ def show(
             raise ValueError(
                 f"{path} has a sketch for each key; --plot takes one made without --by"
             )
-        say((report.groups_as_json if as_json else report.groups_as_table)(summary, chosen, shares))
+        if as_json:
+            say(report.groups_as_json(summary, chosen, shares))
+        else:
+            say(describe(summary, shares, summary.keys, chosen).text())
         return
     if summary._schema.is_vector:
         summary = summary[[0]]
     if picture is not None:
-        draw = functools.partial(report.draw, summary, chosen, max_bins)
-        save_picture(draw, len(chosen), picture, [path], force)
-    if as_json:
-        say(report.as_json(summary, chosen, shares))
-    else:
-        has_blocks = sys.stdout.encoding.lower().startswith("utf")
-        bars = report.BARS if has_blocks else report.ASCII_BARS
-        say(report.as_table(summary, chosen, shares, bars))
+        from ogive._sketch.display.plots import draw_bins  # Matplotlib is slow to import
+
+        save_picture(
+            lambda: draw_bins(summary, chosen, max_bins), len(chosen), picture, [path], force
+        )
+    say((report.as_json if as_json else report.as_table)(summary, chosen, shares))
 
 
 @ogive.command()
@@ -192,7 +193,7 @@ def show(
 @sketch_output
 @options.gone("Count both versions of a file that changed between two sketches.", [KEEP])
 @options.allow_absent
-@force_option
+@options.force
 def merge(sketches: tuple[Path, ...], output: Path, force: bool, **choices: Any) -> None:
     """Combine sketches of different files."""
     write_sketch(lambda path: merge_sketches(sketches, path, **choices), output, [], force)
@@ -216,7 +217,7 @@ def merge(sketches: tuple[Path, ...], output: Path, force: bool, **choices: Any)
 )
 @options.as_json
 @options.picture
-@force_option
+@options.force
 @options.reading
 def compare(
     old: str,
@@ -248,7 +249,7 @@ def compare(
 @click.argument("path", metavar="SKETCH", type=SKETCH_INPUT)
 @options.max_bins(255, "The most bins per column.")
 @click.option("-o", "--output", type=options.OUTPUT, help="A JSON file.  [default: stdout]")
-@force_option
+@options.force
 def bins(path: Path, max_bins: int, output: Path | None, force: bool) -> None:
     """Print the edges of bins of equal weight, as JSON."""
     summary = load(path, Sketch)
@@ -327,7 +328,7 @@ def bucketize(
 )
 @options.checkpoint_seconds
 @options.gone("With --update, go on if a learned file is gone or has grown. Remembered.")
-@force_option
+@options.force
 @options.reading
 def train(
     files: tuple[str, ...],
@@ -349,10 +350,8 @@ def train(
     """
     settings = {name: others.pop(name) for name in Settings().as_dict() if name in others}
     given = {name: value for name, value in settings.items() if options.is_given(name)}
-    chosen, exports = (
-        TrainOptions(**others, settings=given),
-        Exports(export_xgboost, export_serving),
-    )
+    chosen = TrainOptions(**others, settings=given)
+    exports = Exports(export_xgboost, export_serving)
     if (output := output or update) is None or (update is None and chosen.target is None):
         missing = "'--target'" if chosen.target is None else "'-o' / '--output'"
         raise click.UsageError(f"Missing option {missing}.")
@@ -380,8 +379,9 @@ def train(
         partial = partial_path(output, resume)
         say(printable(train_model(places, chosen, output, partial, exports, cache_dir)))
     else:
-        request = UpdateRequest(places, update, chosen, gone, exports, allow_outliers)
-        say(printable(update_model(request, output, checkpoint_seconds)))
+        progress = Progress(update, output, chosen, checkpoint_seconds)
+        run = Update(places, update, chosen, gone, exports, allow_outliers, progress)
+        say(printable(run.finish(output)))
 
 
 @ogive.command()

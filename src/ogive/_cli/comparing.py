@@ -88,8 +88,7 @@ def measure_drift(old: str, new: str, request: Comparison) -> tuple[Drift, list[
         later = (each for each in columns_of(sides[1]._schema) if each.kind is not Kind.NUMBER)
         unasked |= empty.intersection(each.name for each in later)
     before, after = (
-        ledger and ("no --weight" if ledger.weight is None else f"--weight {ledger.weight!r}")
-        for ledger in map(Ledger.of, sides)
+        each and options.spelled("weight", each.weight) for each in map(Ledger.of, sides)
     )
     if before and after and before != after:
         note(f"Warning: {old} has {before}, but {new} has {after}")

@@ -1,10 +1,9 @@
 """Where `bucketize` and `predict` send their rows: to stdout, a file or a folder."""
 
-import functools
 import os
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,21 +13,20 @@ from ogive._base.files import replacing
 from ogive._base.notes import note
 from ogive._cli.cells import TextGuard
 from ogive._cli.claiming import TABLE, claim, spare_data
-from ogive._cli.mirroring.layout import read_with
+from ogive._cli.mirroring.layout import lay_out, read_with
 from ogive._cli.mirroring.mirror import Mirror
-from ogive._cli.options import Command, find, gone
+from ogive._cli.options import bundled, find, force, gone
 from ogive._cli.rewriting import Rewrite
 from ogive._cli.writing import Format, refuse_terminal, write_tables
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.table_reader import TableReader
 
 SUFFIXES = "parquet, csv, tsv, jsonl, arrow or arrows"
-FILE_OR_FOLDER = click.Path(allow_dash=True)
 OPTIONS = (
     click.option(
         "-o",
         "--output",
-        type=FILE_OR_FOLDER,
+        type=click.Path(allow_dash=True),
         help="A file, in the format of its suffix, or a FOLDER/.  [default: CSV on stdout]",
     ),
     click.option(
@@ -41,7 +39,7 @@ OPTIONS = (
     click.option(
         "--escape-text", is_flag=True, help="CSV: put ' before formulas, and spell out controls."
     ),
-    click.option("--force", is_flag=True, help="Replace a file of another kind."),
+    force,
 )
 
 
@@ -64,21 +62,18 @@ class Destination:
         if form is None or os.sep in (suffix or ""):
             raise ValueError(f"--output-format takes {SUFFIXES}, or packed text such as csv.gz")
         if output != "-" and (output.endswith(os.sep) or os.path.isdir(output)):
-            mirror = Mirror(Path(output), job, reading, suffix, self.escape_text, self.force)
-            return mirror.run(files, find(files, reading), saved, self.resume, self.gone)
+            tasks = lay_out(files, places := find(files, reading), Path(output), suffix)
+            mirror = Mirror(Path(output), job, saved, reading, self.escape_text, self.force)
+            return mirror.run(tasks, places, self.resume, self.gone)
         if self.resume or self.gone:
-            raise ValueError(
-                f"{'--resume' if self.resume else '--gone'} needs a folder: -o FOLDER/"
-            )
+            raise ValueError(f"--{'resume' if self.resume else 'gone'} needs a folder: -o FOLDER/")
         paths, guard = list(find(files, reading)), TextGuard(self.escape_text, False)
         if output == "-":
             if form.codec or not form.is_text:
                 refuse_terminal()
             guard = TextGuard(self.escape_text, sys.stdout.isatty())
             reader = TableReader(paths, Dialect(**reading))
-            write_tables(
-                job.tables(reader, one_schema=not form.is_text), sys.stdout.buffer, form, guard
-            )
+            write_tables(job.tables(reader, form), sys.stdout.buffer, form, guard)
             return None
         if (named := Format.of(output)) is None:
             raise ValueError(
@@ -91,18 +86,10 @@ class Destination:
             spare_data(Path(output), job.inputs, self.force)
             reader = TableReader(paths, Dialect(**reading))
             with replacing(output) as draft, draft.open("wb") as file:
-                write_tables(job.tables(reader, one_schema=not named.is_text), file, named, guard)
+                write_tables(job.tables(reader, named), file, named, guard)
         if (name := read_with(Path(output), files)) is not None:
             note(f"Warning: {output} will be read as data with {name}; move it out of there")
         return None
 
 
-def destination(command: Command) -> Command:
-    """Add the options of `Destination`. The command gets them as one, named `to`."""
-
-    @functools.wraps(command)
-    def gather(**options: Any) -> None:
-        to = Destination(**{field.name: options.pop(field.name) for field in fields(Destination)})
-        command(**options, to=to)
-
-    return functools.reduce(lambda inner, option: option(inner), reversed(OPTIONS), gather)
+destination = bundled("to", Destination, OPTIONS, Destination)

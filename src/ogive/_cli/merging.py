@@ -7,6 +7,7 @@ from pathlib import Path
 from ogive._base.notes import note, plural
 from ogive._cli.counting.entry import Entry
 from ogive._cli.counting.ledger import KEY, Ledger
+from ogive._cli.options import spelled
 from ogive._cli.saved import AnySketch, load_sketch
 from ogive._cli.writing import partial_path
 from ogive._sketch.groups.grouped import GroupedSketch
@@ -30,11 +31,8 @@ def merge_sketches(
         ours, theirs = _grouping(total), _grouping(sketch)
         if type(sketch) is not type(total) or (found[0] and other and ours != theirs):
             raise ValueError(f"{path} has {theirs}, but the first sketch has {ours}")
-        if found[0] is not None and other is not None and other.weight != found[0].weight:
-            theirs, ours = (
-                "no --weight" if each.weight is None else f"--weight {each.weight!r}"
-                for each in (other, found[0])
-            )
+        if found[0] and other and other.weight != found[0].weight:
+            theirs, ours = spelled("weight", other.weight), spelled("weight", found[0].weight)
             raise ValueError(f"{path} has {theirs}, but the first sketch has {ours}")
         differ = total.columns and sketch.columns and {*total.columns} != {*sketch.columns}
         if differ and allow_absent:
@@ -75,20 +73,22 @@ def _check_files(ledgers: dict[Path, Ledger], gone: str | None) -> None:
     for path, ledger in ledgers.items():
         if unfinished := [entry.place for entry in ledger.files if not entry.done]:
             note(f"Warning: {path} is from a stopped run, and lacks rows of {unfinished[0]}")
-        for entry in (each for each in ledger.files if each.has_rows):
+        entries = [entry for entry in ledger.files if entry.has_rows]
+        keys = [(entry.size, entry.ends, entry.context(ledger.needed)) for entry in entries]
+        for entry, key in zip(entries, keys, strict=True):
             start = f"{path} would count {entry.place} a second time"
-            alike = contents[entry.size, entry.ends, entry.context(ledger.needed)]
-            for first, other in (pair for pair in alike if pair[0] != path):
+            for first, other in contents[key]:
                 is_alike = {*ledger.needed} == {*ledgers[first].needed}  # or their hashes differ
                 if other.digest == entry.digest or not (is_alike and other.digest and entry.digest):
                     raise ValueError(f"{start}: {first} has the same content, as {other.place}")
-            alike.append((path, entry))
             source = entry.table or entry.origin
             if source and origins.setdefault(source, path) != path and not gone:
                 raise ValueError(
                     f"{start}: {origins[source]} has another version of it; "
                     "if their rows are different ones, pass --gone keep"
                 )
+        for entry, key in zip(entries, keys, strict=True):
+            contents[key].append((path, entry))
 
 
 def _widen(sketch: AnySketch, other: AnySketch) -> None:

@@ -11,6 +11,7 @@ from typing import Any, get_args
 import click
 from click.core import ParameterSource
 
+from ogive._base.wording import option
 from ogive._boosting.settings import Tuning
 from ogive._cli.counting.census import DROP, KEEP
 from ogive._input.reading.dialect import FORMATS, Dialect, is_delimiter, is_encoding
@@ -39,6 +40,7 @@ tails = click.option(
     metavar="T",
     help="Hold the error at q to T * min(q, 1 - q), or say none.  [default: 0.1]",
 )
+force = click.option("--force", is_flag=True, help="Replace a file of another kind.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full precision.")
 picture = click.option("--plot", "picture", type=OUTPUT, help="Also draw a .png, .svg or .pdf.")
 weight = click.option("--weight", metavar="COLUMN", help="The column of row weights.")
@@ -68,6 +70,18 @@ def max_bins(default: int | None, text: str) -> Callable[[Command], Command]:
 
 def flag(setting: str) -> str:
     return "--" + setting.replace("_", "-")
+
+
+def spelled(name: str, value: object) -> str:
+    return f"no {flag(name)}" if value is None else option(**{name: str(value)}).command
+
+
+def check_same(path: Path, name: str, given: object, saved: object, going_on: str) -> None:
+    """A run that is `going_on` may repeat an option of the first, but not change it."""
+    if given is not None and given != saved:
+        before = f"without {flag(name)}" if saved is None else f"with {spelled(name, saved)}"
+        verb = "trained" if going_on == "--update" else "begun"
+        raise ValueError(f"{path} was {verb} {before}, which {going_on} cannot change")
 
 
 def is_given(name: str) -> bool:
@@ -180,13 +194,24 @@ def choosing(command: Command) -> Command:
     return click.option("--all-columns", is_flag=True, default=None, help=text)(command)
 
 
-def reading(command: Command) -> Command:
-    """Add the options of `Dialect`. The command gets those given, as one dict named `reading`."""
+def bundled(
+    name: str, kind: Any, options: Sequence[Any], make: Callable[..., Any]
+) -> Callable[[Command], Command]:
+    """Add the options of a dataclass. The command gets one argument, which is made of them."""
 
-    @functools.wraps(command)
-    def gather(**options: Any) -> None:
-        values = {field.name: options.pop(field.name, None) for field in fields(Dialect)}
-        given = {name: value for name, value in values.items() if value not in (None, ())}
-        command(**options, reading=given)
+    def add(command: Command) -> Command:
+        @functools.wraps(command)
+        def gather(**given: Any) -> None:
+            bundle = make(**{field.name: given.pop(field.name, None) for field in fields(kind)})
+            command(**given, **{name: bundle})
 
-    return functools.reduce(lambda inner, option: option(inner), reversed(READING), gather)
+        return functools.reduce(lambda inner, each: each(inner), reversed(options), gather)
+
+    return add
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value not in (None, ())}
+
+
+reading = bundled("reading", Dialect, READING, _given)

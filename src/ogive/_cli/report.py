@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from ogive._base.notes import printable, shorten
 from ogive._input import Kind
 from ogive._input.reading.choosing import split_names
-from ogive._sketch.display.description import describe, sorted_places
+from ogive._sketch.display.description import sorted_places
 from ogive._sketch.display.formats import (
     format_error,
     format_key,
@@ -45,12 +46,6 @@ def select_columns(sketch: Sketch | GroupedSketch, wanted: Sequence[str]) -> lis
         known = shorten(", ".join(map(repr, columns)), 120)
         raise ValueError(f"the sketch has no column {absent[0]!r}; it has {known}")
     return [columns[name] for name in chosen]
-
-
-def draw(sketch: Sketch, columns: Sequence[Column], max_bins: int) -> Any:
-    from ogive._sketch.display.plots import draw_bins  # Matplotlib is slow to import
-
-    return draw_bins(sketch, columns, max_bins)
 
 
 def histograms(sketch: Sketch) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -91,12 +86,6 @@ def groups_as_json(
     return dump(
         _json_settings(groups) | {"by": parts.schema and parts.schema.names, "groups": found}
     )
-
-
-def groups_as_table(
-    groups: GroupedSketch, columns: Sequence[Column], shares: Sequence[float]
-) -> str:
-    return describe(groups, shares, groups.keys, columns).text()
 
 
 def dump(described: dict[str, Any]) -> str:
@@ -155,7 +144,8 @@ def json_number(value: float) -> float | str | None:
     return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
 
 
-def as_table(sketch: Sketch, columns: Sequence[Column], shares: Sequence[float], bars: str) -> str:
+def as_table(sketch: Sketch, columns: Sequence[Column], shares: Sequence[float]) -> str:
+    bars = BARS if sys.stdout.encoding.lower().startswith("utf") else ASCII_BARS
     values = quantiles(sketch, shares)
     _, masses = histograms(sketch)
     counts, missing, errors = map(np.ravel, (sketch.count, sketch.missing, sketch.error_bound))

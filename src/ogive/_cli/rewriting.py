@@ -9,6 +9,7 @@ import pyarrow as pa
 from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins, schema_of
 from ogive._cli.terminal import progress_bar
+from ogive._cli.writing import Format
 from ogive._input import Kind, Schema
 from ogive._input.reading.arrow_types import no_rows
 from ogive._input.reading.source import FileRows
@@ -37,7 +38,7 @@ class Rewrite:
         return self.compute(no_rows(dict.fromkeys(self.inputs, Kind.NUMBER)))
 
     def tables(
-        self, reader: TableReader, *, one_schema: bool, without: Collection[str] = ()
+        self, reader: TableReader, form: Format, without: Collection[str] = ()
     ) -> Iterator[pa.Table]:
         reader.expect(self.schema, self.vacant)
         reader.keep_categories(self.inputs, self.categories)
@@ -55,7 +56,7 @@ class Rewrite:
                 columns = self.compute(reader.table(batch, self.inputs))
                 for name in set(kept).difference(columns):
                     cells, kind = batch.cells.column(name), types[name]
-                    fits = cells.type == kind or not one_schema
+                    fits = cells.type == kind or form.is_text  # which has no one schema
                     columns[name] = cells if fits else _recast(batch, name, kind)
                 if batch.cells.num_rows:
                     yield pa.table(columns).select(names)

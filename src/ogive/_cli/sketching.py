@@ -1,6 +1,5 @@
 """`ogive sketch`."""
 
-import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -15,6 +14,7 @@ from ogive._cli.claiming import SKETCH, holds
 from ogive._cli.counting.census import Census
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.counting.ledger import Ledger
+from ogive._cli.options import check_same
 from ogive._cli.saved import AnySketch, load_sketch
 from ogive._cli.signals import deferred_signals
 from ogive._cli.terminal import progress_bar
@@ -44,29 +44,71 @@ class Request:
     gone: str | None
 
 
+@dataclass
+class Run:
+    """Sketch and ledger are saved as one file, and only between batches, so they always agree."""
+
+    sketch: AnySketch
+    ledger: Ledger
+    reader: TableReader
+    census: Census
+    is_resumed: bool
+
+    def count(self, partial: Path, checkpoint_seconds: float) -> None:
+        sketch, ledger, reader, pending = self.sketch, self.ledger, self.reader, self.census.pending
+        batches = reader.batches(ledger.needed, [entry.position for entry in pending.values()])
+        rows, worth_keeping, can_stop = ledger.rows, partial.exists(), not self.census.has_pipe
+        try:
+            with (
+                # A pipe may keep the run waiting, and there is no progress to save.
+                deferred_signals() if can_stop else nullcontext([]) as signals,
+                Hasher(pending, ledger.needed, ledger.files) as hasher,
+                progress_bar("Sketching") as show,
+            ):
+                if can_stop:  # from here on --resume finds this run, and not an older output
+                    self.save(partial)
+                due = time.monotonic() + checkpoint_seconds
+                for batch, share in batches:
+                    entry = hasher.advance(batch.source.path)
+                    weights = reader.weights(batch, ledger.weight)
+                    table = reader.table(batch, ledger.columns)
+                    if isinstance(sketch, GroupedSketch):
+                        sketch.update(reader.table(batch, ledger.by), table, weights)
+                    else:
+                        sketch.update(table, weights)
+                    entry.advance(batch)
+                    show(share, rows := rows + batch.cells.num_rows)
+                    if signals or (can_stop and time.monotonic() >= due):
+                        hasher.record()
+                        self.save(partial)
+                        due, worth_keeping = time.monotonic() + checkpoint_seconds, True
+                    if signals:
+                        note(f"Stopped after {plural(rows, 'row')}; --resume continues from there")
+                        raise SystemExit(128 + signals[0])
+        except (ValueError, OSError):
+            if not worth_keeping:
+                partial.unlink(missing_ok=True)
+            raise
+
+    def save(self, path: Path) -> None:
+        self.ledger.remember(self.reader)
+        self.ledger.attach(self.sketch)
+        self.sketch.save(path)
+
+
 def sketch_files(places: dict[Location, str], output: Path, request: Request) -> str:
     """Count the files into `output`, by way of a partial file that a later run can pick up."""
     partial = partial_path(output, request.resume)
-    earlier = [partial] if partial.exists() else []
-    if request.resume and output.exists() and holds(output, SKETCH):
-        earlier.append(output)
-    if earlier:
-        sketch, ledger = _reopen(earlier[0], request)
-        census = ledger.admit(places, request.gone)
-        if (afresh := _start_over(sketch, ledger, census, request)) is None:
-            reader = TableReader(list(census.pending), ledger.dialect)
-            _go_on(reader, sketch, ledger, request)
-        else:
-            reader, sketch, ledger, census = afresh
+    has_output = request.resume and output.exists() and holds(output, SKETCH)
+    if partial.exists() or has_output:
+        run = _resume(partial if partial.exists() else output, places, request)
     else:
-        reader = TableReader(list(places), Dialect(**request.reading))
-        sketch, ledger = _begin(reader, request)
-        census = ledger.admit(places, request.gone)
-    rows_before = ledger.rows
-    _count(reader, census, sketch, ledger, partial, request.checkpoint_seconds)
-    _save(sketch, ledger, reader, output)
+        run = _begin(TableReader(list(places), Dialect(**request.reading)), places, request)
+    sketch, ledger, rows_before = run.sketch, run.ledger, run.ledger.rows
+    run.count(partial, request.checkpoint_seconds)
+    run.save(output)
     partial.unlink(missing_ok=True)
-    added = f" ({ledger.rows - rows_before:,} new)" if earlier and not afresh else ""
+    added = f" ({ledger.rows - rows_before:,} new)" if run.is_resumed else ""
     keys = f"{plural(len(sketch), 'key')}, " if isinstance(sketch, GroupedSketch) else ""
     return (
         f"{output}: {plural(ledger.rows, 'row')}{added}, {plural(len(ledger.columns), 'column')}, "
@@ -74,7 +116,7 @@ def sketch_files(places: dict[Location, str], output: Path, request: Request) ->
     )
 
 
-def _begin(reader: TableReader, request: Request) -> tuple[AnySketch, Ledger]:
+def _begin(reader: TableReader, places: dict[Location, str], request: Request) -> Run:
     by = reader.choose_keys(split_names(request.by, reader.chooser.owners))
     reserved = [*by, *([] if request.weight is None else [request.weight])]
     columns = reader.choose_columns(request.columns, request.exclude, reserved)
@@ -89,7 +131,7 @@ def _begin(reader: TableReader, request: Request) -> tuple[AnySketch, Ledger]:
     unused: list[str] | None = None if request.columns else []
     ledger = Ledger(columns, request.weight, reader.dialect, unused=unused, by=by)
     _record_skipped(reader, ledger, request, [*reader.sources[0].names, *reader.sources[0].fields])
-    return sketch, ledger
+    return Run(sketch, ledger, reader, ledger.admit(places, request.gone), False)
 
 
 def _record_skipped(reader: TableReader, ledger: Ledger, request: Request, seen: list[str]) -> None:
@@ -100,149 +142,80 @@ def _record_skipped(reader: TableReader, ledger: Ledger, request: Request, seen:
         ledger.skipped = sorted({*ledger.skipped, *(reader.chooser.owners.keys() - known)})
 
 
-def _start_over(
-    old: AnySketch, ledger: Ledger, census: Census, request: Request
-) -> tuple[TableReader, AnySketch, Ledger, Census] | None:
-    """A sketch cannot give rows back, nor take more of their cells. An empty one like it can."""
-    dropped = [entry.place for entry in census.dropped if entry.has_rows]
-    n_others = _rows_from_elsewhere(old, ledger) - sum(entry.rows for entry in census.dropped)
-    lost = [entry.place for entry in census.kept if entry.has_rows] + ["Python"] * (n_others > 0)
-    if dropped:
-        cause = f"{dropped[0]} is gone or has changed"
-    elif outgrown := ledger.outgrown_keys():
-        cause = f"new folders give the key {min(outgrown)!r} another kind"
-        if lost and not any(outgrown.values()):
-            return None  # its new values are read as the old ones were, or refused
-    elif ledger.skipped and ledger.dialect.allow_absent:
-        cause = f"column {ledger.skipped[0]!r} was skipped"
-    else:
-        return None
-    if lost:
-        cause += f", and the rows from {lost[0]} cannot be counted again"
-        if dropped or outgrown:
-            raise ValueError(f"{cause}; to do without them, sketch afresh without --resume")
-        note(f"Warning: {cause}, so it stays out")
-        ledger.skipped = []
-        return None
-    note(f"Counting every file again, as {cause}")
-    places = {path: entry.place for path, entry in census.files.items()}
-    reader = TableReader(list(places), ledger.dialect)
-    unused = {*(ledger.unused or ())}.difference(ledger.skipped * ledger.dialect.allow_absent)
-    present, in_use = unused & reader.chooser.owners.keys(), {*ledger.needed}
-    excluded = [name for name in present if in_use.isdisjoint(reader.chooser.leaves([name]))]
-    saved = replace(
-        request,
-        columns=ledger.columns if ledger.unused is None else (),
-        exclude=[*excluded, *request.exclude],
-        weight=ledger.weight,
-        by=ledger.by,
-        epsilon=old.epsilon,
-        tails=old.tails or "none",
-        max_categories=old.max_categories,
-    )
-    sketch, new = _begin(reader, saved)
-    sketch.metadata = old.metadata
-    return reader, sketch, new, new.admit(places, ledger.gone)
-
-
-def _go_on(reader: TableReader, sketch: AnySketch, ledger: Ledger, request: Request) -> None:
-    ledger.prepare(reader, sketch._schema, np.flatnonzero(_over_keys(sketch.count) == 0).tolist())
-    if request.columns:
-        return
-    _record_skipped(reader, ledger, request, ledger.unused or [])
-    known = {*ledger.needed, *reader.chooser.leaves(split_names(request.exclude, ledger.columns))}
-    if added := reader.list_other_columns(known, "the sketch", ledger.unused):
-        note(f"Added {', '.join(map(repr, added))}, which earlier rows count as missing")
-        sketch._widened(added)
-        ledger.columns = [*ledger.columns, *added]
-
-
-def _reopen(path: Path, request: Request) -> tuple[AnySketch, Ledger]:
+def _resume(path: Path, places: dict[Location, str], request: Request) -> Run:
     sketch = load_sketch(path)
     if (ledger := Ledger.of(sketch)) is None:
         raise ValueError(
             f"{path} does not say which files it counted; sketch the new ones apart, then merge"
         )
-    for option, given, saved in (
-        ("--epsilon", request.epsilon, sketch.epsilon),
-        ("--tails", request.tails, sketch.tails or "none"),
-        ("--by", ",".join(split_names(request.by, ledger.by)) or None, ",".join(ledger.by) or None),
-        ("--max-categories", request.max_categories, sketch.max_categories),
-        ("--weight", request.weight, ledger.weight),
-    ):
-        if given is not None and given != saved:
-            before = f"without {option}" if saved is None else f"with {option} {saved}"
-            raise ValueError(f"{path} was begun {before}, which --resume cannot change")
+    saved: dict[str, Any] = {name: getattr(sketch, name) for name in ("epsilon", "max_categories")}
+    saved |= {"tails": sketch.tails or "none", "weight": ledger.weight}
+    for name, value in saved.items():
+        check_same(path, name, getattr(request, name), value, "--resume")
+    by = ",".join(split_names(request.by, ledger.by))
+    check_same(path, "by", by or None, ",".join(ledger.by) or None, "--resume")
     ledger.amend_dialect(request.reading)
     ledger.check_columns(request.columns, request.exclude, "--resume")
-    if (n_others := _rows_from_elsewhere(sketch, ledger)) > 0:
+    n_others = int(_over_keys(sketch.count + sketch.missing).max(initial=0)) - ledger.rows
+    if n_others > 0:
         note(
             f"Warning: {path} holds {plural(n_others, 'row')} from no file on its record; "
             "naming the files that they came from counts them again"
         )
-    return sketch, ledger
+    census = ledger.admit(places, request.gone)
+    if _must_start_over(ledger, census, n_others > 0):
+        run = _start_over(ledger, census, replace(request, **saved, by=ledger.by, gone=ledger.gone))
+        run.sketch.metadata = sketch.metadata
+        return run
+    reader = TableReader(list(census.pending), ledger.dialect)
+    ledger.prepare(reader, sketch._schema, np.flatnonzero(_over_keys(sketch.count) == 0).tolist())
+    if not request.columns:
+        _record_skipped(reader, ledger, request, ledger.unused or [])
+        excluded = reader.chooser.leaves(split_names(request.exclude, ledger.columns))
+        if added := reader.list_other_columns(
+            {*ledger.needed, *excluded}, "the sketch", ledger.unused
+        ):
+            note(f"Added {', '.join(map(repr, added))}, which earlier rows count as missing")
+            sketch._widened(added)
+            ledger.columns = [*ledger.columns, *added]
+    return Run(sketch, ledger, reader, census, True)
 
 
-def _rows_from_elsewhere(sketch: AnySketch, ledger: Ledger) -> int:
-    return int(_over_keys(sketch.count + sketch.missing).max(initial=0)) - ledger.rows
+def _must_start_over(ledger: Ledger, census: Census, has_other_rows: bool) -> bool:
+    """A sketch can neither give rows back, nor take more of their cells."""
+    dropped = [entry.place for entry in census.dropped if entry.has_rows]
+    lost = [entry.place for entry in census.kept if entry.has_rows] + ["Python"] * has_other_rows
+    if dropped:
+        cause = f"{dropped[0]} is gone or has changed"
+    elif outgrown := ledger.outgrown_keys():
+        cause = f"new folders give the key {min(outgrown)!r} another kind"
+        if lost and not any(outgrown.values()):
+            return False  # its new values are read as the old ones were, or refused
+    elif ledger.skipped and ledger.dialect.allow_absent:
+        cause = f"column {ledger.skipped[0]!r} was skipped"
+    else:
+        return False
+    if not lost:
+        note(f"Counting every file again, as {cause}")
+        return True
+    cause += f", and the rows from {lost[0]} cannot be counted again"
+    if dropped or outgrown:
+        raise ValueError(f"{cause}; to do without them, sketch afresh without --resume")
+    note(f"Warning: {cause}, so it stays out")
+    ledger.skipped = []
+    return False
+
+
+def _start_over(ledger: Ledger, census: Census, request: Request) -> Run:
+    """An empty sketch for the files that are there now, less the columns that were left out."""
+    places = {path: entry.place for path, entry in census.files.items()}
+    reader = TableReader(list(places), ledger.dialect)
+    unused = {*(ledger.unused or ())}.difference(ledger.skipped * ledger.dialect.allow_absent)
+    present, in_use = unused & reader.chooser.owners.keys(), {*ledger.needed}
+    excluded = [name for name in present if in_use.isdisjoint(reader.chooser.leaves([name]))]
+    columns, exclude = ledger.columns * (ledger.unused is None), [*excluded, *request.exclude]
+    return _begin(reader, places, replace(request, columns=columns, exclude=exclude))
 
 
 def _over_keys(counts: Any) -> Any:
     return np.atleast_2d(counts).sum(axis=0)
-
-
-def _count(
-    reader: TableReader,
-    census: Census,
-    sketch: AnySketch,
-    ledger: Ledger,
-    partial: Path,
-    checkpoint_seconds: float,
-) -> None:
-    """Sketch and ledger are saved as one file, and only between batches, so they always agree."""
-    pending = census.pending
-    batches = reader.batches(ledger.needed, [entry.position for entry in pending.values()])
-    rows, worth_keeping = ledger.rows, partial.exists()
-    # A pipe may keep the run waiting, and there is no progress to save.
-    deferring: Any = nullcontext([]) if census.has_pipe else deferred_signals()
-    with (
-        deferring as signals,
-        Hasher(pending, ledger.needed, ledger.files) as hasher,
-        progress_bar("Sketching") as show,
-    ):
-        if census.has_pipe:
-            checkpoint_seconds = math.inf
-        else:  # from here on --resume finds this run, and not an older output of the same name
-            _save(sketch, ledger, reader, partial)
-        saved_at = time.monotonic()
-        try:
-            for batch, share in batches:
-                entry = pending[path := batch.source.path]
-                hasher.advance(path)
-                weights = reader.weights(batch, ledger.weight)
-                table = reader.table(batch, ledger.columns)
-                if isinstance(sketch, GroupedSketch):
-                    sketch.update(reader.table(batch, ledger.by), table, weights)
-                else:
-                    sketch.update(table, weights)
-                entry.advance(batch)
-                rows += batch.cells.num_rows
-                show(share, rows)
-                if signals or time.monotonic() - saved_at >= checkpoint_seconds:
-                    hasher.record()
-                    _save(sketch, ledger, reader, partial)
-                    saved_at, worth_keeping = time.monotonic(), True
-                if signals:
-                    note(f"Stopped after {plural(rows, 'row')}; --resume continues from there")
-                    raise SystemExit(128 + signals[0])
-            hasher.advance(None)
-        except (ValueError, OSError):
-            if not worth_keeping:
-                partial.unlink(missing_ok=True)
-            raise
-
-
-def _save(sketch: AnySketch, ledger: Ledger, reader: TableReader, path: Path) -> None:
-    ledger.remember(reader)
-    ledger.attach(sketch)
-    sketch.save(path)

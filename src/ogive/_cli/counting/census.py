@@ -77,13 +77,13 @@ class Census:
             candidates[key(entry), entry.context(self._columns)].append(entry)
         for path, found in [*self._new.items()] if candidates else ():
             alike = candidates[key(found), found.context(self._columns)]
-            if entry := next((each for each in alike if is_same(path, each)), None):
-                alike.remove(entry)
-                self._follow(entry, path)
+            if same := next((each for each in alike if is_same(path, each)), None):
+                alike.remove(same)
+                self._follow(same, path)
 
     def _follow(self, entry: Entry, path: Location) -> None:
-        if not entry.origin:
-            entry.digest = None  # a pipe's is of another kind
+        if not entry.origin:  # a pipe's hash is of another kind
+            entry.digest = content.digest(path, entry.size, self._columns)
         entry.move_to(self._new.pop(path))
         self.files[path] = entry
         del self._lost[entry]
@@ -91,9 +91,8 @@ class Census:
     def _begins_with(self, path: Location, entry: Entry) -> bool:
         """Whether the file's first bytes are those that were counted. Its ends are known to be."""
         found = self._new[path]
+        found.digest = found.digest or content.digest(path, found.size, self._columns)
         is_whole = found.size == entry.size
-        if is_whole and found.digest is None:
-            found.digest = content.digest(path, found.size, self._columns)
         if entry.digest is not None:
             digest = found.digest if is_whole else content.digest(path, entry.size, None)
             return digest == entry.digest
@@ -150,7 +149,7 @@ class Census:
         return True
 
     def _changed(self, path: Location, entry: Entry) -> GoneError:
-        remedy = "restore it"
+        remedy = "restore it, rename it if all its rows are new"
         if entry.table or self._has_grown(path, entry):
             remedy = "pass --gone keep to keep the counted rows and add any new lines"
         elif self._new[path].origin != entry.origin:
@@ -180,10 +179,14 @@ def _places(counted: list[Entry], named: dict[Location, str]) -> dict[Location, 
     if {entry.place for entry in counted}.isdisjoint(places.values()):
         root = _counted_root(counted, Path(root))
     places |= {path: whole[len(root) :].lstrip(os.sep) for path, whole in on_disk.items()}
-    taken = {*places.values()}
-    others = (each.place for each in counted if each.origin and not each.table)
-    beside = {Path(root, place): place for place in others if place not in taken}
-    return {path: place for path, place in beside.items() if path.is_file()} | places
+    others = {each.place for each in counted if each.origin and not each.table} - {*places.values()}
+    linked = {*map(os.path.realpath, on_disk if others else ())}  # named, perhaps by another name
+    beside: dict[Location, str] = {}
+    for place in sorted(others):
+        path = os.path.normpath(os.path.join(root, place))
+        if path.startswith(root) and os.path.isfile(path) and os.path.realpath(path) not in linked:
+            beside[Path(path)] = place
+    return beside | places
 
 
 def _counted_root(counted: list[Entry], folder: Path) -> str:

@@ -51,7 +51,7 @@ class Entry:
 
     def move_to(self, found: "Entry") -> None:
         """Keep the progress, for the file as it is now."""
-        self.digest = found.digest or (self.digest if self.size == found.size else None)
+        self.digest = found.digest or self.digest
         self.place, self.origin = found.place, found.origin
         if self.stamp != found.stamp:
             self.fingerprint, self.stamp = found.fingerprint, found.stamp

@@ -32,19 +32,27 @@ class Hasher:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._stop.set()
-        self._pool.shutdown()
+    def __exit__(self, error: object, *_: object) -> None:
+        try:
+            while error is None and self._next():
+                pass
+        finally:
+            self._stop.set()
+            self._pool.shutdown()
 
-    def advance(self, path: Location | None) -> None:
-        """The files before `path` have been read to their ends. None stands after the last."""
-        while self._current is None or self._current[0] != path:
-            if self._current is not None:
-                self.record(None)
-                self._pending[self._current[0]].done = True
-            if (following := next(self._paths, None)) is None:
-                return
-            self._current = following, self._pool.submit(self._hash, following)
+    def advance(self, path: Location) -> Entry:
+        """The files before `path` have been read to their ends, as all are when the block ends."""
+        while (self._current is None or self._current[0] != path) and self._next():
+            pass
+        return self._pending[path]
+
+    def _next(self) -> bool:
+        if self._current is not None:
+            self.record(None)
+            self._pending[self._current[0]].done = True
+        if (path := next(self._paths, None)) is not None:
+            self._current = path, self._pool.submit(self._hash, path)
+        return path is not None
 
     def record(self, patience: float | None = PATIENCE_SECONDS) -> None:
         """Put the hash of the file in hand in its entry, and see that the file has not changed."""

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ogive._base.notes import note
-from ogive._base.wording import option
 from ogive._boosting.booster import Booster
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.learning.training import TrainOptions
-from ogive._cli.options import flag
+from ogive._cli.options import check_same
 from ogive._cli.remembered import with_saved_words
 from ogive._cli.saved import column_names
 from ogive._input.reading.dialect import Dialect
@@ -18,13 +17,11 @@ from ogive._input.reading.dialect import Dialect
 
 def apply_settings(model: Booster, path: Path, options: TrainOptions) -> None:
     for name, given in options.settings.items():
-        if name in ("objective", "quantile"):
-            _check(path, name, given, getattr(model._settings, name))
-        elif name == "monotone":
-            saved = model._settings.monotone
-            _check(path, name, _spelled(given), saved and _spelled(dict(saved)))
-        elif name == "n_trees" and model.n_rounds:
-            _check(path, name, given, model.n_rounds)
+        saved = model.n_rounds if name == "n_trees" else getattr(model._settings, name)
+        if name == "monotone":
+            check_same(path, name, _spelled(given), saved and _spelled(dict(saved)), "--update")
+        elif name in ("objective", "quantile") or (name == "n_trees" and saved):
+            check_same(path, name, given, saved, "--update")
         else:
             setattr(model, name, given)
 
@@ -42,8 +39,8 @@ def reopen(model: Booster, path: Path, options: TrainOptions) -> tuple[ModelLedg
         note(f"{path} has no record of its files, so all that are named count as new")
         options = replace(options, reading=with_saved_words(options.reading, model))
         ledger = options.new_ledger(features)
-    _check(path, "target", options.target, ledger.target)
-    _check(path, "weight", options.weight, ledger.weight)
+    check_same(path, "target", options.target, ledger.target, "--update")
+    check_same(path, "weight", options.weight, ledger.weight, "--update")
     ledger.drop_missing_target |= options.drop_missing_target
     saved = ledger.dialect
     ledger.amend_dialect(options.reading)
@@ -55,11 +52,3 @@ def reopen(model: Booster, path: Path, options: TrainOptions) -> tuple[ModelLedg
 
 def _spelled(directions: Mapping[Any, int]) -> str:
     return ",".join(sorted(f"{name}={sign}" for name, sign in directions.items()))
-
-
-def _check(path: Path, name: str, given: object, saved: object) -> None:
-    if given is None or given == saved:
-        return
-    spelled = option(**{name: str(saved)}).command
-    before = f"without {flag(name)}" if saved is None else f"with {spelled}"
-    raise ValueError(f"{path} was trained {before}, which --update cannot change")

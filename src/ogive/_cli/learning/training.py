@@ -81,8 +81,8 @@ def train_model(
     reader = begin(model, list(places), options, exports, stopped)
     ledger = reader.ledger
     entries = ledger.admit(places, None).pending
-    with Hasher(entries, ledger.needed) as hasher:
-        hasher.advance(None)  # before the rows are read, so that any later change shows
+    with Hasher(entries, ledger.needed):  # before the rows are read, so that any later change shows
+        pass
 
     def batches() -> Iterator[tuple[Any, ...]]:
         n_rows = reader.n_dropped = 0

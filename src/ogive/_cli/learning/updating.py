@@ -1,7 +1,7 @@
 """`ogive train --update`: a model learns from the files that it has not seen."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
 from ogive._boosting.updating.outliers import OutlierError
-from ogive._cli.counting.census import Census, GoneError
+from ogive._cli.counting.census import GoneError
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.learning.examples import ExampleReader
 from ogive._cli.learning.exports import Exports
@@ -36,42 +36,93 @@ FIRST_ROWS = 2**14  # the first training takes in whole files until it has so ma
 class Update:
     """One run. Its batches are cut by the files alone, and progress is saved only between them."""
 
-    model: Booster
-    reader: ExampleReader
-    census: Census
+    places: dict[Location, str]
+    source: Path
+    options: TrainOptions
+    gone: str | None
+    exports: Exports
     allow_outliers: bool
-    tally: Tally = field(default_factory=Tally)
-    _gathered: list[tuple[Any, ...]] = field(default_factory=list)
-    _n_gathered: int = 0
+    progress: Progress
 
-    def run(self, progress: Progress) -> None:
+    def __post_init__(self) -> None:
+        """Start from a stopped run, or else from the model, or else from nothing."""
+        self._gathered: list[tuple[Any, ...]] = []
+        self._n_gathered = 0
+        if (stopped := self.progress.find()) is not None:
+            self.model, self.tally = stopped
+            try:
+                return self._go_on()
+            except GoneError as error:
+                self.progress.give_up(error.cause)
+        self.model, self.tally = Booster(**self.options.settings), Tally()
+        if self.source.exists() and self.source.stat().st_size:
+            self.model = load(self.source, Booster)
+            apply_settings(self.model, self.source, self.options)
+        if self.model.n_rounds:
+            return self._go_on()
+        if self.options.target is None:
+            raise ValueError(f"{self.source} holds no model yet; pass --target to begin one")
+        self.reader = begin(self.model, list(self.places), self.options, self.exports, Booster())
+        self.census = self.reader.ledger.admit(self.places, self.gone)
+
+    def _go_on(self) -> None:
+        model, columns, exclude = self.model, self.options.columns, self.options.exclude
+        ledger, dialect = reopen(model, self.source, self.options)
+        self.census = ledger.admit(self.places, self.gone)
+        files = TableReader(list(self.census.pending), dialect)
+        ledger.check_columns(columns, exclude, "--update")
+        ledger.prepare(files, (trained := model._trained()).schema, trained.idle_columns)
+        files.keep_categories(trained.schema.names or (), trained.bins.categories)
+        self.exports.check(files.kinds, can_exclude=False)
+        if not columns:
+            known = {*ledger.needed, *(ledger.unused or ()), *exclude, *split_names(exclude, ())}
+            files.list_other_columns(known, "the model")
+        ledger.remember(files)
+        self.reader = ExampleReader(files, ledger, LOSSES[model.objective], classes_of(model))
+
+    def finish(self, output: Path) -> str:
+        model, ledger = self.model, self.reader.ledger
+        is_first = "batch" not in model.history or self.tally.first_rows > 0
+        _note_order(list(pending := self.census.pending))
+        with Hasher(pending, ledger.needed, ledger.files) as hasher:
+            self._read(hasher)
+        ledger.attach(model)
+        if not model.n_rounds:
+            raise ValueError("there are no rows, or every weight is zero")
+        if not output.exists() or output.read_bytes() != model.to_bytes():
+            model.save(output)
+        self.progress.path.unlink(missing_ok=True)
+        self.exports.write(model)  # even if nothing is new: the last run may have been killed here
+        self.reader.note_dropped()
+        if is_first and self.tally.rows and model._settings.replay and not self.exports.serving:
+            note(f"{output} holds raw rows; --export-serving FILE writes a copy without them")
+        return (
+            f"{output}: {self.tally}; {plural(ledger.rows, 'row')} of "
+            f"{plural(len(ledger.files), 'file')} on record"
+        )
+
+    def _read(self, hasher: Hasher) -> None:
         reader, ledger, pending = self.reader, self.reader.ledger, self.census.pending
         blocks = reader.files.batches(ledger.needed, [each.position for each in pending.values()])
         most_rows = BATCH_CELLS // max(len(ledger.columns), FEWEST_COLUMNS)
 
         def save_if_due() -> None:
-            is_due = progress.is_due and not (self.census.has_pipe or self._n_gathered)
+            is_due = self.progress.is_due and not (self.census.has_pipe or self._n_gathered)
             if is_due and self.tally.rows and self.model.n_rounds:
                 hasher.record()
                 ledger.attach(self.model)
-                progress.save(self.model, self.tally)
+                self.progress.save(self.model, self.tally)
 
-        with (
-            Hasher(pending, ledger.needed, ledger.files) as hasher,
-            progress_bar("Learning") as show,
-        ):
+        with progress_bar("Learning") as show:
             for path, of_one_file in groupby(blocks, lambda block: block[0].source.path):
-                hasher.advance(path)
+                entry = hasher.advance(path)
                 save_if_due()
-                entry = pending[path]
                 for block, share in of_one_file:
-                    examples = reader.read(block)
-                    n_rows, labels = len(examples.targets), reader.labels(examples)
-                    entry.position, entry.rows = block.position, entry.rows + n_rows
-                    self._gathered.append(
-                        (examples.features, labels, examples.weights, examples.rows)
-                    )
-                    self._n_gathered += n_rows
+                    found = reader.read(block)
+                    labels = reader.labels(found)
+                    entry.position, entry.rows = block.position, entry.rows + len(labels)
+                    self._gathered.append((found.features, labels, found.weights, found.rows))
+                    self._n_gathered += len(labels)
                     if self._n_gathered >= most_rows:
                         self._learn(path)
                         save_if_due()
@@ -79,8 +130,6 @@ class Update:
                 if self.model.n_rounds or self._n_gathered >= FIRST_ROWS:
                     self._learn(path)
             self._learn(None)
-            hasher.advance(None)
-        ledger.attach(self.model)
 
     def _learn(self, path: Location | None) -> None:
         parts = [part for part in self._gathered if len(part[1])]
@@ -106,76 +155,6 @@ class Update:
         weight = n_rows if weighed is None else float(weighed.sum())
         loss = float(self.model.history["batch"][-1]) if weight else 0.0
         self.tally.add(n_rows, weight, loss)
-
-
-@dataclass(frozen=True)
-class UpdateRequest:
-    places: dict[Location, str]
-    source: Path
-    options: TrainOptions
-    gone: str | None
-    exports: Exports
-    allow_outliers: bool
-
-    def start(self, progress: Progress) -> Update:
-        """From a stopped run, or else from the model, or else from nothing."""
-        if (stopped := progress.find()) is not None:
-            try:
-                return self._go_on(*stopped)
-            except GoneError as error:
-                progress.give_up(error.cause)
-        if self.source.exists() and self.source.stat().st_size:
-            model = load(self.source, Booster)
-            apply_settings(model, self.source, self.options)
-        else:
-            model = Booster(**self.options.settings)
-        if model.n_rounds:
-            return self._go_on(model, Tally())
-        if self.options.target is None:
-            raise ValueError(f"{self.source} holds no model yet; pass --target to begin one")
-        reader = begin(model, list(self.places), self.options, self.exports, Booster())
-        return Update(
-            model, reader, reader.ledger.admit(self.places, self.gone), self.allow_outliers
-        )
-
-    def _go_on(self, model: Booster, tally: Tally) -> Update:
-        ledger, dialect = reopen(model, self.source, self.options)
-        census = ledger.admit(self.places, self.gone)
-        files = TableReader(list(census.pending), dialect)
-        columns, exclude = self.options.columns, self.options.exclude
-        ledger.check_columns(columns, exclude, "--update")
-        ledger.prepare(files, (trained := model._trained()).schema, trained.idle_columns)
-        files.keep_categories(trained.schema.names or (), trained.bins.categories)
-        self.exports.check(files.kinds, can_exclude=False)
-        if not columns:
-            known = {*ledger.needed, *(ledger.unused or ()), *exclude, *split_names(exclude, ())}
-            files.list_other_columns(known, "the model")
-        ledger.remember(files)
-        reader = ExampleReader(files, ledger, LOSSES[model.objective], classes_of(model))
-        return Update(model, reader, census, self.allow_outliers, tally)
-
-
-def update_model(request: UpdateRequest, output: Path, checkpoint_seconds: float) -> str:
-    progress = Progress(request.source, output, request.options, checkpoint_seconds)
-    update = request.start(progress)
-    is_first = "batch" not in update.model.history or update.tally.first_rows > 0
-    _note_order(list(update.census.pending))
-    update.run(progress)
-    model, ledger = update.model, update.reader.ledger
-    if not model.n_rounds:
-        raise ValueError("there are no rows, or every weight is zero")
-    if not output.exists() or output.read_bytes() != model.to_bytes():
-        model.save(output)
-    progress.path.unlink(missing_ok=True)
-    request.exports.write(model)  # even if nothing is new: the last run may have been killed here
-    update.reader.note_dropped()
-    keeps_rows = update.tally.rows and model._settings.replay
-    if is_first and keeps_rows and request.exports.serving is None:
-        note(f"{output} holds raw rows; --export-serving FILE writes a copy without them")
-    return (
-        f"{output}: {update.tally}; {plural(ledger.rows, 'row')} of "
-        f"{plural(len(ledger.files), 'file')} on record"
-    )
 
 
 def _note_order(paths: list[Location]) -> None:

@@ -55,14 +55,16 @@ class Record:
         self._folder = folder
         self.path = folder.resolve().with_name(f".{folder.resolve().name}.ogive")
         text = self.path.read_bytes() if self.path.exists() else HEADER
-        if not text.startswith(HEADER):
-            raise self._unreadable()
         try:
+            if not text.startswith(HEADER):
+                raise ValueError
             lines = [*map(json.loads, text.split(b"\n")[1:-1])]  # a crash may have cut the last
             self.gone = lines.pop(0) if lines and lines[0] in (None, KEEP, DROP) else None
             outputs = [rebuilt(Output, _upgraded(each), "the record") for each in lines]
         except (ValueError, RecursionError):
-            raise self._unreadable() from None
+            raise ValueError(
+                f"{self.path} is not a record of {folder}; move it out of the way"
+            ) from None
         latest = {output.place: output for output in outputs}
         self.outputs = {
             place: replace(output, status=status(path))
@@ -90,9 +92,6 @@ class Record:
             with suppress(OSError):  # a folder that still holds files stays
                 for parent in Path(place).parents[:-1]:
                     (self._folder / parent).rmdir()
-
-    def _unreadable(self) -> ValueError:
-        return ValueError(f"{self.path} is not a record of {self._folder}; move it out of the way")
 
 
 def _upgraded(line: Any) -> Any:
