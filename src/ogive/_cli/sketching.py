@@ -58,10 +58,11 @@ class Run:
         sketch, ledger, reader, pending = self.sketch, self.ledger, self.reader, self.census.pending
         batches = reader.batches(ledger.needed, [entry.position for entry in pending.values()])
         rows, worth_keeping, can_stop = ledger.rows, partial.exists(), not self.census.has_pipe
+        # A pipe may keep the run waiting, and there is no progress to save.
+        deferring: Any = deferred_signals() if can_stop else nullcontext([])
         try:
             with (
-                # A pipe may keep the run waiting, and there is no progress to save.
-                deferred_signals() if can_stop else nullcontext([]) as signals,
+                deferring as signals,
                 Hasher(pending, ledger.needed, ledger.files) as hasher,
                 progress_bar("Sketching") as show,
             ):

@@ -17,7 +17,7 @@ from ogive._input.reading.dialect import Dialect
 
 def apply_settings(model: Booster, path: Path, options: TrainOptions) -> None:
     for name, given in options.settings.items():
-        saved = model.n_rounds if name == "n_trees" else getattr(model._settings, name)
+        saved: Any = model.n_rounds if name == "n_trees" else getattr(model._settings, name)
         if name == "monotone":
             check_same(path, name, _spelled(given), saved and _spelled(dict(saved)), "--update")
         elif name in ("objective", "quantile") or (name == "n_trees" and saved):
