@@ -25,11 +25,17 @@ def put_in_order(const int32_t[::1] left, const int8_t[::1] directions, const do
     cdef Py_ssize_t size = left.shape[0]
     if directions.shape[0] != size or weights.shape[0] != size or values.shape[0] != size:
         raise ValueError("the inputs differ in shape")
-    cdef Leaves leaves = Leaves(&left[0], &directions[0], &weights[0], &values[0],
-                                <int32_t*>allocate(size * sizeof(int32_t)))
+    cdef int32_t* room = <int32_t*>allocate(size * sizeof(int32_t))
     with nogil:
-        visit(&leaves, 0, 0)
-    free(leaves.listed)
+        order_leaves(&left[0], &directions[0], &weights[0], &values[0], room)
+    free(room)
+
+
+cdef void order_leaves(const int32_t* left, const int8_t* directions, const double* weights,
+                       double* values, int32_t* room) noexcept nogil:
+    """As `put_in_order`. It needs `room` for a number a node."""
+    cdef Leaves leaves = Leaves(left, directions, weights, values, room)
+    visit(&leaves, 0, 0)
 
 
 cdef Py_ssize_t visit(Leaves* leaves, int32_t node, Py_ssize_t start) noexcept nogil:

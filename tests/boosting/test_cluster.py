@@ -303,7 +303,7 @@ def test_a_killed_client_goes_on_to_the_same_bytes_on_other_workers(client, tmp_
     ):
         resumed = fit(checkpoint=tmp_path / "run.ogive", callback=seen.append)
     assert [each.round for each in seen] == [*range(n_saved + 1, 7)]
-    assert_same_trees(resumed, fit())
+    assert resumed.to_bytes() == fit().to_bytes()
 
 
 @pytest.mark.parametrize("are_bins_given", [False, True])

@@ -57,10 +57,11 @@ def test_an_update_learns_less_noise_with_smoothing(objective, replay):
 @pytest.mark.parametrize("objective", ["squared_error", "absolute_error"])
 def test_an_update_draws_its_cuts(problem, objective):
     X, y, _ = problem()
+    bins = ogive.Sketch().update(X).bins()  # an update's own bins follow the seed too
 
     def updated(seed, random_cuts, replay=1000):
-        model = ogive.Booster(objective, n_trees=9, seed=seed, replay=replay).update(X[:50], y[:50])
-        model.random_cuts = random_cuts
+        model = ogive.Booster(objective, n_trees=9, seed=seed, replay=replay, bins=bins)
+        model.update(X[:50], y[:50]).random_cuts = random_cuts
         return model.update(X, y).predict(X).tobytes()
 
     assert updated(0, 0) == updated(1, 0)

@@ -212,11 +212,13 @@ def test_a_class_that_appears_late_is_learned(problem, objective, n_classes):
 def test_a_model_that_kept_nothing_learns_a_late_class(objective, replay):
     X, late = np.random.default_rng(0).normal(size=(26_000, 2)), 1 + (objective == "softmax")
     y = (X[:, 0] > 0) * (late - 1)
-    model = ogive.Booster(objective, replay=replay, **QUICK).fit(X[:20_000], y[:20_000])
-    y[is_late := X[:, 1] > 1] = late
-    for rows in np.split(np.arange(20_000, 26_000), 12):
-        model.update(X[rows], y[rows])
-    chances = model.predict(X).reshape(len(X), -1)[:, -1]
+    models = [ogive.Booster(objective, replay=replay, seed=seed, **QUICK) for seed in range(3)]
+    labels = np.where(is_late := X[:, 1] > 1, late, y)
+    for model in models:
+        model.fit(X[:20_000], y[:20_000])
+        for rows in np.split(np.arange(20_000, 26_000), 12):
+            model.update(X[rows], labels[rows])
+    chances = np.mean([model.predict(X).reshape(len(X), -1)[:, -1] for model in models], axis=0)
     # The class has only the newer weight of its region: about 1 - (20 / 26) ** 2, or 0.41.
     assert 0.3 < chances[is_late].mean() < 0.6
     assert chances[~is_late].mean() < 0.01
@@ -359,7 +361,7 @@ def test_no_weight_changes_nothing(problem):
         assert model.update(X[:0], y[:0]).update(X, y, 0 * weights).to_bytes() == before
 
 
-@pytest.mark.parametrize("step", ["_grow", "leaf_values", "follow_steps"])
+@pytest.mark.parametrize("step", ["_grow", "add_rows", "correct_leaves"])
 def test_ctrl_c_changes_nothing(problem, step, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt

@@ -29,8 +29,9 @@ from ogive._boosting.model.export import to_xgboost
 from ogive._boosting.model.forest import Tree
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
+from ogive._boosting.updating.outliers import check_first_labels
 from ogive._boosting.updating.replay import Sample
-from ogive._boosting.updating.update import Updater, check_batch
+from ogive._boosting.updating.update import Updater
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
 from ogive._input import as_table
@@ -242,16 +243,16 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             batch = preparation.reader.read((X, y, weights))
             if not batch.table.n_rows or (batch.weights is not None and not batch.weights.any()):
                 return self
-            if not force:
-                check_batch(model, batch, settings.loss)
             if model is None:
+                if settings.loss.minds_outliers and not force:
+                    check_first_labels(batch.labels, batch.weights)
                 plan, prepared = self._plan(None), preparation.from_memory(batch)
                 (model,) = collections.deque(plan.rounds(prepared, None), 1)
                 self._model = self._updater().begin(
                     self._conclude(plan, prepared.survey, prepared.sample, model)
                 )
             else:
-                self._model = self._updater().update(model, batch)
+                self._model = self._updater().update(model, batch, force=force)
         return self
 
     def fit_stream(

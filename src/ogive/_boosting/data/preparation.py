@@ -204,7 +204,8 @@ def starting_model(
         marginals = base.marginals.blended(marginals.weighted(), n_rows, share, schema, key)
     if isinstance(source, Census):
         base = replace(
-            base, tied_cuts=find_tied_cuts(source.sketch, bins, base.trees, base.tied_cuts)
+            base,
+            tied_cuts=find_tied_cuts(source.sketch._summaries(), bins, base.trees, base.tied_cuts),
         )
     spread = None
     if loss.minds_outliers:

@@ -15,6 +15,7 @@ from ogive._boosting.settings import MAX_CELLS, Settings
 from ogive._input import Table
 from ogive._input.categories import Category
 from ogive._kernels.sketch.edges import choose_edges
+from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.categories import NO_CATEGORIES, heaviest_first
 from ogive._sketch.sketch import Sketch
 
@@ -73,9 +74,14 @@ def has_enough_rows(rows: ArrayLike, weights: ArrayLike, n_categories: float) ->
     return enough
 
 
+def cut_numbers(summary: Summary, settings: Settings) -> Vector:
+    """The edges of one column's bins."""
+    return choose_edges(summary, settings.max_bins, _SLACK)
+
+
 def choose_bins(sketch: Sketch, settings: Settings, rows: Sketch | None = None) -> Bins:
     """A first training's bins. If `sketch` had weights, `rows` is the same with weights of 1."""
-    cuts = [choose_edges(each, settings.max_bins, _SLACK) for each in sketch._summaries()]
+    cuts = [cut_numbers(each, settings) for each in sketch._summaries()]
     if not (columns := (schema := sketch._state.schema).category_columns):
         return make_bins(schema, cuts, {}, settings.max_bins)
     tallies = {column: _Tally(sketch, rows, column) for column in columns}

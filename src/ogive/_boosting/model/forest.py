@@ -1,9 +1,8 @@
 """Trees as arrays: their checks, and their scores for rows."""
 
 import copy
-import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,16 +49,47 @@ class Tree(NamedTuple):
 
     @classmethod
     def join(cls, trees: Sequence["Tree"]) -> "Tree":
-        """The nodes of these trees, one after another."""
+        """The nodes of these trees, one after another. The arrays may be shared."""
+        if isinstance(trees, JoinedTrees):
+            return trees.nodes
         return cls(*map(np.concatenate, zip(cls.zeros(0), *trees, strict=True)))
-
-    def split(self, sizes: Sequence[int]) -> tuple["Tree", ...]:
-        """The inverse of `join`."""
-        spans = itertools.pairwise([0, *itertools.accumulate(sizes)])
-        return tuple(Tree._make(field[start:stop] for field in self) for start, stop in spans)
 
     def with_leaves(self, values: NDArray[np.float64]) -> "Tree":
         return self._replace(value=np.where(self.left, self.value, values))
+
+
+class JoinedTrees(Sequence[Tree]):
+    """Trees whose nodes lie in one set of arrays, so that work on all of them needs no loop."""
+
+    def __init__(self, nodes: Tree, starts: NDArray[np.int64]) -> None:
+        """Tree t has the nodes from starts[t] to starts[t + 1]."""
+        self.nodes, self.starts = nodes, starts
+
+    @classmethod
+    def of(cls, trees: Sequence[Tree]) -> "JoinedTrees":
+        if isinstance(trees, JoinedTrees):
+            return trees
+        return cls(Tree.join(trees), np.cumsum([0, *(len(tree.left) for tree in trees)]))
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return self.starts[1:] - self.starts[:-1]
+
+    def span(self, index: int) -> slice:
+        return slice(self.starts[index], self.starts[index + 1])
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> Tree: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Tree, ...]: ...
+    def __getitem__(self, index: int | slice) -> Tree | tuple[Tree, ...]:
+        if isinstance(chosen := range(len(self))[index], range):
+            return tuple(map(self.__getitem__, chosen))
+        span = self.span(chosen)
+        return Tree._make([field[span] for field in self.nodes])
 
 
 def set_of(flags: NDArray[Any]) -> int:
@@ -95,7 +125,7 @@ class Forest:
     """
 
     def __init__(self, trees: Sequence[Tree], n_columns: int) -> None:
-        nodes, sizes = Tree.join(trees), np.array([len(tree.left) for tree in trees], np.int64)
+        nodes, sizes = (trees := JoinedTrees.of(trees)).nodes, trees.sizes
         set_sizes, set_bytes = pack_sets(nodes.members)
         sets = _lay_out_sets(nodes, set_sizes, len(set_bytes))
         self._layout = Layout(nodes, sizes, n_columns, sets, np.append(set_bytes, np.uint8(0)))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base import threads
 from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.data.compressed import SparseRows, column_of
@@ -15,7 +16,7 @@ from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.growing.monotony import directions_of
 from ogive._boosting.growing.sampling import key_of
 from ogive._boosting.losses import Loss
-from ogive._boosting.model.forest import Forest, Tree, pack_sets, unpack_sets
+from ogive._boosting.model.forest import Forest, JoinedTrees, Tree, pack_sets, unpack_sets
 from ogive._boosting.model.tied_cuts import find_tied_cuts
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.marginals import Marginals, WeightedColumns
@@ -27,7 +28,7 @@ from ogive._input.conforming import without_columns
 from ogive._input.rows import row_reader
 from ogive._input.schema import make_schema
 from ogive._kernels.trees.forest import RowScorer
-from ogive._kernels.trees.leaves import add_values
+from ogive._kernels.trees.leaves import LeafTable
 from ogive._sketch.sketch import Sketch
 
 
@@ -37,7 +38,7 @@ class Model:
 
     bins: Bins
     intercept: NDArray[np.float64]  # [outputs]
-    trees: tuple[Tree, ...] = ()  # round by round, one for each output
+    trees: Sequence[Tree] = ()  # round by round, one for each output
     losses: tuple[tuple[float, float], ...] = ()  # each round's, in training and in validation
     memory: Memory | None = None  # None until the model keeps rows or is updated
     names: tuple[str, ...] | None = None  # of the columns, if the bins came without
@@ -88,11 +89,12 @@ class Model:
         reader = row_reader(self.schema, self.bins.categories, self.idle_columns)
         return self.forest.row_scorer(self.intercept, reader)
 
-    def scores_at(self, leaves: NDArray[Any]) -> NDArray[np.float64]:
+    def scores_at(self, leaves: NDArray[Any], n_threads: int | None) -> NDArray[np.float64]:
         """The same scores, from `Forest.find_leaves`."""
         scores = self.intercept[:, None].repeat(leaves.shape[1], axis=1)
-        for index, tree in enumerate(self.trees):
-            add_values(leaves[index], tree.value, scores[index % self.n_outputs])
+        trees = JoinedTrees.of(self.trees)
+        table = LeafTable(leaves, trees.starts, threads.thread_count(n_threads, leaves.size))
+        table.add(trees.nodes.value, scores, 0, len(trees))
         return scores
 
     def remembered(self, loss: Loss) -> Memory:
@@ -120,6 +122,12 @@ class Model:
         vars(successor)["forest"] = self.forest
         return successor
 
+    def with_leaves(self, trees: JoinedTrees) -> "Model":
+        """With trees that have the same splits, and so can share the layout."""
+        successor = replace(self, trees=trees)
+        vars(successor)["forest"] = self.forest.with_leaf_values(trees.nodes.value)
+        return successor
+
     def named_after(self, schema: Schema | None) -> "Model":
         """A model without names takes those of the first frame."""
         if schema is None or not schema.names or self.schema.names:
@@ -134,13 +142,13 @@ class Model:
         return replace(self, trees=trees, losses=self.losses[:count])
 
     def export(self, record: SavedState) -> None:
-        nodes = Tree.join(self.trees)._asdict()
+        nodes = (trees := JoinedTrees.of(self.trees)).nodes._asdict()
         sizes, data = pack_sets(nodes.pop("members"))
         if len(data):
             nodes.update(set_sizes=sizes, set_bytes=data)
         record.arrays.update(
             nodes,
-            tree_sizes=np.array([len(tree.left) for tree in self.trees], np.int64),
+            tree_sizes=trees.sizes,
             intercept=self.intercept,
             losses=np.array(self.losses, np.float64).reshape(-1, 2),
         )
@@ -196,8 +204,9 @@ class Model:
         if bins.columns and names and bins.columns != list(names):
             raise ValueError("the model and its bins have different columns")
         rounds = tuple(map(tuple, losses.tolist()))
+        trees = JoinedTrees(nodes, np.cumsum([0, *sizes]))
         model = _with_notes(
-            cls(bins, intercept, nodes.split(sizes), rounds, memory, names, ties), record, settings
+            cls(bins, intercept, trees, rounds, memory, names, ties), record, settings
         )
         _ = model.forest  # laying the trees out checks them
         directions_of(settings, model.schema)
@@ -214,7 +223,7 @@ def _with_notes(model: Model, record: SavedState, settings: Settings) -> Model:
         if np.size(sketch.count) != len(bins.edges) or sketch.columns not in (None, bins.columns):
             raise ValueError("the sketch and the bins have different columns")
         marginals = Marginals.of_sketch(sketch, bins, key_of(settings.seed, "marginals"))
-        tied_cuts = find_tied_cuts(sketch, bins, model.trees)
+        tied_cuts = find_tied_cuts(sketch._summaries(), bins, model.trees)
     elif model.memory is not None and (kept := model.memory.kept).n_rows:
         columns = WeightedColumns.of_rows(kept.values, kept.multiplicities, 0)
         marginals = Marginals.of(columns, kept.n_rows, model.schema, 0)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ogive._binning.bins import Bins, schema_of
 from ogive._boosting.data.labels import Vector
 from ogive._boosting.model.forest import Tree
-from ogive._sketch.sketch import Sketch
+from ogive._kernels.sketch.summary import Summary
 
 Points = NDArray[np.complex128]  # a column and a value, which NumPy sorts and searches as a pair
 _INFINITY = np.float32("inf")
@@ -52,11 +52,14 @@ def ties_from_above(values: Vector) -> NDArray[np.bool_]:
 
 
 def find_tied_cuts(
-    sketch: Sketch, bins: Bins, trees: Sequence[Tree] = (), earlier: Vector | None = None
+    summaries: Sequence[Summary],
+    bins: Bins,
+    trees: Sequence[Tree] = (),
+    earlier: Vector | None = None,
 ) -> Vector:
-    """The table for bins that were chosen from this sketch, and for the trees grown before them.
+    """The table for bins that were chosen from these summaries, and for trees grown before them.
 
-    Those keep their rows of the `earlier` table. Without one, the sketch speaks for them too.
+    Those keep their rows of the `earlier` table. Without one, the summaries speak for them too.
     """
     cuts, kept = edge_points(bins), np.empty((0, 3))
     if earlier is None:
@@ -66,7 +69,7 @@ def find_tied_cuts(
     cuts = cuts[ties_from_above(cuts.imag)]
     if not len(cuts := cuts[~np.isin(cuts.real, schema_of(bins).category_columns)]):
         return kept
-    columns, summaries = np.unique(cuts.real).astype(int), sketch._summaries()
+    columns = np.unique(cuts.real).astype(int)
     values = [summaries[column].to_array()[:, 0] for column in columns]
     seen = points(columns.repeat([*map(len, values)]), np.concatenate([np.empty(0), *values]))
     return np.unique(np.concatenate([kept, _tied(cuts, seen, seen)]), axis=0)

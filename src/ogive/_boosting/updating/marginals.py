@@ -21,6 +21,7 @@ from ogive._boosting.growing.sampling import systematic_sample
 from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
 from ogive._input import Schema, as_doubles
+from ogive._kernels.sketch.summary import Summary
 from ogive._kernels.trees.marginals import resample
 from ogive._sketch.sketch import Sketch
 
@@ -113,6 +114,14 @@ class Marginals(NamedTuple):
         """Its values and their shares."""
         span = slice(self.starts[column], self.starts[column + 1])
         return self.values[span], self.counts[span] / self.counts[span].sum()
+
+    def summaries(self) -> list[Summary]:
+        """Each column's values, apart from NaN, as the exact summary that bins are chosen from."""
+        pivots = np.zeros((len(self.values), 4))
+        pivots[:, 0], pivots[:, 1] = self.values, self.counts
+        stops = self.starts[1:] - np.isnan(self.values[self.starts[1:] - 1])
+        spans = zip(self.starts.tolist(), stops.tolist(), strict=False)
+        return [Summary.from_array(pivots[start:stop], stop - start, 0) for start, stop in spans]
 
     def weighted(self) -> WeightedColumns:
         return WeightedColumns(self.starts, self.values, self.counts.astype(np.float64))

@@ -11,13 +11,13 @@ import numpy as np
 
 from ogive._binning.bins import Bins, make_bins, schema_of
 from ogive._boosting.data.compressed import column_of, densified
-from ogive._boosting.data.sketching import choose_bins, most_categories, new_sketch
-from ogive._boosting.model.forest import Tree, codes_in, set_of
+from ogive._boosting.data.labels import Vector
+from ogive._boosting.data.sketching import cut_numbers, most_categories
+from ogive._boosting.model.forest import JoinedTrees, codes_in, set_of
 from ogive._boosting.model.state import Model
 from ogive._boosting.model.tied_cuts import find_tied_cuts
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.marginals import Marginals
-from ogive._boosting.updating.replay import Sample
 from ogive._input import Schema
 from ogive._input.categories import Category
 from ogive._input.conforming import changed_kind
@@ -44,16 +44,13 @@ def following(model: Model, bins: Bins, settings: Settings) -> Model:
     return renumbered(model, schema, bins, lists)
 
 
-def recut(model: Model, rows: Sample, settings: Settings, n_threads: int | None) -> Model:
-    """The model with bins of the rows in hand. Its kinds and categories stay."""
-    table = rows.table(replace(model.schema, kinds=None))
-    sketch = new_sketch(replace(settings, categorical=None), n_threads).update(table, rows.weights)
-    bins = choose_bins(sketch, settings)
-    if model.schema.kinds is not None:
-        bins = _make_bins(model.schema, bins, lists_of(model, model.schema))
-    return replace(
-        model, bins=bins, tied_cuts=find_tied_cuts(sketch, bins, model.trees, model.tied_cuts)
-    )
+def with_bins_of(marginals: Marginals, model: Model, settings: Settings) -> Model:
+    """The model with its numbers cut into even bins of these marginals. Its categories stay."""
+    schema, summaries = schema_of(model.bins), marginals.summaries()
+    cuts = [cut_numbers(summary, settings) for summary in summaries]
+    bins = _make_bins(schema, cuts, settings.max_bins, lists_of(model, schema))
+    tied_cuts = find_tied_cuts(summaries, bins, model.trees, model.tied_cuts)
+    return model.noting(bins=bins, tied_cuts=tied_cuts)
 
 
 def lists_of(model: Model, schema: Schema) -> dict[int, list[Category]]:
@@ -61,10 +58,10 @@ def lists_of(model: Model, schema: Schema) -> dict[int, list[Category]]:
     return {column: categories[column] or [] for column in schema.category_columns}
 
 
-def _make_bins(schema: Schema, bins: Bins, lists: Lists) -> Bins:
+def _make_bins(schema: Schema, edges: Sequence[Vector], max_bins: int, lists: Lists) -> Bins:
     """A lower `max_bins` takes no code away."""
-    max_bins = max([bins.max_bins, *(len(each) + 1 for each in lists.values())])
-    return make_bins(schema, bins.edges, lists, max_bins)
+    max_bins = max([max_bins, *(len(each) + 1 for each in lists.values())])
+    return make_bins(schema, edges, lists, max_bins)
 
 
 def is_vacant(model: Model, column: int) -> bool:
@@ -85,7 +82,8 @@ def _check_kinds(model: Model, schema: Schema) -> None:
 
 def renumbered(model: Model, schema: Schema, bins: Bins, lists: Lists) -> Model:
     """Each list keeps the order of the categories that stay, and has its newcomers last."""
-    nodes, memory, old = Tree.join(model.trees), model.memory, model.bins.categories
+    trees, memory, old = JoinedTrees.of(model.trees), model.memory, model.bins.categories
+    nodes = trees.nodes._replace(members=trees.nodes.members.copy())
     samples = [] if memory is None else [memory.kept, memory.waiting]
     copies = [densified(each.values) for each in samples]
     marginals = model.marginals and model.marginals._replace(values=model.marginals.values.copy())
@@ -108,7 +106,7 @@ def renumbered(model: Model, schema: Schema, bins: Bins, lists: Lists) -> Model:
             each._replace(values=copy) for each, copy in zip(samples, copies, strict=True)
         )
         memory = replace(memory, kept=kept, waiting=waiting, leaves=None)
-    trees = nodes.split([len(tree.left) for tree in model.trees])
+    trees = JoinedTrees(nodes, trees.starts)
     marginals = marginals and Marginals.of(marginals.weighted(), marginals.n_draws, schema, 0)
-    bins = _make_bins(schema, bins, lists)
+    bins = _make_bins(schema, bins.edges, bins.max_bins, lists)
     return replace(model, bins=bins, trees=trees, memory=memory, marginals=marginals)

@@ -21,9 +21,11 @@ from ogive._boosting.growing.sampling import key_of, systematic_sample
 from ogive._boosting.losses import Loss
 from ogive._boosting.settings import Settings
 from ogive._input import Schema, Table, widen_alike
+from ogive._kernels.trees.sampling import hash_rows, hash_sparse_rows
 
 ENOUGH_ROWS = 16_384  # to stand for all older ones, when a tree is regrown
 _LIGHTEST = 1e-150
+_ODD_MULTIPLIER = 0x9E3779B97F4A7C15
 _CANDIDATES = 8  # rows in a reservoir for each that will be kept
 
 
@@ -66,6 +68,23 @@ class Sample(NamedTuple):
 
     def take(self, rows: NDArray[np.intp]) -> "Sample":
         return Sample(self.values.take(rows, axis=0), *(field.take(rows) for field in self[1:]))
+
+    def in_fixed_order(self) -> "Sample":
+        """Sorted by a hash of each row, so that nothing depends on the order that they came in."""
+        if self.n_rows == 1:
+            return self
+        hashes, values = np.zeros(self.n_rows, np.uint64), self.values
+        hash_rows(self.labels[:, None], hashes)
+        hashes *= np.uint64(_ODD_MULTIPLIER)  # or a label could trade places with a value
+        if isinstance(values, SparseRows):
+            hash_sparse_rows(values.starts, values.columns, values.values, hashes)
+        else:
+            hash_rows(values, hashes)
+        order = hashes.argsort()
+        # Weights only break ties, so that rounding them after a change of scale moves no row.
+        if self.weights.min() < self.weights.max() and not np.diff(hashes[order]).all():
+            order = np.lexsort((self.weights, hashes))
+        return self.take(order)
 
     def scaled(self, factor: float) -> "Sample":
         """No weight reaches 0: a row that is all but forgotten is simply not drawn again."""

@@ -21,15 +21,16 @@ from ogive._boosting.data.compressed import (
     table_of,
 )
 from ogive._boosting.data.labels import Vector
-from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.growing.sampling import systematic_sample, uniform
 from ogive._boosting.losses import Loss
+from ogive._boosting.model.forest import JoinedTrees
 from ogive._boosting.model.state import Model
 from ogive._boosting.updating.marginals import Marginals, by_column, category_flags
-from ogive._boosting.updating.replay import Sample
+from ogive._boosting.updating.replay import ENOUGH_ROWS, Sample
 from ogive._input import Schema
-from ogive._kernels.trees.leaves import add_values
+from ogive._kernels.trees.leaves import LeafTable
 from ogive._kernels.trees.marginals import transport
+from ogive._kernels.trees.relearning import ScoredLeaves, rake
 
 _ROWS_PER_ROOT = 200  # times the square root of the new rows: copies of a few add little
 _FEWEST_ROWS, _MOST_ROWS = 2048, 12_288
@@ -47,6 +48,12 @@ def scarcity(n_rows: int) -> float:
     return _SCARCE_ROWS / (_SCARCE_ROWS + n_rows)
 
 
+def trust_in_stand_ins(n_new: int) -> float:
+    """From 0 to 1: how well so many new rows and their copies can guide the growth of a tree."""
+    n_copies = min(max(200 * math.sqrt(n_new), 2048), 12288)
+    return min((n_new + n_copies) / ENOUGH_ROWS, 1)
+
+
 def stand_ins(
     model: Model,
     old: Marginals,
@@ -55,51 +62,46 @@ def stand_ins(
     loss: Loss,
     key: int,
     n_threads: int | None,
-) -> tuple[Sample, NDArray[Any]]:
-    """Rows that share this weight, all of it borrowed, and their leaves.
+) -> tuple[Sample, NDArray[Any], Vector]:
+    """Rows that share this weight, all of it borrowed, and their leaves and scores.
 
     Their labels are what the model predicts.
     """
     n_rows = min(max(int(_ROWS_PER_ROOT * math.sqrt(new.n_rows)), _FEWEST_ROWS), _MOST_ROWS)
-    n_cells = max(row_cells(new.table(model.schema)), old.row_cells)
-    n_rows = min(n_rows, max(_MOST_CELLS // n_cells, 1))
+    n_cells = row_cells(new.table(model.schema))
+    if n_rows * model.schema.n_columns > _MOST_CELLS:
+        n_rows = min(n_rows, max(_MOST_CELLS // max(n_cells, old.row_cells), 1))
     drawn, copies = systematic_sample(new.multiplicities, n_rows, key)
     mixing = _MIXING + (1 - _MIXING) * scarcity(len(drawn))
-    sources = new.values.take(drawn, axis=0)
+    sources = new.values if len(drawn) == new.n_rows else new.values.take(drawn, axis=0)
     values = make_up(sources, copies, old, model.schema, mixing, key, n_threads)
     leaves = model.forest.find_leaves(table_of(values, model.schema), n_threads)
     weights = new.own_weights[drawn].repeat(copies)
-    weights = weights / weights.max()
-    scores, weights = _rake(model, loss, leaves, weights * (weight / weights.sum()))
+    weights /= weights.max()
+    scores, shares = _rake(model, loss, leaves, weights / weights.sum(), n_threads)
     labels = loss.typical_labels(scores, uniform(key + 3, n_rows))
-    weights = np.maximum(weights, _LIGHTEST)
-    return Sample(values, labels, weights, np.zeros(n_rows)), leaves
+    weights = np.maximum(shares * weight, _LIGHTEST)
+    return Sample(values, labels, weights, np.zeros(n_rows)), leaves, scores
 
 
-def _rake(model: Model, loss: Loss, leaves: NDArray[Any], weights: Vector) -> tuple[Vector, Vector]:
-    """The rows' scores, and weights that give the leaves of some trees their shares of the hessian.
+def _rake(
+    model: Model, loss: Loss, leaves: NDArray[Any], shares: Vector, n_threads: int | None
+) -> tuple[Vector, Vector]:
+    """The rows' scores, and shares of the weight that give some trees' leaves their old hessians.
 
     Marginals do not say which values went together, but the leaves' sums do, roughly. Rows that
     are unlike the old ones so lose their weight.
     """
-    scores = model.intercept[:, None].repeat(n_rows := len(weights), axis=1)
-    scored = ScoredRows(loss, np.zeros(n_rows), None, scores, 1, measures=False)
-    fading = weights.sum() / model.remembered(loss).weight
-    stride, slack = len(model.trees) // _RAKED_TREES + 1, _SLACK_ROWS / n_rows
-    for index, tree in enumerate(model.trees):
-        output = index % model.n_outputs
-        if not index % stride:
-            scored.begin_round()  # no hessian depends on the labels
-            if output:
-                scored.differentiate(output)
-            found = np.bincount(leaves[index], weights * scored.pairs[:, 1], len(tree.left))
-            held, had = found.sum(), tree.hessian[0] * fading
-            if held / _STALE < had < held * _STALE:
-                wanted = tree.hessian.clip(0, tree.hessian[0]) / tree.hessian[0]
-                raked = weights * ((wanted + slack) / (found / held + slack)).take(leaves[index])
-                weights = raked * (weights.sum() / raked.sum())
-        add_values(leaves[index], tree.value, scores[output])
-    return scores, weights
+    trees, n_rows = JoinedTrees.of(model.trees), len(shares)
+    scores = model.intercept[:, None].repeat(n_rows, axis=1)
+    table = LeafTable(leaves, trees.starts, threads.thread_count(n_threads))
+    labels = np.zeros(n_rows)  # no hessian depends on them
+    rows = ScoredLeaves(table, scores, labels, shares, None, loss.formula, loss.level or 0)
+    rules = len(trees) // _RAKED_TREES + 1, _STALE, _SLACK_ROWS / n_rows
+    rake(
+        rows, trees.nodes.value, trees.nodes.hessian, shares, model.remembered(loss).weight, *rules
+    )
+    return scores, shares
 
 
 def make_up(

@@ -18,39 +18,29 @@ from ogive._boosting.data.ties import count_ties
 from ogive._boosting.growing.monotony import directions_of
 from ogive._boosting.growing.sampling import key_of
 from ogive._boosting.losses import Loss, check_class_count
-from ogive._boosting.model.forest import Tree
+from ogive._boosting.model.forest import JoinedTrees, Tree
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.admission import admitting
 from ogive._boosting.updating.marginals import Marginals, WeightedColumns, guessed
 from ogive._boosting.updating.memory import MAX_HISTORY, Memory
-from ogive._boosting.updating.outliers import LabelSpread, check_first_labels, check_weights
+from ogive._boosting.updating.outliers import LabelSpread, check_weights
 from ogive._boosting.updating.recentring import Recentring
-from ogive._boosting.updating.relearning import Relearning
-from ogive._boosting.updating.renumbering import recut
+from ogive._boosting.updating.relearning import Relearning, RowsInHand
+from ogive._boosting.updating.renumbering import with_bins_of
 from ogive._boosting.updating.replay import ENOUGH_ROWS, Sample, measure_worth
-from ogive._boosting.updating.stand_ins import stand_ins
+from ogive._boosting.updating.schedule import NewRows, take_turns, trees_earned
+from ogive._boosting.updating.small_batches import learn_small_batch
+from ogive._boosting.updating.stand_ins import stand_ins, trust_in_stand_ins
 from ogive._kernels.trees.objectives import exponential, logarithm
 
-_REGROWTH = 0.35  # the share of the trees regrown while the evidence is renewed e-fold
-_FOREIGN_PACE = 1.5  # foreign rows renew the evidence about them so many times as fast as the rest
 _SAMPLING_ERROR = 0.05  # kept rows that lack no more of the old weight are a sample of it all
 _WAITING_SHARE = 1 / 64  # of the kept rows, and of the weight
 _MOST_GROWTH = 1e12  # of a tree's sums after a warm start, which must stay finite
 _SAFE_SUM = 1e36  # of gradients: well under what is refused
 _WORKING_BYTES = 2**30  # for a batch's values, scores and leaves; a larger batch is sampled
 
-
-def check_batch(model: Model | None, batch: LabelledRows, loss: Loss) -> None:
-    """Refuse a label or a weight that would spoil the model."""
-    if model is None:
-        if loss.minds_outliers:
-            check_first_labels(batch.labels, batch.weights)
-        return
-    if spread := _spread_of(model, loss):
-        spread.check(batch.labels, batch.weights)
-    if batch.weights is not None:
-        check_weights(batch.weights, model.remembered(loss).seen, _scale_of(batch, model))
+_Predictions = tuple[NDArray[Any], Vector, float]  # some rows' leaves, scores and mean loss
 
 
 def _scale_of(batch: LabelledRows, model: Model) -> float:
@@ -68,12 +58,12 @@ def _scale_of(batch: LabelledRows, model: Model) -> float:
     return model.weight_scale
 
 
-def _spread_of(model: Model, loss: Loss) -> LabelSpread | None:
+def _spread_of(model: Model, memory: Memory, loss: Loss) -> LabelSpread | None:
     """An earlier release saved none. The first round's loss then bounds the farthest label."""
     if model.spread is not None or not loss.minds_outliers:
         return model.spread
     centre = float(loss.predict_row(model.intercept.tolist()))
-    squares = model.losses[0][0] * model.remembered(loss).seen
+    squares = model.losses[0][0] * memory.seen
     return LabelSpread(centre, min(math.sqrt(squares), 1e300) if squares > 0 else 0.0, 1.0)
 
 
@@ -83,37 +73,58 @@ class Updater:
     given_bins: Bins | None
     n_threads: int | None
 
-    def update(self, model: Model, batch: LabelledRows) -> Model:
-        """Return the model after a batch of positive weight, whose columns are the model's."""
-        settings, scale = self.settings, _scale_of(batch, model)
+    def update(self, model: Model, batch: LabelledRows, *, force: bool) -> Model:
+        """Return the model after a batch of positive weight, whose columns are the model's.
+
+        Without `force`, a label or a weight that would spoil the model is refused.
+        """
+        settings, loss = self.settings, self.settings.loss
+        memory, scale = model.remembered(loss), _scale_of(batch, model)
+        spread = _spread_of(model, memory, loss)
+        if spread is not None and not force:
+            spread.check(batch.labels, batch.weights)
+        if batch.weights is not None and not force:
+            check_weights(batch.weights, memory.seen, scale)
         check_size(batch.table, (self.given_bins or settings).max_bins)
         if batch.weights is not None and scale != 1:
             with np.errstate(over="ignore"):
                 batch = batch._replace(weights=batch.weights * scale)
+        if memory is not model.memory or not isinstance(model.trees, JoinedTrees):
+            model = model.noting(memory=memory, trees=JoinedTrees.of(model.trees))
+
         model = before = self._with_classes_of(batch, model.named_after(batch.table.schema))
         if self.given_bins is None:
             model = admitting(model, batch, settings, self.n_threads)
         directions_of(settings, model.schema)  # a column may have just found its kind
         given, batch = batch, batch._replace(table=numbered(batch.table, model.bins))
-        memory = model.remembered(settings.loss)
-        rows = self._draw(model, batch, memory)
-        leaves = model.forest.find_leaves(rows.table(model.schema), self.n_threads)
-        if model.bins is before.bins:
-            loss = self._mean_loss(rows, model.scores_at(leaves))
-        else:  # a category that has just lost its code is no longer predicted as it was
-            loss = self._mean_loss(given, before.scores(given.table, self.n_threads))
-        losses = np.append(memory.batch_losses, loss)[-MAX_HISTORY:]
+        memory = model.remembered(loss)
+        rows = self._rows_of(model, batch, memory).in_fixed_order()
+        leaves, scores, batch_loss = self._predict(model, rows)
+        recorded = batch_loss
+        if model.bins is not before.bins:  # a category that has just lost its code was known then
+            recorded = self._mean_loss(given, before.scores(given.table, self.n_threads))
+        notes: dict[str, Any] = {
+            "spread": spread and spread.including(LocalLabels(batch.labels, batch.weights)),
+            "had_sparse_nan": model.had_sparse_nan or has_sparse_nan(batch.table),
+        }
         if self.given_bins is not None:
-            model = model.noting(ties=count_ties(model.bins, batch, model.ties, self.n_threads))
-        had_nan = model.had_sparse_nan or has_sparse_nan(batch.table)
-        spread = _spread_of(model, settings.loss)
-        spread = spread and spread.including(LocalLabels(batch.labels, batch.weights))
-        memory = replace(memory, waiting=Sample.join([memory.waiting, rows]), batch_losses=losses)
-        model = model.noting(memory=memory, spread=spread, had_sparse_nan=had_nan)
-        if self._can_wait(memory):
-            return model
+            notes["ties"] = count_ties(model.bins, batch, model.ties, self.n_threads)
+        losses = np.append(memory.batch_losses, recorded)[-MAX_HISTORY:]
+
+        if has_waited := memory.waiting.n_rows > 0:
+            rows = Sample.join([memory.waiting, rows])
+        if self._can_wait(memory, rows):
+            return model.noting(memory=replace(memory, waiting=rows, batch_losses=losses), **notes)
+        if has_waited:
+            leaves, scores, batch_loss = self._predict(model, rows := rows.in_fixed_order())
+            memory = replace(memory, waiting=Sample.empty(model.schema.n_columns))
         with np.errstate(all="ignore"):  # an overflow is refused by the checks of sums and trees
-            return self._learn(model, memory, leaves, scale)
+            model, memory, marginals = self._learn(
+                model, memory, rows, (leaves, scores, batch_loss), scale
+            )
+        return model.noting(
+            memory=replace(memory, batch_losses=losses), marginals=marginals, **notes
+        )
 
     def begin(self, model: Model) -> Model:
         """Conclude a first update, which had no model to measure its batch on."""
@@ -152,29 +163,38 @@ class Updater:
             memory = replace(model.remembered(self.settings.loss), seen=weight, weight=weight)
         rows = Sample.join([memory.kept, rows])
         scores = model.scores(rows.table(model.schema), self.n_threads)
-        return model.noting(memory=self._keep(memory, rows, scores, None))
+        memory = self._keep(memory, rows, scores, None)
+        return model.noting(memory=replace(memory, n_draws=(memory.n_draws + 1) % MAX_COUNT))
+
+    def _predict(self, model: Model, rows: Sample) -> _Predictions:
+        leaves = model.forest.find_leaves(rows.table(model.schema), self.n_threads)
+        scores = model.scores_at(leaves, self.n_threads)
+        return leaves, scores, self._mean_loss(rows, scores)
 
     def _mean_loss(self, rows: Sample | LabelledRows, scores: Vector) -> float:
         """Refuses rows whose gradients are too large."""
         scored = ScoredRows(self.settings.loss, rows.labels, rows.weights, scores, self.n_threads)
         loss = scored.begin_round()
-        scored.check_sums()
+        if not np.abs(scored.pairs).sum(dtype=np.float64) < 1e38:
+            raise too_large()
         return loss
 
-    def _can_wait(self, memory: Memory) -> bool:
+    def _can_wait(self, memory: Memory, new: Sample) -> bool:
         """Rows that might be refused cannot: every later batch would be refused along with them."""
-        new, n_kept = memory.waiting, memory.kept.n_rows
-        largest = self.settings.loss.gradient_scale(new.labels)
+        n_kept = memory.kept.n_rows
         return bool(
             new.n_rows < _WAITING_SHARE * n_kept
             and new.weights.sum() < _WAITING_SHARE * memory.weight
-            and largest * max(memory.weight, n_kept) < _SAFE_SUM
+            and self.settings.loss.gradient_scale(new.labels) * max(memory.weight, n_kept)
+            < _SAFE_SUM
         )
 
-    def _learn(self, model: Model, memory: Memory, leaves: NDArray[Any], scale: float) -> Model:
-        """Take in the waiting rows, the last of which reach these leaves and had this `scale`."""
-        new, settings = memory.waiting, self.settings
-        arrived = total_weight(new.labels, new.weights)
+    def _learn(
+        self, model: Model, memory: Memory, rows: Sample, predictions: _Predictions, scale: float
+    ) -> tuple[Model, Memory, Marginals]:
+        """Take in rows whose weights were multiplied by `scale`."""
+        settings, (leaves, scores, batch_loss) = self.settings, predictions
+        arrived = total_weight(rows.labels, rows.weights)
         if (seen := memory.seen + arrived) == math.inf:
             raise too_large()
         fading = memory.seen / seen
@@ -182,100 +202,101 @@ class Updater:
             half_lives = arrived / scale / settings.half_life
             fading = exponential(max(-math.log(2) * half_lives, -700))
         weight = memory.weight * fading + arrived
-        rows = real = Sample.join([memory.kept.scaled(fading), new])
-        leaves = self._leaves_in_hand(model, memory, real, leaves)
-        old_marginals, marginals = self._marginals(model, memory, arrived / weight)
+        share, loss_ratio = arrived / weight, batch_loss / max(memory.loss, 1e-300)
 
-        # Made-up rows stand for the old weight of which no sample was kept.
-        lacking = weight - float(real.weights.sum())
-        if lacking > max(_SAMPLING_ERROR * memory.weight * fading, 1e-9 * weight):
-            key = key_of(settings.seed, f"stand-ins {memory.n_draws}")
-            given = new, lacking, settings.loss, key, self.n_threads
-            made, found = stand_ins(model, old_marginals, *given)
-            rows, leaves = Sample.join([made, real]), np.concatenate([found, leaves], axis=1)
-        n_made, n_old = rows.n_rows - real.n_rows, rows.n_rows - new.n_rows
-        rows = rows._replace(
-            weights=rows.weights * max(weight / float(rows.weights.sum()), 1),
-            own_weights=np.append(rows.own_weights[:n_old], new.weights),
+        key = key_of(settings.seed, f"marginals {memory.n_draws}")
+        columns, old = (
+            WeightedColumns.of_rows(rows.values, rows.multiplicities, key),
+            model.marginals,
         )
+        if old is None:
+            old = guessed(model.bins, Marginals.of(columns, rows.n_rows, model.schema, key), key)
+        marginals = old.blended(columns, rows.n_rows, share, model.schema, key)
+
+        new, learned = NewRows(rows, leaves, scores, share, fading, loss_ratio, old), None
+        if not (settings.replay or memory.kept.n_rows):
+            learned = learn_small_batch(model, memory, new, settings, self.n_threads)
+        model, memory, scores = learned or self._relearn(model, memory, new, weight, marginals)
+        loss = memory.loss + (self._mean_loss(rows, scores) - memory.loss) * share
+        n_draws = (memory.n_draws + 1) % MAX_COUNT
+        memory = replace(memory, seen=seen, weight=weight, loss=loss, n_draws=n_draws)
+        return model, memory, marginals
+
+    def _relearn(
+        self, model: Model, memory: Memory, new: NewRows, weight: float, marginals: Marginals
+    ) -> tuple[Model, Memory, Vector]:
+        """The next model and memory, and the new rows' scores. `weight` is the old and new."""
+        settings, n_rounds = self.settings, len(model.losses)
+        kept = memory.kept.scaled(new.fading)
+        rows = self._rows_in_hand(model, memory, kept, new, weight)
         method = Relearning if settings.loss.level is None else Recentring
-        work = method(model, memory, rows, leaves, settings, self.n_threads)
-        staying = max(1 - arrived / float(rows.weights.sum()), 1e-9)
-        foreign = work.foreign_share(
-            1 - exponential(_FOREIGN_PACE * logarithm(staying)),
-            memory.loss / max(self._mean_loss(new, work.old_scores[:, n_old:]), 1e-300),
+        work = method(model, memory, rows, settings, self.n_threads)
+
+        foreign = work.foreign_share(new)
+        trust = (
+            trust_in_stand_ins(new.rows.n_rows) if rows.n_made else new.rows.n_rows / ENOUGH_ROWS
         )
-        due, memory = self._schedule(model, memory, rows, work.new_weights, foreign)
+        trust += kept.n_rows / ENOUGH_ROWS
+        trust = min(max(trust, rows.own_weights.sum() / rows.weights.sum()), 1)
+        novelty = settings.loss.novelty(
+            rows.labels, work.new_weights, rows.weights, model.n_outputs
+        )
+        earned = np.array([trees_earned(n_rounds, each, foreign, trust) for each in novelty])
+        due, credit, turns = take_turns(memory, earned, n_rounds)
         if work.regrows(due) and self.given_bins is None:
-            work.model = recut(model, rows, settings, self.n_threads)
-        work.boost(fading, due, is_foreign=foreign > 0)
+            work.model = with_bins_of(marginals, model, settings)
+
+        work.boost(new.fading, due, is_foreign=foreign > 0)
         work.correct()
         model, gradients = work.result()
-        _ = model.forest  # laying the trees out checks them
-        if not np.isfinite(gradients).all():
-            raise too_large()
+        memory = replace(memory, credit=credit, turns=turns, gradients=gradients)
+        if settings.replay:
+            real = slice(rows.n_made, None)
+            candidates = Sample.join([kept, new.rows])
+            memory = self._keep(memory, candidates, work.scores[:, real], work.leaves[:, real])
+        elif kept.n_rows:
+            memory = memory.without_rows()
+        return model, memory, work.scores[:, rows.n_old :]
 
-        loss = self._mean_loss(new, work.scores[:, n_old:])
-        memory = replace(
-            memory,
-            waiting=Sample.empty(model.schema.n_columns),
-            seen=seen,
-            weight=weight,
-            loss=memory.loss + (loss - memory.loss) * (arrived / weight),
-            gradients=gradients,
+    def _rows_in_hand(
+        self, model: Model, memory: Memory, kept: Sample, new: NewRows, weight: float
+    ) -> RowsInHand:
+        """Made-up rows stand for the old weight of which no sample was kept."""
+        parts = [(new.rows._replace(own_weights=new.rows.weights), new.leaves, new.scores)]
+        if kept.n_rows:
+            leaves = memory.leaves
+            if leaves is None or len(leaves) != len(model.trees):
+                leaves = model.forest.find_leaves(kept.table(model.schema), self.n_threads)
+            parts.insert(0, (kept, leaves, model.scores_at(leaves, self.n_threads)))
+        lacking, n_made = weight - float(kept.weights.sum() + new.rows.weights.sum()), 0
+        if lacking > max(_SAMPLING_ERROR * memory.weight * new.fading, 1e-9 * weight):
+            key = key_of(self.settings.seed, f"stand-ins {memory.n_draws}")
+            given = new.old_marginals, new.rows, lacking, self.settings.loss, key, self.n_threads
+            parts.insert(0, stand_ins(model, *given))
+            n_made = parts[0][0].n_rows
+        samples, all_leaves, scores = zip(*parts, strict=True)
+        values, *vectors = zip(*samples, strict=True)
+        labels, weights, own_weights = map(np.concatenate, vectors)
+        weights *= max(weight / float(weights.sum()), 1)
+        found = np.concatenate(all_leaves, axis=1), np.concatenate(scores, axis=1)
+        return RowsInHand(
+            values, labels, weights, own_weights, *found, n_made, n_made + kept.n_rows
         )
-        places = [each[n_made:] for each in work.leaves]
-        memory = self._keep(memory, real, work.scores[:, n_made:], places)
-        return model.noting(memory=memory, marginals=marginals)
-
-    def _marginals(self, model: Model, memory: Memory, share: float) -> tuple[Marginals, Marginals]:
-        """The model's, and the same with the waiting rows, which have this share of the weight."""
-        new, key = memory.waiting, key_of(self.settings.seed, f"marginals {memory.n_draws}")
-        columns, old = WeightedColumns.of_rows(new.values, new.multiplicities, key), model.marginals
-        if old is None:
-            old = guessed(model.bins, Marginals.of(columns, new.n_rows, model.schema, key), key)
-        return old, old.blended(columns, new.n_rows, share, model.schema, key)
-
-    def _schedule(
-        self, model: Model, memory: Memory, rows: Sample, new_weights: Vector, foreign: float
-    ) -> tuple[NDArray[np.bool_], Memory]:
-        """Which trees are due, [rounds, outputs], and the credit and turns after them."""
-        novelty = self.settings.loss.novelty(
-            rows.labels, new_weights, rows.weights, model.n_outputs
-        )
-        renewal = np.array([-logarithm(max(1 - max(share, foreign), 1e-9)) for share in novelty])
-        # A few rows that stand for many would grow worse trees than those they replace,
-        # except for a class or a region of which those know little.
-        trust = min(max(rows.own_weights.sum() / rows.weights.sum(), rows.n_rows / ENOUGH_ROWS), 1)
-        trusts = np.maximum(1 if foreign else trust, novelty)
-        n_rounds = len(model.losses)
-        credit = memory.credit + np.minimum(_REGROWTH * trusts * renewal, 1) * n_rounds
-        counts = np.minimum(credit, n_rounds).astype(np.int64)
-        # This stride visits every round once, and spreads neighbouring turns far apart.
-        stride = next(
-            s for s in range(n_rounds * 3 // 8, n_rounds + 1) if math.gcd(s, n_rounds) == 1
-        )
-        due = np.zeros((n_rounds, model.n_outputs), bool)
-        for output, (turn, count) in enumerate(zip(memory.turns % n_rounds, counts, strict=True)):
-            due[np.arange(turn, turn + count) * stride % n_rounds, output] = True
-        return due, replace(memory, credit=credit % 1, turns=memory.turns % n_rounds + counts)
 
     def _keep(
-        self, memory: Memory, rows: Sample, scores: Vector, leaves: list[NDArray[Any]] | None
+        self, memory: Memory, rows: Sample, scores: Vector, leaves: NDArray[Any] | None
     ) -> Memory:
+        """The memory with a sample of these rows, of the size that `replay` asks for."""
         most, worth = self.settings.replay or 0, None
-        n_draws = (memory.n_draws + 1) % MAX_COUNT
-        if not most:
-            return replace(memory, n_draws=n_draws).without_rows()
         if rows.n_rows > most:
             loss = self.settings.loss
             worth = measure_worth(loss, rows.labels, rows.weights, scores, self.n_threads)
-        key = key_of(self.settings.seed, f"kept {memory.n_draws}")
-        kept, places = rows.thinned(most, worth, key)
-        known = None if leaves is None else np.stack([each.take(places) for each in leaves])
-        return replace(memory, kept=kept, n_draws=n_draws, leaves=known)
+        kept, places = rows.thinned(
+            most, worth, key_of(self.settings.seed, f"kept {memory.n_draws}")
+        )
+        return replace(memory, kept=kept, leaves=None if leaves is None else leaves.take(places, 1))
 
-    def _draw(self, model: Model, batch: LabelledRows, memory: Memory) -> Sample:
+    def _rows_of(self, model: Model, batch: LabelledRows, memory: Memory) -> Sample:
         """The batch's rows of positive weight, or as many of them as there is room for."""
         n_cells, worth = row_cells(batch.table), None
         row_bytes = 16 * n_cells + 2 * len(model.trees) * model.forest.place_type.itemsize
@@ -286,21 +307,12 @@ class Updater:
             worth = measure_worth(self.settings.loss, batch.labels, weights, scores, self.n_threads)
         return Sample.of(batch, most, worth, key_of(self.settings.seed, f"new {memory.n_draws}"))
 
-    def _leaves_in_hand(
-        self, model: Model, memory: Memory, rows: Sample, last: NDArray[Any]
-    ) -> NDArray[Any]:
-        """The leaves of `rows`, which are the kept ones and then the new; `last` ends them."""
-        known = memory.leaves
-        if known is None or len(known) != len(model.trees):
-            known = last[:, :0]
-        between = rows.take(np.arange(known.shape[1], rows.n_rows - last.shape[1]))
-        found = model.forest.find_leaves(between.table(model.schema), self.n_threads)
-        return np.concatenate([known, found, last], axis=1)
-
     def _with_classes_of(self, batch: LabelledRows, model: Model) -> Model:
         """Give each class that is new to the model an output, of trees that add nothing yet."""
+        if not self.settings.loss.output_per_class:
+            return model
         n_old, n_new = model.n_outputs, int(batch.labels.max()) + 1 - model.n_outputs
-        if not self.settings.loss.output_per_class or n_new <= 0:
+        if n_new <= 0:
             return model
         if self.settings.n_classes is None:
             n_seen = n_old + len(np.unique(batch.labels[batch.labels >= n_old]))
@@ -321,6 +333,8 @@ class Updater:
         return replace(
             model,
             intercept=np.append(model.intercept, [start] * n_new),
-            trees=tuple(tree for trees in rounds for tree in (*trees, *[Tree.zeros(1)] * n_new)),
+            trees=JoinedTrees.of(
+                [tree for own in rounds for tree in (*own, *[Tree.zeros(1)] * n_new)]
+            ),
             memory=memory,
         )

@@ -42,11 +42,17 @@ class SparseTiles(Tiles):
         /,
     ) -> None: ...
 
-def add_trees(layout: Layout, values: NDArray[np.float64], rows: Tiles, scores: NDArray[np.float64]) -> None: ...
+def add_trees(
+    layout: Layout, values: NDArray[np.float64], rows: Tiles, scores: NDArray[np.float64]
+) -> None: ...
 def find_leaves(layout: Layout, rows: Tiles, leaves: NDArray[Any]) -> None: ...
 
 class RowScorer:
     def __init__(
-        self, layout: Layout, values: NDArray[np.float64], intercept: NDArray[np.float64], reader: RowReader
+        self,
+        layout: Layout,
+        values: NDArray[np.float64],
+        intercept: NDArray[np.float64],
+        reader: RowReader,
     ) -> None: ...
     def scores(self, row: object) -> list[float]: ...

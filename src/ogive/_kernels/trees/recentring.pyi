@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._kernels.trees.leaf_sums import LeafSums
+from ogive._kernels.trees.leaves import LeafTable
+
+_Vector = NDArray[np.float64]
+
+class QuantileRows:
+    def __init__(self, labels: _Vector, weights: _Vector, level: float) -> None: ...
+    def slopes(self, scores: _Vector) -> tuple[_Vector, float]: ...
+    def quantiles(self, tree: LeafTable, scores: _Vector) -> _Vector: ...
+    def recentre(self, sums: LeafSums, table: LeafTable, scores: _Vector, rate: float) -> None: ...
