@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -17,6 +16,7 @@ from ogive._input.devices import on_gpu
 from ogive._input.frames import STORED_INDEX, without_structs, wrap
 from ogive._input.lazy import is_dask, is_lazy, lazy_batches
 from ogive._input.schema import Schema, listed, make_schema
+from ogive._input.sources import is_sparse
 
 
 def open_stream(
@@ -78,9 +78,7 @@ def _is_stored(source: Any) -> bool:
 
 
 def _is_table(data: Any) -> bool:
-    if isinstance(data, np.ndarray) or on_gpu(data):
-        return True
-    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data):
+    if isinstance(data, np.ndarray) or on_gpu(data) or is_sparse(data):
         return True
     return not is_dask(data) and isinstance(wrap(data), nw.DataFrame | nw.Series)
 
