@@ -18,7 +18,8 @@ from ogive._input.reading.lakes import Lakes, check_plain_listing, log_format
 from ogive._input.reading.live_files import LiveFile
 from ogive._input.reading.locations import Location, Stored
 from ogive._input.reading.pipes import Pipe
-from ogive._input.reading.urls import URL, Remote, find_remote, shown
+from ogive._input.reading.remote_listing import find_remote
+from ogive._input.reading.urls import URL, Remote, shown
 
 # What writers leave beside their data. A shell's glob names these as well.
 _BOOKKEEPING = re.compile(

@@ -8,7 +8,7 @@ import tempfile
 import threading
 import weakref
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -37,6 +37,7 @@ class Pipe:
         self._path = path
         self.name = "stdin" if path is None else path.name
         self.length = self.checksum = 0  # of all that has come so far
+        self.is_kept_whole = False
         self._stream = piped_stdin() if path is None else None
         self._kept = tempfile.TemporaryFile(prefix="ogive-", buffering=0)  # noqa: SIM115
         self._n_kept = self._era = 0
@@ -49,13 +50,13 @@ class Pipe:
 
     def open(self) -> BinaryIO:
         era = self._era
-        return io.BufferedReader(_View(lambda start, size: self._read(start, size, era)))
+        return io.BufferedReader(View(lambda start, size: self._read(start, size, era)))
 
     def open_whole(self) -> BinaryIO:
         """For formats that are read from their end: all of it goes to disk first."""
         self._is_last_pass = False
         self.drain()
-        return io.BufferedReader(_View(lambda start, size: self._read(start, size), self.length))
+        return io.BufferedReader(View(lambda start, size: self._read(start, size), self.length))
 
     def begin_last_pass(self) -> None:
         """Earlier views, which Arrow may still be reading ahead in, take no more."""
@@ -104,8 +105,15 @@ class Pipe:
         return self._stream.read(size)
 
 
-class _View(io.RawIOBase):
-    """It can seek if it is given the size."""
+def keep_whole(paths: Iterable[object]) -> None:
+    """For a run that reads its files twice, and so may as well look through them first."""
+    for path in paths:
+        if isinstance(path, Pipe):
+            path.is_kept_whole = True
+
+
+class View(io.RawIOBase):
+    """A file whose bytes come from `read(start, size)`. It can seek if it is given the size."""
 
     def __init__(self, read: Callable[[int, int], bytes], size: int | None = None) -> None:
         self._read, self._size, self._position = read, size, 0

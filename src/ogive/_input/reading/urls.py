@@ -1,193 +1,142 @@
-"""Files at URLs, through fsspec."""
+"""A file at a URL. No password or query reaches its name or its errors."""
 
 import hashlib
+import io
 import os
 import re
-import shutil
-import tempfile
+import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, Literal, NamedTuple, Self
-from urllib.parse import unquote
+from types import SimpleNamespace
+from typing import Any, BinaryIO, TypeVar
 
 from ogive._base.caching import cached_property
-from ogive._base.notes import note
+from ogive._base.errors import ReadError
 from ogive._base.threads import importing
+from ogive._input.reading.pipes import View
 
-URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://(?:[^/?#]*@)?")
-_WEB = "http://", "https://"
-_VERSION_KEYS = "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified"
+Info = dict[str, Any]  # of a file, as fsspec gives it
+Result = TypeVar("Result")
+
+URL = re.compile(r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]*://")
+_LOGIN = re.compile(r"(?<=://)([^/?#]*@|[^/?#@:\[]*:(?!\d*[/?#]|:).*@)")  # a password may hold a /
+ATTEMPTS, FIRST_WAIT_SECONDS = 5, 0.25
+VERSION_KEYS = "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified"
+_QUERY = re.compile(r"\?.*?(?=::\w+://|$)", re.DOTALL)
 _READ_AHEAD = 1 << 18
 
 
-class Status(NamedTuple):
-    """What a server's word on a file stands in for."""
-
-    st_size: int
-    st_mtime_ns: int
-    st_ctime_ns: int
-    st_ino: int
+class TransferError(ConnectionError):
+    """Its text holds no part of a URL but the host."""
 
 
 class Remote:
     """It answers as much of `Path` as the reader and the record of counted files ask."""
 
-    def __init__(self, system: Any, path: str, root: str | None, info: Any = None) -> None:
-        """`root` is the folder whose listing it came from."""
-        self._system, self._path, self._listed = system, path, info
-        self._text = shown(system.unstrip_protocol(path))
-        self.root = root and shown(system.unstrip_protocol(root)).rstrip("/") + "/"
-        parts = self._text.partition("?")[0] if self._text.startswith(_WEB) else self._text
-        self.parts = tuple(parts.split("/"))
+    def __init__(self, url: str, system: Any, path: str, name: str, info: Info) -> None:
+        """`url` is what the user gave, `path` is for the file system, and `name` is for people."""
+        self.url, self.system, self.path, self._text, self._listed = url, system, path, name, info
+        self.parts = tuple(name.split("/"))
         self.name = self.parts[-1]
+        self.root: str | None = None  # the folder whose listing it came from
+        self.lock = threading.Lock()  # some file systems give all readers one position
+        self._seen: Info = {}
+        self._chance = _number(os.urandom(8).hex())
 
     def __str__(self) -> str:
         return self._text
 
-    def resolve(self) -> Self:
-        return self
-
-    @property
-    def has_version(self) -> bool:
-        """Whether the server tells when the file changes."""
-        return any(map(self._info.get, _VERSION_KEYS))
-
-    def stat(self) -> Status:
-        return self._status
-
-    def open(self, mode: Literal["rb"] = "rb") -> BinaryIO:
-        return self._ranges(self._info["size"]) if self._copy is None else open(self._copy, "rb")
+    def resolve(self) -> tuple[str, str]:
+        """Equal for two names of one file."""
+        return self._text, self.path
 
     @cached_property
-    def _info(self) -> dict[str, Any]:
-        if self._listed and self._listed.get("size") is not None:
-            return dict(self._listed)
-        with reaching(self._text):
-            return dict(self._system.info(self._path))
+    def info(self) -> Info:
+        return self._listed
 
-    @cached_property
-    def _status(self) -> Status:
-        size = self._info["size"] if self._copy is None else os.path.getsize(self._copy)
-        tags = [self._info[key] for key in _VERSION_KEYS if self._info.get(key)]
-        version = _number(str(tags[0])) if tags else 0
-        change = version or _number(os.urandom(8).hex())  # then it may always have changed
-        return Status(size, version, change, _number(self._text))
+    def stat(self) -> SimpleNamespace:
+        """`os.stat` fields, from a server's metadata. Without a version, any file may be new."""
+        tags = [str(self.info[key]) for key in VERSION_KEYS if self.info.get(key)]
+        version = _number(tags[0]) if tags else 0
+        size, change = self.info["size"], version or self._chance
+        return SimpleNamespace(st_size=size, st_mtime_ns=version, st_ctime_ns=change, st_ino=0)
 
-    def _ranges(self, size: int) -> BinaryIO:
-        options = {"size": size} if self._text.startswith(_WEB) else {}
-        with reaching(self._text):
-            file = self._system.open(
-                self._path, block_size=_READ_AHEAD, cache_type="readahead", **options
-            )
-        return _Reached(file, self._text)  # type: ignore[return-value]
+    def open(self, mode: str = "rb") -> BinaryIO:
+        with reaching(self.url, self):
+            file = retried(lambda: self.system.open(self.path, cache_type="none"))
 
-    @cached_property
-    def _copy(self) -> str | None:
-        """A file on disk, if the server cannot send a part of it."""
-        if size := self._info.get("size"):
-            try:
-                with self._ranges(size) as file:
-                    file.seek(size - 1)
-                    if size > 1 and len(file.read(1)) == 1:
-                        return None
-            except ValueError:
-                pass
-        with tempfile.NamedTemporaryFile(prefix="ogive-", delete=False) as copy:
-            weakref.finalize(self, os.unlink, copy.name)
-            with reaching(self._text), self._system.open(self._path, block_size=0) as file:
-                shutil.copyfileobj(file, copy, _READ_AHEAD)
-        if os.path.getsize(copy.name) > 1 << 24:
-            note(f"{self}: the server sends no ranges, so it was copied to the temporary folder")
-        return copy.name
+        def fetch(start: int, size: int) -> tuple[bytes, Info]:
+            with self.lock:
+                file.seek(start)
+                return file.read(size), self.system.info(self.path)
 
+        weakref.finalize(fetch, file.close)
+        return self._checked(lambda start, size: retried(lambda: fetch(start, size)))
 
-class _Reached:
-    """A file whose failures are those of `reaching`, and which never ends early in silence."""
+    def _checked(self, fetch: Callable[[int, int], tuple[bytes, Info]]) -> BinaryIO:
+        """A file that neither ends early nor mixes two versions. `fetch` also tells the version."""
+        length = self.info["size"]
+        # A time is taken from the first read, as a listing may spell it in another way.
+        self._seen |= {
+            key: self.info[key] for key in ("size", "ETag", "etag") if self.info.get(key)
+        }
 
-    def __init__(self, file: Any, name: str) -> None:
-        self._file, self._name = file, name
+        def read(start: int, size: int) -> bytes:
+            if (size := min(size, length - start)) <= 0:
+                return b""
+            with reaching(self.url, self):
+                data, new = fetch(start, size)
+            for key in ["size", *filter(new.get, (*VERSION_KEYS, "created"))][:2]:
+                if str(self._seen.setdefault(key, new[key])).strip('"') != str(new[key]).strip('"'):
+                    raise ReadError("it was replaced while it was being read", file=self)
+            if not data:
+                raise ReadError("the server sent less than it announced", file=self)
+            return data
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._file, name)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._file.close()
-
-    def readinto(self, buffer: memoryview) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-    def read(self, size: int = -1) -> bytes:
-        left = max(self._file.size - self._file.tell(), 0) if hasattr(self._file, "size") else 0
-        with reaching(self._name):
-            data = bytes(self._file.read(size))
-        if len(data) < (left if size < 0 else min(size, left)):
-            raise ValueError(f"{self._name}: the server sent less than it announced")
-        return data
+        return io.BufferedReader(View(read, length), _READ_AHEAD)
 
 
 def shown(url: str) -> str:
-    """Without a password or a signature, which must reach neither a message nor a saved file."""
-    url = URL.sub(r"\1://", url, count=1)
-    if not url.startswith(_WEB):
-        return url
-    address, _, query = url.partition("#")[0].partition("?")
-    return unquote(address) + (f"?{_number(query):016x}" if query else "")
+    """Without the login and the query of any link in its chain."""
+    return _QUERY.sub("", _LOGIN.sub("", url))
+
+
+def retried(request: Callable[[], Result]) -> Result:
+    """Tried again, ever more slowly, while the connection fails or the server is busy."""
+    with importing:
+        import tenacity
+
+    def may_pass(error: BaseException) -> bool:
+        is_busy = getattr(error, "status", None) in (408, 429, 500, 502, 503, 504)
+        return is_busy or isinstance(error, ConnectionError | TimeoutError)
+
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(may_pass),
+        stop=tenacity.stop_after_attempt(ATTEMPTS),
+        wait=tenacity.wait_exponential(FIRST_WAIT_SECONDS),
+        reraise=True,
+    )(request)
 
 
 @contextmanager
-def reaching(name: str) -> Iterator[None]:
-    """Each file system has errors of its own, whose texts may hold the whole URL."""
+def reaching(url: str, name: object = None) -> Iterator[None]:
+    """A library's error may quote any part of the URL, so with secrets only its type is told."""
     try:
         yield
     except Exception as error:
-        cause = error.__cause__ or error
-        if hasattr(cause, "request_info") and (status := getattr(cause, "status", None)):
-            reason = f"the server answered {status} {getattr(cause, 'message', '')}"
-        elif "Payload" in type(error).__name__:
-            reason = "the download was cut short"
-        elif isinstance(cause, FileNotFoundError):
+        if hasattr(error, "request_info") and (status := getattr(error, "status", None)):
+            reason = f"the server answered {status}"
+        elif isinstance(error, FileNotFoundError):
             reason = "no such file or folder"
         else:
-            reason = re.sub(r"\S+://\S+", "the URL", str(cause)) or type(cause).__name__
-        raise ValueError(f"{name}: {reason.strip()}") from None
-
-
-def find_remote(url: str) -> tuple[list[Remote], bool]:
-    """The files at a URL, in order, and whether it is a folder."""
-    try:
-        with importing:
-            import fsspec
-    except ImportError:
-        raise ValueError(f"{shown(url)}: URLs need an extra: pip install 'ogive[urls]'") from None
-    url = URL.sub(lambda start: start[1].lower() + start[0][len(start[1]) :], url, count=1)
-    with reaching(shown(url)):
-        system, path = fsspec.url_to_fs(url, use_listings_cache=False)
-        is_web = url.startswith(_WEB)
-        if "*" in (path.partition("?")[0] if is_web else path):
-            found = system.glob(path, detail=True)
-            return [
-                Remote(system, each, None, info)
-                for each, info in sorted(found.items())
-                if info["type"] == "file"
-            ], False
-        if is_web and not url.endswith("/"):
-            info = system.info(path)
-            if info.get("mimetype") != "text/html" or "." in path.partition("?")[0].split("/")[-1]:
-                return [Remote(system, path, None, info)], False
-            if not str(info.get("url")).endswith("/"):
-                raise ValueError("it is a web page, not a table")
-            path += "/"
-        elif not is_web and not system.isdir(path):
-            return [Remote(system, path, None)], False
-        found = system.find(path, detail=True)
-    files = [Remote(system, each, path, info) for each, info in found.items()]
-    return sorted(files, key=lambda file: file.parts), True
+            is_safe = url == shown(url) or isinstance(error, TransferError)
+            reason = re.sub(r"\S+://\S+", "the URL", str(error) * is_safe) or type(error).__name__
+        own = error if isinstance(error, ReadError) else ReadError(reason, file=name or shown(url))
+        try:
+            raise own from None
+        finally:
+            own.__context__ = None  # `from None` only hides it, and loggers may still print it
 
 
 def _number(text: str) -> int:
