@@ -71,7 +71,7 @@ sanitize: $(VENV)/.test $(VENV)/.build
 	tests/sanitize.sh $(abspath $(BIN))/python
 
 fuzz: $(VENV)/.built $(VENV)/.test
-	for target in checkpoints messages tables times records; do \
+	for target in checkpoints messages tables json times records; do \
 		PYTHONPATH=tests $(BIN)/python -m faults.fuzz $$target --seconds 600 || exit; \
 	done
 

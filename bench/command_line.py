@@ -1,4 +1,7 @@
-"""`ogive sketch` on Parquet of 10M x 16 and CSV of 2M x 16, beside DuckDB and decoding alone."""
+"""`ogive sketch` on files of 16 columns, beside DuckDB and decoding alone.
+
+Any arguments choose among the formats: parquet, csv and jsonl.
+"""
 
 import json
 import os
@@ -17,7 +20,8 @@ from harness import make_table, print_table
 
 import ogive
 
-N_ROWS, N_COLUMNS, GROUP_ROWS = {".parquet": 10_000_000, ".csv": 2_000_000}, 16, 1_000_000
+N_ROWS = {".parquet": 10_000_000, ".csv": 2_000_000, ".jsonl": 1_000_000}
+N_COLUMNS, GROUP_ROWS = 16, 1_000_000
 SHARES = [share / 100 for share in range(1, 100)]
 REPEATS = 3
 
@@ -33,6 +37,11 @@ import sys, pyarrow.csv
 for batch in pyarrow.csv.open_csv(sys.argv[1]):
     pass
 """,
+    ".jsonl": """
+import sys, pyarrow.json
+for batch in pyarrow.json.open_json(sys.argv[1]):
+    pass
+""",
 }
 DUCKDB = f"""
 import json, sys, duckdb
@@ -41,13 +50,18 @@ database = duckdb.connect(
 )
 database.execute("SET enable_progress_bar = false")
 query = "SELECT approx_quantile(COLUMNS(*), {SHARES}::FLOAT[]) FROM "
-query += "read_csv(?)" if sys.argv[1].endswith(".csv") else "read_parquet(?)"
+query += "read_" + sys.argv[1].rpartition(".")[2].replace("jsonl", "json") + "(?)"
 print(json.dumps(database.execute(query, [sys.argv[1]]).fetchone()))
 """
 
 
 def write_file(path: Path) -> None:
     names = [f"x{column}" for column in range(N_COLUMNS)]
+    if path.suffix == ".jsonl":
+        import polars as pl  # here, as its memory would count in every child's peak
+
+        pl.DataFrame(make_table(GROUP_ROWS, N_COLUMNS, 0), names).write_ndjson(path)
+        return
     make = pyarrow.csv.CSVWriter if path.suffix == ".csv" else pq.ParquetWriter
     with make(path, pa.schema([(name, pa.float32()) for name in names])) as writer:
         for seed in range(N_ROWS[path.suffix] // GROUP_ROWS):
@@ -107,5 +121,5 @@ def measure(suffix: str) -> None:
 
 
 if __name__ == "__main__":
-    for suffix in N_ROWS:
+    for suffix in [f".{name}" for name in sys.argv[1:]] or N_ROWS:
         measure(suffix)

@@ -19,7 +19,6 @@ from ogive._input.reading import json_lines
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
     monkeypatch.setattr(json_lines, "BLOCK_BYTES", 3000)
-    monkeypatch.setattr(json_lines, "SURVEY_BYTES", 3000)
 
 
 def write(rows, name="in.jsonl"):
@@ -49,8 +48,7 @@ def test_types_may_change_from_line_to_line(shell, seed):
 
 
 @pytest.mark.parametrize("first", [float("nan"), 0.5])
-def test_long_identifiers_stay_apart_beside_a_float(shell, monkeypatch, first):
-    monkeypatch.setattr(json_lines, "SAMPLE_LINES", 1)
+def test_long_identifiers_stay_apart_beside_a_float(shell, first):
     write({"id": each} for each in [first, 10**17 + 1, 10**17 + 2])
     found = ogive.sketch("in.jsonl", categorical=["id=text"])["id"].categories()[0]
     assert found == ["0.5"] * (first == 0.5) + [str(10**17 + 1), str(10**17 + 2)]
@@ -78,17 +76,6 @@ def test_as_users_save_them(shell):
         assert (values("a"), values("b")) == ([-np.inf, 1], [0, 1])
 
 
-def test_a_key_that_comes_late(shell):
-    write([{"a": 1}] * 2000 + [{"a": 2, "late": 5, "in": {"z": 7}}] + [{"a": 1}] * 100)
-    assert (
-        "the key 'late' is not in the first lines" in shell("sketch", "in.jsonl", "-o", "s").stderr
-    )
-    shell("sketch", "in.jsonl", "-o", "s", "--columns", "late,in.z")
-    assert (values("late"), values("in.z")) == ([5], [7])
-    line = shell.refuses("sketch", "in.jsonl", "-o", "s", "--columns", "lat")
-    assert "no line has the key 'lat'" in line
-
-
 @pytest.mark.parametrize(
     ("ending", "message"),
     [
@@ -96,7 +83,7 @@ def test_a_key_that_comes_late(shell):
         ('{"a": 1} {"a": 2}\n', 'line 901: \'{"a": 1} {"a": 2}\' is not one whole object'),
         ("[1, 2]\n", "line 901: '[1, 2]' is not an object"),
         ('{"a": "many"}\n', "line 901, column 'a': 'many' is not a number"),
-        ('{"a": 1, "in": 5}\n', "column 'in' held objects"),
+        ('{"a": 01}\n', "line 901: '{\"a\": 01}' is not JSON"),
         ('{"a": ' + "[" * 10**5 + "]" * 10**5 + "}\n", "line 901"),
     ],
     ids=range(6),

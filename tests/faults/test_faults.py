@@ -34,7 +34,14 @@ def test_some_booster_has_each_field_that_others_lack():
 
 @pytest.mark.parametrize(
     ("target", "n_cases"),
-    [("checkpoints", 2000), ("messages", 2000), ("tables", 150), ("times", 50), ("records", 150)],
+    [
+        ("checkpoints", 2000),
+        ("messages", 2000),
+        ("tables", 150),
+        ("json", 1000),
+        ("times", 50),
+        ("records", 150),
+    ],
 )
 def test_damaged_input_is_refused_or_usable(target, n_cases):
     report = run_python("-m", "faults.fuzz", target, "--cases", str(n_cases))

@@ -56,7 +56,8 @@ class Run:
 
     def count(self, partial: Path, checkpoint_seconds: float) -> None:
         sketch, ledger, reader, pending = self.sketch, self.ledger, self.reader, self.census.pending
-        batches = reader.batches(ledger.needed, [entry.position for entry in pending.values()])
+        positions = [entry.position for entry in pending.values()]
+        batches = reader.batches(ledger.needed, positions, widen=self.widen)
         rows, worth_keeping, can_stop = ledger.rows, partial.exists(), not self.census.has_pipe
         # A pipe may keep the run waiting, and there is no progress to save.
         deferring: Any = deferred_signals() if can_stop else nullcontext([])
@@ -90,6 +91,11 @@ class Run:
             if not worth_keeping:
                 partial.unlink(missing_ok=True)
             raise
+
+    def widen(self, added: list[str]) -> None:
+        note(f"Added {', '.join(map(repr, added))}, which earlier rows count as missing")
+        self.sketch._widened(added)
+        self.ledger.columns = [*self.ledger.columns, *added]
 
     def save(self, path: Path) -> None:
         self.ledger.remember(self.reader)
@@ -137,7 +143,7 @@ def _begin(reader: TableReader, places: dict[Location, str], request: Request) -
 
 def _record_skipped(reader: TableReader, ledger: Ledger, request: Request, seen: list[str]) -> None:
     """A column that only later files have is skipped with the advice to pass --allow-absent."""
-    if ledger.unused is not None and not ledger.dialect.allow_absent:
+    if ledger.unused is not None and not reader.dialect.allow_absent:
         excluded = split_names(request.exclude, reader.chooser.owners)
         known = {*seen, *ledger.needed, *excluded, *reader.chooser.leaves(excluded)}
         ledger.skipped = sorted({*ledger.skipped, *(reader.chooser.owners.keys() - known)})
@@ -169,17 +175,16 @@ def _resume(path: Path, places: dict[Location, str], request: Request) -> Run:
         run.sketch.metadata = sketch.metadata
         return run
     reader = TableReader(list(census.pending), ledger.dialect)
+    reader.allow_absent_keys(ledger.columns)
+    run = Run(sketch, ledger, reader, census, True)
     ledger.prepare(reader, sketch._schema, np.flatnonzero(_over_keys(sketch.count) == 0).tolist())
     if not request.columns:
         _record_skipped(reader, ledger, request, ledger.unused or [])
         excluded = reader.chooser.leaves(split_names(request.exclude, ledger.columns))
-        if added := reader.list_other_columns(
-            {*ledger.needed, *excluded}, "the sketch", ledger.unused
-        ):
-            note(f"Added {', '.join(map(repr, added))}, which earlier rows count as missing")
-            sketch._widened(added)
-            ledger.columns = [*ledger.columns, *added]
-    return Run(sketch, ledger, reader, census, True)
+        known = {*ledger.needed, *excluded}
+        if added := reader.list_other_columns(known, "the sketch", ledger.unused):
+            run.widen(added)
+    return run
 
 
 def _must_start_over(ledger: Ledger, census: Census, has_other_rows: bool) -> bool:

@@ -1,6 +1,6 @@
 """Which columns of a source are its features, its target or keys, and its weights."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -20,6 +20,7 @@ class Choice:
     categorical: Collection[str | int] = ()
     reading: Mapping[str, Any] = field(default_factory=dict)  # for files
     by: Sequence[str | int] = ()  # the keys, if there is no target
+    widen: Callable[[list[str]], object] | None = None  # told of columns that a pipe adds
 
     @property
     def mentions(self) -> list[str | int]:

@@ -79,6 +79,7 @@ def sketch(
         categorical=chosen,
         reading=settings,
         by=keys,
+        widen=result._widened,
     )
     with ExitStack() as stack:
         for X, found, weighed in open_stream(source, choice, stack, twice=False)():

@@ -55,7 +55,8 @@ class ExampleReader:
         text = self.files.why_not_numeric(self._target)
         if self.loss.most_classes:
             first = self.files.sources[0]
-            is_typed = first.is_typed(self._target) and is_text(first.type_of(self._target))
+            is_typed = first.is_typed(self._target) or first.is_sparse
+            is_typed &= is_text(first.type_of(self._target))
             is_typed &= all(isinstance(each, str) for each in begun_with)
             self._has_names = bool(text) or is_typed or self._has_kept_word()
             self._find_classes()

@@ -1,12 +1,12 @@
 """What a model says, in its metadata, of the files that it has learned from."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from ogive._boosting.booster import Booster
 from ogive._cli.counting.entry import Entry
 from ogive._cli.counting.ledger import MODEL_KEY, Ledger
-from ogive._input.reading.json_shapes import escaped
 
 CLASSES = "classes"  # the key in a model's metadata of what each class number stands for
 
@@ -20,9 +20,9 @@ def classes_of(model: Booster, *, as_labels: bool = True) -> list[Any] | None:
         return None
     listed = classes if isinstance(classes, list) else []
     named = [each for each in listed if each is not None]
-    is_plain = all(type(each) is str and escaped(each) == each for each in named) or all(
-        type(each) is float or _is_int64(each) for each in named
-    )
+    is_plain = all(
+        type(each) is str and not re.search("[\ud800-\udfff]", each) for each in named
+    ) or all(type(each) is float or _is_int64(each) for each in named)
     if (
         not is_plain
         or len(listed) < (model.n_classes or 1)

@@ -27,7 +27,7 @@ def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arra
         is_loose = is_number(cells.type) and not file.is_typed(name)  # JSON may mix 7 and "A7"
         if not is_loose and not is_blank(cells):
             raise wrong_type(batch, name, Kind.TEXT, role)
-        cells = _spelled(cells) if is_loose else pa.nulls(len(cells), pa.string())
+        cells = spelled(cells) if is_loose else pa.nulls(len(cells), pa.string())
     text = as_text(cells, dialect, is_csv=file.spells_missing(name))
     is_coded = pa.types.is_dictionary(text.type)
     lengths = pc.binary_length((text.dictionary if is_coded else text).cast(pa.large_string()))
@@ -41,13 +41,6 @@ def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arra
             remedies = Role(can_exclude=role.can_exclude).ways_out(name)
             raise batch.error(name, index, problem, *remedies)
     return text
-
-
-def _spelled(numbers: pa.Array) -> pa.Array:
-    if not pa.types.is_floating(numbers.type):
-        return numbers.cast(pa.string())
-    coded = numbers.dictionary_encode()
-    return pa.array(map(spelled, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
 def as_text(cells: pa.Array, dialect: Dialect, *, is_csv: bool) -> pa.Array:

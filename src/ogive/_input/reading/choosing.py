@@ -16,7 +16,7 @@ from ogive._input.reading.arrow_types import is_text
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.keys import key_kind
 from ogive._input.reading.source import Source
-from ogive._input.reading.survey import Finding, survey
+from ogive._input.reading.survey import Finding, judge, survey
 
 # Row labels, which a model must not learn from: in Parquet, and once read back from a CSV file.
 PANDAS_INDEX = re.compile(rf"{STORED_INDEX.pattern}|Unnamed: 0(\.\d+)*")
@@ -39,6 +39,10 @@ class Chooser:
         self.takes_text = False  # and times, of the files' own columns, without --all-columns
         self.unasked: set[str] = set()  # those that it has taken
         self._noted: set[str] = set()
+        # Of the columns that come late: which may be taken, and which were left out before.
+        self._wanted: Collection[str] | None = None  # if empty, any; if None, none
+        self._left_out: Collection[str] = ()
+        self._seen: Collection[str] = ()
 
     @cached_property
     def owners(self) -> dict[str, Source]:
@@ -105,6 +109,7 @@ class Chooser:
         if wanted or self.dialect.all_columns:
             named = list(self.leaves(named))
         left_out = {*excluded, *self.leaves(excluded)}
+        self._wanted, self._left_out = wanted, left_out
         named = [name for name in dict.fromkeys(named) if wanted or name not in reserved]
         names = [name for name in named if name not in left_out]
         if named and not names:
@@ -134,6 +139,7 @@ class Chooser:
         Only they were absent from all earlier rows. With None, none can be added.
         """
         new = []
+        self._wanted, self._left_out, self._seen = None if seen is None else (), known, seen or ()
         for top, file in self.owners.items():
             if top in known or top in file.fields:
                 continue
@@ -150,6 +156,24 @@ class Chooser:
                 remedy = ALLOW_ABSENT + " lets files add columns" if is_new else None
                 note(f"Skipped column {name!r}: {where}", remedy)
         return self._pick(new, {*self.categorical, *self.dialect.dated})
+
+    def late(
+        self, top: str, name: str, cells: pa.Array, file: Source, *, can_add: bool
+    ) -> Finding | None:
+        """The kind of a key that a pipe's first lines lack, if it is to be read from here on."""
+        ways = {name, *(name[: dot.start()] for dot in re.finditer(r"\.", name) if name != top)}
+        if name in self.owners or not (finding := judge(cells, file, name, self.dialect)):
+            return None
+        self.owners[name] = file
+        is_named = not ways.isdisjoint(self._wanted or ())
+        if name in self._seen or ways & {*self._left_out} or (self._wanted and not is_named):
+            return None
+        reason = None if is_named and finding.kind else self._why_not(name, finding, name != top)
+        if not reason and (self._wanted is None or not can_add):
+            reason = f"not in the first lines of {file.path}; in a file, all lines are looked at"
+        if reason:
+            note(f"Skipped column {name!r}: " + reason)
+        return None if reason else finding
 
     def findings(self, names: Sequence[str], *, are_labels: bool = False) -> dict[str, Finding]:
         """The numbers of columns that `are_labels` only name something, as categories do."""
@@ -188,8 +212,9 @@ class Chooser:
                 note(f"Column {name!r} is a pandas index", remedy)
         return chosen
 
-    def _why_not(self, name: str, finding: Finding) -> Clause:
+    def _why_not(self, name: str, finding: Finding, is_field: bool = False) -> Clause:
         owner = self.owners.get(name, self.files[0])
+        is_field |= name in owner.fields
         if PANDAS_INDEX.fullmatch(name):
             return "a pandas index"
         if name == R_INDEX or name in owner.indexes:
@@ -200,11 +225,11 @@ class Chooser:
             return sentence("a struct", ALL_COLUMNS + " adds its fields")
         if finding.kind is None or (finding.kind is Kind.NUMBER and finding.reason):
             return finding.reason
-        is_own = name not in owner.fields and name not in owner.folders
+        is_own = not is_field and name not in owner.folders
         if self.takes_text and is_own and finding.kind is not Kind.NUMBER:
             self.unasked.add(name)
             return None
-        reason = "a field of a struct" if name in owner.fields else finding.reason
+        reason = "a field of a struct" if is_field else finding.reason
         reason = "a key in the folders' names" if name in owner.folders else reason
         return reason and sentence(reason, ALL_COLUMNS + " adds it")
 

@@ -10,6 +10,7 @@ from ogive._input.reading.advice import Role
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.numbers import to_numbers
 from ogive._input.reading.paths import opened
+from ogive._input.reading.pipes import keep_whole
 from ogive._input.reading.table_reader import TableReader
 
 _LISTS = "na", "not_na", "date_format", "categorical"
@@ -24,16 +25,23 @@ def open_files(
     reserved = [name for name in (target, weights) if name is not None]
     named = [name for name in choice.categorical if isinstance(name, str)]
     dialect = _dialect({"all_columns": True, **choice.reading, "categorical": named})
-    reader = TableReader(list(stack.enter_context(opened(names, dialect.format))), dialect)
+    paths = list(stack.enter_context(opened(names, dialect.format)))
+    keep_whole(paths if twice else ())
+    reader = TableReader(paths, dialect)
     wanted, excluded = [*map(str, choice.columns or ())], [*map(str, choice.exclude)]
     reserved += (by := reader.choose_keys([*map(str, choice.by)]))
     columns = reader.choose_columns(wanted, excluded, reserved)
     if target in columns:
         raise ValueError(f"columns includes the target {target!r}")
 
+    def widen(added: list[str]) -> None:
+        columns.extend(added)
+        if choice.widen:
+            choice.widen(added)
+
     def batches() -> Iterator[Batch]:
         is_empty = True
-        for rows, _ in reader.batches([*columns, *reserved], again=twice):
+        for rows, _ in reader.batches([*columns, *reserved], again=twice, widen=widen):
             is_empty = False
             y = None if target is None else to_numbers(rows, target, dialect, Role(None))
             y = reader.table(rows, by) if by else y

@@ -1,144 +1,125 @@
-"""JSON Lines. The first lines give the columns, and each block may give them other types."""
+"""JSON Lines. A first pass finds every key and its types, but in a pipe only the first keys."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
-from ogive._base.notes import shorten
-from ogive._input.numbers import EXACT_INTEGERS
-from ogive._input.reading import json_shapes as shapes
+from ogive._base.errors import ReadError
+from ogive._base.notes import note
+from ogive._base.wording import option
+from ogive._input.reading.ahead import one_ahead
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.json_blocks import Lines, read_blocks
-from ogive._input.reading.json_shapes import Shape, arrow_type, escaped
+from ogive._input.reading.json_blocks import bad_line, read_blocks
+from ogive._input.reading.json_shapes import NO_SHAPE, Shape, members
 from ogive._input.reading.lakes import struct_fields
-from ogive._input.reading.locations import Location
-from ogive._input.reading.source import FileRows, Source, naming
-from ogive._input.reading.text import text_size
+from ogive._input.reading.locations import Location, folders_of
+from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.source import FileRows, Source, folder_keys
+from ogive._input.reading.text import MAX_LINE
+from ogive._kernels.base.json_lines import Block, JsonLimit, JsonType, Key
 
-BLOCK_BYTES, SURVEY_BYTES = 1 << 22, 1 << 20
+BLOCK_BYTES = 1 << 22
 BATCH_CELLS = 1 << 22  # short lines may each have other keys, so bytes do not bound cells
-SAMPLE_LINES = 32
-MOST_COLUMNS, MOST_NOTES = 10_000, 10
 
 
 class JsonSource(Source):
     has_types = False  # a string may hold a number or a time, as a cell of CSV may
+    is_sparse = True
     unit = "line"
 
     def __init__(self, path: Location, dialect: Dialect) -> None:
-        self.dialect = dialect
-        with closing(read_blocks(path, dialect.encoding, SURVEY_BYTES)) as blocks:
-            first = [lines for lines, _ in islice(blocks, 2)]
-        if not first:
-            raise ValueError(f"{path}: the file is empty")
-        # A last line without its line break is a block of its own.
-        self._is_surveyed = first[-1].is_last or len(first) == 1
-        shape: Shape = {}
-        for lines in first if self._is_surveyed else first[:1]:
-            shape = shapes.updated(shape, shapes.shape_of(lines[:SAMPLE_LINES].objects))
-            if len(lines.texts) > SAMPLE_LINES and not _all_fit(lines, shape):
-                shape = shapes.updated(shape, shapes.shape_of(lines.objects))
-        assert isinstance(shape, dict)
-        if shapes.width(shape) > MOST_COLUMNS:
-            raise ValueError(f"{path}: its first lines have more than {MOST_COLUMNS:,} keys")
-        self._declared = shape
-        super().__init__(path, pa.schema(arrow_type(shape)))
+        super().__init__(path, pa.schema([]))
+        self.dialect, self.shape, self._n_lines = dialect, NO_SHAPE, 0
+        self.is_scanned = not isinstance(path, Pipe) or path.is_kept_whole
+        blocks = read_blocks(path, dialect.encoding, BLOCK_BYTES)
+        blocks = one_ahead(blocks) if self.is_scanned else islice(blocks, 1)
+        for block, n_before in self._scanned(blocks, keeps_values=False):
+            self.shape = self.with_keys(self.shape, block.root())
+            self._n_lines = n_before + block.n_lines
+
+    def with_keys(self, shape: Shape, more: Shape | Key) -> Shape:
+        shape = shape.united(more, JsonLimit.MOST_COLUMNS)
+        if shape.types & JsonType.OPAQUE or shape.width > JsonLimit.MOST_COLUMNS:
+            raise ReadError(f"more than {JsonLimit.MOST_COLUMNS:,} keys", file=self.path)
+        return shape
 
     def reveal(self, names: Collection[str]) -> None:
-        """Any name may be a key of later lines. `batches` refuses one that never comes."""
-        for name in () if self._is_surveyed else names:
+        """Any name may be a key of a pipe's later lines. `batches` refuses one that never comes."""
+        for name in () if self.is_scanned else names:
             if not self.has(name):
-                self.schema = self.schema.append(pa.field(name, pa.string()))
+                self.schema = self.schema.append(pa.field(name, pa.null()))
 
     def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
-        declared = {name: self._declared.get(name) for name in columns}
-        batch_rows = max(BATCH_CELLS // max(shapes.width(declared), 1), 1)
-        unseen = {name for name in columns if name.isprintable()}.difference(self._declared)
-        guess: Shape = self._declared  # the types that lines have had of late
-        with naming(self.path):
-            size = text_size(self.path)
-        for block, length in read_blocks(self.path, self.dialect.encoding, BLOCK_BYTES):
-            for start in range(0, len(block.numbers), batch_rows):
-                lines = block[start : start + batch_rows]
-                if (position := int(lines.numbers[-1])) > after:
-                    cells, found = self._parse(lines, columns, guess)
-                    guess = shapes.updated(guess, found)
-                    unseen = {name for name in unseen if not shapes.way_to(name, found)}
-                    yield FileRows(self, cells, lines.numbers, position, min(length / size, 1))
-        if unseen and not after and not self.dialect.allow_absent:
-            raise ValueError(
-                f"{self.path}: no line has the key {min(unseen)!r}; "
-                "--allow-absent counts its cells as missing"
-            )
-
-    def _parse(
-        self, lines: Lines, columns: Sequence[str], guess: Shape
-    ) -> tuple[pa.RecordBatch, Shape]:
-        """These columns, and the lines' shape. Arrow is quick, but must be told the types."""
-        guess = shapes.updated(guess, shapes.shape_of(lines[:SAMPLE_LINES].objects))
-        needed = _needed(guess, columns)
-        if _can_parse_whole(lines, guess):  # which shows that the lines have no other keys
-            rows = lines.parse(arrow_type(guess), is_strict=True)
-        elif shapes.is_tidy(needed) and all(shapes.way_to(name, needed) for name in columns):
-            rows = lines.parse(arrow_type(needed), is_strict=False)
-        else:
-            rows = None
-        cells = None if rows is None else _columns(rows, columns)
-        if cells is not None and _may_be_rounded(cells):
-            cells = None
-        found = guess if cells is not None else shapes.shape_of(lines.objects)
-        needed = _needed(found, columns)
-        for keys in shapes.lost_objects(self._declared, needed):
-            raise ValueError(
-                f"{self.path}, lines {lines.numbers[0]} to {lines.numbers[-1]}: column "
-                f"{'.'.join(keys)!r} held objects, but now holds something else"
-            )
-        for keys in islice(shapes.added(self._declared, found), MOST_NOTES):
-            if (name := ".".join(keys)) not in columns and len(self._noted) < MOST_NOTES:
-                self.note_once(
-                    f"key {name}",
-                    f"Warning: {self.path}: the key {shorten(name)!r} is not in the first lines, "
-                    "and is left out; naming it in --columns reads it",
+        shape, blocks = self.shape, read_blocks(self.path, self.dialect.encoding, BLOCK_BYTES)
+        for block, n_before in one_ahead(self._scanned(blocks, keeps_values=True)):
+            shape = self.with_keys(shape, root := block.root())
+            late = self._late_keys(shape, columns)
+            read = {name: shape.inner[name] for name in (*columns, *late) if name in shape.inner}
+            numbers = block.filled_lines().astype(np.int64) + n_before + 1
+            n_rows = max(BATCH_CELLS // max(sum(each.width for each in read.values()), 1), 1)
+            for start in range(0, len(numbers), n_rows):
+                rows = np.arange(start, min(start + n_rows, len(numbers)), dtype=np.int32)
+                if not len(rows := rows[numbers[rows] > after]):
+                    continue
+                found = {name: members(root, name, rows, read[name].arrow_type) for name in read}
+                inner = dict(pair for name in late for pair in struct_fields(name, found[name]))
+                blank, position = pa.nulls(len(rows)), int(numbers[rows[-1]])
+                arrays = [found.get(name, inner.get(name, blank)) for name in columns]
+                cells = pa.record_batch([blank, *arrays], ["", *columns]).remove_column(0)
+                share = position / max(self._n_lines, position) if self.is_scanned else 0
+                news = {name: found[name] for name in late}
+                yield FileRows(self, cells, numbers[rows], position, share, late=news)
+        for name in sorted({*columns} - shape.named().keys()):
+            if not (after or self.dialect.allow_absent):
+                remedy = option(allow_absent=True) + " counts its cells as missing"
+                raise ReadError(
+                    f"no line has the key {name!r}", remedy, file=self.path, column=name
                 )
-        if cells is None:
-            objects = [shapes.plain(each, needed) for each in lines.objects]
-            cells = _columns(pa.array(objects, arrow_type(needed)), columns)
-        return cells, found
+
+    def _scanned(self, blocks: Iterator[bytes], keeps_values: bool) -> Iterator[tuple[Block, int]]:
+        """Each block, and the number of lines before it."""
+        n_before = 0
+        for data in blocks:
+            # Only a block's first line can be longer than what was read at once.
+            is_long = len(data) > MAX_LINE and data.find(b"\n", 0, MAX_LINE + 1) < 0
+            block = Block(b"" if is_long else data, keeps_values)
+            if is_long or data.find(b"\n", block.length) >= 0:
+                line = data[block.length :].partition(b"\n")[0]
+                raise bad_line(self.path, self.dialect.encoding, n_before + block.n_lines + 1, line)
+            yield block, n_before
+            n_before += block.n_lines
+
+    def _late_keys(self, shape: Shape, columns: Sequence[str]) -> list[str]:
+        """The keys whose shape is no longer the declared one."""
+        late = [
+            str(name) for name in shape.inner if shape.inner[name] != self.shape.inner.get(name)
+        ]
+        for name in self.fields.keys() - shape.named().keys() if late else ():
+            if (top := self.fields[name][0]) in columns:
+                raise ReadError(
+                    f"column {top!r} held objects, but later holds something else or too many keys",
+                    file=self.path,
+                    column=top,
+                )
+        return late
 
 
-def _can_parse_whole(lines: Lines, shape: Shape) -> bool:
-    return shapes.is_tidy(shape) and shapes.width(shape) * len(lines.texts) <= BATCH_CELLS
-
-
-def _all_fit(lines: Lines, shape: Shape) -> bool:
-    """Whether Arrow can show that the lines have no other keys or types."""
-    if not _can_parse_whole(lines, shape):
-        return False
-    return lines.parse(arrow_type(shape), is_strict=True) is not None
-
-
-def _may_be_rounded(cells: pa.RecordBatch) -> bool:
-    """Read as floats, long identifiers would run together."""
-    floats = (each for each in cells.columns if each.type == pa.float64())
-    sizes = (np.abs(each.to_numpy(zero_copy_only=False)) for each in floats)
-    return any(((size >= EXACT_INTEGERS) & (size <= 2.0**64)).any() for size in sizes)
-
-
-def _needed(shape: Shape, columns: Sequence[str]) -> Shape:
-    assert isinstance(shape, dict)
-    tops = {way[0] for name in columns if (way := shapes.way_to(name, shape))}
-    names = {*columns}
-    return {key: inner for key, inner in shape.items() if key in tops or escaped(key) in names}
-
-
-def _columns(rows: pa.StructArray, names: Sequence[str]) -> pa.RecordBatch:
-    found = dict(zip((field.name for field in rows.type), rows.flatten(), strict=True))
-    if not found.keys() >= {*names}:
-        inner = (pair for name, cells in found.items() for pair in struct_fields(name, cells))
-        found = dict(inner) | found
-    blank = pa.nulls(len(rows), pa.string())
-    cells = [found.get(name, blank) for name in names]
-    return pa.record_batch([blank, *cells], names=["", *names]).remove_column(0)
+def share_keys(sources: Sequence[Source]) -> None:
+    """Give all files of JSON Lines the keys of any, so that their cuts and order do not matter."""
+    files, shape = [each for each in sources if isinstance(each, JsonSource)], NO_SHAPE
+    for file in files:
+        shape = file.with_keys(shape, file.shape)
+    named = shape.named()
+    for name, each in named.items():
+        if each.types & JsonType.OBJECT and each.types != JsonType.OBJECT:
+            cause = "too many keys" if each.types & JsonType.OPAQUE else "more than objects"
+            note(f"Column {name!r} holds {cause}, so it is text and has no fields")
+    leads = {name: each.n_numbers - each.n_words for name, each in named.items() if each.n_numbers}
+    schema = pa.schema(shape.arrow_type if shape.inner else [])
+    for file in files:
+        own, keys = schema, folder_keys(folders_of(file.path)).keys()
+        for name in (keys - file.shape.inner.keys()) & shape.inner.keys():
+            own = own.remove(own.get_field_index(name))  # its folder's name gives the value
+        file.shape, file.schema, file.leads = shape, own, leads if file.is_scanned else {}

@@ -1,136 +1,108 @@
-"""The types of JSON values, which no file declares and any line may change."""
+"""The types of JSON values, which no file declares, and the values as Arrow arrays."""
 
-import json
-from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ogive._input.numbers import EXACT_INTEGERS
+from ogive._kernels.base.json_lines import JsonLimit, JsonType, Key
 
-# None for nulls alone; a Python type; the shape of each key; or the one shape of a list's items.
-Shape: TypeAlias = "type | dict[str, Shape] | list[Shape] | None"
-Keys = tuple[str, ...]
-
-MIXED = object  # values that no one type holds, which are read as their text
-SCALARS = {bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
-MOST_KEYS, MOST_LEVELS = 1000, 16  # past these, an object inside a row is data and not columns
-
-
-def shape_of(values: Sequence[Any], level: int = 0) -> Shape:
-    kinds = set(map(type, values)) - {type(None)}
-    if kinds == {int, float} or kinds == {int}:  # MIXED keeps every digit
-        limit = EXACT_INTEGERS if float in kinds else 2**63
-        if any(type(value) is int and not -limit <= value < limit for value in values):
-            return MIXED
-        return float if float in kinds else int
-    if len(kinds) != 1 or level > MOST_LEVELS:
-        return MIXED if kinds else None
-    if kinds == {list}:
-        return [shape_of([item for value in values for item in value or ()], level + 1)]
-    if kinds != {dict}:
-        return kinds.pop()
-    by_key: dict[str, list[Any]] = {}
-    for value in filter(None, values):
-        for key, item in value.items():
-            by_key.setdefault(key, []).append(item)
-    if level and not 0 < len(by_key) <= MOST_KEYS:
-        return MIXED if by_key else {}
-    return {key: shape_of(items, level + 1) for key, items in by_key.items()}
+# Any other set of types is read as text, which keeps every digit.
+_SCALARS: dict[int, pa.DataType] = {
+    JsonType.BOOLEAN: pa.bool_(),
+    JsonType.INTEGER: pa.int64(),
+    JsonType.LONG_INTEGER: pa.int64(),
+    JsonType.INTEGER | JsonType.LONG_INTEGER: pa.int64(),
+    JsonType.FLOAT: pa.float64(),
+    JsonType.INTEGER | JsonType.FLOAT: pa.float64(),
+}
 
 
-def updated(old: Shape, new: Shape) -> Shape:
-    """The best guess at the lines to come, from the last guess and the latest lines."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        kept = old if len(old) <= MOST_KEYS else {}
-        return kept | {key: updated(old.get(key), shape) for key, shape in new.items()}
-    if isinstance(old, list) and isinstance(new, list):
-        return [updated(old[0], new[0])]
-    return old if new is None or (old, new) == (float, int) else new
+@dataclass(frozen=True)
+class Shape:
+    """The types that a key has held. `inner` has its objects' keys, and None for a list's items."""
+
+    types: int
+    inner: dict[str | None, "Shape"]
+    n_numbers: int = field(default=0, compare=False)
+    n_words: int = field(default=0, compare=False)
+
+    def united(self, other: "Shape | Key", most_keys: int = JsonLimit.MOST_KEYS) -> "Shape":
+        inner = self.inner | {
+            name: self.inner.get(name, NO_SHAPE).united(each) for name, each in other.inner.items()
+        }
+        types = self.types | other.types | JsonType.OPAQUE * (len(inner) > most_keys)
+        counts = self.n_numbers + other.n_numbers, self.n_words + other.n_words
+        return Shape(types, {} if types & JsonType.OPAQUE else inner, *counts)
+
+    @property
+    def arrow_type(self) -> pa.DataType:
+        if self.types == JsonType.OBJECT:
+            return pa.struct([(name, each.arrow_type) for name, each in self.inner.items()])
+        if self.types == JsonType.LIST:
+            return pa.list_(self.inner.get(None, NO_SHAPE).arrow_type)
+        return _SCALARS.get(self.types, pa.string()) if self.types else pa.null()
+
+    @property
+    def width(self) -> int:
+        return sum(each.width for each in self.inner.values()) or 1
+
+    def named(self, prefix: str = "") -> dict[str, "Shape"]:
+        """The keys of its objects at every depth, as `size.low`."""
+        own = {f"{prefix}{name}": each for name, each in self.inner.items()}
+        objects = (name for name, each in own.items() if each.types == JsonType.OBJECT)
+        return dict(pair for name in objects for pair in own[name].named(f"{name}.").items()) | own
 
 
-def arrow_type(shape: Shape) -> pa.DataType:
-    if isinstance(shape, dict):
-        return pa.struct([(escaped(key), arrow_type(inner)) for key, inner in shape.items()])
-    if isinstance(shape, list):
-        return pa.list_(arrow_type(shape[0]))
-    return pa.string() if shape not in SCALARS else SCALARS[shape]
+NO_SHAPE = Shape(0, {})
 
 
-def escaped(text: str) -> str:
-    """JSON allows half of a surrogate pair, and Arrow does not."""
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+def members(key: Key, name: str, objects: NDArray[np.int32], wanted: pa.DataType) -> pa.Array:
+    """What these values of `key` hold under a name. Numbers stay so if no text is near them."""
+    inner = key.inner.get(name)
+    if inner is None:
+        return pa.nulls(len(objects), wanted)
+    return _to_array(inner, inner.members(objects), wanted)
 
 
-def plain(value: Any, shape: Shape) -> Any:
-    """One of the values that gave this shape, as Arrow takes it."""
-    if value is None or shape is int or shape is bool:
-        return value
-    if isinstance(shape, dict):
-        return {escaped(key): plain(value.get(key), inner) for key, inner in shape.items()}
-    if isinstance(shape, list):
-        return [plain(item, shape[0]) for item in value]
-    if shape is float:
-        return float(value)
-    return spelled(value)
+def _to_array(key: Key, values: NDArray[np.int32], wanted: pa.DataType) -> pa.Array:
+    if not key.types:
+        return pa.nulls(len(values), wanted)
+    types = key.types_of(values)
+    buffers = [pa.py_buffer(np.packbits(types, bitorder="little"))]
+    if pa.types.is_struct(wanted):
+        fields = [members(key, each.name, values, each.type) for each in wanted]
+        wanted = pa.struct([(old.name, new.type) for old, new in zip(wanted, fields, strict=True)])
+        return pa.Array.from_buffers(wanted, len(values), buffers, children=fields)
+    if pa.types.is_list(wanted):
+        offsets, items = np.zeros(len(values) + 1, np.int32), pa.nulls(0, wanted.value_type)
+        if inner := key.inner.get(None):
+            offsets, found = inner.items(values)
+            items = _to_array(inner, found, wanted.value_type)
+        return pa.ListArray.from_arrays(offsets, items, mask=pa.array(types == 0))
+    buffers += map(pa.py_buffer, key.text_of(values))
+    text = pa.Array.from_buffers(pa.string(), len(values), buffers)
+    if key.types in _SCALARS:
+        return text.cast(_SCALARS[key.types] if wanted == pa.string() else wanted)
+    if key.types & JsonType.FLOAT:
+        are_floats = pa.array(types == JsonType.FLOAT)
+        floats = text.filter(are_floats).cast(pa.float64())
+        return pc.replace_with_mask(text, are_floats, spelled(floats))
+    return text
 
 
-def spelled(value: Any) -> str | None:
-    """As text, which must not depend on whether the lines around it made an int a float."""
-    if isinstance(value, float):
-        if value != value:
-            return None
-        if value.is_integer() and abs(value) <= EXACT_INTEGERS:
-            value = int(value)
-    return escaped(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+def spelled(numbers: pa.Array) -> pa.Array:
+    """As text, which must not depend on whether the lines around an int made it a float."""
+    if not pa.types.is_floating(numbers.type):
+        return numbers.cast(pa.string())
+    coded = numbers.dictionary_encode()
+    return pa.array(map(_spelled, coded.dictionary.to_pylist()), pa.string()).take(coded.indices)
 
 
-def width(shape: Shape) -> int:
-    return sum(1 for _ in leaves(shape))
-
-
-def is_tidy(shape: Shape) -> bool:
-    return all(inner is not MIXED for _, inner in leaves(shape))
-
-
-def lost_objects(declared: Shape, found: Shape, keys: Keys = ()) -> Iterator[Keys]:
-    """The way to each declared object in whose place something else was found."""
-    if isinstance(declared, dict) and isinstance(found, dict):
-        for key, inner in declared.items():
-            yield from lost_objects(inner, found.get(key), (*keys, key))
-    elif isinstance(declared, dict) and declared and found is not None:
-        yield keys
-
-
-def leaves(shape: Shape, keys: Keys = ()) -> Iterator[tuple[Keys, Shape]]:
-    if isinstance(shape, dict):
-        for key, inner in shape.items():
-            yield from leaves(inner, (*keys, key))
-    elif isinstance(shape, list):
-        yield from leaves(shape[0], keys)
-    else:
-        yield keys, shape
-
-
-def added(declared: Shape, found: Shape, keys: Keys = ()) -> Iterator[Keys]:
-    """The way to each value that was found beside the declared ones."""
-    if isinstance(declared, dict) and isinstance(found, dict):
-        for key, inner in found.items():
-            if key in declared:
-                yield from added(declared[key], inner, (*keys, key))
-            else:
-                yield from (way for way, _ in leaves(inner, (*keys, key)))
-    elif isinstance(declared, list) and isinstance(found, list):
-        yield from added(declared[0], found[0], keys)
-
-
-def way_to(name: str, shape: Shape) -> Keys | None:
-    """The keys that a column's name stands for: `size.low` may be one, or two."""
-    if not isinstance(shape, dict):
-        return None
-    if name in shape:
-        return (name,)
-    for index, character in enumerate(name):
-        if character == "." and (rest := way_to(name[index + 1 :], shape.get(name[:index]))):
-            return name[:index], *rest
-    return None
+def _spelled(value: float) -> str | None:
+    if value.is_integer() and abs(value) <= EXACT_INTEGERS:
+        return str(int(value))
+    return None if value != value else repr(value).replace("inf", "Infinity")

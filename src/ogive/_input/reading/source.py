@@ -3,9 +3,9 @@
 import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 from urllib.parse import unquote_to_bytes
 
@@ -33,6 +33,7 @@ class FileRows:
     position: int  # the number of the last row read, where a later run picks up
     share: float  # of the file, read so far
     n_blank: int = 0  # the rows of CSV that were passed over among these
+    late: Mapping[str, pa.Array] = field(default_factory=dict)  # columns that outgrew the schema
 
     def filter(self, keep: NDArray[np.bool_]) -> Self:
         mask = pa.array(keep)
@@ -59,6 +60,8 @@ class Source(ABC):
     has_types = True  # whether the file says which columns are text
     has_table_schema = False  # whether its text is text, even if it is all digits
     has_nulls = True  # or else words such as NA stand for them
+    is_sparse = False  # whether each row names its own columns, as in JSON
+    is_scanned = False  # whether its schema was found by a pass over all its rows
     unit = "row"  # what `row_numbers` count
 
     def __init__(self, path: Location, schema: pa.Schema) -> None:
@@ -66,6 +69,7 @@ class Source(ABC):
         self.schema = schema
         self.size = size_of(path)
         self.indexes: Collection[str] = ()  # the columns whose place shows them to be row labels
+        self.leads: Mapping[str, int] = {}  # by how many a column's numbers outnumber its words
         self._noted: set[str] = set()
         with naming(path):
             counts = Counter(schema.names)

@@ -1,6 +1,6 @@
 """Many files read as one table, its columns matched by name."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +19,8 @@ from ogive._input.reading.categories import Spellings, lost_words, to_codes, to_
 from ogive._input.reading.choosing import Chooser
 from ogive._input.reading.dialect import MISSING_WORDS, Dialect
 from ogive._input.reading.formats import open_source
+from ogive._input.reading.json_lines import JsonSource, share_keys
+from ogive._input.reading.lakes import struct_fields
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import SPACES
 from ogive._input.reading.numbers import to_numbers
@@ -39,9 +41,11 @@ class TableReader:
     def __init__(self, paths: Sequence[Location], dialect: Dialect) -> None:
         self.dialect = dialect
         self.sources = [open_source(path, dialect) for path in paths]
+        share_keys(self.sources)
         self.kinds: dict[str, Kind] = {}
         self.chooser = Chooser(self.sources, dialect)
         self._roles: dict[str, Role] = {}
+        self._learns = False
         self._vacant: set[str] = set()  # the columns whose first filled cells will set their kind
         self._kept_words: dict[str, list[str]] = {}
         self._examined: set[str] = set()
@@ -51,6 +55,14 @@ class TableReader:
 
     def require(self, names: Collection[str]) -> None:
         self.chooser.require(names, self.kinds)
+
+    def allow_absent_keys(self, names: Collection[str]) -> None:
+        """Let later files of JSON Lines add and omit keys, if they have any of these."""
+        files = [each for each in self.sources if isinstance(each, JsonSource)]
+        if files == self.sources and not self.chooser.owners.keys().isdisjoint(names):
+            self.dialect = self.chooser.dialect = replace(self.dialect, allow_absent=True)
+            for file in files:
+                file.dialect = self.dialect
 
     def choose_columns(
         self,
@@ -88,7 +100,7 @@ class TableReader:
 
         A command that `learns` has the options that choose a column's kind.
         """
-        vacant = {*vacant}
+        vacant, self._learns = {*vacant}, learns
         categorical, dated = self.chooser.categorical, self.dialect.dated
         for place, name in enumerate(schema.names or ()):
             kind = self.kinds[name] = schema.kind(place)
@@ -137,7 +149,8 @@ class TableReader:
     def _take(self, findings: dict[str, Finding]) -> list[str]:
         for name, finding in findings.items():
             self._settle(name, finding)
-            self._vacate(name)
+            if not any(name in source.leads for source in self.sources[:1]):  # all were counted
+                self._vacate(name)
         return list(findings)
 
     def _vacate(self, name: str) -> None:
@@ -166,16 +179,42 @@ class TableReader:
         positions: Sequence[int] | None = None,
         *,
         again: bool = False,
+        widen: Callable[[list[str]], object] | None = None,
     ) -> Iterator[tuple[FileRows, float]]:
         """Each batch, and the share of all bytes read. The next is decoded meanwhile.
 
-        A pipe that will be read `again` is kept on disk.
+        A pipe that will be read `again` is kept on disk. `widen` is told of the keys that a pipe
+        adds, just before the first batch that holds them.
         """
         self.require(columns := list(dict.fromkeys(columns)))
         for source in () if again else self.sources:
             if isinstance(source.path, Pipe):
                 source.path.begin_last_pass()
-        return one_ahead(self._read(columns, positions or [0] * len(self.sources)))
+        batches = one_ahead(self._read(columns, positions or [0] * len(self.sources)))
+        return self._with_late_keys(batches, columns, widen)
+
+    def _with_late_keys(
+        self,
+        batches: Iterator[tuple[FileRows, float]],
+        columns: list[str],
+        widen: Callable[[list[str]], object] | None,
+    ) -> Iterator[tuple[FileRows, float]]:
+        added: list[str] = []
+        for batch, share in batches:
+            cells, found = batch.cells, {}
+            for top in (name for name in batch.late if name not in columns):
+                for name, leaf in [(top, batch.late[top]), *struct_fields(top, batch.late[top])]:
+                    if name not in columns and not pa.types.is_struct(leaf.type):
+                        found[name] = leaf
+                        finding = self.chooser.late(
+                            top, name, leaf, batch.source, can_add=bool(widen)
+                        )
+                        if finding and widen:
+                            added += self._take({name: finding})
+                            widen([name])
+            for name in added:
+                cells = cells.append_column(name, found.get(name, pa.nulls(len(cells))))
+            yield replace(batch, cells=cells), share
 
     def _read(
         self, columns: list[str], positions: Sequence[int]
@@ -216,6 +255,8 @@ class TableReader:
         if kind.is_time:
             return to_times(batch, name, kind, dialect, role)
         if kind is Kind.CODE:
+            if self._learns and batch.source.is_sparse:  # the string "3.10" is not the key 3.1
+                role = replace(role, can_categorize=True)
             return to_codes(batch, name, dialect, role)
         if kind is Kind.TEXT:
             text = to_text(batch, name, dialect, role)
