@@ -179,8 +179,14 @@ def _sketch(
         return sketch.update(no_rows(dict.fromkeys(reader.chooser.owners, Kind.NUMBER))), 0
     sketch.update(reader.no_rows(columns))
     ledger = Ledger(columns, weight, reader.dialect, unused=None if request.columns else [])
+
+    def widen(added: list[str]) -> None:
+        columns.extend(added)
+        unasked.update(reader.chooser.unasked)
+        sketch._widened(added)
+
     with progress_bar("Sketching") as show:
-        for batch, share in reader.batches(ledger.needed):
+        for batch, share in reader.batches(ledger.needed, widen=widen):
             table = reader.table(_shortened(batch, unasked), columns)
             sketch.update(table, reader.weights(batch, weight))
             n_blank += batch.n_blank

@@ -18,6 +18,7 @@ from ogive._cli.saved import load
 from ogive._cli.terminal import progress_bar
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
+from ogive._input.reading.pipes import keep_whole
 from ogive._input.reading.table_reader import TableReader
 
 
@@ -78,6 +79,7 @@ def train_model(
 ) -> str:
     model = Booster(**options.settings)
     stopped = load(partial, Booster) if partial.exists() else Booster()
+    keep_whole(places)
     reader = begin(model, list(places), options, exports, stopped)
     ledger = reader.ledger
     entries = ledger.admit(places, None).pending
