@@ -74,6 +74,7 @@ fuzz: $(VENV)/.built $(VENV)/.test
 	for target in checkpoints messages tables json times records; do \
 		PYTHONPATH=tests $(BIN)/python -m faults.fuzz $$target --seconds 600 || exit; \
 	done
+	OGIVE_HISTORIES=1000 $(BIN)/python -m pytest tests/cli/test_histories.py
 
 leaks: $(VENV)/.built $(VENV)/.test
 	PYTHONPATH=tests $(BIN)/python -m faults.leaks --updates 1000000 --creations 100000

@@ -164,3 +164,11 @@ def test_a_mirror_writes_only_the_files_that_are_left(folder, name, n_current):
     assert f"{n_current} up to date" in printed_by(f"{BUCKETIZE} -o {name}/ --resume")
     for file in FILES.split():
         assert Path(name, file).read_text() == (FROZEN / "commands/finished" / file).read_text()
+
+
+def test_a_mirror_whose_bins_are_cut_otherwise_now_is_written_again(folder):
+    line = f"bucketize {FILES} --bins finished.ogive --max-bins 8 -o"
+    assert "3 files written" in printed_by(f"{line} stopped/ --resume")
+    printed_by(f"{line} fresh/")
+    for file in FILES.split():
+        assert Path("stopped", file).read_text() == Path("fresh", file).read_text()

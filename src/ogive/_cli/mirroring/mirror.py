@@ -50,6 +50,8 @@ class Mirror:
         with claim_folder(self.folder), notes_to(cache(print_note)):  # not once for each file
             record = Record(self.folder)
             record.gone = gone or record.gone
+            if record.is_from_2_0:  # which cut other bins from a sketch, and hashed other bytes
+                resume &= all(each.basis == self._basis for each in record.outputs.values())
             renewed = set() if resume else self._give_up_earlier(tasks, record)
             outdated = self._outdated(record, renewed, resume)
             made = {each.origin: each for each in record.outputs.values() if each not in outdated}

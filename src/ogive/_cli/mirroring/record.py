@@ -59,7 +59,8 @@ class Record:
             if not text.startswith(HEADER):
                 raise ValueError
             lines = [*map(json.loads, text.split(b"\n")[1:-1])]  # a crash may have cut the last
-            self.gone = lines.pop(0) if lines and lines[0] in (None, KEEP, DROP) else None
+            self.is_from_2_0 = not lines or lines[0] not in (None, KEEP, DROP)
+            self.gone = None if self.is_from_2_0 else lines.pop(0)
             outputs = [rebuilt(Output, _upgraded(each), "the record") for each in lines]
         except (ValueError, RecursionError):
             raise ValueError(
