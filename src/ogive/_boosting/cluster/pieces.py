@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 
 from ogive._binning.bins import Bins, numbered
 from ogive._boosting.cluster.waiting import Task, Watch
-from ogive._boosting.data.batches import BatchReader, read_floats
+from ogive._boosting.data.batches import BatchReader, check_size, read_floats
 from ogive._boosting.data.coded import encode
 from ogive._boosting.data.labels import LocalLabels, Vector
-from ogive._boosting.data.preparation import check_size
 from ogive._boosting.data.ties import tally_ties
 from ogive._boosting.fitting.resuming import Run
 from ogive._boosting.growing.sampling import key_of

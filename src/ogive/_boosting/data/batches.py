@@ -9,6 +9,7 @@ import numpy as np
 from ogive._base import threads
 from ogive._boosting.data.labels import Vector
 from ogive._boosting.losses import Loss
+from ogive._boosting.settings import MAX_CELLS
 from ogive._input import (
     Floats,
     Rounding,
@@ -95,6 +96,16 @@ class BatchReader:
                 advice = "number the classes from 0, or use ogive.sklearn.BoostedClassifier"
                 error.args = (f"{error}; for classes with names, {advice}",)
             raise
+
+
+def check_size(table: Table, n_bins: int) -> None:
+    """Only a dense table has histograms."""
+    n_columns = table.schema.n_columns
+    if n_columns * n_bins > MAX_CELLS and not isinstance(table, SparseTable):
+        raise ValueError(
+            f"{n_columns:,} columns of {n_bins:,} bins are past the limit of {MAX_CELLS:,} "
+            "bins in all: lower max_bins"
+        )
 
 
 def labelled_batches(given: Any, choice: Choice, stack: ExitStack) -> Batches:

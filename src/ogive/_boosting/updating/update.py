@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from ogive._base.limits import MAX_COUNT
 from ogive._binning.bins import Bins, numbered
-from ogive._boosting.data.batches import LabelledRows
+from ogive._boosting.data.batches import LabelledRows, check_size
 from ogive._boosting.data.compressed import has_sparse_nan, row_cells
 from ogive._boosting.data.labels import LocalLabels, Vector, too_large, total_weight, weight_scale
-from ogive._boosting.data.preparation import check_size
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.data.ties import count_ties
 from ogive._boosting.growing.monotony import directions_of
