@@ -8,7 +8,7 @@ INSTALL_OLDEST = $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/pyt
 	--resolution lowest-direct --requirements pyproject.toml
 
 .PHONY: demo docs test test-oldest test-arm test-avx512 test-gpu test-tensorflow test-spark lint \
-	bench sanitize fuzz leaks packaging clean
+	bench sanitize tsan fuzz leaks packaging clean
 
 demo: $(VENV)/.built $(VENV)/.demo
 	$(BIN)/python docs/examples/flights.py
@@ -69,6 +69,9 @@ bench: $(VENV)/.built $(VENV)/.bench
 
 sanitize: $(VENV)/.test $(VENV)/.build
 	tests/sanitize.sh $(abspath $(BIN))/python
+
+tsan: $(VENV)/.test $(VENV)/.build
+	tests/tsan.sh $(abspath $(BIN))/python
 
 fuzz: $(VENV)/.built $(VENV)/.test
 	for target in checkpoints messages tables json times records; do \

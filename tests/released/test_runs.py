@@ -39,7 +39,10 @@ def test_fit_stream_ends_like_an_unbroken_run(name, tmp_path):
     resumed = resume(name, tmp_path)
     seen = rows[WEIGHTS > 0]  # other rows can lie between an old edge and today's
     np.testing.assert_array_equal(resumed.predict(seen), unbroken.predict(seen))
-    np.testing.assert_equal(resumed.history, unbroken.history)
+    n_saved = ogive.load(FROZEN / "runs" / f"{name}.ogive").n_rounds
+    for key, losses in unbroken.history.items():  # the release added its losses in row order
+        np.testing.assert_allclose(resumed.history[key], losses, rtol=1e-14)
+        np.testing.assert_array_equal(resumed.history[key][n_saved:], losses[n_saved:])
     for booster in (resumed, unbroken):  # its marginals have come along too
         booster.fit(rows[:80], cases.CLASSES[:80] % 2, warm_start=True)
     if name == "validated-frames":  # the old sketch counts its weights, where marginals count rows
