@@ -1,18 +1,20 @@
 """A scanner of JSON Lines: it checks each line, and finds each key's values and their types.
 
-The grammar is RFC 8259's, with the NaN and Infinity that Python writes. No number is converted
-here: its digits are handed on as text.
+The grammar is RFC 8259's, with the NaN and Infinity that Python writes.
 """
 cimport cython
-from libc.stdint cimport INT32_MAX, int32_t, uint8_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdio cimport snprintf
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcmp, memcpy, memset
 
 from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.decimal_text cimport (
+    HIGH_BITS, ONES, Cursor, Decimal, scan_decimal, to_double, to_integer, trailing_zeros, word_at,
+)
 
 import numpy as np
-
-ctypedef const uint8_t* Cursor
 
 # A value's type is one of these bits, and a key has those of all its values.
 cpdef enum JsonType:
@@ -36,12 +38,20 @@ cdef enum:
     MOST_DEPTH = 1000  # of a line, which bounds the recursion
     UNTRACKED = -1  # in place of a node, for values that are only checked
     SHORT = 32  # text up to this length is copied in one fixed move
+    WHOLE = BOOLEAN | INTEGER | LONG_INTEGER  # the types that are kept as an int64
+    SPANNED = HUGE_INTEGER | STRING | OBJECT | LIST  # those that are kept as a span of the data
 
-cdef uint64_t ONES = 0x0101010101010101ULL, HIGH_BITS = 0x8080808080808080ULL
+cdef struct Span:
+    int32_t start, length  # without a string's quotes
+
+cdef union Payload:
+    Span span
+    int64_t integer
+    double real
 
 cdef struct Value:
+    Payload payload
     int32_t parent  # which of the parent node's values holds it
-    int32_t start, stop  # its bytes, without a string's quotes
     uint8_t type
     uint8_t has_escapes
 
@@ -63,26 +73,36 @@ cdef struct Scanner:
     bint keeps_values, has_escapes  # the latter of the last string
 
 
+cpdef Py_ssize_t end_of_lines(const uint8_t[::1] data):
+    """The number of bytes up to and with the last line feed."""
+    cdef Py_ssize_t size = data.shape[0]
+    while size and data[size - 1] != c"\n":
+        size -= 1
+    return size
+
+
 @cython.final
 cdef class Block:
-    """Whole lines, each ended by a line feed, up to the first that is not one JSON object."""
+    """The lines that end in a line feed, up to the first that is too long or no JSON object."""
 
     cdef Scanner scanner
-    cdef bytes data
+    cdef const uint8_t[::1] data
     cdef readonly Py_ssize_t n_lines  # that were scanned, blank ones included
-    cdef readonly Py_ssize_t length  # their bytes
+    cdef readonly bytes bad_line  # the one after them, or None
 
-    def __cinit__(self, bytes data not None, bint keeps_values):
+    def __cinit__(self, const uint8_t[::1] data not None, Py_ssize_t longest, bint keeps_values):
         cdef Scanner* scanner = &self.scanner
-        cdef Py_ssize_t size = data.rfind(b"\n") + 1
-        if size > INT32_MAX // 4:
+        cdef Cursor rest
+        if data.shape[0] > INT32_MAX // 4:
             raise ValueError("the block is too long")
-        self.data = data
-        scanner.data = <Cursor><const char*>data
-        scanner.end, scanner.keeps_values = scanner.data + size, keeps_values
+        self.data, scanner.keeps_values = data, keeps_values
+        scanner.data = &data[0] if data.shape[0] else <Cursor>b""
+        scanner.end = scanner.data + end_of_lines(data)
         with nogil:
             add_node(scanner, UNTRACKED)
-            self.length = scan_lines(scanner, &self.n_lines) - scanner.data
+            rest = scan_lines(scanner, longest, &self.n_lines)
+        if rest < scanner.end:
+            self.bad_line = rest[:scanner.end - rest].partition(b"\n")[0]
 
     def __dealloc__(self):
         for index in range(self.scanner.n_nodes):
@@ -161,33 +181,64 @@ cdef class Key:
                 types[row] = NO_VALUE if values[row] < 0 else self.node.values[values[row]].type
         return np.asarray(types)
 
+    def numbers_of(self, const int32_t[::1] values, bint as_floats):
+        """As float64 or int64. What is no number or truth value becomes 0."""
+        cdef int64_t[::1] numbers = np.zeros(values.shape[0], np.int64)
+        cdef Py_ssize_t row
+        cdef Value* value
+        cdef Payload payload
+        with nogil:
+            for row in range(values.shape[0]):
+                if values[row] < 0:
+                    continue
+                value = &self.node.values[values[row]]
+                payload = value.payload
+                if value.type & WHOLE and as_floats:
+                    payload.real = payload.integer
+                if value.type & WHOLE or (value.type == FLOAT and as_floats):
+                    numbers[row] = payload.integer
+        return np.asarray(numbers).view(np.float64 if as_floats else np.int64)
+
     def text_of(self, const int32_t[::1] values):
-        """Offsets and UTF-8, as Arrow has them: a string's characters, or else the JSON itself."""
+        """Offsets and UTF-8, as Arrow has them: a string's characters, or else the JSON itself.
+
+        A float is left empty.
+        """
         cdef int32_t[::1] offsets = np.zeros(values.shape[0] + 1, np.int32)
         cdef Py_ssize_t row, size = 0
         cdef Value* value
-        cdef Cursor start
         with nogil:
             for row in range(values.shape[0]):
                 if values[row] >= 0:
                     value = &self.node.values[values[row]]
-                    size += value.stop - value.start
+                    size += value.payload.span.length if value.type & SPANNED else SHORT
         cdef uint8_t[::1] text = np.empty(size + SHORT, np.uint8)
-        cdef uint8_t* out = &text[0]
         with nogil:
             for row in range(values.shape[0]):
+                offsets[row + 1] = offsets[row]
                 if values[row] >= 0:
                     value = &self.node.values[values[row]]
-                    start, size = self.block.scanner.data + value.start, value.stop - value.start
-                    if value.has_escapes:
-                        size = unescape(start, start + size, out)
-                    elif size <= SHORT <= self.block.scanner.end - start:
-                        memcpy(out, start, SHORT)
-                    else:
-                        memcpy(out, start, size)
-                    out += size
-                offsets[row + 1] = out - &text[0]
+                    offsets[row + 1] += spell(&self.block.scanner, value, &text[offsets[row]])
         return np.asarray(offsets), np.asarray(text)
+
+
+cdef inline int32_t spell(const Scanner* scanner, const Value* value, uint8_t* out) noexcept nogil:
+    """Write its text, and return the length. SHORT bytes may be overwritten in any case."""
+    if value.type == BOOLEAN:
+        return snprintf(<char*>out, SHORT, b"true" if value.payload.integer else b"false")
+    if value.type & WHOLE:
+        return snprintf(<char*>out, SHORT, b"%lld", <long long>value.payload.integer)
+    if not value.type & SPANNED:
+        return 0
+    cdef Cursor start = scanner.data + value.payload.span.start
+    cdef int32_t length = value.payload.span.length
+    if value.has_escapes:
+        return unescape(start, start + length, out)
+    if length <= SHORT <= scanner.end - start:
+        memcpy(out, start, SHORT)
+    else:
+        memcpy(out, start, length)
+    return length
 
 
 cdef inline int32_t first_after(const Node* node, int32_t parent, int32_t value) noexcept nogil:
@@ -203,7 +254,7 @@ cdef inline int32_t first_after(const Node* node, int32_t parent, int32_t value)
 # Each scanning function returns the end of what it took, or NULL if that is not JSON. The data end
 # in a line feed, which ends every token, so only reads of several bytes need to check for the end.
 
-cdef Cursor scan_lines(Scanner* scanner, Py_ssize_t* n_lines) except NULL nogil:
+cdef Cursor scan_lines(Scanner* scanner, Py_ssize_t longest, Py_ssize_t* n_lines) except NULL nogil:
     """The end of the last good line."""
     cdef Cursor line = scanner.data, at
     while line < scanner.end:
@@ -216,7 +267,7 @@ cdef Cursor scan_lines(Scanner* scanner, Py_ssize_t* n_lines) except NULL nogil:
             if at == NULL:
                 break
             at = skip_spaces(at)
-        if at[0] != c"\n":
+        if at[0] != c"\n" or at - line > longest:
             break
         line = at + 1
         n_lines[0] += 1
@@ -233,7 +284,10 @@ cdef inline Cursor scan_value(
     Scanner* scanner, Cursor at, int32_t node, int32_t parent, int depth
 ) except? NULL nogil:
     cdef Cursor start = at
-    cdef uint8_t inner_type, type = NO_VALUE
+    cdef uint8_t type = NO_VALUE
+    cdef Decimal decimal
+    cdef Payload payload
+    payload.integer = 0
     if at[0] == c"{" or at[0] == c"[":
         return scan_nested(scanner, at, node, parent, depth)
     if at[0] == c'"':
@@ -241,24 +295,36 @@ cdef inline Cursor scan_value(
     elif at[0] == c"n":
         at = scan_word(at, "null")
     elif at[0] == c"t" or at[0] == c"f":
+        payload.integer = at[0] == c"t"
         at, type = scan_word(at, b"true" if at[0] == c"t" else b"false"), BOOLEAN
     else:
-        at = scan_number(at, scanner.end, &type)
+        at, type = scan_decimal(at, scanner.end, &decimal), FLOAT
+        if at == NULL:
+            at = scan_special(start, &payload.real)
+        elif not (decimal.n_fraction or decimal.has_exponent):
+            type = integer_type(decimal.whole, decimal.n_whole, decimal.is_negative)
+            if type & WHOLE and scanner.keeps_values:
+                payload.integer = to_integer(&decimal, scanner.end)
+        elif scanner.keeps_values:
+            payload.real = to_double(&decimal, scanner.end)
     if at == NULL or node == UNTRACKED:
         return at
     scanner.nodes[node].types |= type
-    if type == STRING and scan_number(start + 1, scanner.end, &inner_type) != at - 1:
+    if type == STRING and scan_decimal(start + 1, scanner.end, &decimal) != at - 1:
         scanner.nodes[node].n_words += at - start > 2
     else:
         scanner.nodes[node].n_numbers += type > BOOLEAN
     if scanner.keeps_values:
-        if type == STRING:
-            keep(scanner, node, parent, start + 1, at - 1, type, scanner.has_escapes)
-        else:
-            if type == INTEGER and start[0] == c"-" and start[1] == c"0":
-                start += 1  # the integer -0 is 0
-            keep(scanner, node, parent, start, at, type, False)
+        if type & SPANNED:
+            payload.span.start = start - scanner.data + (type == STRING)
+            payload.span.length = at - start - 2 * (type == STRING)
+        keep(scanner, node, parent, payload, type)
     return at
+
+
+cdef Cursor scan_special(Cursor at, double* number) noexcept nogil:
+    number[0] = NAN if at[0] == c"N" else -INFINITY if at[0] == c"-" else INFINITY
+    return scan_word(at, b"NaN") if at[0] == c"N" else scan_word(at + (at[0] == c"-"), b"Infinity")
 
 
 cdef Cursor scan_nested(
@@ -268,6 +334,8 @@ cdef Cursor scan_nested(
     cdef bint is_object = at[0] == c"{"
     cdef uint8_t type = OBJECT if is_object else LIST, closer = c"}" if is_object else c"]"
     cdef int32_t value = 0, opened = node, inner = UNTRACKED
+    cdef Payload payload
+    payload.span = Span(at - scanner.data, 0)
     if depth > MOST_DEPTH:
         return NULL
     if node != UNTRACKED:
@@ -275,7 +343,7 @@ cdef Cursor scan_nested(
         scanner.nodes[node].n_words += 1
         value = scanner.nodes[node].n_values
         if scanner.keeps_values:
-            keep(scanner, node, parent, at, at, type, False)
+            keep(scanner, node, parent, payload, type)
         if scanner.nodes[node].types & OPAQUE:
             opened = UNTRACKED
     at = skip_spaces(at + 1)
@@ -297,7 +365,8 @@ cdef Cursor scan_nested(
     if at[0] != closer:
         return NULL
     if node != UNTRACKED and scanner.keeps_values:
-        scanner.nodes[node].values[value].stop = at + 1 - scanner.data
+        payload.span.length = at + 1 - scanner.data - payload.span.start
+        scanner.nodes[node].values[value].payload = payload
     return at + 1
 
 
@@ -336,56 +405,10 @@ cdef inline bint is_written_at(const Scanner* scanner, const Node* key, Cursor a
     return memcmp(name, at, key.length) == 0
 
 
-cdef inline uint64_t word_at(Cursor at) noexcept nogil:
-    """Eight bytes, the first in the lowest bits."""
-    cdef uint64_t word
-    memcpy(&word, at, 8)
-    return word
-
-
-cdef extern from *:
-    int trailing_zeros "__builtin_ctzll"(uint64_t) nogil
-
-
 cdef inline Cursor scan_word(Cursor at, const char* word) noexcept nogil:
     while word[0] and at[0] == word[0]:
         at, word = at + 1, word + 1
     return NULL if word[0] else at
-
-
-cdef inline Cursor skip_digits(Cursor at, Cursor end) noexcept nogil:
-    cdef uint64_t word, others
-    while end - at >= 8:
-        word = word_at(at) ^ (ONES * 0x30)  # a digit becomes its value
-        others = (word | (word + ONES * (0x80 - 10))) & HIGH_BITS
-        if others:
-            return at + trailing_zeros(others) // 8
-        at += 8
-    while c"0" <= at[0] <= c"9":
-        at += 1
-    return at
-
-
-cdef inline Cursor scan_number(Cursor at, Cursor end, uint8_t* type) noexcept nogil:
-    cdef bint is_negative = at[0] == c"-"
-    cdef Cursor digits = at + is_negative
-    type[0] = FLOAT
-    at = skip_digits(digits, end)
-    if at == digits:
-        return scan_word(at, b"NaN" if at[0] == c"N" and not is_negative else b"Infinity")
-    if digits[0] == c"0" and at - digits > 1:
-        return NULL
-    if at[0] == c".":
-        digits = at + 1
-        at = skip_digits(digits, end)
-        if at == digits:
-            return NULL
-    elif at[0] | 0x20 != c"e":
-        type[0] = integer_type(digits, at - digits, is_negative)
-    if at[0] | 0x20 == c"e":
-        digits = at + 1 + (at[1] == c"-" or at[1] == c"+")
-        at = skip_digits(digits, end)
-    return NULL if at == digits else at
 
 
 cdef inline uint8_t integer_type(Cursor digits, Py_ssize_t count, bint is_negative) noexcept nogil:
@@ -499,16 +522,15 @@ cdef void* resized(void* data, size_t size) except NULL nogil:
 
 
 cdef inline int keep(
-    Scanner* scanner, int32_t index, int32_t parent, Cursor start, Cursor stop, uint8_t type,
-    bint has_escapes,
+    Scanner* scanner, int32_t index, int32_t parent, Payload payload, uint8_t type
 ) except -1 nogil:
     cdef Node* node = &scanner.nodes[index]
     if node.n_values == node.room:
         node.values = <Value*>resized(node.values, (2 * node.room + 4) * sizeof(Value))
         node.room = 2 * node.room + 4
     cdef Value* value = &node.values[node.n_values]
-    value.parent, value.type, value.has_escapes = parent, type, has_escapes
-    value.start, value.stop = start - scanner.data, stop - scanner.data
+    value.payload, value.parent, value.type = payload, parent, type
+    value.has_escapes = type == STRING and scanner.has_escapes
     node.n_values += 1
     return 0
 

@@ -105,12 +105,12 @@ class JsonLines:
             patched = data[:start] + rng.choice(PATCHES) + data[start + rng.randrange(2) :]
             data = rng.choice([patched, patched, damage.damage_bytes(rng, data)])
         truth, n_good = by_python(data)
-        survey = Block(data, False)
+        survey = Block(data, len(data), False)
         assert survey.n_lines == n_good
-        block = Block(data[: survey.length], True)
+        block = Block(b"\n".join([*data.split(b"\n")[:n_good], b""]), len(data), True)
         assert block.filled_lines().tolist() == [*truth]
         shape, first = NO_SHAPE.united(block.root()), rng.randrange(3)
-        assert survey.length < len(data) or shape == NO_SHAPE.united(survey.root())
+        assert survey.bad_line or shape == NO_SHAPE.united(survey.root())
         rows = np.arange(first, len(truth), dtype=np.int32)
         assert shape.inner.keys() == {escaped(key) for each in truth.values() for key in each}
         for name, inner in shape.inner.items():

@@ -1,13 +1,15 @@
 """Decoding the next batch while the caller works on this one."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
 
+from ogive._base.cores import usable_cores
 from ogive._base.notes import note, notes_to
 from ogive._base.wording import Message
 
 Item = TypeVar("Item")
+_MOST_THREADS = 4  # each holds an item, and more would only wait for the caller
 
 
 def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
@@ -32,6 +34,15 @@ def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
     finally:
         # The garbage collector may run this on any thread, holding any lock, so it must not wait.
         decoder.shutdown(wait=False)
+
+
+def map_ahead(work: Callable[[Any], Item], items: Iterator[Any]) -> Iterator[Item]:
+    """As `map`, on several threads, while another takes the items."""
+    pool = ThreadPoolExecutor(n_threads := min(usable_cores(), _MOST_THREADS))
+    futures: Iterator[Future[Item]] = (pool.submit(work, item) for item in items)
+    for _ in range(n_threads):
+        futures = one_ahead(futures)
+    return (future.result() for future in futures)
 
 
 def interruptibly(work: Callable[[], Item]) -> Item:

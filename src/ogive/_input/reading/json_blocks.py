@@ -2,33 +2,55 @@
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ogive._base.errors import ReadError
 from ogive._base.notes import shorten
-from ogive._input.reading.locations import Location, unpacked
+from ogive._input.reading.ahead import map_ahead
+from ogive._input.reading.locations import Location, size_of, unpacked
 from ogive._input.reading.source import naming
 from ogive._input.reading.text import MAX_LINE, not_text
+from ogive._kernels.base.json_lines import Block, end_of_lines
 
 ARRAY = "a JSON array, where each line must be one object; jq -c '.[]' turns it into such lines"
 
 
-def read_blocks(path: Location, encoding: str, block_bytes: int) -> Iterator[bytes]:
-    """UTF-8 that begins at a line, and may end within one. The cuts depend on the bytes alone."""
+def read_blocks(
+    path: Location, encoding: str, block_bytes: int, *, keeps_values: bool, most: int | None = None
+) -> Iterator[tuple[Block, int]]:
+    """Each block, and the number of lines before it. The cuts depend on the bytes alone."""
+    n_before, texts = 0, islice(_texts(path, encoding, block_bytes), most)
+    each = map if 0 < size_of(path) < block_bytes // 8 else map_ahead
+    for block in each(lambda text: Block(text, MAX_LINE, keeps_values), texts):
+        if block.bad_line is not None:
+            raise _bad_line(path, encoding, n_before + block.n_lines + 1, block.bad_line)
+        yield block, n_before
+        n_before += block.n_lines
+
+
+def _texts(path: Location, encoding: str, block_bytes: int) -> Iterator[NDArray[np.uint8]]:
+    """UTF-8 that begins at a line, and may end within one."""
     with naming(path), unpacked(path) as packed:
-        stream, rest = pa.transcoding_input_stream(packed, encoding, "utf-8"), b""
+        stream, rest = pa.transcoding_input_stream(packed, encoding, "utf-8"), np.empty(0, np.uint8)
         try:
-            while len(rest) <= MAX_LINE and (more := stream.read(block_bytes)):
-                yield (data := rest + more)
-                rest = data[data.rfind(b"\n") + 1 :]
+            while len(rest) <= MAX_LINE:  # Arrow's pool keeps its pages, which malloc gives back
+                text = np.frombuffer(pa.allocate_buffer(len(rest) + block_bytes), np.uint8)
+                if not (size := stream.readinto(text[len(rest) :])):
+                    break
+                text[: len(rest)] = rest
+                yield (text := text[: len(rest) + size])
+                rest = text[end_of_lines(text) :]
         except UnicodeError:
             raise not_text(path, encoding) from None
-    if rest:
-        yield rest + b"\n"
+    if len(rest):
+        yield np.append(rest, np.uint8(ord("\n")))
 
 
-def bad_line(path: Location, encoding: str, number: int, line: bytes) -> ValueError:
+def _bad_line(path: Location, encoding: str, number: int, line: bytes) -> ValueError:
     try:
         text = line[:MAX_LINE].decode(errors="ignore" if len(line) > MAX_LINE else "strict")
     except UnicodeError:

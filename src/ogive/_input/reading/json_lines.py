@@ -1,7 +1,7 @@
 """JSON Lines. A first pass finds every key and its types, but in a pipe only the first keys."""
 
 from collections.abc import Collection, Iterator, Sequence
-from itertools import islice
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,16 +9,14 @@ import pyarrow as pa
 from ogive._base.errors import ReadError
 from ogive._base.notes import note
 from ogive._base.wording import option
-from ogive._input.reading.ahead import one_ahead
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.json_blocks import bad_line, read_blocks
+from ogive._input.reading.json_blocks import read_blocks
 from ogive._input.reading.json_shapes import NO_SHAPE, Shape, members
 from ogive._input.reading.lakes import struct_fields
 from ogive._input.reading.locations import Location, folders_of
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows, Source, folder_keys
-from ogive._input.reading.text import MAX_LINE
-from ogive._kernels.base.json_lines import Block, JsonLimit, JsonType, Key
+from ogive._kernels.base.json_lines import JsonLimit, JsonType, Key
 
 BLOCK_BYTES = 1 << 22
 BATCH_CELLS = 1 << 22  # short lines may each have other keys, so bytes do not bound cells
@@ -33,9 +31,10 @@ class JsonSource(Source):
         super().__init__(path, pa.schema([]))
         self.dialect, self.shape, self._n_lines = dialect, NO_SHAPE, 0
         self.is_scanned = not isinstance(path, Pipe) or path.is_kept_whole
-        blocks = read_blocks(path, dialect.encoding, BLOCK_BYTES)
-        blocks = one_ahead(blocks) if self.is_scanned else islice(blocks, 1)
-        for block, n_before in self._scanned(blocks, keeps_values=False):
+        self._blocks = partial(read_blocks, path, dialect.encoding, BLOCK_BYTES)
+        for block, n_before in self._blocks(
+            keeps_values=False, most=None if self.is_scanned else 1
+        ):
             self.shape = self.with_keys(self.shape, block.root())
             self._n_lines = n_before + block.n_lines
 
@@ -52,8 +51,8 @@ class JsonSource(Source):
                 self.schema = self.schema.append(pa.field(name, pa.null()))
 
     def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
-        shape, blocks = self.shape, read_blocks(self.path, self.dialect.encoding, BLOCK_BYTES)
-        for block, n_before in one_ahead(self._scanned(blocks, keeps_values=True)):
+        shape = self.shape
+        for block, n_before in self._blocks(keeps_values=True):
             shape = self.with_keys(shape, root := block.root())
             late = self._late_keys(shape, columns)
             read = {name: shape.inner[name] for name in (*columns, *late) if name in shape.inner}
@@ -77,19 +76,6 @@ class JsonSource(Source):
                 raise ReadError(
                     f"no line has the key {name!r}", remedy, file=self.path, column=name
                 )
-
-    def _scanned(self, blocks: Iterator[bytes], keeps_values: bool) -> Iterator[tuple[Block, int]]:
-        """Each block, and the number of lines before it."""
-        n_before = 0
-        for data in blocks:
-            # Only a block's first line can be longer than what was read at once.
-            is_long = len(data) > MAX_LINE and data.find(b"\n", 0, MAX_LINE + 1) < 0
-            block = Block(b"" if is_long else data, keeps_values)
-            if is_long or data.find(b"\n", block.length) >= 0:
-                line = data[block.length :].partition(b"\n")[0]
-                raise bad_line(self.path, self.dialect.encoding, n_before + block.n_lines + 1, line)
-            yield block, n_before
-            n_before += block.n_lines
 
     def _late_keys(self, shape: Shape, columns: Sequence[str]) -> list[str]:
         """The keys whose shape is no longer the declared one."""

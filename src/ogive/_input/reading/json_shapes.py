@@ -83,15 +83,17 @@ def _to_array(key: Key, values: NDArray[np.int32], wanted: pa.DataType) -> pa.Ar
             offsets, found = inner.items(values)
             items = _to_array(inner, found, wanted.value_type)
         return pa.ListArray.from_arrays(offsets, items, mask=pa.array(types == 0))
+    if key.types in _SCALARS:
+        wanted = _SCALARS[key.types] if wanted == pa.string() else wanted
+        numbers = key.numbers_of(values, wanted == pa.float64())
+        data = np.packbits(numbers, bitorder="little") if wanted == pa.bool_() else numbers
+        return pa.Array.from_buffers(wanted, len(values), [*buffers, pa.py_buffer(data)])
     buffers += map(pa.py_buffer, key.text_of(values))
     text = pa.Array.from_buffers(pa.string(), len(values), buffers)
-    if key.types in _SCALARS:
-        return text.cast(_SCALARS[key.types] if wanted == pa.string() else wanted)
-    if key.types & JsonType.FLOAT:
-        are_floats = pa.array(types == JsonType.FLOAT)
-        floats = text.filter(are_floats).cast(pa.float64())
-        return pc.replace_with_mask(text, are_floats, spelled(floats))
-    return text
+    if not (are_floats := types == JsonType.FLOAT).any():
+        return text
+    floats = pa.array(key.numbers_of(values[are_floats], True))
+    return pc.replace_with_mask(text, pa.array(are_floats), spelled(floats))
 
 
 def spelled(numbers: pa.Array) -> pa.Array:
