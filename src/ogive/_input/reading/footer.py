@@ -37,6 +37,10 @@ class Ending(NamedTuple):
         return next((cell for cell in self.cells if cell and not AMOUNT.match(cell)), self.cells[0])
 
     @property
+    def has_number(self) -> bool:
+        return any(map(looks_numeric, self.cells))
+
+    @property
     def is_lone(self) -> bool:
         """Whether it has text in its first cell, and nothing in the others."""
         first, *others = self.cells
@@ -63,11 +67,11 @@ def footnotes(
 
     Each comes with the words that show it to be a total or a note, if it has any.
     """
-    data = [each for each in rows if any(map(looks_numeric, each.cells))]
-    if not data:
+    data = next((each for each in rows if each.has_number), None)  # the last such row
+    if data is None:
         return []
     missing = dialect.missing_words
-    has_lone_rows = any(each.is_lone and each.row < data[0].row for each in rows)
+    has_lone_rows = any(each.is_lone and each.row < data.row for each in rows)
 
     def label(ending: Ending) -> str | None:
         for place, cell in enumerate(() if ending.is_ragged else ending.cells):
@@ -75,7 +79,9 @@ def footnotes(
                 column = pa.chunked_array([block.cells.column(place) for block in blocks])
                 if pc.sum(pc.equal(pc.utf8_trim_whitespace(column), cell)).as_py() == 1:
                     return cell  # one that other rows have too is a category
-        is_apart = rows[0].row - data[0].row > rows.index(data[0]) and ending.row > data[0].row + 1
+        is_apart = (
+            ending.row - data.row > rows.index(data) - rows.index(ending) > 0
+        )  # by a blank row
         is_remark = re.match(r"[*†(\[]|(\S+ ){3}", ending.text) and not has_lone_rows
         return ending.text if ending.is_lone and (is_apart or is_remark) else None
 
@@ -86,4 +92,5 @@ def footnotes(
         return is_words or label(ending) is not None
 
     notes = list(takewhile(is_note, rows))
-    return [(each, label(each)) for each in notes if notes[-1].row > data[-1].row]
+    has_data = any(each.has_number for each in rows[len(notes) :])
+    return [(each, label(each)) for each in notes if has_data]

@@ -1,8 +1,4 @@
-"""From CSV to cells of text, by Arrow's parser.
-
-Arrow sees a quote only as a cell's first character, and does not say which cells were quoted. So
-the spaces outside quotes are taken out of the text before it parses, and those inside stay.
-"""
+"""From CSV to cells of text, by Arrow's parser."""
 
 from typing import NamedTuple
 
@@ -12,9 +8,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from ogive._input.reading.notation import SPACES
-
-_INSIDE = '(?:[^"]|"")*'  # what stands between a cell's quotes
+from ogive._kernels.base.padding import unpad
 
 
 class Ragged(NamedTuple):
@@ -31,31 +25,39 @@ class Block(NamedTuple):
     cells: pa.RecordBatch
     rows: NDArray[np.int64]  # the numbers of those in `cells`
     ragged: list[Ragged]
-    rest: bytes = b""  # the text of a last row whose quote is still open
 
     @property
     def blank(self) -> NDArray[np.bool_]:
         blank = np.ones(self.cells.num_rows, bool)
         for column in self.cells.columns:
-            blank &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
+            blank &= np.asarray(pc.equal(pc.ascii_trim_whitespace(column), ""))
             if not blank.any():
                 break
         return blank
 
 
-def parse(data: bytes, delimiter: str, names: list[str], after: int = 0) -> Block:
-    """Whole lines that `tidied` gave, as the rows that follow row number `after`."""
+def whole_rows(
+    data: bytes, delimiter: str, is_aligned: bool = False
+) -> tuple[pa.Buffer, bytes, bool]:
+    """The rows for `parse`, the text after them, and whether that holds a stray quote."""
+    out = pa.allocate_buffer(len(data))  # Arrow's threads may free it while Python exits
+    arguments = memoryview(out).cast("B"), ord(delimiter), is_aligned
+    n_read, size, is_loose, is_stray = unpad(data, *arguments)
+    if is_loose and rb"\"" in data:  # as Spark escapes a quote
+        doubled = data.replace(rb"\"", b'""')
+        is_escaped = not unpad(doubled, *arguments)[2]
+        n_read, size, _, is_stray = unpad(doubled if is_escaped else data, *arguments)
+    return out[:size], data[n_read:], is_stray
+
+
+def parse(text: pa.Buffer, delimiter: str, names: list[str], after: int) -> Block:
+    """The rows that follow row number `after`. There must be one."""
     ragged: list[Ragged] = []
 
     def set_aside(row: csv.InvalidRow) -> str:
         ragged.append(Ragged(after + row.number, row.text, row.actual_columns))
         return "skip"
 
-    # This closes any open quote and makes its row too wide, so that Arrow hands the row back.
-    end = 'x"' + delimiter * len(names)
-    # Arrow's threads may free the text while Python exits, so Python must not own it.
-    text = pa.allocate_buffer(len(data) + len(end))
-    pa.FixedSizeBufferWriter(text).writelines([data, end.encode()])
     table = csv.read_csv(
         pa.BufferReader(text),
         csv.ReadOptions(column_names=names, block_size=text.size + 1, use_threads=False),
@@ -67,52 +69,24 @@ def parse(data: bytes, delimiter: str, names: list[str], after: int = 0) -> Bloc
         ),
         csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
     )
-    last = ragged.pop()
-    rows = np.delete(np.arange(after + 1, last.row), [each.row - after - 1 for each in ragged])
+    rows = np.arange(table.num_rows + len(ragged)) + after + 1
     cells = pa.record_batch([each.chunk(0) for each in table.columns], schema=table.schema)
-    return Block(cells, rows, ragged, last.text.removesuffix(end).encode())
+    return Block(cells, np.delete(rows, [each.row - after - 1 for each in ragged]), ragged)
 
 
 def split(text: str, delimiter: str) -> list[list[str]]:
-    """The cells of each row, whatever its width, without any space around them."""
-    data, _ = tidied(text.rstrip("\r\n").encode() + b"\n", delimiter, is_aligned=True)
-    lone = parse(data, delimiter, ["0"])
-    if lone.rest:
-        lone = parse(data + b'"\n', delimiter, ["0"])
-    rows = {row: [cell] for row, cell in zip(lone.rows, lone.cells[0].to_pylist(), strict=True)}
-    for width in {each.width for each in lone.ragged}:
-        alike = [each for each in lone.ragged if each.width == width]
-        data = "".join(f"{each.text}\n" for each in alike).encode()
-        cells = parse(data, delimiter, [*map(str, range(width))]).cells.to_pydict().values()
-        rows |= {each.row: row for each, *row in zip(alike, *cells, strict=True)}
-    return [[cell.strip(f"{SPACES}\t") for cell in rows[row]] for row in sorted(rows)]
-
-
-def tidied(data: bytes, delimiter: str, *, is_aligned: bool = False) -> tuple[bytes, bytes]:
-    """Whole lines as Arrow takes them; and those up to the first quote that was left open.
-
-    In text that `is_aligned`, a run of spaces is one delimiter.
-    """
-    spaces = f"{SPACES}\t".replace("" if is_aligned and delimiter == " " else delimiter, "")
-    if data.isascii() and not any(each.encode() in data for each in f'"{spaces}' if each.isascii()):
-        return data, data
-    ends = rf"\r\n\x{ord(delimiter):02x}"
-    cell = f'"{_INSIDE}(?:"|$)|[^"{ends}{spaces}](?:[^{ends}]*[^{ends}{spaces}])?'
-
-    def is_tidy(text: pa.Scalar) -> bool:
-        return bool(pc.match_substring_regex(text, f"^(?:[{ends}](?:{cell})?)*$").as_py())
-
-    text = pa.scalar(b"\n" + data, pa.string())  # so that every cell follows one of the `ends`
-    if delimiter not in spaces and is_tidy(text):
-        return data, data
-    padded = f'[{spaces}]*([{ends}])[{spaces}]*("{_INSIDE}"?)?'
-    sound = plain = pc.replace_substring_regex(text, padded, r"\1\2")
-    if not is_tidy(plain) and is_tidy(escaped := pc.replace_substring(text, r"\"", '""')):
-        sound = plain = escaped  # as Spark writes a quote inside quotes
-    elif not is_tidy(plain):
-        # Text may follow a closing quote. After a line break, that quote began some later cell.
-        loose = rf'"(?:[^"\r\n]|"")*"[^"{ends}][^{ends}]*'
-        above = f"(?:[{ends}](?:{cell}|{loose})?)*[{ends}]"
-        stray = rf'(?s)^({above}"){_INSIDE}[\r\n]{_INSIDE}"[^"{ends}].*'
-        sound = pc.replace_substring_regex(plain, stray, r"\1")
-    return plain.as_buffer()[1:].to_pybytes(), sound.as_buffer()[1:].to_pybytes()
+    """The cells of each row, whatever its width. An open quote ends the rows with its line."""
+    data, rest, _ = whole_rows(f"{text}\n".encode(), delimiter, delimiter == " ")
+    rows: dict[int, list[str]] = {}
+    numbers, width = (
+        np.arange(len(text.splitlines()) + 1),
+        text.partition("\n")[0].count(delimiter) + 1,
+    )
+    while data:  # each pass takes the rows of one width
+        cells, places, ragged = parse(data, delimiter, [*map(str, range(width))], after=-1)
+        for number, *row in zip(numbers[places], *cells.to_pydict().values(), strict=True):
+            rows[number] = row
+        numbers, width = numbers[[each.row for each in ragged]], ragged[0].width if ragged else 0
+        data = ragged and whole_rows("".join(f"{r.text}\n" for r in ragged).encode(), delimiter)[0]
+    last = split(rest.splitlines()[0].decode().replace('"', ""), delimiter) if rest else []
+    return [rows[number] for number in sorted(rows)] + last

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +27,7 @@ from ogive._input.reading.times import read_any, time_text
 
 SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
 SURVEY_CELLS = 2000
-PLAIN_NUMBER = r"^(-?(0|[1-9][0-9]{0,17})(\.0+)?|-?(0|[1-9][0-9]*)\.([0-9]*[1-9]|0+)|true|false)$"
+PLAIN_NUMBER = r"(?i)^(-?(0|[1-9]\d{0,17})(\.0+)?|-?(0|[1-9]\d*)\.(\d*[1-9]|0+)|true|false)$"
 
 
 @dataclass(frozen=True)
@@ -51,57 +50,47 @@ def survey(
 def _survey(
     files: Sequence[Source], names: Sequence[str], dialect: Dialect, categorical: Mapping[str, bool]
 ) -> dict[str, Finding]:
-    found = {
-        name: Finding(Kind.TEXT if categorical[name] else _kind_of_category(files, name, dialect))
-        for name in names
-        if name in categorical
-    }
+    found = {name: each for name in categorical if (each := _typed_category(files, name))}
+    found |= {name: Finding(Kind.TEXT) for name in categorical if categorical[name]}
     undecided, n_batches = [name for name in names if name not in found], Counter[str]()
+
+    def decide(cells: pa.Array, file: Source, name: str) -> None:
+        finding = (_judge_category if name in categorical else judge)(cells, file, name, dialect)
+        if finding:
+            found[name] = finding
+
     for file in files:
         unread = []
         for name in filter(file.has, undecided):
-            stored = file.type_of(name)
-            if is_text(stored) or not file.has_types or name in dialect.dated:
+            if is_text(file.type_of(name)) or not file.has_types or name in dialect.dated:
                 unread.append(name)
-            elif finding := judge(pa.nulls(0, stored), file, name, dialect):
-                found[name] = finding
+            else:
+                decide(pa.nulls(0, file.type_of(name)), file, name)
         with closing(file.read(unread)) as batches:
             while any(name not in found and n_batches[name] < SURVEY_BATCHES for name in unread):
                 if (batch := next(batches, None)) is None:
                     break
                 n_batches.update(unread)
-                for name in unread:
-                    cells = batch.cells.column(name)
-                    if name not in found and (finding := judge(cells, file, name, dialect)):
-                        found[name] = finding
+                for name in {*unread}.difference(found):
+                    decide(batch.cells.column(name), file, name)
         undecided = [n for n in undecided if n not in found and n_batches[n] < SURVEY_BATCHES]
+    found = dict.fromkeys(categorical, Finding(Kind.TEXT)) | found
     return {name: found.get(name, UNSEEN) for name in names}
 
 
-def _kind_of_category(files: Sequence[Source], name: str, dialect: Dialect) -> Kind:
-    """Numbers, as a frame would hold them, unless that would lose a word or a leading zero."""
-    holders = [file for file in files if file.has(name)]
-    kinds = {kind_of_type(file.type_of(name)) for file in holders if file.is_typed(name)}
+def _typed_category(files: Sequence[Source], name: str) -> Finding | None:
+    kinds = {kind_of_type(f.type_of(name)) for f in files if f.has(name) and f.is_typed(name)}
     if kinds & {Kind.NUMBER, Kind.CODE}:
-        return Kind.CODE
-    if Kind.TEXT in kinds:
-        return Kind.TEXT
-    text = _first_filled(holders, name, dialect)
-    is_plain = pc.match_substring_regex(text, PLAIN_NUMBER, ignore_case=True)
-    return Kind.CODE if pc.all(is_plain).as_py() else Kind.TEXT
+        return Finding(Kind.CODE)
+    return Finding(Kind.TEXT) if Kind.TEXT in kinds else None
 
 
-def _first_filled(files: Sequence[Source], name: str, dialect: Dialect) -> pa.Array:
-    for file in files[:SURVEY_BATCHES]:
-        with closing(file.read([name])) as batches:
-            for batch in islice(batches, SURVEY_BATCHES):
-                if not is_text((cells := batch.cells.column(name)).type) and not is_number(
-                    cells.type
-                ):
-                    break
-                if len(text := tidy(cells, dialect).drop_null()):
-                    return text
-    return pa.array([], pa.string())
+def _judge_category(cells: pa.Array, _file: Source, _name: str, dialect: Dialect) -> Finding | None:
+    """Numbers, as a frame would hold them, unless that would lose a word or a zero."""
+    if not (is_text(cells.type) or is_number(cells.type)):
+        return None
+    is_plain = pc.all(pc.match_substring_regex(tidy(cells, dialect), PLAIN_NUMBER)).as_py()
+    return None if is_plain is None else Finding(Kind.CODE if is_plain else Kind.TEXT)
 
 
 def judge(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> Finding | None:
@@ -117,7 +106,12 @@ def judge(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> Finding
 
 
 def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> Finding | None:
-    is_typed, text = file.is_typed(name), tidy(cells, dialect).drop_null()
+    is_typed, sample = (
+        file.is_typed(name),
+        cells.cast(pa.string())[:: len(cells) // SURVEY_CELLS + 1],
+    )
+    if 2 * len(text := tidy(sample, dialect).drop_null()) < len(sample):
+        text = tidy(cells, dialect).drop_null()
     if not len(text):
         if name in dialect.dated or not dialect.all_columns:
             return None
@@ -132,10 +126,13 @@ def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> F
         return Finding(Kind.NUMBER)
     if not len(times := time_text(text, dialect).drop_null()):
         return None
-    kinds, lower = read_any(times, forms)[0].kinds, pc.utf8_lower(times)
-    is_time = _are_like_times(times, kinds)
+    kinds = read_any(times, forms)[0].kinds
+    is_alike = pc.match_substring_regex(times, LIKE_A_TIME, ignore_case=True)
+    is_time = (kinds > 0) | np.asarray(is_alike)  # read, or such as some format might read
     if name in dialect.dated or 2 * is_time.sum() >= len(times):
-        kind = _commonest(kinds, Kind.DURATION if _are_clocks(lower) else Kind.DATETIME)
+        are_clocks = 2 * pc.match_substring_regex(times, r"^\d+:").true_count >= len(times)
+        commonest = KINDS[np.bincount(kinds[kinds > 0], minlength=1).argmax()]
+        kind = commonest or (Kind.DURATION if are_clocks else Kind.DATETIME)
         asked = (form for form in forms if form != ISO)
         if name in dialect.dated or any(read_times(times, form).kinds.any() for form in asked):
             return Finding(kind)
@@ -153,20 +150,6 @@ def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> F
         remark = "is read as categories; if it has words for missing, pass " + options
         return Finding(Kind.TEXT, reason, remark)
     return Finding(Kind.TEXT, reason)
-
-
-def _are_like_times(text: pa.Array, kinds: np.ndarray) -> np.ndarray:
-    """Those that were read as these `kinds`, and those that some format might read."""
-    is_alike = np.asarray(pc.match_substring_regex(pc.utf8_lower(text), LIKE_A_TIME))
-    return np.asarray((kinds > 0) | is_alike)
-
-
-def _commonest(kinds: np.ndarray, default: Kind) -> Kind:
-    return KINDS[np.bincount(kinds[kinds > 0], minlength=1).argmax()] or default
-
-
-def _are_clocks(text: pa.Array) -> bool:
-    return bool(2 * pc.match_substring_regex(text, r"^\d+:").true_count >= len(text))
 
 
 def _about_clocks(text: pa.Array) -> str | None:

@@ -16,11 +16,11 @@ _DATES = (
     r"\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\. ?\d\d?\. ?\d{4}|\d\d\.\d\d\.\d\d",
     r"[-+]?\d{4,6}[-/]\d\d?[-/]\d\d?|\d{4}\.\d\d\.\d\d|\d\d?/(19|20)\d\d",
     rf"\d\d?(st|nd|rd|th|\.)?[-/ ]?({MONTH})[-/.,]? ?\d\d(\d\d)?",
-    r"\d\d?\.? \pL{3,10}\.? (19|20)\d\d",
+    r"\d\d?\.? [^\0-@]{3,10}\.? (19|20)\d\d",
     rf"({MONTH})[-/.]? ?(\d\d?(st|nd|rd|th)?[-/, ] ?)?\d\d(\d\d)?",
     rf"({MONTH}) +\d\d? {_CLOCK}( \S+)? \d{{4}}",
 )
-# Whatever a person would take for a date or a time of day, in lower case.
+# Whatever a person would take for a date or a time of day.
 LIKE_A_TIME = rf"^(({WEEKDAY},? )?({'|'.join(_DATES)})([t ,:_-]+{_CLOCK}.*)?|{_CLOCK} ?[ap]m)$"
 TIME_OF_DAY = re.compile(
     rf"(?<!\d)\d\d?:\d\d(?P<S>:\d\d(?P<f>[.,]\d+)?)?(?P<p> ?[ap]m)?(?P<z> ?(?:{ZONE})\b)?", re.I

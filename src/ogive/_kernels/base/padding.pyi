@@ -1,0 +1,3 @@
+def unpad(
+    text: bytes, out: memoryview, delimiter: int, is_aligned: bool
+) -> tuple[int, int, bool, bool]: ...
