@@ -9,6 +9,7 @@ import sys
 from decimal import Decimal
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -181,6 +182,16 @@ def test_resume_reads_only_appended_files_and_follows_deletes(shell, table, monk
 def test_a_live_file_that_is_gone_is_an_error(shell, table):
     shutil.rmtree(table.january)
     assert "its table lists it, but it is gone" in shell.refuses("sketch", "lake", "-o", "s")
+
+
+def test_a_table_at_a_url_is_refused(shell, table):
+    memory = fsspec.filesystem("memory")
+    memory.put("lake", "/lake", recursive=True)
+    try:
+        for name in ("lake", "lake/t/**/*.parquet", table.january, f"{table.january}/*"):
+            assert "not read from a URL" in shell.refuses("sketch", f"memory://{name}", "-o", "s")
+    finally:
+        memory.rm("/lake", recursive=True)
 
 
 def test_without_its_library_a_table_is_refused(shell, table, monkeypatch):

@@ -162,6 +162,13 @@ def test_a_keys_kind_does_not_depend_on_the_order_of_files(shell, keys, kind, la
         assert {*ogive.load("by")} == {*labels}
 
 
+def test_a_key_that_the_first_file_lacks(shell):
+    for folder in ("a", "k=1", "k=x"):
+        put(f"lake/{folder}/a.csv", "x\n1\n")
+    shell("sketch", "lake", "--all-columns", "--allow-absent", "-o", "s")
+    assert sorted(ogive.load("s")["k"].categories()[0]) == ["1", "x"]
+
+
 def test_a_key_whose_rows_cannot_be_counted_again_keeps_its_values_apart(shell):
     run = "sketch", "lake", "--by", "hour", "-o", "s", "--resume", "--gone", "keep"
     for hour in ("23", "00"):

@@ -12,10 +12,9 @@ from ogive._base.wording import option
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.json_blocks import read_blocks
 from ogive._input.reading.json_shapes import NO_SHAPE, Shape, members
-from ogive._input.reading.lakes import struct_fields
 from ogive._input.reading.locations import Location, folders_of
 from ogive._input.reading.pipes import Pipe
-from ogive._input.reading.source import FileRows, Source, folder_keys
+from ogive._input.reading.source import FileRows, Source, folder_keys, struct_fields
 from ogive._kernels.base.json_lines import JsonLimit, JsonType, Key
 
 BLOCK_BYTES = 1 << 22

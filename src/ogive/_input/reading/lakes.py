@@ -3,17 +3,19 @@
 import glob
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import unquote
 
-import pyarrow as pa
-
 from ogive._base.errors import ReadError
 from ogive._base.threads import importing
 from ogive._input.reading.locations import CSV, JSON_LINES, format_suffix
+from ogive._input.reading.remote_listing import find_remote
+from ogive._input.reading.urls import Remote, shown
 
 STREAMED = "Spark streaming"
 # By these a table's folder is known.
@@ -24,6 +26,10 @@ _LOGS = [
     ("Hudi", ".hoodie/*"),
     (STREAMED, "_spark_metadata/[0-9]*"),
 ]
+# A URL, as the folder that may be a table's, Iceberg's data/, partitions, and a glob.
+_INSIDE = re.compile(
+    r"(\w+://[^/*?]*(?:/[^/*?:]*)*?)(/data)?(/[^/*?]*=[^/*?]*)*(/[^/?]*\*[^?:]*|/)?"
+)
 _EXPORT = "export its current rows, or give ogive.sketch an Arrow reader of them"
 
 
@@ -108,16 +114,13 @@ def log_format(parts: Sequence[str]) -> str | None:
     return next((form for form, log in _LOGS if PurePosixPath(*parts[-2:]).match(log)), None)
 
 
-def check_plain_listing(url: str, paths: Iterable[Sequence[str]]) -> None:
-    """Refuse a table among the paths that a server listed, each in its parts."""
-    for form in filter(None, map(log_format, paths)):
+def check_plain_listing(url: str, files: Sequence[Remote], is_folder: bool) -> None:
+    """Refuse a table among the files that a server listed, or around a glob or a partition."""
+    inside = _INSIDE.fullmatch(url)
+    if inside and inside[1] != url.rstrip("/") and (is_folder or "*" in url):
+        for log in dict.fromkeys(pattern.partition("/")[0] for _, pattern in _LOGS):
+            with suppress(ReadError):  # most folders have none
+                files = [*files, *find_remote(f"{inside[1]}/{log}/*")[0]]
+    for form in filter(None, (log_format(file.parts) for file in files)):
         problem = f"it holds a table in the {form} format, which is not read from a URL"
-        raise ReadError(problem, _EXPORT, file=url)
-
-
-def struct_fields(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
-    """A struct's fields at every depth, as `size.low`. They are null wherever a parent is."""
-    if pa.types.is_struct(cells.type):
-        for field, child in zip(cells.type, cells.flatten(), strict=True):
-            yield f"{name}.{field.name}", child
-            yield from struct_fields(f"{name}.{field.name}", child)
+        raise ReadError(problem, _EXPORT, file=shown(url))

@@ -89,11 +89,11 @@ class _Listing:
         """A table's object, or Iceberg's metadata file, stands for that version of its folder."""
         if hasattr(name, "table_uri"):
             return self._lakes.pin(local_path(name.table_uri), name.version())
-        name = local_path(getattr(name, "metadata_location", name))
-        if log_format(["metadata", os.path.basename(name)]) and os.path.isfile(name):
-            folder = os.path.normpath(os.path.join(name, "../.."))
-            return self._lakes.pin(folder, Path(name).resolve())
-        return name
+        path = local_path(getattr(name, "metadata_location", name))
+        if log_format(["metadata", os.path.basename(path)]) and os.path.isfile(path):
+            folder = os.path.normpath(os.path.join(path, "../.."))
+            return self._lakes.pin(folder, Path(path).resolve())
+        return path
 
     def files(self, name: str) -> Sequence[tuple[Location, str | None]]:
         """The files that one name stands for. One that is named itself has no place yet."""
@@ -125,7 +125,8 @@ class _Listing:
 
     def _remote(self, url: str) -> list[tuple[Location, str | None]]:
         files, is_folder = find_remote(url)
-        check_plain_listing(name := shown(url), (file.parts for file in files))
+        check_plain_listing(url, files, is_folder)
+        name = shown(url)
         if is_folder and files:
             root = files[0].root or ""
             tables = self._tables(self._visible(files, root), name)

@@ -17,7 +17,6 @@ from ogive._base.caching import cached_property
 from ogive._base.errors import ReadError
 from ogive._base.notes import note
 from ogive._base.wording import Clause
-from ogive._input.reading.lakes import struct_fields
 from ogive._input.reading.locations import Location, folders_of, size_of
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
@@ -170,6 +169,14 @@ def folder_keys(folders: Iterable[str]) -> dict[str, str | None]:
 
 def _unescaped(text: str) -> str:
     return unquote_to_bytes(os.fsencode(text)).decode(errors="backslashreplace")
+
+
+def struct_fields(name: str, cells: pa.Array) -> Iterator[tuple[str, pa.Array]]:
+    """A struct's fields at every depth, as `size.low`. They are null wherever a parent is."""
+    if pa.types.is_struct(cells.type):
+        for part, child in zip(cells.type, cells.flatten(), strict=True):
+            yield f"{name}.{part.name}", child
+            yield from struct_fields(f"{name}.{part.name}", child)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ogive._base.errors import ReadError
-from ogive._base.notes import WARNING, note, shorten
+from ogive._base.notes import note, shorten
 from ogive._base.wording import Clause, option, sentence
 from ogive._input.kinds import Kind
 from ogive._input.reading.advice import Role
@@ -20,12 +20,10 @@ from ogive._input.reading.choosing import Chooser
 from ogive._input.reading.dialect import MISSING_WORDS, Dialect
 from ogive._input.reading.formats import open_source
 from ogive._input.reading.json_lines import JsonSource, share_keys
-from ogive._input.reading.lakes import struct_fields
 from ogive._input.reading.locations import Location
-from ogive._input.reading.notation import SPACES
 from ogive._input.reading.numbers import to_numbers
 from ogive._input.reading.pipes import Pipe
-from ogive._input.reading.source import FileRows, Source
+from ogive._input.reading.source import FileRows, Source, struct_fields
 from ogive._input.reading.survey import SURVEY_CELLS, UNSEEN, Finding, judge, survey
 from ogive._input.reading.times import to_times
 from ogive._input.schema import Schema
@@ -122,20 +120,11 @@ class TableReader:
     def keep_categories(
         self, names: Sequence[str], categories: Sequence[Collection[object] | None]
     ) -> None:
-        """A word such as NA is not missing in a column that has it as a category, without --na.
-
-        A category that no cell of these files can match gets a warning.
-        """
+        """A word such as NA is not missing in a column that has it as a category, without --na."""
         for name, values in zip(names, categories, strict=True):
             texts = [each for each in values or () if isinstance(each, str)]
             if words := [each for each in texts if each and each.lower() in MISSING_WORDS]:
                 self._kept_words[name] = words
-            spaced = [each for each in texts if each != each.strip(f"{SPACES}\t")]
-            if spaced and any(source.spells_missing(name) for source in self.sources):
-                note(
-                    WARNING + f"column {name!r} knows {shorten(spaced[0])!r}, but CSV is read "
-                    "without the spaces around a cell: use Parquet, or start from trimmed text"
-                )
 
     def list_other_columns(
         self, known: Collection[str], owner: str, seen: Collection[str] | None = None
@@ -155,7 +144,7 @@ class TableReader:
 
     def _vacate(self, name: str) -> None:
         """Writers give an empty column any type, so that only filled cells show its kind."""
-        is_key = any(name in source.folders for source in self.sources[:1])
+        is_key = (owner := self.chooser.owners.get(name)) is not None and name in owner.folders
         if self.dialect.all_columns and not is_key and name not in self.chooser.categorical:
             self._vacant.add(name)
 
