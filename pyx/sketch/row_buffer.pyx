@@ -35,6 +35,7 @@ MOST_UNSETTLED, LEAST_UNIT = MAX_WEIGHT, MIN_UNIT
 cdef enum:
     SPARE_ROWS = 16  # in a new storage, so that the first few single rows need no other
     SPARE_BYTES = 16384  # the most that those take
+    DOUBLING_BYTES = 65536  # a larger storage grows fourfold, since moving it takes fresh pages
 
 
 cpdef Py_ssize_t bytes_of(str layout, Py_ssize_t n_rows, Py_ssize_t n_values, Py_ssize_t itemsize):
@@ -73,7 +74,7 @@ cdef class RowBuffer:
         return other
 
     def emptied(self):
-        """An empty buffer that will allocate as much as this one at once, and not by doubling."""
+        """An empty buffer that will allocate as much as this one at once, and not in steps."""
         cdef RowBuffer other = RowBuffer.__new__(RowBuffer)
         if self.storage is not None and self.layout == "dense":
             other.expected_bytes = self.storage.capacity * self.dense_row_bytes()
@@ -227,7 +228,7 @@ cdef class RowBuffer:
 
     cdef int claim_dense(self, Py_ssize_t n_new, Py_ssize_t n_columns, bint wide,
                          Py_ssize_t max_bytes) except -1:
-        """Take room for so many more rows: in this storage, or else in one twice as large."""
+        """Take room for so many more rows: in this storage, or else in a larger one."""
         if self.n_rows:
             if self.layout != "dense" or n_columns != self.storage.panel.n_columns:
                 raise ValueError("the batch's layout or columns are not the buffer's")
@@ -236,9 +237,13 @@ cdef class RowBuffer:
                 return 0
         cdef Py_ssize_t row_bytes = bytes_of("dense", 1, n_columns, 4 + 4 * wide)
         cdef Py_ssize_t needed = self.n_rows + n_new
-        cdef Py_ssize_t spare = needed if self.n_rows else 0
+        cdef Py_ssize_t spare = 0
+        if self.n_rows:
+            spare = needed if needed * row_bytes < DOUBLING_BYTES else 3 * needed
         spare += min(<Py_ssize_t>SPARE_ROWS, SPARE_BYTES // row_bytes)
-        cdef Py_ssize_t capacity = min(needed + spare, max_bytes // row_bytes + n_new)
+        cdef Py_ssize_t capacity = needed + spare, full = max_bytes // row_bytes + n_new
+        if 3 * capacity > 2 * full:  # or the last move would copy most rows for little gain
+            capacity = full
         capacity = max(capacity, needed, self.expected_bytes // row_bytes)
         return self.move_to(RowStorage(capacity, n_columns, wide), n_new)
 

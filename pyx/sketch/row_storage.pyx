@@ -8,6 +8,7 @@ from libc.stdint cimport uint8_t
 from libc.string cimport memcpy
 
 from ogive._kernels.base.common cimport real
+from ogive._kernels.base.memory cimport prefetch
 from ogive._kernels.base.transpose cimport Panel, copy_columns, cut_panel, view_panel
 
 import numpy as np
@@ -16,7 +17,7 @@ from ogive._kernels.base.transpose import empty_columns
 
 cdef enum:
     MIN_PADDED_ROWS = 256  # aligning a column costs up to 32 rows of padding
-    BAND = 16  # rows that are widened together, while their cache lines are loaded
+    BAND = 16  # rows that are copied together, while their cache lines are loaded
 
 
 @cython.final
@@ -60,7 +61,11 @@ cdef class RowStorage:
         cdef char* out = <char*>self.panel.data + (column * stride + row) * size
         if source.wide != self.panel.wide:
             widen_columns(source, <double*>out, stride)
-        elif source.row_stride == 1 and source.n_rows > 1:
+        elif source.n_rows < BAND and source.wide:
+            scatter_rows(source, <double*>out, stride)
+        elif source.n_rows < BAND:
+            scatter_rows(source, <float*>out, stride)
+        elif source.row_stride == 1:
             for i in range(source.n_columns):
                 memcpy(out + i * stride * size, source.data + i * source.column_stride * size,
                        source.n_rows * size)
@@ -78,6 +83,18 @@ cdef class RowStorage:
             else:
                 keep_weighted(<float*>self.panel.data + first, weights, count)
         return keep_weighted(weights, weights, count)
+
+
+cdef inline void scatter_rows(Panel source, real* out, Py_ssize_t out_stride) noexcept nogil:
+    """For a few rows. The processor cannot follow so many columns, so this prefetches for it."""
+    cdef const real* values = <const real*>source.data
+    cdef Py_ssize_t row, column
+    for row in range(source.n_rows):
+        for column in range(source.n_columns):
+            out[column * out_stride + row] = values[
+                row * source.row_stride + column * source.column_stride]
+    for column in range(source.n_columns):
+        prefetch(<char*>(out + column * out_stride + source.n_rows) + 64)
 
 
 cdef void widen_columns(Panel source, double* out, Py_ssize_t out_stride) noexcept nogil:
