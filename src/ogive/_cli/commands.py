@@ -43,11 +43,11 @@ from ogive._sketch.sketch import Sketch
 sketch_output = click.option(
     "-o",
     "--output",
-    type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
+    type=options.LocalPath(dir_okay=False, allow_dash=True, path_type=Path),
     required=True,
     help="The sketch to write, or - for stdout.",
 )
-SKETCH_INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
+SKETCH_INPUT = options.LocalPath(exists=True, dir_okay=False, allow_dash=True, path_type=Path)
 
 
 def fail(message: str, exit_code: int | None = None) -> NoReturn:
@@ -317,7 +317,7 @@ def bucketize(
 @click.option("--resume", is_flag=True, help="Finish a stopped run.")
 @click.option(
     "--cache-dir",
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    type=options.LocalPath(exists=True, file_okay=False, path_type=Path),
     help="Where the binned rows are kept meanwhile.  [default: the temporary folder]",
 )
 @click.option(

@@ -15,7 +15,7 @@ from ogive._cli.cells import TextGuard
 from ogive._cli.claiming import TABLE, claim, spare_data
 from ogive._cli.mirroring.layout import lay_out, read_with
 from ogive._cli.mirroring.mirror import Mirror
-from ogive._cli.options import bundled, find, force, gone
+from ogive._cli.options import LocalPath, bundled, find, force, gone
 from ogive._cli.rewriting import Rewrite
 from ogive._cli.writing import Format, refuse_terminal, write_tables
 from ogive._input.reading.dialect import Dialect
@@ -26,7 +26,7 @@ OPTIONS = (
     click.option(
         "-o",
         "--output",
-        type=click.Path(allow_dash=True),
+        type=LocalPath(allow_dash=True),
         help="A file, in the format of its suffix, or a FOLDER/.  [default: CSV on stdout]",
     ),
     click.option(

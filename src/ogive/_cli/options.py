@@ -18,10 +18,22 @@ from ogive._input.reading.dialect import FORMATS, Dialect, is_delimiter, is_enco
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import THOUSANDS
 from ogive._input.reading.paths import opened
+from ogive._input.reading.urls import URL, shown
 
 Command = Callable[..., None]
-INPUT = click.Path(exists=True, dir_okay=False, path_type=Path)
-OUTPUT = click.Path(dir_okay=False, path_type=Path)
+
+
+class LocalPath(click.Path):
+    def convert(self, value: Any, *context: Any) -> Any:
+        if URL.match(str(value)):  # Click would quote it, with any password
+            self.fail(
+                f"{shown(str(value))} is a URL, and only tables are read from those", *context
+            )
+        return super().convert(value, *context)
+
+
+INPUT = LocalPath(exists=True, dir_okay=False, path_type=Path)
+OUTPUT = LocalPath(dir_okay=False, path_type=Path)
 
 files = click.argument("files", nargs=-1, required=True)
 columns = click.option(

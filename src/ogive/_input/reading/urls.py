@@ -19,7 +19,7 @@ from ogive._input.reading.pipes import View
 Info = dict[str, Any]  # of a file, as fsspec gives it
 Result = TypeVar("Result")
 
-URL = re.compile(r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]*://")
+URL = re.compile(".*://")
 _LOGIN = re.compile(r"(?<=://)([^/?#]*@|[^/?#@:\[]*:(?!\d*[/?#]|:).*@)")  # a password may hold a /
 ATTEMPTS, FIRST_WAIT_SECONDS = 5, 0.25
 VERSION_KEYS = "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified"
