@@ -71,6 +71,8 @@ def find_places(names: Iterable[Any], form: str | None = None) -> dict[Location,
 
 def local_path(name: str) -> str:
     """The path in a file:// URL. Any other name stays as it is."""
+    if name.lower().startswith("file://") and re.search(r"\?\w+=|^.{7}[^/]*:[^/]*@", name):
+        name = shown(name)  # a disk needs no login or signature
     for start in ("file://localhost/", "file:///"):
         if name.lower().startswith(start):
             path = name[len(start) - 1 :]

@@ -56,13 +56,16 @@ def _survey(
 
     def decide(cells: pa.Array, file: Source, name: str) -> None:
         finding = (_judge_category if name in categorical else judge)(cells, file, name, dialect)
-        if finding:
-            found[name] = finding
+        if finding and not (finding.kind is Kind.NUMBER and file.leads.get(name, 0) < 0):
+            found[name] = finding  # but numbers wait, where most of the column is words
 
     for file in files:
         unread = []
         for name in filter(file.has, undecided):
-            if is_text(file.type_of(name)) or not file.has_types or name in dialect.dated:
+            is_known = file.has_types or file.is_scanned
+            if file.leads.get(name, -1) >= 0 and name not in dialect.dated:
+                found[name] = Finding(Kind.NUMBER)
+            elif is_text(file.type_of(name)) or not is_known or name in dialect.dated:
                 unread.append(name)
             else:
                 decide(pa.nulls(0, file.type_of(name)), file, name)
@@ -70,7 +73,7 @@ def _survey(
             while any(name not in found and n_batches[name] < SURVEY_BATCHES for name in unread):
                 if (batch := next(batches, None)) is None:
                     break
-                n_batches.update(unread)
+                n_batches.update(() if file.is_scanned else unread)  # its cells will come
                 for name in {*unread}.difference(found):
                     decide(batch.cells.column(name), file, name)
         undecided = [n for n in undecided if n not in found and n_batches[n] < SURVEY_BATCHES]
@@ -79,7 +82,12 @@ def _survey(
 
 
 def _typed_category(files: Sequence[Source], name: str) -> Finding | None:
-    kinds = {kind_of_type(f.type_of(name)) for f in files if f.has(name) and f.is_typed(name)}
+    """A string of JSON is text, whatever it spells, and a key without a value may become one."""
+    kinds = {
+        Kind.TEXT if f.is_sparse and f.type_of(name) == pa.null() else kind_of_type(f.type_of(name))
+        for f in files
+        if f.has(name) and (f.is_typed(name) or f.is_sparse)
+    }
     if kinds & {Kind.NUMBER, Kind.CODE}:
         return Finding(Kind.CODE)
     return Finding(Kind.TEXT) if Kind.TEXT in kinds else None
