@@ -28,7 +28,7 @@ LAYERS = [
     "_cli",
     "__main__",
 ]
-KERNELS = ["base", "binning", "sketch", "trees", "tensorflow"]
+KERNELS = ["base", "binning", "sketch", "trees", "growing", "tensorflow"]
 
 
 def imports_of(path):

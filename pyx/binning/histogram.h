@@ -4,9 +4,7 @@
 
 #include "base/simd.h"
 
-/* A counted cell is (gradient, hessian, count, unused); a float64 counts exactly up to 2^53.
- * A plain cell is (gradient, hessian), and a full one (gradient, hessian, count, gradient^2), where
- * a row without a hessian does not count. */
+/* A cell is (gradient, hessian, count, unused); a float64 counts exactly up to 2^53. */
 typedef double ogive_cell4 __attribute__((vector_size(32), may_alias));
 typedef double ogive_cell2 __attribute__((vector_size(16), may_alias));
 
@@ -17,99 +15,57 @@ typedef struct {
     double *cells[4]; /* node 0 of each column; node -1 lies before it and is never read */
     ptrdiff_t node_cells;
     int width, wide_codes;
-
-    /* Counted cells take rows of any nodes, in any layout. */
     const void *gradients, *hessians;
     const int32_t *nodes; /* NULL puts every row in node 0 */
     int wide_gradients;
-
-    /* Plain cells take one node's rows, from contiguous columns. */
-    const float *pairs; /* a gradient and a hessian for each listed row; NULL for counted cells */
-    const uint16_t *rows; /* NULL lists every row */
-    ptrdiff_t ahead, ahead_stride; /* where to prefetch, in bytes from `codes`; its step a row */
-    const int32_t *columns; /* the `width` columns, counted from `codes`; NULL is the first ones */
-    double square_shift; /* rounds squares, and asks for full cells of listed rows; 0 for plain */
 } ogive_sweep;
 
-enum { OGIVE_COUNTED, OGIVE_COUNTED_VECTOR, OGIVE_PLAIN, OGIVE_PLAIN_LISTED, OGIVE_FULL };
-
-OGIVE_INLINE ogive_cell2 ogive_load_pair(const float *pair) {
-#ifdef OGIVE_X86 /* gcc would convert the two floats one by one */
-    return _mm_cvtps_pd(_mm_castsi128_ps(_mm_loadl_epi64((const __m128i *)pair)));
-#else
-    return (ogive_cell2){pair[0], pair[1]};
-#endif
-}
-
-/* Callers pass constants from `form` on, so each combination compiles to a loop without tests. */
-OGIVE_INLINE void ogive_add_row(const ogive_sweep *s, const char *const *codes, char *const *cells,
-                                ptrdiff_t i, int form, int wide_codes, int width) {
-    int plain = form >= OGIVE_PLAIN;
-    ptrdiff_t row = form >= OGIVE_PLAIN_LISTED ? s->rows[i] : i;
-    ptrdiff_t at = row * (plain ? 1 + wide_codes : s->row_stride);
-    ptrdiff_t node = !plain && s->nodes ? s->nodes[i] * s->node_cells : 0;
-    int cell_bytes = plain && form != OGIVE_FULL ? 16 : 32;
-    ogive_cell2 pair;
-    if (plain) pair = ogive_load_pair(s->pairs + 2 * i);
-    else if (s->wide_gradients)
-        pair = (ogive_cell2){((const double *)s->gradients)[i], ((const double *)s->hessians)[i]};
-    else pair = (ogive_cell2){((const float *)s->gradients)[i], ((const float *)s->hessians)[i]};
+/* Callers pass constants from `is_wide` on, so each combination compiles to a loop without tests.
+ * `is_wide` says that a whole cell fits one vector. */
+OGIVE_INLINE void ogive_sweep_rows(ogive_sweep s, int is_wide, int wide_codes, int width) {
+    const char *codes[4];
+    ogive_cell4 *cells[4];
     for (int k = 0; k < width; k++) {
-        ptrdiff_t code = wide_codes ? *(const uint16_t *)(codes[k] + at) : (uint8_t)codes[k][at];
-        double *cell = (double *)(cells[k] + (node + code) * cell_bytes);
-        if (form == OGIVE_FULL) {
-            double square = pair[0] * pair[0] + s->square_shift - s->square_shift;
-            *(ogive_cell4 *)cell += (ogive_cell4){pair[0], pair[1], pair[1] > 0, square};
-        } else if (form == OGIVE_COUNTED_VECTOR) {
-            *(ogive_cell4 *)cell += (ogive_cell4){pair[0], pair[1], 1, 0};
-        } else {
-            *(ogive_cell2 *)cell += pair;
-            if (!plain) cell[2] += 1;
+        codes[k] = s.codes + k * s.column_stride;
+        cells[k] = (ogive_cell4 *)s.cells[k];
+        /* Hiding how the pointers are related stops gcc from deriving them anew for each row. */
+        __asm__("" : "+r"(codes[k]), "+r"(cells[k]));
+    }
+    for (ptrdiff_t i = 0; i < s.n_rows; i++) {
+        ptrdiff_t at = i * s.row_stride, node = s.nodes ? s.nodes[i] * s.node_cells : 0;
+        ogive_cell2 pair;
+        if (s.wide_gradients)
+            pair = (ogive_cell2){((const double *)s.gradients)[i], ((const double *)s.hessians)[i]};
+        else pair = (ogive_cell2){((const float *)s.gradients)[i], ((const float *)s.hessians)[i]};
+        for (int k = 0; k < width; k++) {
+            size_t code = wide_codes ? *(const uint16_t *)(codes[k] + at) : (uint8_t)codes[k][at];
+            ogive_cell4 *cell = cells[k] + node + code;
+            if (is_wide) {
+                *cell += (ogive_cell4){pair[0], pair[1], 1, 0};
+            } else {
+                *(ogive_cell2 *)cell += pair;
+                ((double *)cell)[2] += 1;
+            }
         }
     }
 }
 
-OGIVE_INLINE void ogive_sweep_rows(ogive_sweep s, int form, int wide_codes, int width) {
-    const char *codes[4];
-    char *cells[4];
-    for (int k = 0; k < width; k++) {
-        codes[k] = s.codes + (s.columns ? s.columns[k] : k) * s.column_stride;
-        cells[k] = (char *)s.cells[k];
-        /* Hiding how the pointers are related stops gcc from deriving them anew for each row. */
-        __asm__("" : "+r"(codes[k]), "+r"(cells[k]));
-    }
-    ptrdiff_t i = 0;
-    for (; form >= OGIVE_PLAIN && i + 4 <= s.n_rows; i += 4, s.ahead += 4 * s.ahead_stride) {
-        for (int k = 0; k < width; k++) __builtin_prefetch(codes[k] + s.ahead, 0, 2);
-#pragma GCC unroll 4
-        for (int j = 0; j < 4; j++) ogive_add_row(&s, codes, cells, i + j, form, wide_codes, width);
-    }
-    for (; i < s.n_rows; i++) ogive_add_row(&s, codes, cells, i, form, wide_codes, width);
+OGIVE_INLINE void ogive_sweep_columns(const ogive_sweep *s, int is_wide, int wide_codes) {
+    if (s->width == 4) ogive_sweep_rows(*s, is_wide, wide_codes, 4);
+    else if (s->width == 3) ogive_sweep_rows(*s, is_wide, wide_codes, 3);
+    else if (s->width == 2) ogive_sweep_rows(*s, is_wide, wide_codes, 2);
+    else ogive_sweep_rows(*s, is_wide, wide_codes, 1);
 }
 
-OGIVE_INLINE void ogive_sweep_columns(const ogive_sweep *s, int form, int wide_codes) {
-    if (s->width == 4) ogive_sweep_rows(*s, form, wide_codes, 4);
-    else if (s->width == 3) ogive_sweep_rows(*s, form, wide_codes, 3);
-    else if (s->width == 2) ogive_sweep_rows(*s, form, wide_codes, 2);
-    else ogive_sweep_rows(*s, form, wide_codes, 1);
+OGIVE_INLINE void ogive_sweep_any(const ogive_sweep *s, int is_wide) {
+    if (s->wide_codes) ogive_sweep_columns(s, is_wide, 1);
+    else ogive_sweep_columns(s, is_wide, 0);
 }
 
-OGIVE_INLINE void ogive_sweep_codes(const ogive_sweep *s, int form) {
-    if (s->wide_codes) ogive_sweep_columns(s, form, 1);
-    else ogive_sweep_columns(s, form, 0);
-}
-
-OGIVE_INLINE void ogive_sweep_any(const ogive_sweep *s, int counted_form) {
-    if (!s->pairs) ogive_sweep_codes(s, counted_form);
-    else if (s->square_shift) ogive_sweep_codes(s, OGIVE_FULL);
-    else if (s->rows) ogive_sweep_codes(s, OGIVE_PLAIN_LISTED);
-    else ogive_sweep_codes(s, OGIVE_PLAIN);
-}
-
-static inline void ogive_sweep_portable(const ogive_sweep *s) { ogive_sweep_any(s, OGIVE_COUNTED); }
+static inline void ogive_sweep_portable(const ogive_sweep *s) { ogive_sweep_any(s, 0); }
 
 #ifdef OGIVE_X86
-/* The usual counted sweep, of float32 rows and contiguous byte codes, with all else in registers. */
+/* The usual sweep, of float32 rows and contiguous byte codes, with all else in registers. */
 OGIVE_TARGET_AVX2 OGIVE_INLINE void ogive_sweep_usual(const ogive_sweep *s, const int32_t *nodes,
                                                       int width) {
     const float *gradients = s->gradients, *hessians = s->hessians;
@@ -147,13 +103,13 @@ OGIVE_TARGET_AVX2 OGIVE_INLINE void ogive_sweep_usual(const ogive_sweep *s, cons
 
 OGIVE_TARGET_AVX2 static inline void ogive_sweep_avx2(const ogive_sweep *s) {
 #ifdef OGIVE_X86
-    if (!s->pairs && !s->wide_codes && !s->wide_gradients && s->row_stride == 1) {
+    if (!s->wide_codes && !s->wide_gradients && s->row_stride == 1) {
         if (s->width == 4 && !s->nodes) return ogive_sweep_usual(s, NULL, 4);
         if (s->width == 4) return ogive_sweep_usual(s, s->nodes, 4);
         if (s->width == 2 && s->nodes) return ogive_sweep_usual(s, s->nodes, 2);
     }
 #endif
-    ogive_sweep_any(s, OGIVE_COUNTED_VECTOR);
+    ogive_sweep_any(s, 1);
 }
 
 #endif

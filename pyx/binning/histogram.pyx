@@ -7,6 +7,16 @@ from ogive._kernels.base.common cimport allocate, code, real
 from ogive._kernels.base.simd cimport AVX2, current_tier
 
 cdef extern from "binning/histogram.h" nogil:
+    ctypedef struct Sweep "ogive_sweep":
+        const char* codes
+        Py_ssize_t row_stride, column_stride
+        const void* gradients
+        const void* hessians
+        const int32_t* nodes
+        Py_ssize_t n_rows
+        double* cells[4]
+        Py_ssize_t node_cells
+        int width, wide_codes, wide_gradients
     void ogive_sweep_portable(const Sweep*)
     void ogive_sweep_avx2(const Sweep*)
 
@@ -14,7 +24,7 @@ cdef enum:
     CACHED_CELLS = 20000  # about what the second-level cache holds
 
 
-cdef void run_sweep(const Sweep* sweep) noexcept nogil:
+cdef inline void run_sweep(const Sweep* sweep) noexcept nogil:
     if current_tier() >= AVX2:
         ogive_sweep_avx2(sweep)
     else:
@@ -40,8 +50,7 @@ def accumulate(const code[:, :] codes, const real[::1] gradients, const real[::1
         raise ValueError("the inputs are empty or differ in shape")
     sweep.row_stride, sweep.column_stride = codes.strides[0], codes.strides[1]
     sweep.gradients, sweep.hessians = &gradients[0], &hessians[0]
-    sweep.pairs, sweep.rows = NULL, NULL
-    sweep.nodes, sweep.columns = NULL, NULL
+    sweep.nodes = NULL
     if nodes is not None:
         sweep.nodes = &nodes[0]
     sweep.wide_codes, sweep.wide_gradients = sizeof(code) == 2, sizeof(real) == 8

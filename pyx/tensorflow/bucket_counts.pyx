@@ -2,7 +2,8 @@
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 from ogive._kernels.base.common cimport code, real
-from ogive._kernels.binning.histogram cimport Sweep, run_sweep
+from ogive._kernels.base.simd cimport current_tier
+from ogive._kernels.growing.sweep cimport Sweep, ogive_sweep
 from ogive._kernels.base.search cimport STRIP, Guide
 
 import numpy as np
@@ -64,11 +65,10 @@ def sum_by_node(const code[:, ::1] codes, const float[::1] gradients, const floa
     cdef float[:, ::1] pairs = np.empty((BLOCK, 2), np.float32)
     cdef int32_t[::1] ends = np.empty(n_nodes + 1, np.int32)
     cdef Sweep sweep
-    sweep.columns, sweep.square_shift = NULL, 0
+    sweep.width, sweep.square_shift = 2, 0
     cdef int k
     sweep.wide_codes = sizeof(code) == 2
-    sweep.column_stride = codes.strides[0]
-    sweep.ahead_stride = sizeof(code)
+    sweep.ahead_step = 16 * sizeof(code)
     with nogil:
         for block in range((n_rows + BLOCK - 1) // BLOCK):
             start = block * BLOCK
@@ -76,15 +76,16 @@ def sum_by_node(const code[:, ::1] codes, const float[::1] gradients, const floa
                        min(n_rows - start, <Py_ssize_t>BLOCK), n_nodes, &ends[0], &rows[0],
                        &pairs[0, 0])
             for group in range((codes.shape[0] + SWEEP - 1) // SWEEP):
-                sweep.width = min(codes.shape[0] - group * SWEEP, <Py_ssize_t>SWEEP)
-                sweep.codes = <const char*>&codes[group * SWEEP, start]
+                sweep.n_columns = min(codes.shape[0] - group * SWEEP, <Py_ssize_t>SWEEP)
+                for k in range(sweep.n_columns):
+                    sweep.codes[k] = <const char*>&codes[group * SWEEP + k, start]
                 for node in range(n_nodes):
                     sweep.rows, sweep.pairs = &rows[0] + ends[node], &pairs[0, 0] + 2 * ends[node]
                     sweep.n_rows = ends[node + 1] - ends[node]
-                    for k in range(sweep.width):
-                        sweep.cells[k] = &sums[group * SWEEP + k, node, 0, 0]
-                    sweep.ahead = SWEEP * sweep.column_stride + ends[node] * sizeof(code)
-                    run_sweep(&sweep)
+                    for k in range(sweep.n_columns):
+                        sweep.bins[k] = &sums[group * SWEEP + k, node, 0, 0]
+                    sweep.ahead = SWEEP * codes.strides[0] + ends[node] * sizeof(code)
+                    ogive_sweep(current_tier(), &sweep)
 
 
 cdef void group_rows(const int32_t* nodes, const float* gradients, const float* hessians,

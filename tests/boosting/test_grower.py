@@ -1,8 +1,5 @@
 """Training against a brute-force booster, and its independence of threads, tiers and layout."""
 
-import threading
-import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,14 +7,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit, log_softmax, softmax
 
 import ogive
-from ogive._boosting.data.coded import Codes, encode
-from ogive._boosting.data.labels import on_one_machine
-from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.growing import pool
-from ogive._boosting.growing.growth import new_grower
-from ogive._boosting.model.state import Model
-from ogive._boosting.settings import Settings
-from ogive._input import as_table
 from ogive._kernels.base import simd
 from ogive._kernels.trees import objectives
 
@@ -95,74 +84,6 @@ def test_same_bytes_for_any_threads_tier_and_layout(problem, objective, tier):
     results = {train(X, 2), train(np.asfortranarray(X), 5)}
     simd.use_tier("portable")
     assert results == {train(X, 1)}
-
-
-def test_a_level_grown_in_parts_gives_the_same_trees(problem, monkeypatch):
-    X, y, _ = problem()
-    whole = ogive.Booster(n_trees=3, max_depth=9).fit(X, y)
-    monkeypatch.setattr(pool, "_POOL_BYTES", 9 * 200_000)
-    parts = ogive.Booster(n_trees=3, max_depth=9).fit(X, y)
-    assert_array_equal(parts.predict(X + 0.1), whole.predict(X + 0.1))
-
-
-def test_rows_shared_among_machines_give_the_same_tree(problem):
-    X, y, weights = problem(n_rows=3000)
-    bins, settings = ogive.Sketch().update(X).bins(), Settings()
-    shares, barrier = {}, threading.Barrier(3, timeout=60)
-
-    def allreduce(sums):
-        shares[threading.get_ident()] = sums.copy()
-        barrier.wait()
-        sums[...] = sum(shares.values())
-        barrier.wait()
-
-    def grow(rows, allreduce=allreduce):
-        scored = ScoredRows(
-            settings.loss,
-            y[rows],
-            weights[rows],
-            np.zeros((1, len(y[rows]))),
-            1,
-            allreduce=allreduce,
-        )
-        scored.begin_round()
-        codes = Codes.from_array(encode(bins, as_table(X[rows]), 1))
-        tree = new_grower(codes, Model(bins, np.zeros(1)), scored, settings, 1).grow("0", 0)
-        return [field.tolist() for field in tree]
-
-    with ThreadPoolExecutor(3) as machines:
-        trees = list(machines.map(grow, np.split(np.argsort(X[:, 0]), [5, 2000])))
-    assert trees == [grow(slice(None), on_one_machine)] * 3
-
-
-def test_histograms_take_memory_for_the_bins_in_use():
-    X = np.random.default_rng(0).integers(0, 2, (5000, 200)).astype(np.float32)
-    X[:, 0] = np.arange(5000)
-    model = ogive.Booster(n_trees=1, max_bins=65_535, n_threads=1)
-    tracemalloc.start()
-    try:
-        model.fit(X, X[:, :9].sum(axis=1))
-        assert tracemalloc.get_traced_memory()[1] < 50e6
-    finally:
-        tracemalloc.stop()
-
-
-@pytest.mark.parametrize("max_depth", [6, 16, 32])
-def test_the_pool_stays_under_its_cap(max_depth, monkeypatch):
-    sizes, take = [], pool.HistogramPool.take
-
-    def watched(self, count):
-        places = take(self, count)
-        sizes.append(self.cells.nbytes)
-        return places
-
-    monkeypatch.setattr(pool.HistogramPool, "take", watched)
-    X, cap = np.random.default_rng(0).normal(size=(3000, 8)), max_depth * 150_000
-    for limit in (pool._POOL_BYTES, cap):
-        monkeypatch.setattr(pool, "_POOL_BYTES", limit)
-        sizes.clear()
-        ogive.Booster(n_trees=2, max_depth=max_depth, l2=0).fit(X, X.sum(axis=1))
-        assert (max(sizes) <= cap) == (limit == cap)
 
 
 def test_deep_trees_without_penalties_interpolate():

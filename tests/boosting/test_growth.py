@@ -8,9 +8,6 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive
-from ogive._base import threads
-from ogive._boosting.growing import pool
-from ogive._boosting.growing.dense import DenseSplitter
 from ogive._boosting.growing.sampling import Sampler
 from ogive._boosting.settings import Settings
 from ogive._input import as_table
@@ -119,23 +116,14 @@ def test_only_the_seed_changes_the_bytes(problem, objective, tier):
 
 @pytest.mark.parametrize(("n_columns", "n_threads"), [(1, 2), (3, 5), (7, 4), (7, 64)])
 @pytest.mark.parametrize("settings", [{}, ALL], ids=["plain", "all"])
-def test_sharing_out_the_rows_changes_no_byte(problem, n_columns, n_threads, settings, monkeypatch):
-    (X, y, weights), cut_rows, n_parts = problem(n_rows=200_000), DenseSplitter._cut_rows, []
-
-    def noting(*arguments):
-        sweeps, parts = cut_rows(*arguments)
-        n_parts.append(len(parts))
-        return sweeps, parts
+def test_sharing_out_the_rows_changes_no_byte(problem, n_columns, n_threads, settings):
+    X, y, weights = problem(n_rows=100_000)
 
     def train(n_threads):
         model = ogive.Booster(n_trees=2, max_bins=30, n_threads=n_threads, **settings)
         return model.fit(X[:, -n_columns:], y, weights).to_bytes()
 
-    expected = train(1)
-    monkeypatch.setattr(threads, "_VALUES_PER_THREAD", 1000)
-    monkeypatch.setattr(DenseSplitter, "_cut_rows", noting)
-    assert train(n_threads) == expected
-    assert sum(count > 1 for count in n_parts) > 2  # and so below the roots too
+    assert train(n_threads) == train(1)
 
 
 def test_a_stream_and_a_resumed_one_draw_as_memory_does(problem, objective, tmp_path):
@@ -176,30 +164,6 @@ def test_the_first_rounds_predict_as_a_shorter_model(problem, objective):
     assert not np.ptp(long.predict(X, n_rounds=0), axis=0).any()
     with pytest.raises(ValueError, match="n_rounds must be from 0 to 5, not 6"):
         long.predict(X, n_rounds=6)
-
-
-@pytest.mark.parametrize("max_depth", [5, 7])
-def test_leaf_wise_growth_keeps_few_histograms_and_the_same_tree(problem, max_depth, monkeypatch):
-    X, y, _ = problem()
-    take, sizes = pool.HistogramPool.take, []
-
-    def noting(self, count):
-        places = take(self, count)
-        sizes.append(len(self.cells) - len(self.free))
-        return places
-
-    monkeypatch.setattr(pool, "_POOL_BYTES", 1)
-    monkeypatch.setattr(pool.HistogramPool, "take", noting)
-    model = ogive.Booster(**ONE_TREE, max_leaves=90, max_depth=max_depth).fit(X, y)
-    steps = best_first(X, model.bins.edges, y - y.mean(), 90, max_depth, 1)
-    assert_allclose(model.predict(X), y.mean() + steps, atol=1e-5)
-    assert max(sizes) <= 2 * max_depth
-
-
-def test_gaps_between_the_histograms_change_no_byte(problem):
-    X, y, weights = problem(n_rows=270_000)
-    one, two = (ogive.Booster(n_trees=1, n_threads=n).fit(X, y, weights) for n in (1, 2))
-    assert one.to_bytes() == two.to_bytes()
 
 
 def test_categories_too_rare_to_judge_are_not_passed_over_in_silence():

@@ -11,8 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive
 from ogive._boosting.data.compressed import SparseRows
-from ogive._boosting.growing import pool
-from ogive._boosting.growing.sparse import SparseSplitter
+from ogive._boosting.growing import grower
 
 
 def make_rows(n_rows=3000, n_columns=120, seed=0, dtype=np.float64, size=2):
@@ -49,14 +48,13 @@ def test_the_trees_are_the_dense_ones(settings, n_rows, dtype, monkeypatch):
     y = {"softmax": np.digitize(y, [-0.5, 0.5]), "logistic": y > 0}.get(
         settings.get("objective"), y
     )
-    monkeypatch.setattr(pool, "_POOL_BYTES", 2**30)  # a level in parts is numbered otherwise
-    roots, search = [], SparseSplitter._search_root
-    monkeypatch.setattr(SparseSplitter, "_search_root", lambda *a: roots.append(1) or search(*a))
+    made, make = [], grower.SparseBackend
+    monkeypatch.setattr(grower, "SparseBackend", lambda *each: made.append(1) or make(*each))
     model = ogive.Booster(n_trees=3, n_threads=3, **settings).fit(X, y, weights, validation=(X, y))
     dense = ogive.Booster(n_trees=3, bins=model.bins, **settings)
     dense.fit(X.toarray(), y, weights, validation=(X.toarray(), y))
     assert trees_of(model) == trees_of(dense)
-    assert len(roots) == len(model._model.trees)
+    assert len(made) == 2  # for training and for validation
     assert_array_equal(model.history["validation"], dense.history["validation"])
     assert_array_equal(model.predict(X.tocsc()), dense.predict(X.toarray()))
 

@@ -11,7 +11,7 @@ import pytest
 import xgboost
 
 import ogive
-from ogive._boosting.growing.growth import LevelWise
+from ogive._boosting.growing.grower import Grower
 from ogive._boosting.settings import Tuning
 
 QUICK = "--n-trees", 12, "--learning-rate", 0.5, "--max-depth", 3
@@ -126,7 +126,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(shell, frame, monkeypatch)
     train(shell, "size", "--objective", "softmax")
     whole = Path("m").read_bytes()
     Path("m").unlink()
-    grow, calls = LevelWise.grow, []
+    grow, calls = Grower.grow, []
 
     def interrupted(*arguments):
         calls.append(arguments)
@@ -134,7 +134,7 @@ def test_an_interrupted_run_resumes_to_the_same_model(shell, frame, monkeypatch)
             raise KeyboardInterrupt
         return grow(*arguments)
 
-    monkeypatch.setattr(LevelWise, "grow", interrupted)
+    monkeypatch.setattr(Grower, "grow", interrupted)
     assert train(shell, "size", "--objective", "softmax").exit_code == 130
     assert not Path("m").exists()
     assert "--resume" in train(shell, "size", "--objective", "softmax").stderr
@@ -222,7 +222,7 @@ def test_an_unnamed_index_is_not_a_feature(shell, frame, header, name):
 def test_a_resumed_run_keeps_the_columns_it_began_with(shell, frame, monkeypatch):
     Path("in.csv").write_text(frame[["a", "y"]].to_csv().replace("\n", ",\n"))
     arguments = "train", "in.csv", "--target", "y", "-o", "m", *QUICK
-    grow, calls = LevelWise.grow, []
+    grow, calls = Grower.grow, []
 
     def interrupted(*arguments):
         calls.append(arguments)
@@ -230,7 +230,7 @@ def test_a_resumed_run_keeps_the_columns_it_began_with(shell, frame, monkeypatch
             raise KeyboardInterrupt
         return grow(*arguments)
 
-    monkeypatch.setattr(LevelWise, "grow", interrupted)
+    monkeypatch.setattr(Grower, "grow", interrupted)
     assert shell.run(*arguments, "--columns", "column1,a,column4").exit_code == 130
     shell(*arguments, "--resume")
     assert len(calls) == 12 + 1

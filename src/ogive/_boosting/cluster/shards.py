@@ -16,7 +16,7 @@ from ogive._boosting.data.batches import LabelledRows
 from ogive._boosting.data.coded import Codes
 from ogive._boosting.data.labels import Vector
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.growing.growth import new_grower
+from ogive._boosting.growing.grower import Grower
 from ogive._boosting.growing.training import Plan
 from ogive._boosting.model.state import Model
 from ogive._input import DenseTable, widen_alike
@@ -52,7 +52,7 @@ def train_shard(
             settings.loss, labels.values, weights, scores, n_threads, allreduce=exchange.allreduce
         )
         numbers = order.numbers[rank]
-        grower = new_grower(Codes.from_array(codes), model, rows, settings, n_threads, numbers)
+        grower = Grower(Codes.from_array(codes), model, rows, settings, n_threads, numbers)
         validation = None if held is None else _validation(model, held)
         for grown in replace(order.plan, n_threads=n_threads).boost(model, grower, validation):
             if not rank:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._boosting.data.coded import Codes
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._kernels.trees.partition import BLOCK_ROWS
+from ogive._kernels.growing.partition import BLOCK_ROWS
 
 _MOST_COMBINATIONS = 2**22  # of codes; each takes a counter
 _MOST_LABELS = 32  # whole labels below this may be a key of the table, as in counts of outcomes

@@ -16,7 +16,7 @@ from ogive._boosting.data.compressed import is_thin
 from ogive._boosting.data.entries import CELL, ENTRY, Entries, EntryCoder
 from ogive._boosting.settings import MAX_CELLS
 from ogive._input import SparseTable, Table
-from ogive._kernels.trees.partition import BLOCK_ROWS
+from ogive._kernels.growing.partition import BLOCK_ROWS
 
 _PADDING = 64  # a power of two would put every column in the same cache sets
 _CLAIM_BYTES = 2**24
@@ -27,7 +27,7 @@ def encode(bins: Bins, table: Table, n_threads: int | None) -> NDArray[Any]:
 
     Histograms then take memory for the bins in use, whatever `max_bins` is.
     """
-    codes = bins.transform(table, n_threads=n_threads).reshape(table.n_rows, -1)
+    codes = bins.transform(table, n_threads=n_threads).reshape(table.n_rows, len(bins.edges))
     missing = np.array([len(edges) + 1 for edges in bins.edges], codes.dtype)
     for column in np.flatnonzero(codes.max(axis=0, initial=0) > missing):
         np.minimum(codes[:, column], missing[column], out=codes[:, column])

@@ -72,9 +72,3 @@ class ScoredRows:
         """The sums of |gradient|, of hessian and of squared gradient, over all machines' rows."""
         gradients, hessians = np.abs(self.pairs.T, dtype=np.float64)
         return [exact_sum(each, self.allreduce) for each in (gradients, hessians, gradients**2)]
-
-    def set_pairs(self, gradients: Vector, hessians: Vector) -> None:
-        self.pairs[:, 0], self.pairs[:, 1] = gradients, hessians
-
-    def subtract_gradients(self, gradients: Vector) -> None:
-        self.pairs[:, 0] -= gradients

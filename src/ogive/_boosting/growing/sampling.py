@@ -1,4 +1,4 @@
-"""Draws that depend only on the seed, the seed_tag, and the number of what is drawn."""
+"""Draws that depend only on the seed, a tag for the draw, and the number of what is drawn."""
 
 import hashlib
 import math
@@ -60,6 +60,8 @@ class Sampler:
 
     def cut_key(self, seed_tag: str, output: int) -> int:
         """From which a tree's random cuts follow."""
+        if not self.settings.random_cuts:
+            return 0
         return key_of(self.settings.seed, f"cuts {seed_tag} {output}")
 
 

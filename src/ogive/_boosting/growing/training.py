@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from ogive._base.errors import warn
 from ogive._boosting.data.batches import LabelledRows
+from ogive._boosting.data.coded import encode_table
 from ogive._boosting.data.labels import Survey
 from ogive._boosting.data.preparation import Prepared
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.data.sketching import ROWS_TO_JUDGE
-from ogive._boosting.growing.growth import Grower, new_grower
-from ogive._boosting.model.forest import Forest
+from ogive._boosting.growing.grower import Grower
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
 
@@ -44,36 +44,32 @@ class Plan:
         """Yield the model after each further round, on this machine's rows."""
         (model, coded, scores, *_), loss = prepared, self.settings.loss
         rows = ScoredRows(loss, coded.labels, coded.weights, scores, self.n_threads)
-        grower = new_grower(coded.codes, model, rows, self.settings, self.n_threads)
+        grower = Grower(coded.codes, model, rows, self.settings, self.n_threads)
         return self.reporting(self.boost(model, grower, held), prepared.survey, held is not None)
 
     def boost(self, model: Model, grower: Grower, held: LabelledRows | None) -> Iterator[Model]:
         """The rounds themselves, which on a cluster every worker goes through in step."""
-        rows, n_threads = grower.splitter.rows, self.n_threads
+        backend, validation = grower.backend, None
         if held is not None:
-            held = held._replace(table=model.read(held.table))
-            held_scores = model.scores(held.table, n_threads)
-            validation = ScoredRows(
-                rows.loss,
-                held.labels,
-                held.weights,
-                held_scores,
-                n_threads,
-                allreduce=rows.allreduce,
+            table, loss = model.read(held.table), self.settings.loss
+            held_scores = model.scores(table, self.n_threads)
+            labelled = loss, held.labels, held.weights, held_scores, self.n_threads
+            validation = grower.backend_for(
+                encode_table(model.bins, table, self.n_threads),
+                ScoredRows(*labelled, allreduce=grower.rows.allreduce),
             )
-        rows.begin_round()
+        backend.gradients(0)
         while not self.is_done(model):
             trees = []
             for output in range(model.n_outputs):
                 if output:
-                    rows.differentiate(output)
+                    backend.gradients(output)
                 trees.append(grower.grow(str(len(model.losses)), output))
-            held_loss = math.nan
-            if held is not None:
-                forest = Forest(trees, model.schema.n_columns)
-                forest.add_scores(held.table, held_scores, n_threads)
-                held_loss = validation.begin_round()
-            yield (model := model.with_round(trees, (rows.begin_round(), held_loss)))
+                if validation is not None:
+                    grower.apply(validation, trees[-1].value, held_scores[output])
+            held_loss = math.nan if validation is None else validation.gradients(0)
+            # The gradients of the next round come with the loss of this one.
+            yield (model := model.with_round(trees, (backend.gradients(0), held_loss)))
 
     def reporting(
         self, models: Iterator[Model], survey: Survey, validates: bool

@@ -14,7 +14,7 @@ from ogive._boosting.data.coded import encode_table
 from ogive._boosting.data.compressed import Values, joined, table_of
 from ogive._boosting.data.labels import LocalLabels, Survey, Vector
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.growing.growth import Grower, new_grower
+from ogive._boosting.growing.grower import Grower
 from ogive._boosting.growing.monotony import directions_of
 from ogive._boosting.growing.smoothing import smoothed
 from ogive._boosting.model.forest import Tree
@@ -236,7 +236,7 @@ class Relearning:
     def _grower(self) -> Grower:
         table = table_of(joined(self.rows.values), self.model.schema)
         codes = encode_table(self.model.bins, table, self.n_threads)
-        return new_grower(codes, self.model, self.everyone, self.settings, self.n_threads)
+        return Grower(codes, self.model, self.everyone, self.settings, self.n_threads)
 
     def _propose(self, index: int) -> tuple[Tree, NDArray[Any]]:
         number, output = divmod(index, self.model.n_outputs)

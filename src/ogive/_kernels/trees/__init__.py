@@ -1,1 +1,1 @@
-"""Gradients, splits, partitions and prediction."""
+"""Gradients, leaves, draws and prediction."""

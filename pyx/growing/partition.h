@@ -2,10 +2,10 @@
 #ifndef OGIVE_PARTITION_H
 #define OGIVE_PARTITION_H
 
-#include "base/simd.h"
+#include "growing/sums.h"
 
 /* A code goes right if 0 <= code - lowest < count: one unsigned comparison, missing or not.
- * So does one that has a 1 among any `members`. */
+ * So does one whose bit is set among any `members`. */
 typedef struct {
     const void *codes;
     int wide;
@@ -13,13 +13,10 @@ typedef struct {
     const uint8_t *members;
 } ogive_rule;
 
-OGIVE_INLINE size_t ogive_code(const void *codes, size_t row, int wide) {
-    return wide ? ((const uint16_t *)codes)[row] : ((const uint8_t *)codes)[row];
-}
-
 OGIVE_INLINE int ogive_goes_right(ogive_rule rule, size_t row) {
     size_t code = ogive_code(rule.codes, row, rule.wide);
-    return (code - rule.lowest < rule.count) | (rule.members ? rule.members[code] : 0);
+    int is_member = rule.members ? rule.members[code / 8] >> code % 8 & 1 : 0;
+    return (code - rule.lowest < rule.count) | is_member;
 }
 
 /* Go on from row i, with `n_right` rows already in `spare`. Return how many went left. */

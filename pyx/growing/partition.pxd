@@ -1,0 +1,51 @@
+cimport cython
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t
+
+from ogive._kernels.growing.backend cimport Tree
+from ogive._kernels.growing.splits cimport Rules
+
+# Where a node's rows start and stop in a block's list.
+cdef struct Span:
+    uint16_t start, stop
+
+cdef enum:
+    BLOCK = 32768  # the most rows in a block: their numbers take 16 bits, and codes fit the cache
+
+
+@cython.final
+cdef class Partition:
+    cdef const uint8_t[::1] table
+    cdef const char* codes
+    cdef bint has_wide_codes
+    cdef Py_ssize_t block_stride, column_stride  # in bytes
+    cdef Py_ssize_t n_rows, n_blocks, block_rows
+    cdef uint16_t[::1] lists
+    cdef uint16_t* rows  # the blocks' lists, one after another
+    cdef Span* spans  # [groups, blocks, capacity]
+    cdef Py_ssize_t capacity  # nodes
+    cdef int n_groups  # 1, or 2 if some rows are left out of the sample
+
+    cdef int reserve(self, Py_ssize_t capacity) except -1 nogil
+    cdef void restart(self, Py_ssize_t block, const uint8_t* drawn, int tier) noexcept nogil
+    cdef void split(self, Py_ssize_t block, const Tree* tree, const Rules* rules,
+                    const int32_t* parents, Py_ssize_t count) noexcept nogil
+    cdef void add_values(self, Py_ssize_t block, const int32_t* leaves, const double* values,
+                         Py_ssize_t count, double* scores) noexcept nogil
+    cdef int64_t count_rows(self, int32_t node) noexcept nogil
+
+    cdef inline Py_ssize_t length(self, Py_ssize_t block) noexcept nogil:
+        return min(self.n_rows - block * self.block_rows, self.block_rows)
+
+    cdef inline Span* spans_of(self, Py_ssize_t block, int group) noexcept nogil:
+        return self.spans + (group * self.n_blocks + block) * self.capacity
+
+
+cdef extern from * nogil:
+    void prefetch_to_level "__builtin_prefetch"(const void*, int, int)
+
+
+cdef inline void prefetch_all(const void* data, Py_ssize_t size) noexcept nogil:
+    """Bring memory in as one stream, which is quicker than waiting for it in scattered reads."""
+    cdef Py_ssize_t line
+    for line in range(size // 64):
+        prefetch_to_level(<const char*>data + 64 * line, 0, 2)

@@ -1,0 +1,1 @@
+"""The grower of trees, and its backends."""

@@ -1,0 +1,3 @@
+class HistogramPool:
+    @property
+    def n_slots(self) -> int: ...
