@@ -39,3 +39,10 @@ def test_the_wrong_delimiter_for_a_file_without_a_header(shell, title):
     advice = shell.refuses(*SKETCH, "--delimiter", ",").split("pass ")[1].split(", or")[0]
     shell(*SKETCH, *shlex.split(advice))
     assert ogive.load("out").min.tolist() == [1, 2, 3]
+
+
+def test_classes_that_differ_by_a_quoted_space(shell):
+    Path("in.csv").write_text('x,y\n1," US"\n2,"US"\n3, US\n')
+    options = "--target", "y", "--objective", "logistic", "--n-trees", 1
+    shell("train", "in.csv", "-o", "model", *options)
+    assert ogive.load("model").metadata["ogive train"]["classes"] == [" US", "US"]

@@ -186,7 +186,7 @@ READING = (
         "--date-format",
         multiple=True,
         metavar="[NAME=]FORMAT",
-        help="For dates that are not ISO 8601, such as %d/%m/%Y.",
+        help="For dates that need one, such as %d/%m/%Y.",
     ),
     allow_absent,
     click.option("--encoding", callback=_encoding, help="CSV: the encoding.  [default: utf-8]"),

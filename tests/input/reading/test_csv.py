@@ -11,6 +11,7 @@ import pytest
 import ogive
 from ogive._input.reading import delimited
 from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.parser import split
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SALES = "shop,sales\nRome,10\nOslo,25\nLima,30\n"
@@ -155,3 +156,19 @@ def test_a_zero_keeps_categories_apart(monkeypatch, first, second):
     error = refusal("k\n" + f"{first}\n" * 50 + f"{second}\n", categorical=["k"])
     assert error.row == 52
     assert counts(ogive.sketch("in.csv", **error.option)["k"]) == {first: 50, second: 1}
+
+
+def test_a_late_cell_under_no_name_matters_only_if_all_columns_are_read():
+    error = refusal("a,b,\n" + "1,2,\n" * 60 + "3,4,late\n")
+    assert (error.row, error.column) == (62, "column3")
+    for options in ({"columns": ["a", "b"]}, {"exclude": ["column3"]}):
+        assert ogive.sketch("in.csv", **options).count.tolist() == [61, 61]
+    assert counts(ogive.sketch("in.csv", columns=["column3"])) == {"late": 1}
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_padded_rows_of_any_width_are_split_as_python_splits_them(seed):
+    draw = random.Random(seed)
+    cells = ["", "a", " b", '5" c', '"d"', ' "e, f"', '"g\nh"', '" ""i"""', "é"]
+    text = "\n".join("x," + ",".join(draw.choices(cells, k=draw.randint(1, 5))) for _ in range(30))
+    assert split(text, ",") == [*csv.reader(io.StringIO(text), skipinitialspace=True)]

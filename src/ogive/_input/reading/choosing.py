@@ -104,6 +104,9 @@ class Chooser:
         for name in first.lacking(unlisted):
             raise _no_column(first, name)
         first.lacking(begun_with)
+        for file in () if wanted else self.files:
+            file.is_read_whole = True
+            file.reveal(unlisted)
         pool = self.files if self.dialect.allow_absent else [first]
         named = wanted or [*(name for file in pool for name in file.names), *spoken_of]
         if wanted or self.dialect.all_columns:

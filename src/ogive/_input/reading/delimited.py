@@ -23,7 +23,6 @@ BLOCK_BYTES = MAX_LINE  # a stopped `ogive train` knows its data by these cuts
 
 class CsvSource(Source):
     has_types = has_nulls = False
-    is_read_whole = True
 
     def __init__(self, path: Location, dialect: Dialect) -> None:
         self.dialect = dialect

@@ -154,7 +154,7 @@ def _best_split(lines: list[str], skip: int, dialect: Dialect) -> tuple[str, lis
 def _sample_rows(lines: list[str], skip: int, delimiter: str) -> list[SampleRow]:
     """The rows that are not blank."""
     rows, line = [], skip
-    for cells in split("".join(lines[skip:]).removeprefix("\ufeff"), delimiter):
+    for cells in split("".join(lines[skip:]), delimiter):
         first, line = line + 1, line + 1 + len(re.findall("\r\n?|\n", " ".join(cells)))
         rows.append(SampleRow([cell.strip() for cell in cells], first, line))
     return [each for each in rows if any(each.cells)]

@@ -76,17 +76,20 @@ def parse(text: pa.Buffer, delimiter: str, names: list[str], after: int) -> Bloc
 
 def split(text: str, delimiter: str) -> list[list[str]]:
     """The cells of each row, whatever its width. An open quote ends the rows with its line."""
-    data, rest, _ = whole_rows(f"{text}\n".encode(), delimiter, delimiter == " ")
-    rows: dict[int, list[str]] = {}
-    numbers, width = (
-        np.arange(len(text.splitlines()) + 1),
-        text.partition("\n")[0].count(delimiter) + 1,
-    )
-    while data:  # each pass takes the rows of one width
-        cells, places, ragged = parse(data, delimiter, [*map(str, range(width))], after=-1)
-        for number, *row in zip(numbers[places], *cells.to_pydict().values(), strict=True):
-            rows[number] = row
-        numbers, width = numbers[[each.row for each in ragged]], ragged[0].width if ragged else 0
-        data = ragged and whole_rows("".join(f"{r.text}\n" for r in ragged).encode(), delimiter)[0]
+
+    def cells_of(data: pa.Buffer, width: int) -> tuple[list[tuple[str, ...]], list[Ragged]]:
+        cells, _, ragged = parse(data, delimiter, [*map(str, range(width))], after=0)
+        return [*zip(*cells.to_pydict().values(), strict=True)], ragged
+
+    text = text.replace("\ufeff", "") + "\n"  # Arrow would drop a byte-order mark only at the start
+    data, rest, _ = whole_rows(text.encode(), delimiter, delimiter == " ")
+    likely_width = text.splitlines()[0].count(delimiter) + 1
+    rows, ragged = cells_of(data, likely_width) if data else ([], [])
+    if ragged:  # which are parsed again, filled up to one width
+        width = max(each.width for each in ragged)
+        lines = "".join(f"{each.text}{delimiter * (width - each.width)}\n" for each in ragged)
+        filled, _ = cells_of(whole_rows(lines.encode(), delimiter)[0], width)
+        for each, cells in zip(ragged, filled, strict=True):
+            rows.insert(each.row - 1, cells[: each.width])
     last = split(rest.splitlines()[0].decode().replace('"', ""), delimiter) if rest else []
-    return [rows[number] for number in sorted(rows)] + last
+    return [*map(list, rows), *last]

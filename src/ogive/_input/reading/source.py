@@ -61,6 +61,7 @@ class Source(ABC):
     has_nulls = True  # or else words such as NA stand for them
     is_sparse = False  # whether each row names its own columns, as in JSON
     is_scanned = False  # whether its schema was found by a pass over all its rows
+    is_read_whole = False  # whether the run takes whichever columns it has
     unit = "row"  # what `row_numbers` count
 
     def __init__(self, path: Location, schema: pa.Schema) -> None:
