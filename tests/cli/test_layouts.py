@@ -45,4 +45,4 @@ def test_classes_that_differ_by_a_quoted_space(shell):
     Path("in.csv").write_text('x,y\n1," US"\n2,"US"\n3, US\n')
     options = "--target", "y", "--objective", "logistic", "--n-trees", 1
     shell("train", "in.csv", "-o", "model", *options)
-    assert ogive.load("model").metadata["ogive train"]["classes"] == [" US", "US"]
+    assert ogive.load("model").metadata["classes"] == [" US", "US"]
