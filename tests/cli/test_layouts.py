@@ -46,3 +46,10 @@ def test_classes_that_differ_by_a_quoted_space(shell):
     options = "--target", "y", "--objective", "logistic", "--n-trees", 1
     shell("train", "in.csv", "-o", "model", *options)
     assert ogive.load("model").metadata["classes"] == [" US", "US"]
+
+
+def test_a_known_category_whose_spaces_bare_cells_lose(shell):
+    Path("in.csv").write_text('k\n" US"\n')
+    shell(*SKETCH, "--all-columns")
+    Path("bare.csv").write_text("k\n US\n")
+    assert "knows ' US'" in shell("bucketize", "bare.csv", "--bins", "out").stderr

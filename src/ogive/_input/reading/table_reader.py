@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ogive._base.errors import ReadError
-from ogive._base.notes import note, shorten
+from ogive._base.notes import WARNING, note, shorten
 from ogive._base.wording import Clause, option, sentence
 from ogive._input.kinds import Kind
 from ogive._input.reading.advice import Role
@@ -125,6 +125,11 @@ class TableReader:
             texts = [each for each in values or () if isinstance(each, str)]
             if words := [each for each in texts if each and each.lower() in MISSING_WORDS]:
                 self._kept_words[name] = words
+            padded = {each.strip(): each for each in texts if each.strip() not in ("", each)}
+            unmatched = padded.keys() - texts
+            if unmatched and any(source.spells_missing(name) for source in self.sources):
+                known = f"column {name!r} knows {shorten(padded[min(unmatched)])!r}"
+                note(WARNING + known + ", which a cell of CSV matches only inside quotes")
 
     def list_other_columns(
         self, known: Collection[str], owner: str, seen: Collection[str] | None = None
