@@ -8,8 +8,12 @@ from ogive._kernels.base.common cimport allocate, place, real, reserve
 from ogive._kernels.base.interrupts cimport heed_after
 from ogive._kernels.base.pool cimport parallel_for
 
+cdef extern from "trees/leaves.h" nogil:
+    void add_pairs "ogive_add_pairs"(const uint32_t* leaves, const void* pairs, Py_ssize_t count,
+                                     void* sums, Py_ssize_t lane_stride)
+
 cdef enum:
-    LANES = 2  # copies of the sums, since neighbouring rows often share a leaf
+    LANES = 4  # copies of the sums, since neighbouring rows often share a leaf
     BLOCK_ROWS = 4096  # about so many rows make a task, which has sums of its own
     MOST_BLOCKS = 64
     TASK_STEPS = 1 << 26  # rows times trees, between looks for Ctrl-C
@@ -78,7 +82,7 @@ cdef class LeafTable:
         """
         cdef Py_ssize_t n_rows = self.leaves.n_rows, block, node
         cdef Py_ssize_t size = self.leaves.starts[tree + 1] - self.leaves.starts[tree]
-        cdef Summing job = Summing(&self.leaves, tree, size, 1, LANES if n_rows > size else 1,
+        cdef Summing job = Summing(&self.leaves, tree, size, 1, LANES if n_rows > 4 * size else 1,
                                    pairs_of, context, NULL)
         while job.n_blocks < MOST_BLOCKS and n_rows > job.n_blocks * max(BLOCK_ROWS, 8 * size):
             job.n_blocks *= 2
@@ -97,28 +101,22 @@ cdef inline void add_pair(Pair* sums, Pair pair) noexcept nogil:
 
 cdef void sum_block(void* context, Py_ssize_t block) noexcept nogil:
     cdef const Summing* job = <const Summing*>context
-    cdef Py_ssize_t i, count, size = job.size
+    cdef Py_ssize_t i, lane, count, size = job.size
     cdef Py_ssize_t start = job.leaves.n_rows * block // job.n_blocks
     cdef Py_ssize_t stop = job.leaves.n_rows * (block + 1) // job.n_blocks
-    cdef Pair* even = job.sums + block * job.n_lanes * size
-    cdef Pair* odd = even + (job.n_lanes - 1) * size
+    cdef Py_ssize_t stride = size if job.n_lanes > 1 else 0
+    cdef Pair* sums = job.sums + block * job.n_lanes * size
     cdef Pair[STRIP] room
     cdef uint32_t[STRIP] leaves
-    cdef const Pair* pairs
-    memset(even, 0, job.n_lanes * size * sizeof(Pair))
+    memset(sums, 0, job.n_lanes * size * sizeof(Pair))
     while start < stop:
         count = min(stop - start, <Py_ssize_t>STRIP)
-        pairs = job.pairs_of(job.context, start, count, room)
         read_leaves(job.leaves, job.tree, start, count, leaves)
-        for i in range(count // 2):
-            add_pair(even + leaves[2 * i], pairs[2 * i])
-            add_pair(odd + leaves[2 * i + 1], pairs[2 * i + 1])
-        if count % 2:
-            add_pair(even + leaves[count - 1], pairs[count - 1])
+        add_pairs(leaves, job.pairs_of(job.context, start, count, room), count, sums, stride)
         start += count
-    if odd != even:
+    for lane in range(1, job.n_lanes):
         for i in range(size):
-            add_pair(even + i, odd[i])
+            add_pair(sums + i, sums[lane * size + i])
 
 
 cdef void add_to_part(void* context, Py_ssize_t part) noexcept nogil:
@@ -211,5 +209,5 @@ def sum_pairs(const place[::1] leaves, const real[:, ::1] pairs, const int32_t[:
                 if left[node]:
                     out[i] = out[2 * left[node] + k] + out[2 * left[node] + 2 + k]
                 else:
-                    out[i] = sums[i] + sums[size + i]
+                    out[i] = (sums[i] + sums[size + i]) + (sums[2 * size + i] + sums[3 * size + i])
     free(sums)

@@ -16,6 +16,10 @@ from ogive._kernels.trees.objectives cimport Formula, differentiate_rows, normal
 
 import numpy as np
 
+cdef extern from "trees/leaves.h" nogil:
+    void follow_steps "ogive_follow_steps"(const uint32_t* leaves, const double* steps, void* pairs,
+                                           Py_ssize_t count)
+
 # Brings rows' scores up to a tree, and gives their gradients and hessians there.
 cdef struct Differentiating:
     const Leaves* leaves
@@ -82,13 +86,10 @@ cdef const Pair* follow(void* context, Py_ssize_t start, Py_ssize_t count,
                         Pair* _room) noexcept nogil:
     cdef const Following* job = <const Following*>context
     cdef Pair* pairs = job.pairs + start
-    cdef const double* steps = job.steps
     cdef uint32_t[STRIP] leaves
-    cdef Py_ssize_t i
     if job.tree >= 0:
         read_leaves(job.leaves, job.tree, start, count, leaves)
-        for i in range(count):
-            pairs[i].gradient += pairs[i].hessian * steps[leaves[i]]
+        follow_steps(leaves, job.steps, pairs, count)
     return pairs
 
 

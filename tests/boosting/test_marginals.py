@@ -79,3 +79,23 @@ def test_independent_rows():
     made = densified(independent_rows(marginals_of(X), 4, 0, 1))
     assert_allclose(shares(made), shares(X), atol=0.005)
     assert abs(np.corrcoef(made[:, 0], made[:, 1])[0, 1]) < 0.05
+
+
+def test_single_rows_add_up_in_a_column_that_is_full():
+    random, schema = np.random.default_rng(0), Schema(1)
+    columns = WeightedColumns.of_rows(random.random((4000, 1)), np.ones(4000), 0)
+    marginals = Marginals.of(columns, 10**6, schema, 0)
+    for key in range(3000):
+        row = WeightedColumns.of_rows(1 + random.random((1, 1)), np.ones(1), key)
+        marginals = marginals.blended(row, 1, 3e-5, schema, key)
+    values, own = marginals.column(0)
+    assert own[values > 1].sum() == pytest.approx(1 - np.exp(-0.09), abs=0.02)
+
+
+@pytest.mark.parametrize("n_rows", [49, 130, 2000])
+def test_values_that_differ_only_in_their_last_bits_stay_apart(n_rows):
+    random = np.random.default_rng(0)
+    X = random.choice([-1e9, 1, 3e200], n_rows) * (1 + random.integers(0, 2**20, n_rows) * 2.0**-52)
+    columns = WeightedColumns.of_rows(X[:, None], np.ones(n_rows), 0)
+    found = Marginals.of(columns, n_rows, Schema(1), 0)
+    assert_array_equal(found.values.repeat(found.counts), np.sort(X))

@@ -361,7 +361,7 @@ def test_no_weight_changes_nothing(problem):
         assert model.update(X[:0], y[:0]).update(X, y, 0 * weights).to_bytes() == before
 
 
-@pytest.mark.parametrize("step", ["_grow", "add_rows", "correct_leaves"])
+@pytest.mark.parametrize("step", ["__init__", "add_rows", "correct_leaves"])
 def test_ctrl_c_changes_nothing(problem, step, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt
@@ -369,8 +369,8 @@ def test_ctrl_c_changes_nothing(problem, step, monkeypatch):
     models = [ogive.Booster(**QUICK).update(*problem()) for _ in range(2)]
     untrained = ogive.Booster()
     with monkeypatch.context() as patch:
-        patch.setattr(relearning.Grower if step == "_grow" else relearning, step, interrupt)
-        for model in [models[0], untrained][: 1 + (step == "_grow")]:
+        patch.setattr(relearning.Grower if step == "__init__" else relearning, step, interrupt)
+        for model in [models[0], untrained][: 1 + (step == "__init__")]:
             with pytest.raises(KeyboardInterrupt):
                 model.update(*problem(seed=1))
     assert untrained.n_rounds == 0

@@ -123,7 +123,10 @@ def table_of(values: Values, schema: Schema) -> Table:
 
 
 def in_float32_if_exact(values: Floats) -> Floats:
+    if values.dtype == np.float32:
+        return values
     with np.errstate(all="ignore"):
-        narrow = values.astype(np.float32, copy=False)
-        is_exact = narrow is values or np.array_equal(narrow, values, equal_nan=True)
-    return narrow if is_exact else values
+        for part in (values.flat[:16], values):  # most doubles show what they are at once
+            if (((narrow := part.astype(np.float32)) != part) & (part == part)).any():
+                return values
+    return narrow

@@ -20,7 +20,7 @@ from ogive._boosting.data.sketching import category_weights
 from ogive._boosting.growing.sampling import systematic_sample
 from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
-from ogive._input import Schema, as_doubles
+from ogive._input import Floats, Schema, as_doubles
 from ogive._kernels.sketch.summary import Summary
 from ogive._kernels.trees.marginals import resample
 from ogive._sketch.sketch import Sketch
@@ -48,16 +48,25 @@ class WeightedColumns(NamedTuple):
         return cls(starts, *(np.concatenate(each, dtype=np.float64) for each in (values, weights)))
 
     @classmethod
-    def of_rows(cls, values: Values, weights: Vector, key: int) -> "WeightedColumns":
-        """Of a sample of rows that each stand for so many. A sparse column ends with its zeros."""
-        n_draws = _DENSE_DRAWS if isinstance(values, np.ndarray) else MOST_DRAWS
-        drawn, counts = systematic_sample(weights, n_draws, key)
-        starts, cells, rows = by_column(values.take(drawn, axis=0))
-        weights = counts[rows].astype(np.float64)
+    def of_rows(
+        cls, values: Values, weights: Vector, key: int, share: float = 1
+    ) -> "WeightedColumns":
+        """Of rows that each stand for so many. A sparse column ends with its zeros.
+
+        Many rows are sampled, and the more so the smaller their `share` of the marginals will be.
+        """
+        n_draws = MOST_DRAWS
         if isinstance(values, np.ndarray):
-            return cls(starts, cells, weights)
-        absent = counts.sum() - np.diff(np.append(0, weights.cumsum())[starts])
-        cells, weights = np.insert(cells, starts[1:], 0), np.insert(weights, starts[1:], absent)
+            n_draws = min(max(int(2 * _DENSE_DRAWS * share), _DENSE_DRAWS // 8), _DENSE_DRAWS)
+        if len(weights) > n_draws:
+            drawn, counts = systematic_sample(weights, n_draws, key)
+            values, weights = values.take(drawn, axis=0), counts.astype(np.float64)
+        if isinstance(values, np.ndarray):
+            return cls(*dense_by_column(values), weights[None].repeat(values.shape[1], 0).ravel())
+        starts, cells, rows = sparse_by_column(values)
+        absent = weights.sum() - np.diff(np.append(0, weights[rows].cumsum())[starts])
+        cells = np.insert(cells, starts[1:], 0)
+        weights = np.insert(weights[rows], starts[1:], absent.clip(0))
         return cls(starts + np.arange(len(starts)), cells, weights)
 
 
@@ -136,10 +145,12 @@ class Marginals(NamedTuple):
         most = min(max(_MOST_VALUES // schema.n_columns, _FEWEST_NUMBERS), _MOST_NUMBERS)
         return Marginals(*resample(*self, *new, share, n_draws, most, category_flags(schema), key))
 
-    def coarse(self, schema: Schema, key: int) -> "Marginals":
-        """With no more values than a column has bins."""
-        sizes, flags = (self.n_draws, _FEWEST_NUMBERS), category_flags(schema)
-        return Marginals(*resample(*self, *self.weighted(), 1, *sizes, flags, key))
+    def coarse(self, schema: Schema, key: int, most: int = _FEWEST_NUMBERS) -> "Marginals":
+        """With at most so many values in a column of numbers."""
+        none = np.zeros_like(self.starts), np.empty(0), np.empty(0)
+        return Marginals(
+            *resample(*self, *none, 0, self.n_draws, most, category_flags(schema), key)
+        )
 
     def export(self) -> SavedState:
         arrays = {"sizes": np.diff(self.starts), "values": self.values, "counts": self.counts}
@@ -172,12 +183,15 @@ def category_flags(schema: Schema) -> NDArray[np.uint8]:
     return flags
 
 
-def by_column(values: Values) -> tuple[NDArray[np.int64], Vector, NDArray[np.int64]]:
-    """The stored cells, column after column: where each column starts, their values, their rows."""
+def dense_by_column(values: Floats) -> tuple[NDArray[np.int64], Vector]:
+    """Where each column starts, and the values, column after column."""
+    starts = np.arange(0, values.size + 1, len(values))
+    return starts, np.ascontiguousarray(values.T, np.float64).ravel()
+
+
+def sparse_by_column(values: SparseRows) -> tuple[NDArray[np.int64], Vector, NDArray[np.int64]]:
+    """The same for the stored values, and the row of each."""
     n_rows, n_columns = values.shape
-    if isinstance(values, np.ndarray):
-        starts = np.arange(n_columns + 1) * n_rows
-        return starts, as_doubles(values.T.ravel()), np.tile(np.arange(n_rows), n_columns)
     order = np.argsort(values.columns, kind="stable")
     starts = np.append(0, np.bincount(values.columns, minlength=n_columns).cumsum())
     rows = np.arange(n_rows).repeat(np.diff(values.starts))

@@ -16,6 +16,7 @@ from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
 
 MAX_HISTORY = 2**16  # batches whose loss is remembered
+MOST_CREDIT = 3  # trees that may wait to be regrown together, as regrowing any has a fixed cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class Memory:
     weight: float  # what forgetting has left of it
     loss: float  # the mean over that weight, each row's just after it was learned
     n_draws: int  # samples drawn so far
-    credit: Vector  # [outputs]: the fraction of a tree that is due to be regrown
+    credit: Vector  # [outputs]: the trees that are due to be regrown, with their fractions
     turns: NDArray[np.int64]  # [outputs]: trees regrown so far
     gradients: Vector  # each node's sum, for the trees that an update has met
     batch_losses: Vector
@@ -94,7 +95,7 @@ class Memory:
             0 < memory.weight < np.inf
             and math.isfinite(memory.loss)
             and 0 < memory.seen < np.inf
-            and ((memory.credit >= 0) & (memory.credit < 1) & (memory.turns >= 0)).all()
+            and ((memory.credit >= 0) & (memory.credit < MOST_CREDIT) & (memory.turns >= 0)).all()
             and (np.diff(memory.candidates) > 0).all()
             and len(memory.gradients) <= n_nodes
             and np.isfinite(memory.gradients).all()

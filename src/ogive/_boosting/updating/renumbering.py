@@ -23,6 +23,7 @@ from ogive._input.categories import Category
 from ogive._input.conforming import changed_kind
 
 Lists = Mapping[int, Sequence[Category]]  # by column
+_VALUES_PER_BIN = 2  # of the marginals are enough to choose edges from
 
 
 def following(model: Model, bins: Bins, settings: Settings) -> Model:
@@ -44,9 +45,10 @@ def following(model: Model, bins: Bins, settings: Settings) -> Model:
     return renumbered(model, schema, bins, lists)
 
 
-def with_bins_of(marginals: Marginals, model: Model, settings: Settings) -> Model:
+def with_bins_of(marginals: Marginals, model: Model, settings: Settings, key: int) -> Model:
     """The model with its numbers cut into even bins of these marginals. Its categories stay."""
-    schema, summaries = schema_of(model.bins), marginals.summaries()
+    schema = schema_of(model.bins)
+    summaries = marginals.coarse(schema, key, _VALUES_PER_BIN * settings.max_bins).summaries()
     cuts = [cut_numbers(summary, settings) for summary in summaries]
     bins = _make_bins(schema, cuts, settings.max_bins, lists_of(model, schema))
     tied_cuts = find_tied_cuts(summaries, bins, model.trees, model.tied_cuts)

@@ -181,8 +181,10 @@ def _take_rows(table: Table, rows: NDArray[np.intp]) -> Values:
         chosen = SparseRows.of(table, slice(0, table.n_rows)).take(rows)
         chosen.values = in_float32_if_exact(chosen.values)
         return chosen
+    if len(spans := row_ranges(table)) == 1:
+        return in_float32_if_exact(read_floats(table, spans[0])[rows])
     parts = [np.empty((0, table.schema.n_columns), np.float32)]
-    for span in row_ranges(table):
+    for span in spans:
         first, last = np.searchsorted(rows, [span.start, span.stop])
         if first < last:
             parts.append(

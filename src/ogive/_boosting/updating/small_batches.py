@@ -15,16 +15,20 @@ from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.growing.monotony import directions_of
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
-from ogive._boosting.updating.memory import Memory
+from ogive._boosting.updating.memory import MOST_CREDIT, Memory
 from ogive._boosting.updating.recentring import ERROR_RANGE, QUANTILE_DAMPING, usual_error
 from ogive._boosting.updating.relearning import DAMPING, ratio
 from ogive._boosting.updating.schedule import NewRows, trees_earned
-from ogive._boosting.updating.stand_ins import scarcity, trust_in_stand_ins
+from ogive._boosting.updating.stand_ins import trust_in_stand_ins
 from ogive._boosting.updating.sums import TreeSums
 from ogive._kernels.trees.leaves import LeafTable
 from ogive._kernels.trees.relearning import ScoredLeaves, add_rows, correct_leaves
 
-_LARGEST_SHARE = 1 / 64  # of the weight
+_LARGEST_SHARE = 1 / 32  # of the weight
+# Each tree moves by the learning rate, so all together could move this far towards the batch.
+_LARGEST_PULL = 1 / 3
+_WAITING_TREES = 1 / 32  # the share of them that may wait, if that is more than one
+_MOST_QUANTILE_ROWS = 32  # more rows teach a quantile noticeably more in a full update
 
 
 def learn_small_batch(
@@ -34,7 +38,11 @@ def learn_small_batch(
     rows, loss, n_rounds = new.rows, settings.loss, len(model.losses)
     trust, most_credit = max(trust_in_stand_ins(rows.n_rows), new.share), memory.credit.max()
     earned = trees_earned(n_rounds, new.share, 0, trust)
-    if new.share > _LARGEST_SHARE or most_credit + earned >= 1:
+    if (
+        new.share > min(_LARGEST_SHARE, _LARGEST_PULL / (n_rounds * settings.learning_rate))
+        or most_credit + earned >= min(max(_WAITING_TREES * n_rounds, 1), MOST_CREDIT)
+        or (loss.level is not None and rows.n_rows > _MOST_QUANTILE_ROWS)
+    ):
         return None
     sums = TreeSums.of_model(
         model, memory.gradients, settings, directions_of(settings, model.schema)
@@ -61,7 +69,7 @@ def learn_small_batch(
 
     if loss.level is None:
         table.add(sums.corrections, scores, 0, len(trees))
-        damping = DAMPING * (1 + 2 * scarcity(rows.n_rows)) / 3
+        damping = DAMPING
     else:
         sums.gradients[:], scores, damping = 0, new.scores, QUANTILE_DAMPING
     for output, pairs in enumerate(_weighted_pairs(memory, new, scores, settings)):

@@ -25,15 +25,21 @@ from ogive._boosting.growing.sampling import systematic_sample, uniform
 from ogive._boosting.losses import Loss
 from ogive._boosting.model.forest import JoinedTrees
 from ogive._boosting.model.state import Model
-from ogive._boosting.updating.marginals import Marginals, by_column, category_flags
+from ogive._boosting.updating.marginals import (
+    Marginals,
+    category_flags,
+    dense_by_column,
+    sparse_by_column,
+)
 from ogive._boosting.updating.replay import ENOUGH_ROWS, Sample
 from ogive._input import Schema
 from ogive._kernels.trees.leaves import LeafTable
 from ogive._kernels.trees.marginals import transport
 from ogive._kernels.trees.relearning import ScoredLeaves, rake
 
-_ROWS_PER_ROOT = 200  # times the square root of the new rows: copies of a few add little
-_FEWEST_ROWS, _MOST_ROWS = 2048, 12_288
+_ROWS_PER_ROOT = 64  # times the square root of the new rows: copies of a few add little
+_FEWEST_ROWS, _MOST_ROWS = 1024, 12_288
+_TRUSTED_PER_ROOT = 200  # in the same way, the kept rows that the copies are worth
 _MOST_CELLS = 2**24  # a very wide table gets fewer rows
 _RAKED_TREES = 20
 _STALE = 1.5  # a tree whose hessian is off by this factor summed it under other predictions
@@ -50,8 +56,8 @@ def scarcity(n_rows: int) -> float:
 
 def trust_in_stand_ins(n_new: int) -> float:
     """From 0 to 1: how well so many new rows and their copies can guide the growth of a tree."""
-    n_copies = min(max(200 * math.sqrt(n_new), 2048), 12288)
-    return min((n_new + n_copies) / ENOUGH_ROWS, 1)
+    n_effective = n_new + max(_TRUSTED_PER_ROOT * math.sqrt(n_new), 2 * _FEWEST_ROWS)
+    return min(n_effective / ENOUGH_ROWS, 1)
 
 
 def stand_ins(
@@ -115,8 +121,15 @@ def make_up(
 ) -> Values:
     """So many copies of each source row, one after another, with the `old` marginals."""
     n_rows, n_columns = int(copies.sum()), schema.n_columns
-    starts, cells, rows = by_column(sources)
-    firsts = np.append(0, copies[rows].cumsum())
+    first_copies = copies.cumsum() - copies
+    if isinstance(sources, np.ndarray):
+        starts, cells = dense_by_column(sources)
+        firsts = np.append(
+            first_copies + n_rows * np.arange(n_columns)[:, None], n_rows * n_columns
+        )
+    else:
+        starts, cells, rows = sparse_by_column(sources)
+        firsts = np.append(0, copies[rows].cumsum())
     moved, n_added = np.empty(firsts[-1]), np.zeros(len(old.values), np.int64)
     work = *old, category_flags(schema), starts, cells, firsts, n_rows, mixing, key, moved, n_added
     n_threads = threads.thread_count(n_threads, 8 * len(moved))
@@ -125,7 +138,6 @@ def make_up(
     if isinstance(sources, np.ndarray):
         return in_float32_if_exact(moved).reshape(n_columns, n_rows).T
 
-    first_copies = copies.cumsum() - copies
     owners = np.arange(len(moved)) + (first_copies[rows] - firsts[:-1]).repeat(copies[rows])
     stored = np.arange(n_columns).repeat(np.diff(firsts[starts])) * n_rows + owners
     added, values = _fill_absent(stored, firsts[starts], old, n_added, n_rows, key)

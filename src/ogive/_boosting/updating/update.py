@@ -205,7 +205,7 @@ class Updater:
 
         key = key_of(settings.seed, f"marginals {memory.n_draws}")
         columns, old = (
-            WeightedColumns.of_rows(rows.values, rows.multiplicities, key),
+            WeightedColumns.of_rows(rows.values, rows.multiplicities, key, share),
             model.marginals,
         )
         if old is None:
@@ -243,7 +243,9 @@ class Updater:
         earned = np.array([trees_earned(n_rounds, each, foreign, trust) for each in novelty])
         due, credit, turns = take_turns(memory, earned, n_rounds)
         if work.regrows(due) and self.given_bins is None:
-            work.model = with_bins_of(marginals, model, settings)
+            work.model = with_bins_of(
+                marginals, model, settings, key_of(settings.seed, f"bins {memory.n_draws}")
+            )
 
         work.boost(new.fading, due, is_foreign=foreign > 0)
         work.correct()
