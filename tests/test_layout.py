@@ -1,6 +1,7 @@
-"""A folder imports only from those above it."""
+"""A folder imports only from those above it, and no imports form a circle."""
 
 import ast
+import graphlib
 import re
 from pathlib import Path
 
@@ -43,6 +44,62 @@ def imports_of(path):
 
 def layer_of(name):
     return LAYERS.index(name if name in LAYERS else "__init__")
+
+
+def imports_under(package):
+    paths = [*package.rglob("*.py"), *package.rglob("*.pyi")]
+    return {path.relative_to(package).with_suffix("").parts: [*imports_of(path)] for path in paths}
+
+
+def find_circle(imports):
+    """Siblings that import each other, if any. `imports` maps modules to the names that they use.
+
+    An import counts between the two siblings, files or folders, where the paths part. So a circle
+    of modules always shows, and so does one of folders whose modules form none.
+    """
+    graph = {}
+    for module, names in imports.items():
+        for name in map(tuple, names):
+            while name and name not in imports and (*name, "__init__") not in imports:
+                name = name[:-1]
+            target = name if name in imports else (*name, "__init__")
+            for depth in range(1, len(module) + 1):
+                if module[:depth] != target[:depth]:
+                    graph.setdefault(".".join(module[:depth]), set()).add(".".join(target[:depth]))
+                    break
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        return error.args[1][::-1]
+    return None
+
+
+@pytest.mark.parametrize(
+    ("sources", "circle"),
+    [
+        ({"a/x": "import ogive.a.y", "a/y": "def f():\n from ogive.a.x import g"}, {"a.x", "a.y"}),
+        ({"a/x": "import ogive.b.x", "b/x": "", "b/y": "import ogive.a.y", "a/y": ""}, {"a", "b"}),
+        ({"a/__init__": "import ogive.a.x", "a/x": "from ogive.a import f"}, {"a.__init__", "a.x"}),
+        ({"a/__init__": "import ogive.a.x", "a/x": "from ogive.a import y", "a/y": ""}, set()),
+    ],
+)
+def test_circles_are_found(tmp_path, sources, circle):
+    for name, text in sources.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.py").write_text(text)
+    assert set(find_circle(imports_under(tmp_path)) or ()) == circle
+
+
+def test_no_modules_or_folders_import_each_other():
+    assert find_circle(imports_under(PACKAGE)) is None
+
+
+def test_no_kernels_import_each_other():
+    imports = {}
+    for path in (ROOT / "pyx").glob("*/*.p*"):  # a module's .pyx and its .pxd
+        names = re.findall(r"from ogive\._kernels\.(\w+)\.(\w+) c?import", path.read_text())
+        imports.setdefault((path.parent.name, path.stem), []).extend(names)
+    assert find_circle(imports) is None
 
 
 def test_every_module_is_in_a_layer():

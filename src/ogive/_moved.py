@@ -7,7 +7,7 @@ import sys
 _MOVED = {
     "_accumulator": "_tensorflow.accumulator",
     "_bins": "_binning.bins",
-    "_boosting.training": "_boosting.growing.training",
+    "_boosting.training": "_boosting.fitting.training",
     "_checkpoint": "_format.persistent",
     "_errors": "_base.errors",
     "_histogram": "_binning.histogram",

@@ -16,7 +16,7 @@ from dask.delayed import delayed
 from ogive import Bins, Booster, GroupedSketch, Histogram, Sketch
 from ogive._base.files import StrPath
 from ogive._boosting.cluster.driver import fit_on_cluster
-from ogive._boosting.growing.training import Callback
+from ogive._boosting.fitting.training import Callback
 from ogive._compute.accuracy import DEFAULT_TAILS
 from ogive._format.persistent import from_bytes
 from ogive._input import dask_rows, dask_text

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from ogive._boosting.data.exact_sums import accumulate, exact_sum, totals
+from ogive._boosting.exact_sums import accumulate, exact_sum, totals
 
 
 @pytest.mark.parametrize("exponents", [(0, 1), (-40, 40), (-1074, -1010), (-1074, 1000)])

@@ -8,7 +8,7 @@ import xgboost
 from numpy.testing import assert_allclose, assert_array_equal
 
 import ogive
-from ogive._boosting.growing.sampling import Sampler
+from ogive._boosting.data.sampling import Sampler
 from ogive._boosting.settings import Settings
 from ogive._input import as_table
 from ogive._kernels.base import simd

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from ogive._boosting.data.compressed import SparseRows, densified
-from ogive._boosting.updating.marginals import Marginals, WeightedColumns
+from ogive._boosting.model.marginals import Marginals, WeightedColumns
 from ogive._boosting.updating.stand_ins import independent_rows, make_up
 from ogive._input import Kind, Schema
 

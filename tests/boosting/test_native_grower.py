@@ -12,9 +12,9 @@ from numpy.testing import assert_array_equal
 
 import ogive
 from ogive._boosting.data.coded import encode_table
-from ogive._boosting.data.labels import on_one_machine
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.growing import grower
+from ogive._boosting.labels import on_one_machine
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
 from ogive._input import as_table

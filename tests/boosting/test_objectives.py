@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import metrics
 
 import ogive
-from ogive._boosting.data.labels import LocalLabels, Survey
-from ogive._boosting.growing.quantiles import label_quantile
+from ogive._boosting.labels import LocalLabels, Survey
+from ogive._boosting.quantiles import label_quantile
 from ogive._input import as_table
 from ogive._kernels.base import simd
 

@@ -12,8 +12,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax
 
 import ogive
-from ogive._boosting.growing import sampling
-from ogive._boosting.updating import relearning, replay
+from ogive._boosting.data import sampling
+from ogive._boosting.model import replay
+from ogive._boosting.updating import relearning
 from ogive._boosting.updating import update as updating
 from ogive._kernels.base import simd
 from ogive.sklearn import BoostedRegressor

@@ -21,16 +21,16 @@ from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
 from ogive._binning.bins import Bins
 from ogive._boosting.data.batches import LabelledRows, labelled_batches
-from ogive._boosting.data.labels import Survey
-from ogive._boosting.data.preparation import Preparation, Prepared
+from ogive._boosting.fitting.preparation import Preparation, Prepared
 from ogive._boosting.fitting.resuming import Checkpoint
-from ogive._boosting.growing.training import Callback, Plan, Progress
+from ogive._boosting.fitting.training import Callback, Plan, Progress
+from ogive._boosting.labels import Survey
 from ogive._boosting.model.export import to_xgboost
 from ogive._boosting.model.forest import Tree
+from ogive._boosting.model.outliers import check_first_labels
+from ogive._boosting.model.replay import Sample
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
-from ogive._boosting.updating.outliers import check_first_labels
-from ogive._boosting.updating.replay import Sample
 from ogive._boosting.updating.update import Updater
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState

@@ -8,9 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from ogive._boosting.data.exact_sums import Accumulators, accumulate, totals
-from ogive._boosting.data.labels import Labels, Survey, Vector, WholeWeights, mean_label
-from ogive._boosting.growing.quantiles import label_quantile
+from ogive._boosting.exact_sums import Accumulators, accumulate, totals
+from ogive._boosting.labels import Labels, Survey, Vector, WholeWeights, mean_label
+from ogive._boosting.quantiles import label_quantile
 from ogive._kernels.trees.objectives import Formula, differentiate, logarithm, normalize
 
 MAX_CLASSES = 1_000

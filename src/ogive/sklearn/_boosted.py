@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from ogive import Booster
-from ogive._boosting.growing.sampling import hold_out
+from ogive._boosting.data.sampling import hold_out
 from ogive._boosting.settings import Tuning
 from ogive._format.upgrades import newest_version
 from ogive.sklearn._base import Estimator, check_vector, check_weights, unchangeable

@@ -21,14 +21,14 @@ from ogive._boosting.cluster.pieces import SPARSE_REFUSAL, Coder, Pieces
 from ogive._boosting.cluster.shards import Order, train_shard
 from ogive._boosting.cluster.waiting import Task, Watch
 from ogive._boosting.data.batches import named
-from ogive._boosting.data.labels import Survey
 from ogive._boosting.data.sketching import Census, choose_bins, new_sketch
-from ogive._boosting.data.ties import worth_keeping
 from ogive._boosting.fitting.resuming import Checkpoint
 from ogive._boosting.fitting.starting import starting_model
-from ogive._boosting.growing.monotony import directions_of
-from ogive._boosting.growing.training import Callback, Plan
+from ogive._boosting.fitting.training import Callback, Plan
+from ogive._boosting.labels import Survey
+from ogive._boosting.model.monotony import directions_of
 from ogive._boosting.model.state import Model
+from ogive._boosting.model.ties import worth_keeping
 from ogive._boosting.settings import Settings
 from ogive._input import dask_rows
 from ogive._sketch.sketch import Sketch

@@ -16,13 +16,13 @@ from ogive._binning.bins import Bins, numbered
 from ogive._boosting.cluster.waiting import Task, Watch
 from ogive._boosting.data.batches import BatchReader, check_size, read_floats
 from ogive._boosting.data.coded import encode
-from ogive._boosting.data.labels import LocalLabels, Vector
-from ogive._boosting.data.ties import tally_ties
+from ogive._boosting.data.sampling import key_of
 from ogive._boosting.fitting.resuming import Run
-from ogive._boosting.growing.sampling import key_of
+from ogive._boosting.labels import LocalLabels, Vector
+from ogive._boosting.model.marginals import count_bins
+from ogive._boosting.model.replay import Sample, reservoir_size
+from ogive._boosting.model.ties import tally_ties
 from ogive._boosting.settings import Settings
-from ogive._boosting.updating.marginals import count_bins
-from ogive._boosting.updating.replay import Sample, reservoir_size
 from ogive._input import Schema, SparseTable, dask_rows
 
 _Result = TypeVar("_Result")

@@ -14,10 +14,10 @@ from ogive._boosting.cluster.exchange import Exchange
 from ogive._boosting.cluster.pieces import Piece, join_labels
 from ogive._boosting.data.batches import LabelledRows
 from ogive._boosting.data.coded import Codes
-from ogive._boosting.data.labels import Vector
 from ogive._boosting.data.scoring import ScoredRows
+from ogive._boosting.fitting.training import Plan
 from ogive._boosting.growing.grower import Grower
-from ogive._boosting.growing.training import Plan
+from ogive._boosting.labels import Vector
 from ogive._boosting.model.state import Model
 from ogive._input import DenseTable, widen_alike
 

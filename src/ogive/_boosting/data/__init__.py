@@ -1,1 +1,1 @@
-"""Rows on their way in: batches, codes, labels, sparse entries and the cache."""
+"""Rows on their way in: batches, codes, sparse entries, sampling and the cache."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive._base import threads
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.labels import Vector
 from ogive._boosting.losses import Loss
 from ogive._boosting.settings import MAX_CELLS
 from ogive._input import (

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from ogive._base import threads
-from ogive._boosting.data.exact_sums import Allreduce, exact_sum, on_one_machine
-from ogive._boosting.data.labels import Vector, too_large, total_weight
+from ogive._boosting.exact_sums import Allreduce, exact_sum, on_one_machine
+from ogive._boosting.labels import Vector, too_large, total_weight
 from ogive._boosting.losses import Loss
 from ogive._kernels.base.exact_sums import ACCUMULATOR_SIZE, rounded
 from ogive._kernels.trees import objectives

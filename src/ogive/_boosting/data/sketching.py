@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from ogive._base.limits import MAX_BINS
 from ogive._binning.bins import Bins, make_bins
 from ogive._boosting.data.batches import row_counts
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.labels import Vector
 from ogive._boosting.settings import MAX_CELLS, Settings
 from ogive._input import Table
 from ogive._input.categories import Category

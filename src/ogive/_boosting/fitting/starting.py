@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from ogive._binning.bins import Bins, schema_of
-from ogive._boosting.data.labels import Labels, Survey, Vector, mean_label
+from ogive._boosting.data.sampling import key_of
 from ogive._boosting.data.sketching import Census
-from ogive._boosting.growing.sampling import key_of
+from ogive._boosting.labels import Labels, Survey, Vector, mean_label
+from ogive._boosting.model.marginals import Marginals, bins_as_values
+from ogive._boosting.model.outliers import LabelSpread
 from ogive._boosting.model.state import Model
 from ogive._boosting.model.tied_cuts import find_tied_cuts
 from ogive._boosting.settings import Settings
-from ogive._boosting.updating.marginals import Marginals, bins_as_values
-from ogive._boosting.updating.outliers import LabelSpread
 
 
 def starting_model(

@@ -1,1 +1,1 @@
-"""Growing trees, and the boosting rounds around that."""
+"""Growing a tree."""

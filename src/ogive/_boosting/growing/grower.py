@@ -9,15 +9,15 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._boosting.data.coded import Codes
 from ogive._boosting.data.entries import Entries
-from ogive._boosting.data.labels import Vector, on_one_machine, too_large
+from ogive._boosting.data.sampling import Sampler
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.growing.category_prices import CategoryPrices
-from ogive._boosting.growing.monotony import directions_of, in_order
-from ogive._boosting.growing.quantiles import leaf_quantiles
-from ogive._boosting.growing.sampling import Sampler
 from ogive._boosting.growing.smoothing import smoothed
+from ogive._boosting.labels import Vector, on_one_machine, too_large
 from ogive._boosting.model.forest import Tree
+from ogive._boosting.model.monotony import directions_of, in_order
 from ogive._boosting.model.state import Model
+from ogive._boosting.quantiles import leaf_quantiles
 from ogive._boosting.settings import Settings
 from ogive._kernels.growing.cpu_backend import CpuBackend
 from ogive._kernels.growing.dense import DenseBackend

@@ -2,7 +2,7 @@
 
 import math
 
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.labels import Vector
 from ogive._boosting.model.forest import Tree
 from ogive._boosting.settings import Settings
 from ogive._kernels.trees.smoothing import smooth_leaves

@@ -1,1 +1,1 @@
-"""A trained model: its trees, prediction and export."""
+"""A trained model: its trees, what it remembers for `update`, prediction and export."""

@@ -11,17 +11,17 @@ from ogive._base import threads
 from ogive._base.caching import cached_property
 from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.data.compressed import SparseRows, column_of
-from ogive._boosting.data.labels import Survey
+from ogive._boosting.data.sampling import key_of
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.growing.monotony import directions_of
-from ogive._boosting.growing.sampling import key_of
+from ogive._boosting.labels import Survey
 from ogive._boosting.losses import Loss
 from ogive._boosting.model.forest import Forest, JoinedTrees, Tree, pack_sets, unpack_sets
+from ogive._boosting.model.marginals import Marginals, WeightedColumns
+from ogive._boosting.model.memory import Memory
+from ogive._boosting.model.monotony import directions_of
+from ogive._boosting.model.outliers import LabelSpread
 from ogive._boosting.model.tied_cuts import find_tied_cuts
 from ogive._boosting.settings import Settings
-from ogive._boosting.updating.marginals import Marginals, WeightedColumns
-from ogive._boosting.updating.memory import Memory
-from ogive._boosting.updating.outliers import LabelSpread
 from ogive._format.record import SavedState
 from ogive._input import Schema, Table
 from ogive._input.conforming import without_columns

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._binning.bins import Bins, schema_of
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.labels import Vector
 from ogive._boosting.model.forest import Tree
 from ogive._kernels.sketch.summary import Summary
 

@@ -1,1 +1,1 @@
-"""`Booster.update`, and what a model remembers for it."""
+"""`Booster.update`: learning from one more batch."""

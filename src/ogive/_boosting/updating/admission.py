@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from ogive._binning.bins import schema_of
 from ogive._boosting.data.batches import LabelledRows
-from ogive._boosting.data.labels import Vector
 from ogive._boosting.data.sketching import (
     Census,
     category_weights,
@@ -22,6 +21,7 @@ from ogive._boosting.data.sketching import (
     most_categories,
     new_sketch,
 )
+from ogive._boosting.labels import Vector
 from ogive._boosting.model.forest import Tree, codes_in
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings

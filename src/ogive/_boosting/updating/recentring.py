@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base.caching import cached_property
-from ogive._boosting.data.labels import LocalLabels, Survey, Vector
-from ogive._boosting.growing.monotony import in_order
-from ogive._boosting.growing.sampling import uniform
+from ogive._boosting.data.sampling import uniform
 from ogive._boosting.growing.smoothing import smoothed
+from ogive._boosting.labels import LocalLabels, Survey, Vector
 from ogive._boosting.model.forest import Tree
+from ogive._boosting.model.monotony import in_order
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.relearning import Relearning, ratio
 from ogive._boosting.updating.stand_ins import scarcity

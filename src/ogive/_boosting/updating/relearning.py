@@ -12,15 +12,15 @@ from ogive._base import threads
 from ogive._base.caching import cached_property
 from ogive._boosting.data.coded import encode_table
 from ogive._boosting.data.compressed import Values, joined, table_of
-from ogive._boosting.data.labels import LocalLabels, Survey, Vector
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.growing.grower import Grower
-from ogive._boosting.growing.monotony import directions_of
 from ogive._boosting.growing.smoothing import smoothed
+from ogive._boosting.labels import LocalLabels, Survey, Vector
 from ogive._boosting.model.forest import Tree
+from ogive._boosting.model.memory import Memory
+from ogive._boosting.model.monotony import directions_of
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
-from ogive._boosting.updating.memory import Memory
 from ogive._boosting.updating.schedule import NewRows
 from ogive._boosting.updating.stand_ins import scarcity
 from ogive._boosting.updating.sums import TreeSums, implied_gradients

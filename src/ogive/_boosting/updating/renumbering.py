@@ -11,13 +11,13 @@ import numpy as np
 
 from ogive._binning.bins import Bins, make_bins, schema_of
 from ogive._boosting.data.compressed import column_of, densified
-from ogive._boosting.data.labels import Vector
 from ogive._boosting.data.sketching import cut_numbers, most_categories
+from ogive._boosting.labels import Vector
 from ogive._boosting.model.forest import JoinedTrees, codes_in, set_of
+from ogive._boosting.model.marginals import Marginals
 from ogive._boosting.model.state import Model
 from ogive._boosting.model.tied_cuts import find_tied_cuts
 from ogive._boosting.settings import Settings
-from ogive._boosting.updating.marginals import Marginals
 from ogive._input import Schema
 from ogive._input.categories import Category
 from ogive._input.conforming import changed_kind

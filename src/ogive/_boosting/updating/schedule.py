@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._boosting.data.labels import Vector
-from ogive._boosting.updating.marginals import Marginals
-from ogive._boosting.updating.memory import Memory
-from ogive._boosting.updating.replay import Sample
+from ogive._boosting.labels import Vector
+from ogive._boosting.model.marginals import Marginals
+from ogive._boosting.model.memory import Memory
+from ogive._boosting.model.replay import Sample
 from ogive._input import Schema
 from ogive._kernels.trees.objectives import exponential, logarithm
 

@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 
 from ogive._base import threads
-from ogive._boosting.data.labels import Vector
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.growing.monotony import directions_of
+from ogive._boosting.labels import Vector
+from ogive._boosting.model.memory import MOST_CREDIT, Memory
+from ogive._boosting.model.monotony import directions_of
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
-from ogive._boosting.updating.memory import MOST_CREDIT, Memory
 from ogive._boosting.updating.recentring import ERROR_RANGE, QUANTILE_DAMPING, usual_error
 from ogive._boosting.updating.relearning import DAMPING, ratio
 from ogive._boosting.updating.schedule import NewRows, trees_earned

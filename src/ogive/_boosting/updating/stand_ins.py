@@ -20,18 +20,18 @@ from ogive._boosting.data.compressed import (
     row_cells,
     table_of,
 )
-from ogive._boosting.data.labels import Vector
-from ogive._boosting.growing.sampling import systematic_sample, uniform
+from ogive._boosting.data.sampling import systematic_sample, uniform
+from ogive._boosting.labels import Vector
 from ogive._boosting.losses import Loss
 from ogive._boosting.model.forest import JoinedTrees
-from ogive._boosting.model.state import Model
-from ogive._boosting.updating.marginals import (
+from ogive._boosting.model.marginals import (
     Marginals,
     category_flags,
     dense_by_column,
     sparse_by_column,
 )
-from ogive._boosting.updating.replay import ENOUGH_ROWS, Sample
+from ogive._boosting.model.replay import ENOUGH_ROWS, Sample
+from ogive._boosting.model.state import Model
 from ogive._input import Schema
 from ogive._kernels.trees.leaves import LeafTable
 from ogive._kernels.trees.marginals import transport

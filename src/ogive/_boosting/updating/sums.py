@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._boosting.data.labels import Vector, too_large
+from ogive._boosting.labels import Vector, too_large
 from ogive._boosting.losses import LARGEST_TERM
 from ogive._boosting.model.forest import JoinedTrees, Tree
 from ogive._boosting.model.state import Model

@@ -11,23 +11,23 @@ from ogive._base.limits import MAX_COUNT
 from ogive._binning.bins import Bins, numbered
 from ogive._boosting.data.batches import LabelledRows, check_size
 from ogive._boosting.data.compressed import has_sparse_nan, row_cells
-from ogive._boosting.data.labels import LocalLabels, Vector, too_large, total_weight, weight_scale
+from ogive._boosting.data.sampling import key_of
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.data.ties import count_ties
-from ogive._boosting.growing.monotony import directions_of
-from ogive._boosting.growing.sampling import key_of
+from ogive._boosting.labels import LocalLabels, Vector, too_large, total_weight, weight_scale
 from ogive._boosting.losses import Loss, check_class_count
 from ogive._boosting.model.forest import JoinedTrees, Tree
+from ogive._boosting.model.marginals import Marginals, WeightedColumns, guessed
+from ogive._boosting.model.memory import MAX_HISTORY, Memory
+from ogive._boosting.model.monotony import directions_of
+from ogive._boosting.model.outliers import LabelSpread, check_weights
+from ogive._boosting.model.replay import ENOUGH_ROWS, Sample, measure_worth
 from ogive._boosting.model.state import Model
+from ogive._boosting.model.ties import count_ties
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.admission import admitting
-from ogive._boosting.updating.marginals import Marginals, WeightedColumns, guessed
-from ogive._boosting.updating.memory import MAX_HISTORY, Memory
-from ogive._boosting.updating.outliers import LabelSpread, check_weights
 from ogive._boosting.updating.recentring import Recentring
 from ogive._boosting.updating.relearning import Relearning, RowsInHand
 from ogive._boosting.updating.renumbering import with_bins_of
-from ogive._boosting.updating.replay import ENOUGH_ROWS, Sample, measure_worth
 from ogive._boosting.updating.schedule import NewRows, take_turns, trees_earned
 from ogive._boosting.updating.small_batches import learn_small_batch
 from ogive._boosting.updating.stand_ins import stand_ins, trust_in_stand_ins

@@ -11,7 +11,7 @@ import numpy as np
 from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
-from ogive._boosting.updating.outliers import OutlierError
+from ogive._boosting.model.outliers import OutlierError
 from ogive._cli.counting.census import GoneError
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.learning.examples import ExampleReader

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._boosting.data.exact_sums import Accumulators, accumulate, exact_sum, totals
-from ogive._boosting.data.exact_sums import Allreduce as Allreduce
-from ogive._boosting.data.exact_sums import on_one_machine as on_one_machine
+from ogive._boosting.exact_sums import Accumulators, accumulate, exact_sum, totals
+from ogive._boosting.exact_sums import Allreduce as Allreduce
+from ogive._boosting.exact_sums import on_one_machine as on_one_machine
 
 Vector = NDArray[np.float64]
 _Result = TypeVar("_Result")

@@ -18,21 +18,21 @@ from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.data.batches import Batches, BatchReader, LabelledRows, check_size
 from ogive._boosting.data.coded import Cache, CodedRows, Codes, encode_table
 from ogive._boosting.data.compressed import has_sparse_nan, table_of
-from ogive._boosting.data.labels import (
+from ogive._boosting.data.sketching import Census, choose_bins, new_sketch
+from ogive._boosting.fitting.starting import starting_model
+from ogive._boosting.labels import (
     LocalLabels,
     Survey,
     Vector,
     weight_scale,
 )
-from ogive._boosting.data.sketching import Census, choose_bins, new_sketch
-from ogive._boosting.data.ties import tally_ties, worth_keeping
-from ogive._boosting.fitting.starting import starting_model
-from ogive._boosting.growing.monotony import directions_of
+from ogive._boosting.model.marginals import count_bins
+from ogive._boosting.model.monotony import directions_of
+from ogive._boosting.model.replay import Reservoir, Sample
 from ogive._boosting.model.state import Model
+from ogive._boosting.model.ties import tally_ties, worth_keeping
 from ogive._boosting.settings import Settings
-from ogive._boosting.updating.marginals import count_bins
 from ogive._boosting.updating.renumbering import following
-from ogive._boosting.updating.replay import Reservoir, Sample
 from ogive._boosting.updating.stand_ins import independent_rows
 from ogive._input import Kind, Table
 from ogive._input.conforming import find_chosen, without_columns

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.labels import Vector
 from ogive._boosting.settings import Settings
 from ogive._kernels.trees.sampling import draw_exactly, draw_rows, draw_uniform
 

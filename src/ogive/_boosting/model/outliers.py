@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ogive._boosting.data.exact_sums import Accumulators, accumulate, totals
-from ogive._boosting.data.labels import Labels, LocalLabels, Vector
+from ogive._boosting.exact_sums import Accumulators, accumulate, totals
+from ogive._boosting.labels import Labels, LocalLabels, Vector
 
 _LABEL_GAP = 10.0  # a ratio of distances from the centre, where many labels are near the farthest
 _LONELY_GAP = 900.0  # and so many times that, where it alone is

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from ogive._base.limits import MAX_COUNT, check_integer
 from ogive._boosting.data.compressed import SparseRows
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.labels import Vector
 from ogive._boosting.losses import Loss
-from ogive._boosting.updating.replay import Sample
+from ogive._boosting.model.replay import Sample
 from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
 

@@ -12,7 +12,7 @@ from ogive._boosting.data.batches import LabelledRows, entry_ranges, read_floats
 from ogive._boosting.data.coded import encode
 from ogive._boosting.data.compressed import SparseRows
 from ogive._boosting.data.entries import EntryCoder
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.labels import Vector
 from ogive._boosting.model.tied_cuts import ties_from_above
 from ogive._input import DenseTable, Floats, SparseTable, Table, as_doubles
 from ogive._kernels.trees.ties import tally_entries, tally_table

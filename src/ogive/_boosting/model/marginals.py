@@ -15,9 +15,9 @@ from ogive._binning.bins import Bins, schema_of
 from ogive._boosting.data.batches import LabelledRows, entry_ranges, row_counts
 from ogive._boosting.data.compressed import SparseRows, Values
 from ogive._boosting.data.entries import EntryCoder
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.data.sampling import systematic_sample
 from ogive._boosting.data.sketching import category_weights
-from ogive._boosting.growing.sampling import systematic_sample
+from ogive._boosting.labels import Vector
 from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
 from ogive._input import Floats, Schema, as_doubles

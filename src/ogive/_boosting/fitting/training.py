@@ -8,11 +8,11 @@ from typing import NamedTuple
 from ogive._base.errors import warn
 from ogive._boosting.data.batches import LabelledRows
 from ogive._boosting.data.coded import encode_table
-from ogive._boosting.data.labels import Survey
-from ogive._boosting.data.preparation import Prepared
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.data.sketching import ROWS_TO_JUDGE
+from ogive._boosting.fitting.preparation import Prepared
 from ogive._boosting.growing.grower import Grower
+from ogive._boosting.labels import Survey
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.labels import Vector
 from ogive._boosting.model.forest import Tree
 from ogive._boosting.settings import Settings
 from ogive._input import Schema

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._boosting.data.labels import Allreduce, Labels, Vector, on_one_machine
+from ogive._boosting.labels import Allreduce, Labels, Vector, on_one_machine
 from ogive._kernels.trees.selection import choose_digits, read_keys, tally_digits
 
 _LEAF_PRECISION = 33  # a sign, an exponent, and as many digits as a gradient has

@@ -15,9 +15,9 @@ from ogive._boosting.data.compressed import (
     joined,
     table_of,
 )
-from ogive._boosting.data.labels import Vector
+from ogive._boosting.data.sampling import key_of, systematic_sample
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.growing.sampling import key_of, systematic_sample
+from ogive._boosting.labels import Vector
 from ogive._boosting.losses import Loss
 from ogive._boosting.settings import Settings
 from ogive._input import Schema, Table, widen_alike
