@@ -408,7 +408,7 @@ cdef inline bint is_written_at(const Scanner* scanner, const Node* key, Cursor a
 cdef inline Cursor scan_word(Cursor at, const char* word) noexcept nogil:
     while word[0] and at[0] == word[0]:
         at, word = at + 1, word + 1
-    return NULL if word[0] else at
+    return <Cursor>NULL if word[0] else at
 
 
 cdef inline uint8_t integer_type(Cursor digits, Py_ssize_t count, bint is_negative) noexcept nogil:
@@ -439,7 +439,7 @@ cdef inline Cursor scan_string(Scanner* scanner, Cursor at) noexcept nogil:
         if at[0] == c"\\":
             scanner.has_escapes = True
             if at[1] == c"u":
-                at = NULL if code_unit(at + 2) < 0 else at + 6
+                at = <Cursor>NULL if code_unit(at + 2) < 0 else at + 6
             else:
                 at = at + 2 if escaped(at[1]) else NULL
         elif at[0] >= 0x80:

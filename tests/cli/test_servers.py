@@ -171,6 +171,16 @@ def test_queries_may_name_two_files(shell, server):
     assert ogive.load("s")["x"].quantile([0, 1]).tolist() == [1, 2]
 
 
+@pytest.mark.parametrize("names", [("1.csv", "2.csv"), ("1.csv?id=1", "1.csv?id=2")])
+def test_files_of_one_size_and_version_are_told_apart(shell, server, names):
+    for count, name in enumerate(names, 1):
+        server.files[f"/{name[:5]}"], server.headers = b"x\n%d\n" % count, {"ETag": "same"}
+        result = shell.run(
+            "sketch", f"{server.url}/{name}", "-o", "s", "--resume", "--gone", "keep"
+        )
+    assert "changed" in result.stderr if "?" in name else ogive.load("s")["x"].max == 2
+
+
 def test_each_archive_and_host_has_its_own_files(shell, server, store):
     server.files |= {"/1.zip": zipped(a=b"x\n1\n"), "/2.zip": zipped(a=b"x\n2\n", b=ROWS)}
     Path("3.zip").write_bytes(zipped(a=b"x\n3\n"))

@@ -31,9 +31,8 @@ class JsonSource(Source):
         self.dialect, self.shape, self._n_lines = dialect, NO_SHAPE, 0
         self.is_scanned = not isinstance(path, Pipe) or path.is_kept_whole
         self._blocks = partial(read_blocks, path, dialect.encoding, BLOCK_BYTES)
-        for block, n_before in self._blocks(
-            keeps_values=False, most=None if self.is_scanned else 1
-        ):
+        most = None if self.is_scanned else 1
+        for block, n_before in self._blocks(keeps_values=False, most=most):
             self.shape = self.with_keys(self.shape, block.root())
             self._n_lines = n_before + block.n_lines
 
@@ -78,9 +77,7 @@ class JsonSource(Source):
 
     def _late_keys(self, shape: Shape, columns: Sequence[str]) -> list[str]:
         """The keys whose shape is no longer the declared one."""
-        late = [
-            str(name) for name in shape.inner if shape.inner[name] != self.shape.inner.get(name)
-        ]
+        late = [str(key) for key, each in shape.inner.items() if each != self.shape.inner.get(key)]
         for name in self.fields.keys() - shape.named().keys() if late else ():
             if (top := self.fields[name][0]) in columns:
                 raise ReadError(
@@ -96,13 +93,15 @@ def share_keys(sources: Sequence[Source]) -> None:
     files, shape = [each for each in sources if isinstance(each, JsonSource)], NO_SHAPE
     for file in files:
         shape = file.with_keys(shape, file.shape)
+    if files and not shape.types:
+        raise ReadError("the file is empty", file=files[0].path)
     named = shape.named()
     for name, each in named.items():
         if each.types & JsonType.OBJECT and each.types != JsonType.OBJECT:
             cause = "too many keys" if each.types & JsonType.OPAQUE else "more than objects"
             note(f"Column {name!r} holds {cause}, so it is text and has no fields")
     leads = {name: each.n_numbers - each.n_words for name, each in named.items() if each.n_numbers}
-    schema = pa.schema(shape.arrow_type if shape.inner else [])
+    schema = pa.schema(shape.arrow_type if files else [])
     for file in files:
         own, keys = schema, folder_keys(folders_of(file.path)).keys()
         for name in (keys - file.shape.inner.keys()) & shape.inner.keys():

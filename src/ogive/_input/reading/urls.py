@@ -59,8 +59,12 @@ class Remote:
         """`os.stat` fields, from a server's metadata. Without a version, any file may be new."""
         tags = [str(self.info[key]) for key in VERSION_KEYS if self.info.get(key)]
         version = _number(tags[0]) if tags else 0
-        size, change = self.info["size"], version or self._chance
-        return SimpleNamespace(st_size=size, st_mtime_ns=version, st_ctime_ns=change, st_ino=0)
+        return SimpleNamespace(
+            st_size=self.info["size"],
+            st_mtime_ns=version,
+            st_ctime_ns=version or self._chance,
+            st_ino=_number(self._text + self.path.partition("?")[2]),  # a query may name the file
+        )
 
     def open(self, mode: str = "rb") -> BinaryIO:
         with reaching(self.url, self):
@@ -76,11 +80,9 @@ class Remote:
 
     def _checked(self, fetch: Callable[[int, int], tuple[bytes, Info]]) -> BinaryIO:
         """A file that neither ends early nor mixes two versions. `fetch` also tells the version."""
-        length = self.info["size"]
+        info, length = self.info, self.info["size"]
         # A time is taken from the first read, as a listing may spell it in another way.
-        self._seen |= {
-            key: self.info[key] for key in ("size", "ETag", "etag") if self.info.get(key)
-        }
+        self._seen |= {key: info[key] for key in ("size", "ETag", "etag") if info.get(key)}
 
         def read(start: int, size: int) -> bytes:
             if (size := min(size, length - start)) <= 0:
@@ -130,8 +132,8 @@ def reaching(url: str, name: object = None) -> Iterator[None]:
         elif isinstance(error, FileNotFoundError):
             reason = "no such file or folder"
         else:
-            is_safe = url == shown(url) or isinstance(error, TransferError)
-            reason = re.sub(r"\S+://\S+", "the URL", str(error) * is_safe) or type(error).__name__
+            text = str(error) if url == shown(url) or isinstance(error, TransferError) else ""
+            reason = re.sub(r"\S+://\S+", "the URL", text) or type(error).__name__
         own = error if isinstance(error, ReadError) else ReadError(reason, file=name or shown(url))
         try:
             raise own from None
