@@ -37,9 +37,11 @@ from ogive._kernels.trees.leaves import LeafTable
 from ogive._kernels.trees.marginals import transport
 from ogive._kernels.trees.relearning import ScoredLeaves, rake
 
-_ROWS_PER_ROOT = 64  # times the square root of the new rows: copies of a few add little
+_ROWS_PER_ROOT = 50  # times the square root of the new rows: copies of a few add little
+_LEAST_SHARE = 0.7  # of the new rows' number
 _FEWEST_ROWS, _MOST_ROWS = 1024, 12_288
 _TRUSTED_PER_ROOT = 200  # in the same way, the kept rows that the copies are worth
+_COPIES = 2  # of a row at a time, as sorting the rows costs more than copying them
 _MOST_CELLS = 2**24  # a very wide table gets fewer rows
 _RAKED_TREES = 20
 _STALE = 1.5  # a tree whose hessian is off by this factor summed it under other predictions
@@ -73,11 +75,13 @@ def stand_ins(
 
     Their labels are what the model predicts.
     """
-    n_rows = min(max(int(_ROWS_PER_ROOT * math.sqrt(new.n_rows)), _FEWEST_ROWS), _MOST_ROWS)
+    wanted = max(_ROWS_PER_ROOT * math.sqrt(new.n_rows), _LEAST_SHARE * new.n_rows, _FEWEST_ROWS)
+    n_rows = min(int(wanted), _MOST_ROWS)
     n_cells = row_cells(new.table(model.schema))
     if n_rows * model.schema.n_columns > _MOST_CELLS:
         n_rows = min(n_rows, max(_MOST_CELLS // max(n_cells, old.row_cells), 1))
-    drawn, copies = systematic_sample(new.multiplicities, n_rows, key)
+    drawn, copies = systematic_sample(new.multiplicities, -(-n_rows // _COPIES), key)
+    n_rows = int((copies := copies * _COPIES).sum())
     mixing = _MIXING + (1 - _MIXING) * scarcity(len(drawn))
     sources = new.values if len(drawn) == new.n_rows else new.values.take(drawn, axis=0)
     values = make_up(sources, copies, old, model.schema, mixing, key, n_threads)
