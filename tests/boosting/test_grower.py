@@ -1,6 +1,5 @@
 """Training against a brute-force booster, and its independence of threads, tiers and layout."""
 
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal

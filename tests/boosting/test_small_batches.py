@@ -65,6 +65,15 @@ def test_saving_on_the_way_changes_no_byte(objective, full_updates):
     assert len(full_updates) < 5
 
 
+def test_earlier_wild_labels_do_not_lengthen_a_medians_steps():
+    (X, y), test = rows("absolute_error", 2100, 0), rows("absolute_error", 2000, 1)
+    y[:5] = 1e9
+    model = ogive.Booster("absolute_error", **QUICK).fit(X[:2000], y[:2000])
+    for part in np.split(np.arange(2000, 2100), 25):
+        model.update(X[part], y[part])
+    assert np.abs(model.predict(test[0]) - test[1]).mean() < test[1].std()
+
+
 def test_monotone_constraints_hold(full_updates):
     model = ogive.Booster(monotone={0: 1}, **QUICK).fit(*rows("squared_error", 5000, 0, 0.1))
     for seed in range(1, 40):

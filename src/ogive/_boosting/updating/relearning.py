@@ -205,7 +205,10 @@ class Relearning:
         loss, n_outputs = self.settings.loss, self.model.n_outputs
         counts = Counter(index % n_outputs for index in due)
         if renewed := [each for each, count in counts.items() if count == len(self.model.losses)]:
-            labels, self.intercept = LocalLabels(*self.rows[1:3]), self.intercept.copy()
+            labels, self.intercept = (
+                LocalLabels(self.rows.labels, self.rows.weights),
+                self.intercept.copy(),
+            )
             fresh = loss.intercept(labels, Survey.of(labels), loss.count_classes(n_outputs))
             self.intercept[renewed] = fresh[renewed]
 

@@ -1,4 +1,4 @@
-"""The quick way to learn a batch that is a small share of the weight, if no tree is due.
+"""The quick way to learn a batch that is a small share of the weight.
 
 The rows are added to the leaves' sums, and correct them, as in any update. But no rows are made up
 to hold the old scores in place. The leaves' hessians do that for the overall level, which every
@@ -28,21 +28,19 @@ _LARGEST_SHARE = 1 / 32  # of the weight
 # Each tree moves by the learning rate, so all together could move this far towards the batch.
 _LARGEST_PULL = 1 / 3
 _WAITING_TREES = 1 / 32  # the share of them that may wait, if that is more than one
+_WILD_MEAN = 20  # times the median error
 _MOST_QUANTILE_ROWS = 32  # more rows teach a quantile noticeably more in a full update
 
 
 def learn_small_batch(
     model: Model, memory: Memory, new: NewRows, settings: Settings, n_threads: int | None
 ) -> tuple[Model, Memory, Vector] | None:
-    """The next model and memory, and the rows' new scores. None if the batch needs more."""
+    """The next model and memory, and the rows' new scores. None if it takes a full update."""
     rows, loss, n_rounds = new.rows, settings.loss, len(model.losses)
     trust, most_credit = max(trust_in_stand_ins(rows.n_rows), new.share), memory.credit.max()
     earned = trees_earned(n_rounds, new.share, 0, trust)
-    if (
-        new.share > min(_LARGEST_SHARE, _LARGEST_PULL / (n_rounds * settings.learning_rate))
-        or most_credit + earned >= min(max(_WAITING_TREES * n_rounds, 1), MOST_CREDIT)
-        or (loss.level is not None and rows.n_rows > _MOST_QUANTILE_ROWS)
-    ):
+    most_waiting = min(max(_WAITING_TREES * n_rounds, 1), MOST_CREDIT)
+    if most_credit + earned >= most_waiting or not _is_small(new, memory, settings, n_rounds):
         return None
     sums = TreeSums.of_model(
         model, memory.gradients, settings, directions_of(settings, model.schema)
@@ -54,7 +52,9 @@ def learn_small_batch(
     trees, n_outputs, faded = sums.trees, model.n_outputs, sums.hessians.copy()
     table = LeafTable(new.leaves, trees.starts, threads.thread_count(n_threads))
     scores = model.intercept[:, None].repeat(rows.n_rows, axis=1)
-    scored = ScoredLeaves(table, scores, *rows[1:3], None, loss.formula, loss.level or 0)
+    scored = ScoredLeaves(
+        table, scores, rows.labels, rows.weights, None, loss.formula, loss.level or 0
+    )
     add_rows(sums.kernel, scored, np.empty(len(faded)), 0, len(trees))
 
     def crowding() -> float:
@@ -79,6 +79,17 @@ def learn_small_batch(
     sums.corrections += back if n_outputs == 1 else np.tile(back, n_rounds).repeat(trees.sizes)
     model, gradients = sums.finish(model)
     return model, replace(memory, credit=memory.credit + earned, gradients=gradients), scores
+
+
+def _is_small(new: NewRows, memory: Memory, settings: Settings, n_rounds: int) -> bool:
+    if new.share > min(_LARGEST_SHARE, _LARGEST_PULL / (n_rounds * settings.learning_rate)):
+        return False
+    if settings.loss.level is None:
+        return True
+    # A quantile's steps follow the mean error. If wild labels have raised it, they would overshoot.
+    errors = np.sort(np.abs(new.rows.labels - new.scores[0]))
+    is_usual = usual_error(memory.loss, settings) <= _WILD_MEAN * errors[len(errors) // 2]
+    return bool(is_usual) and len(errors) <= _MOST_QUANTILE_ROWS
 
 
 def _level_steps(

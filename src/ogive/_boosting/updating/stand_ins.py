@@ -37,10 +37,10 @@ from ogive._kernels.trees.leaves import LeafTable
 from ogive._kernels.trees.marginals import transport
 from ogive._kernels.trees.relearning import ScoredLeaves, rake
 
-_ROWS_PER_ROOT = 50  # times the square root of the new rows: copies of a few add little
-_LEAST_SHARE = 0.7  # of the new rows' number
+# For n new rows, max(50 sqrt(n), 0.7 n) are made up, within limits. More did not lower the loss.
+_ROWS_PER_ROOT, _LEAST_SHARE = 50, 0.7
 _FEWEST_ROWS, _MOST_ROWS = 1024, 12_288
-_TRUSTED_PER_ROOT = 200  # in the same way, the kept rows that the copies are worth
+_TRUSTED_PER_ROOT = 200  # they guide a tree's growth about as well as 200 sqrt(n) kept rows
 _COPIES = 2  # of a row at a time, as sorting the rows costs more than copying them
 _MOST_CELLS = 2**24  # a very wide table gets fewer rows
 _RAKED_TREES = 20
@@ -108,9 +108,8 @@ def _rake(
     labels = np.zeros(n_rows)  # no hessian depends on them
     rows = ScoredLeaves(table, scores, labels, shares, None, loss.formula, loss.level or 0)
     rules = len(trees) // _RAKED_TREES + 1, _STALE, _SLACK_ROWS / n_rows
-    rake(
-        rows, trees.nodes.value, trees.nodes.hessian, shares, model.remembered(loss).weight, *rules
-    )
+    nodes, old_weight = trees.nodes, model.remembered(loss).weight
+    rake(rows, nodes.value, nodes.hessian, shares, old_weight, *rules)
     return scores, shares
 
 

@@ -1,8 +1,8 @@
-"""`Booster.update`: what is forgotten, which trees are regrown, and which rows are kept."""
+"""`Booster.update`: checks a batch, fades the old weight, and has the trees learn the new rows."""
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,7 +39,11 @@ _MOST_GROWTH = 1e12  # of a tree's sums after a warm start, which must stay fini
 _SAFE_SUM = 1e36  # of gradients: well under what is refused
 _WORKING_BYTES = 2**30  # for a batch's values, scores and leaves; a larger batch is sampled
 
-_Predictions = tuple[NDArray[Any], Vector, float]  # some rows' leaves, scores and mean loss
+
+class _Predictions(NamedTuple):
+    leaves: NDArray[Any]  # [trees, rows]
+    scores: Vector  # [outputs, rows]
+    mean_loss: float
 
 
 def _scale_of(batch: LabelledRows, model: Model) -> float:
@@ -98,8 +102,8 @@ class Updater:
         given, batch = batch, batch._replace(table=numbered(batch.table, model.bins))
         memory = model.remembered(loss)
         rows = self._rows_of(model, batch, memory).in_fixed_order()
-        leaves, scores, batch_loss = self._predict(model, rows)
-        recorded = batch_loss
+        predictions = self._predict(model, rows)
+        recorded = predictions.mean_loss
         if model.bins is not before.bins:  # a category that has just lost its code was known then
             recorded = self._mean_loss(given, before.scores(given.table, self.n_threads))
         notes: dict[str, Any] = {
@@ -115,15 +119,12 @@ class Updater:
         if self._can_wait(memory, rows):
             return model.noting(memory=replace(memory, waiting=rows, batch_losses=losses), **notes)
         if has_waited:
-            leaves, scores, batch_loss = self._predict(model, rows := rows.in_fixed_order())
+            predictions = self._predict(model, rows := rows.in_fixed_order())
             memory = replace(memory, waiting=Sample.empty(model.schema.n_columns))
         with np.errstate(all="ignore"):  # an overflow is refused by the checks of sums and trees
-            model, memory, marginals = self._learn(
-                model, memory, rows, (leaves, scores, batch_loss), scale
-            )
-        return model.noting(
-            memory=replace(memory, batch_losses=losses), marginals=marginals, **notes
-        )
+            model, memory, marginals = self._learn(model, memory, rows, predictions, scale)
+        memory = replace(memory, batch_losses=losses)
+        return model.noting(memory=memory, marginals=marginals, **notes)
 
     def begin(self, model: Model) -> Model:
         """Conclude a first update, which had no model to measure its batch on."""
@@ -168,7 +169,7 @@ class Updater:
     def _predict(self, model: Model, rows: Sample) -> _Predictions:
         leaves = model.forest.find_leaves(rows.table(model.schema), self.n_threads)
         scores = model.scores_at(leaves, self.n_threads)
-        return leaves, scores, self._mean_loss(rows, scores)
+        return _Predictions(leaves, scores, self._mean_loss(rows, scores))
 
     def _mean_loss(self, rows: Sample | LabelledRows, scores: Vector) -> float:
         """Refuses rows whose gradients are too large."""
@@ -204,11 +205,8 @@ class Updater:
         share, loss_ratio = arrived / weight, batch_loss / max(memory.loss, 1e-300)
 
         key = key_of(settings.seed, f"marginals {memory.n_draws}")
-        columns, old = (
-            WeightedColumns.of_rows(rows.values, rows.multiplicities, key, share),
-            model.marginals,
-        )
-        if old is None:
+        columns = WeightedColumns.of_rows(rows.values, rows.multiplicities, key, share)
+        if (old := model.marginals) is None:
             old = guessed(model.bins, Marginals.of(columns, rows.n_rows, model.schema, key), key)
         marginals = old.blended(columns, rows.n_rows, share, model.schema, key)
 
@@ -232,20 +230,18 @@ class Updater:
         work = method(model, memory, rows, settings, self.n_threads)
 
         foreign = work.foreign_share(new)
-        trust = (
-            trust_in_stand_ins(new.rows.n_rows) if rows.n_made else new.rows.n_rows / ENOUGH_ROWS
-        )
-        trust += kept.n_rows / ENOUGH_ROWS
-        trust = min(max(trust, rows.own_weights.sum() / rows.weights.sum()), 1)
+        n_new = new.rows.n_rows
+        trust = trust_in_stand_ins(n_new) if rows.n_made else n_new / ENOUGH_ROWS
+        own_share = rows.own_weights.sum() / rows.weights.sum()
+        trust = min(max(trust + kept.n_rows / ENOUGH_ROWS, own_share), 1)
         novelty = settings.loss.novelty(
             rows.labels, work.new_weights, rows.weights, model.n_outputs
         )
         earned = np.array([trees_earned(n_rounds, each, foreign, trust) for each in novelty])
         due, credit, turns = take_turns(memory, earned, n_rounds)
         if work.regrows(due) and self.given_bins is None:
-            work.model = with_bins_of(
-                marginals, model, settings, key_of(settings.seed, f"bins {memory.n_draws}")
-            )
+            key = key_of(settings.seed, f"bins {memory.n_draws}")
+            work.model = with_bins_of(marginals, model, settings, key)
 
         work.boost(new.fading, due, is_foreign=foreign > 0)
         work.correct()
