@@ -64,9 +64,14 @@ cdef struct Node:
     uint32_t hash, types
     uint8_t* name  # without escapes
     Value* values
+    bint owns_values  # or else they lie in the arena
 
 cdef struct Scanner:
-    Cursor data, end
+    Cursor data, line, end  # `line` is the one being scanned
+    # One allocation for most values: malloc would give many smaller ones back to the system, and
+    # fresh pages for every block cost a tenth of the time.
+    Value* arena
+    Py_ssize_t arena_left
     Node* nodes  # the lines themselves are node 0
     int32_t* slots  # a hash table of nodes, by parent and name; 0 is free
     int32_t n_nodes, room  # the table has twice as many slots as there is room for nodes
@@ -99,6 +104,8 @@ cdef class Block:
         scanner.data = &data[0] if data.shape[0] else <Cursor>b""
         scanner.end = scanner.data + end_of_lines(data)
         with nogil:
+            scanner.arena_left = data.shape[0] // 6 if keeps_values else 0
+            scanner.arena = <Value*>allocate(scanner.arena_left * sizeof(Value))
             add_node(scanner, UNTRACKED)
             rest = scan_lines(scanner, longest, &self.n_lines)
         if rest < scanner.end:
@@ -107,7 +114,9 @@ cdef class Block:
     def __dealloc__(self):
         for index in range(self.scanner.n_nodes):
             free(self.scanner.nodes[index].name)
-            free(self.scanner.nodes[index].values)
+            if self.scanner.nodes[index].owns_values:
+                free(self.scanner.nodes[index].values)
+        free(self.scanner.arena)
         free(self.scanner.nodes)
         free(self.scanner.slots)
 
@@ -258,7 +267,7 @@ cdef Cursor scan_lines(Scanner* scanner, Py_ssize_t longest, Py_ssize_t* n_lines
     """The end of the last good line."""
     cdef Cursor line = scanner.data, at
     while line < scanner.end:
-        at = line
+        at = scanner.line = line
         if at[0] == 0xEF and at[1] == 0xBB and at[2] == 0xBF:  # a byte-order mark
             at += 3
         at = skip_spaces(at)
@@ -521,13 +530,33 @@ cdef void* resized(void* data, size_t size) except NULL nogil:
     return moved
 
 
+cdef int make_room(Scanner* scanner, Node* node) except -1 nogil:
+    """For twice its values, or once there are enough to judge by, for those of the whole block."""
+    cdef Py_ssize_t room = 2 * node.room + 4, size = scanner.end - scanner.data
+    cdef Py_ssize_t expected = node.room * size // (scanner.line - scanner.data + 1) * 9 // 8
+    cdef Value* values
+    if node.room > 100 and room < expected <= scanner.arena_left:
+        room = expected
+    cdef bint owns_values = room > scanner.arena_left
+    if owns_values:
+        values = <Value*>allocate(room * sizeof(Value))
+    else:
+        scanner.arena_left -= room
+        values = scanner.arena + scanner.arena_left
+    if node.n_values:
+        memcpy(values, node.values, node.n_values * sizeof(Value))
+    if node.owns_values:
+        free(node.values)
+    node.values, node.room, node.owns_values = values, room, owns_values
+    return 0
+
+
 cdef inline int keep(
     Scanner* scanner, int32_t index, int32_t parent, Payload payload, uint8_t type
 ) except -1 nogil:
     cdef Node* node = &scanner.nodes[index]
     if node.n_values == node.room:
-        node.values = <Value*>resized(node.values, (2 * node.room + 4) * sizeof(Value))
-        node.room = 2 * node.room + 4
+        make_room(scanner, node)
     cdef Value* value = &node.values[node.n_values]
     value.payload, value.parent, value.type = payload, parent, type
     value.has_escapes = type == STRING and scanner.has_escapes

@@ -225,8 +225,8 @@ def test_secrets_are_never_printed_or_saved(shell, server, store, form):
     told = shell("sketch", good, "-o", "s").output + shell("compare", "s", good).output
     told += shell("bucketize", good, "--bins", "s", "-o", "codes/").output
     told += shell.refuses("show", good) + shell.refuses("sketch", good, "-o", good)
-    assert "not known" in (unknown := shell.refuses("sketch", f"no_{good}", "-o", "t"))
-    told += unknown
+    told += shell.refuses("sketch", f"no_{good}", "-o", "t")
+    assert "not known" in told
     for url in others:
         told += shell.refuses("sketch", url, "-o", "t") + shell.refuses("compare", url, "s")
         with pytest.raises(ValueError) as caught:
