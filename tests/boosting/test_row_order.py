@@ -11,7 +11,7 @@ from ogive._kernels.base import simd
 OBJECTIVES = ["squared_error", "absolute_error", "quantile", "poisson", "logistic", "softmax"]
 WEIGHTS = {
     "none": lambda random, n: None,
-    "light": lambda random, n: random.random(n) * 1e-7,
+    "normalised": lambda random, n: random.dirichlet(np.ones(n)),  # their sum is about 2 ** 0
     "wild": lambda random, n: 10 ** random.uniform(-12, 12, n) * (random.random(n) < 0.9),
 }
 # Rows are not sampled here: `subsample` and `replay` draw them by position.

@@ -5,8 +5,7 @@ import copy
 import dataclasses
 import os
 import threading
-import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self
@@ -20,8 +19,8 @@ from ogive._base.files import StrPath, replacing
 from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
 from ogive._binning.bins import Bins
-from ogive._boosting.data.batches import LabelledRows, labelled_batches
-from ogive._boosting.fitting.preparation import Preparation, Prepared
+from ogive._boosting.data.batches import labelled_batches
+from ogive._boosting.fitting.preparation import Preparation
 from ogive._boosting.fitting.resuming import Checkpoint
 from ogive._boosting.fitting.training import Callback, Plan, Progress
 from ogive._boosting.labels import Survey
@@ -37,8 +36,6 @@ from ogive._format.record import SavedState
 from ogive._input import as_table
 from ogive._input.choice import Choice, as_keys
 from ogive._input.conforming import check_chosen
-
-_WORK_PER_SAVE = 20  # training runs this many times as long as the last save before the next
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -135,9 +132,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         self._settings = Settings(objective, **settings)
         self._fixed_bins = bins
         self._finished: Model | None = None
-        self._so_far: tuple[int, Model] | None = (
-            None  # during a callback: its thread, and what it sees
-        )
+        # During a callback: its thread, and the model that it sees.
+        self._so_far: tuple[int, Model] | None = None
         self._interrupted: tuple[Model | None, Model | None] = None, None  # (kept, its base)
         self.n_threads = n_threads
 
@@ -195,8 +191,12 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             base = self._model if warm_start else None
             plan = self._plan(base, validation, patience, callback)
             preparation = self._preparation(base)
-            prepared = preparation.from_memory(preparation.reader.read((X, y, weights)))
-            return self._train(plan, prepared, preparation.reader.read_validation(validation))
+            rows = preparation.reader.read((X, y, weights))
+            prepared = preparation.from_memory(rows)  # bins, codes, and the model to start from
+            validation_rows = preparation.reader.read_validation(validation)
+            rounds = plan.rounds(prepared, validation_rows)  # each step grows one round's trees
+            self._train(plan, prepared.model, rounds, prepared.survey, prepared.sample)
+        return self
 
     def update(self, X: Any, y: Any, weights: Any = None, *, force: bool = False) -> Self:
         """Learn from one more batch, about as well as by retraining on all rows so far.
@@ -249,7 +249,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                 plan, prepared = self._plan(None), preparation.from_memory(batch)
                 (model,) = collections.deque(plan.rounds(prepared, None), 1)
                 self._model = self._updater().begin(
-                    self._conclude(plan, prepared.survey, prepared.sample, model)
+                    self._finish(plan, prepared.survey, prepared.sample, model)
                 )
             else:
                 self._model = self._updater().update(model, batch, force=force)
@@ -339,18 +339,20 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                     self._settings, resumed, resumed.bins, self._n_threads, is_resumed=True
                 )
             prepared = preparation.from_stream(batches, cache_dir, progress.run.digest)
-            held = preparation.reader.read_validation(validation)
-            if checkpoint is None:
-                return self._train(plan, prepared, held)
-            held_digest = "" if held is None else progress.run.digest(held).hex()
-            progress.check_data(preparation.digest + held_digest)
-            before = self._model
+            validation_rows = preparation.reader.read_validation(validation)
+            if checkpoint is not None:
+                extra = b"" if validation_rows is None else progress.run.digest(validation_rows)
+                progress.check_data(preparation.digest + extra.hex())
+            rounds, before = plan.rounds(prepared, validation_rows), self._model
             try:
-                return self._train(plan, prepared, held, progress.save)
+                self._train(
+                    plan, prepared.model, rounds, prepared.survey, prepared.sample, progress
+                )
             except KeyboardInterrupt:
-                if self._model is not before:
+                if checkpoint is not None and self._model is not before:
                     self._interrupted = self._model, base
                 raise
+        return self
 
     def predict(
         self, X: Any, *, raw: bool = False, n_rounds: int | None = None
@@ -580,41 +582,27 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
     def _train(
         self,
         plan: Plan,
-        prepared: Prepared,
-        held: LabelledRows | None,
-        save: Callable[[Model], None] = lambda model: None,
-    ) -> Self:
-        rounds = plan.rounds(prepared, held)
-        return self._take_rounds(
-            plan, prepared.model, rounds, prepared.survey, prepared.sample, save
-        )
-
-    def _take_rounds(
-        self,
-        plan: Plan,
         model: Model,
         rounds: Iterator[Model],
         survey: Survey,
         sample: Sample | None,
-        save: Callable[[Model], None] = lambda model: None,
-    ) -> Self:
-        """Follow the rounds from `model` on, and keep the last."""
-        due = 0.0
+        checkpoint: Checkpoint | None = None,
+    ) -> None:
+        """Run the rounds that follow `model`, and keep the result. Ctrl-C keeps those finished."""
+        checkpoint = checkpoint or Checkpoint(None, self, Booster)
         try:
             for model in rounds:
-                if (now := time.monotonic()) >= due:
-                    save(model)
-                    due = now + (1 + _WORK_PER_SAVE) * (time.monotonic() - now)
-            save(model)
+                checkpoint.save_if_due(model)
+            checkpoint.save(model)
         except KeyboardInterrupt:
             if len(model.losses) > plan.start:
                 self._model = model
-                save(model)
+                checkpoint.save(model)
             raise
-        self._model = self._conclude(plan, survey, sample, model)
-        return self
+        self._model = self._finish(plan, survey, sample, model)
 
-    def _conclude(self, plan: Plan, survey: Survey, sample: Sample | None, model: Model) -> Model:
+    def _finish(self, plan: Plan, survey: Survey, sample: Sample | None, model: Model) -> Model:
+        """Drop the rounds past the best, and note for `update` the new weight and any kept rows."""
         model, updater, scale = plan.conclude(model), self._updater(), model.scale_for(survey)
         if plan.start:
             model = updater.extended(model, plan.start, survey.total_weight * scale)

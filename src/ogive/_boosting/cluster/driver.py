@@ -80,7 +80,7 @@ def fit_on_cluster(
             progress.check_data(pieces.digest() + ("" if held is None else held.digest()))
         with closing(Training(client, plan, pieces, held).rounds(model)) as models:
             rounds = plan.reporting(models, survey, held is not None)
-            booster._take_rounds(plan, model, rounds, survey, notes.sample, progress.save)
+            booster._train(plan, model, rounds, survey, notes.sample, progress)
 
 
 def _sketch_rows(

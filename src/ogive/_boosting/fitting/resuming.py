@@ -6,6 +6,7 @@ Fingerprints are stored, so they hash values alone: nothing that a new format or
 import hashlib
 import json
 import os
+import time
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Protocol
 
@@ -22,6 +23,7 @@ from ogive._input import SparseTable
 from ogive._input.conforming import category_columns
 
 KEY = "fit_stream"  # in a checkpoint's metadata
+_WORK_PER_SAVE = 20  # training runs this many times as long as the last save before the next
 
 
 @dataclass
@@ -76,6 +78,7 @@ class Checkpoint:
     def __init__(self, path: StrPath | None, booster: Trainable, kind: type[Trainable]) -> None:
         """Raises now if the file holds no stopped run of this `kind`, or could not be written."""
         self.path, self.run, self._booster = path, Run(""), booster
+        self._next_save = 0.0
         self._stopped = None if path is None else _find(path, kind)
 
     @property
@@ -92,6 +95,12 @@ class Checkpoint:
     def check_data(self, digest: str) -> None:
         self.run.data = digest
         self._check("data", digest)
+
+    def save_if_due(self, model: Model) -> None:
+        if (start := time.monotonic()) >= self._next_save:
+            self.save(model)
+            end = time.monotonic()
+            self._next_save = end + _WORK_PER_SAVE * (end - start)
 
     def save(self, model: Model) -> None:
         if self.path is not None:
