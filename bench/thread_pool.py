@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 from boosters import make_labels
 from harness import best_time, make_table, print_table
 
@@ -17,13 +18,14 @@ from ogive._base.cores import usable_cores
 
 N_CORES = usable_cores()
 THREADS = N_CORES, 4 * N_CORES, 32 * N_CORES
-SIZES = (2_000, 100), (20_000, 100), (200_000, 20)  # rows, and trees
+SIZES = (2_000, 100), (20_000, 50), (200_000, 10)  # rows, and trees
 
 
 @contextmanager
 def busy_processes(count: int) -> Iterator[None]:
     processes = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(count)]
     try:
+        time.sleep(0.5 * bool(count))  # until they have started, and spread over the cores
         yield
     finally:
         for process in processes:
@@ -36,10 +38,10 @@ def row(n_busy: int, n_rows: int, n_trees: int) -> list[object]:
 
     def seconds(n_threads: int) -> float:
         model = ogive.Booster("logistic", n_trees=n_trees, n_threads=n_threads)
-        return best_time(lambda: model.fit(X, y), 3, 0.5)
+        return best_time(lambda: model.fit(X, y), 1)
 
-    with busy_processes(n_busy):
-        one, *others = map(seconds, (1, *THREADS))
+    with busy_processes(n_busy):  # a lucky turn could have a core to itself, so take medians
+        one, *others = np.median([[*map(seconds, (1, *THREADS))] for _ in range(3)], axis=0)
     return [n_busy, f"{n_rows:,}", f"{one:.3f} s", *(f"{each / one:.2f}" for each in others)]
 
 
