@@ -19,7 +19,7 @@ from ogive._kernels.growing.histogram_pool cimport HistogramPool
 from ogive._kernels.growing.layout cimport ColumnGroup, HistogramLayout
 from ogive._kernels.growing.partition cimport BLOCK, Span, prefetch_all
 from ogive._kernels.growing.splits cimport Histogram, NodeStats, Sums
-from ogive._kernels.growing.sweep cimport Sweep, ogive_combine, ogive_sweep
+from ogive._kernels.growing.sweep cimport PREFETCH_ROWS, Sweep, ogive_combine, ogive_sweep
 
 import numpy as np
 
@@ -256,7 +256,8 @@ cdef class DenseBackend(CpuBackend):
             for k in range(group.n_columns):
                 sweep.codes[k] = self.codes_of(group.columns[k]) + block * self.blocks.block_stride
             # Over this block's rows, the prefetches cross the whole of the next block.
-            sweep.ahead, sweep.ahead_step = self.blocks.block_stride, 16 << sweep.wide_codes
+            sweep.ahead = self.blocks.block_stride
+            sweep.ahead_step = PREFETCH_ROWS << sweep.wide_codes
             if not self.sums_every_row:
                 sweep.ahead_step = (sweep.ahead_step * self.blocks.block_rows
                                     // (self.n_gathered[block] + 1))

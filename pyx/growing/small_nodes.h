@@ -5,7 +5,7 @@
 
 #include "growing/sums.h"
 
-enum { OGIVE_SMALL_ROWS = 63 }; /* one less than a multiple of 16 */
+enum { OGIVE_SMALL_ROWS = 63 }; /* one less than a multiple of 32 */
 
 typedef struct {
     ptrdiff_t n_rows;
@@ -34,29 +34,38 @@ OGIVE_INLINE void ogive_add_small_any(const ogive_small_node *node, const char *
                          sign);
 }
 
+/* Sets each key's rank, which is the count of lower keys, two vectors at a time. */
+#define OGIVE_RANK_KEYS(n_lanes)                                                                \
+    for (ptrdiff_t first = 0; first <= n_rows; first += 2 * n_lanes) {                          \
+        typedef int16_t lanes __attribute__((vector_size(2 * n_lanes), aligned(2), may_alias)); \
+        const lanes *own = (const lanes *)(keys + first), some = own[0], others = own[1];       \
+        lanes counts[2] = {{0}, {0}}, *out = (lanes *)(ranks + first);                          \
+        for (ptrdiff_t i = 0; i < n_rows; i++)                                                  \
+            counts[0] -= some > keys[i], counts[1] -= others > keys[i];                         \
+        out[0] = counts[0], out[1] = counts[1];                                                 \
+    }
+
 /* Makes a histogram with one bin for each row, and returns the number of the missing values' bin.
  * A row goes to the bin whose number is the count of lower codes, so ties leave some bins empty. */
 OGIVE_INLINE int ogive_compress_any(const ogive_small_node *node, const char *codes,
                                     uint16_t missing_code, double *bins, int width,
-                                    uint16_t *bin_codes) {
+                                    uint16_t *bin_codes, int tier) {
     const ptrdiff_t n_rows = node->n_rows;
     const int wide_codes = node->wide_codes;
     /* Codes as signed numbers of the same order, which vectors can compare. */
     int16_t keys[OGIVE_SMALL_ROWS + 1] = {0}, ranks[OGIVE_SMALL_ROWS + 1];
+#pragma GCC unroll 4
     for (ptrdiff_t i = 0; i < n_rows; i++)
         keys[i] = ogive_small_code(node, codes, i, wide_codes) ^ 0x8000;
     keys[n_rows] = missing_code ^ 0x8000;
     memset(bins, 0, (n_rows + 1) * width * sizeof(double));
-    for (ptrdiff_t first = 0; first <= n_rows; first += 16) {
-        int16_t counts[16] = {0};
-        for (ptrdiff_t i = 0; i < n_rows; i++)
-#pragma GCC unroll 1 /* or gcc would vectorize over the rows instead */
-            for (int k = 0; k < 16; k++) counts[k] += keys[i] < keys[first + k];
-        memcpy(ranks + first, counts, sizeof counts);
-    }
+    if (tier >= OGIVE_AVX2) OGIVE_RANK_KEYS(16)
+    else OGIVE_RANK_KEYS(8)
+#pragma GCC unroll 4
     for (ptrdiff_t i = 0; i < n_rows; i++) {
-        ogive_add_to_bin(bins, ranks[i], width, node->sums + i, 1);
-        bin_codes[ranks[i]] = keys[i] ^ 0x8000;
+        const size_t rank = (uint16_t)ranks[i];
+        ogive_add_to_bin(bins, rank, width, node->sums + i, 1);
+        bin_codes[rank] = keys[i] ^ 0x8000;
     }
     return ranks[n_rows];
 }
@@ -68,7 +77,7 @@ OGIVE_FOR_TIERS(void, ogive_add_small,
 OGIVE_FOR_TIERS(int, ogive_compress,
                 (const ogive_small_node *node, const char *codes, uint16_t missing_code,
                  double *bins, int width, uint16_t *bin_codes),
-                node, codes, missing_code, bins, width, bin_codes)
+                node, codes, missing_code, bins, width, bin_codes, tier)
 #define ogive_add_small(...) OGIVE_CALL(ogive_add_small, __VA_ARGS__)
 #define ogive_compress(...) OGIVE_CALL(ogive_compress, __VA_ARGS__)
 

@@ -4,7 +4,10 @@
 
 #include "growing/sums.h"
 
-enum { OGIVE_SWEEP_COLUMNS = 4 }; /* their histograms fit the first-level cache together */
+enum {
+    OGIVE_SWEEP_COLUMNS = 4,  /* their histograms fit the first-level cache together */
+    OGIVE_PREFETCH_ROWS = 32, /* from one prefetch of each column to the next */
+};
 
 /* One node's rows within one block, and a few columns whose bins have the same width. */
 typedef struct {
@@ -14,7 +17,7 @@ typedef struct {
     const uint16_t *rows; /* NULL lists every row */
     const float *pairs;   /* a gradient and a hessian for each listed row */
     ptrdiff_t n_rows;
-    ptrdiff_t ahead, ahead_step; /* where to prefetch, in bytes from `codes`; its step in 16 rows */
+    ptrdiff_t ahead, ahead_step; /* where to prefetch next, in bytes from `codes`; and its step */
     double square_shift;
 } ogive_row_sweep;
 
@@ -32,11 +35,21 @@ OGIVE_INLINE void ogive_add_row(const ogive_row_sweep *s, ptrdiff_t i, int is_li
     const ptrdiff_t row = is_listed ? s->rows[i] : i;
     const ogive_two pair = ogive_load_pair(s->pairs + 2 * i);
     const double square = pair[0] * pair[0] + s->square_shift - s->square_shift;
+    const ogive_four four = {pair[0], pair[1], pair[1] > 0, square};
+    /* Reading all codes and bins before any bin is written is quicker than a column at a time.
+     * Hiding where each place came from leaves the scaling by 8 to the address, which is free. */
+    size_t places[OGIVE_SWEEP_COLUMNS];
     for (int k = 0; k < n_columns; k++) {
-        double *bin = s->bins[k] + width * ogive_code(s->codes[k], row, wide_codes);
-        if (width == 2) *(ogive_two *)bin += pair;
-        else *(ogive_four *)bin += (ogive_four){pair[0], pair[1], pair[1] > 0, square};
+        places[k] = width * ogive_code(s->codes[k], row, wide_codes);
+        __asm__("" : "+r"(places[k]));
     }
+    if (width == 4) {
+        for (int k = 0; k < n_columns; k++) *(ogive_four *)(s->bins[k] + places[k]) += four;
+        return;
+    }
+    ogive_two sums[OGIVE_SWEEP_COLUMNS];
+    for (int k = 0; k < n_columns; k++) sums[k] = *(ogive_two *)(s->bins[k] + places[k]) + pair;
+    for (int k = 0; k < n_columns; k++) *(ogive_two *)(s->bins[k] + places[k]) = sums[k];
 }
 
 OGIVE_INLINE void ogive_sweep_rows(ogive_row_sweep *sweep, int is_listed, int width, int wide_codes,
@@ -46,7 +59,7 @@ OGIVE_INLINE void ogive_sweep_rows(ogive_row_sweep *sweep, int is_listed, int wi
     for (int k = 0; k < n_columns; k++) __asm__("" : "+r"(s.codes[k]), "+r"(s.bins[k]));
     ptrdiff_t i = 0;
     for (; i + 4 <= s.n_rows; i += 4) {
-        if (i % 16 == 0) {
+        if (i % OGIVE_PREFETCH_ROWS == 0) {
             for (int k = 0; k < n_columns; k++) __builtin_prefetch(s.codes[k] + sweep->ahead, 0, 2);
             sweep->ahead += sweep->ahead_step;
         }

@@ -3,6 +3,7 @@ from libc.stdint cimport uint16_t
 cdef extern from "growing/sweep.h" nogil:
     enum:
         SWEEP_COLUMNS "OGIVE_SWEEP_COLUMNS"
+        PREFETCH_ROWS "OGIVE_PREFETCH_ROWS"
     ctypedef struct Sweep "ogive_row_sweep":
         const char* codes[SWEEP_COLUMNS]
         double* bins[SWEEP_COLUMNS]

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
 
 from ogive._kernels.base.common cimport code, real
 from ogive._kernels.base.simd cimport current_tier
-from ogive._kernels.growing.sweep cimport Sweep, ogive_sweep
+from ogive._kernels.growing.sweep cimport PREFETCH_ROWS, Sweep, ogive_sweep
 from ogive._kernels.base.search cimport STRIP, Guide
 
 import numpy as np
@@ -68,7 +68,7 @@ def sum_by_node(const code[:, ::1] codes, const float[::1] gradients, const floa
     sweep.width, sweep.square_shift = 2, 0
     cdef int k
     sweep.wide_codes = sizeof(code) == 2
-    sweep.ahead_step = 16 * sizeof(code)
+    sweep.ahead_step = PREFETCH_ROWS * sizeof(code)
     with nogil:
         for block in range((n_rows + BLOCK - 1) // BLOCK):
             start = block * BLOCK
