@@ -36,6 +36,9 @@ cdef class Partition:
     cdef inline Py_ssize_t length(self, Py_ssize_t block) noexcept nogil:
         return min(self.n_rows - block * self.block_rows, self.block_rows)
 
+    cdef inline const char* codes_of(self, Py_ssize_t block, Py_ssize_t column) noexcept nogil:
+        return self.codes + block * self.block_stride + column * self.column_stride
+
     cdef inline Span* spans_of(self, Py_ssize_t block, int group) noexcept nogil:
         return self.spans + (group * self.n_blocks + block) * self.capacity
 

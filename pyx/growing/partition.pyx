@@ -94,8 +94,7 @@ cdef class Partition:
         cdef uint16_t[BLOCK] spare
         for i in range(count):
             split, left = &tree.nodes[parents[i]].split, tree.nodes[parents[i]].left
-            rule = Rule(self.codes + block * self.block_stride + split.column * self.column_stride,
-                        self.has_wide_codes, split.code + 1,
+            rule = Rule(self.codes_of(block, split.column), self.has_wide_codes, split.code + 1,
                         rules.n_edges[split.column] + 1 - split.code - split.missing_left, NULL)
             if split.has_set:
                 rule.members = tree.sets + parents[i] * rules.set_bytes

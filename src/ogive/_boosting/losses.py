@@ -28,6 +28,7 @@ class Loss(ABC):
     largest_intercept: ClassVar[float] = sys.float_info.max
     label_limits: ClassVar[tuple[float, float]] = -math.inf, math.inf
     minds_outliers: ClassVar[bool] = False  # whether one label's gradient can be of any size
+    has_unit_hessians: ClassVar[bool] = False  # whether every row's is 1, times its weight
     level: float | None = None  # if leaves are this quantile of the residuals, not Newton steps
     largest_step: ClassVar[float] = math.inf  # that a leaf may add to a score
 
@@ -91,6 +92,7 @@ class _Regression(Loss):
 class SquaredError(_Regression):
     name = "squared_error"
     formula = Formula.SQUARED_ERROR
+    has_unit_hessians = True
     minds_outliers = True
 
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
@@ -111,6 +113,7 @@ class Quantile(_Regression):
 
     name = "quantile"
     formula = Formula.QUANTILE
+    has_unit_hessians = True
     largest_intercept = 1e38
     label_limits = -1e38, 1e38
     level: float

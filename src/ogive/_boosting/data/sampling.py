@@ -39,10 +39,8 @@ class Sampler:
         """1 for each row that is drawn, or None for all."""
         if (chance := self.settings.subsample) == 1:
             return None
-        key, chosen = (
-            key_of(self.settings.seed, f"rows {seed_tag}"),
-            np.empty(self.n_rows, np.uint8),
-        )
+        key = key_of(self.settings.seed, f"rows {seed_tag}")
+        chosen = np.empty(self.n_rows, np.uint8)
 
         def draw(index: int) -> None:
             first, rows = self.tasks[index]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ogive._base.errors import warn
@@ -39,6 +39,8 @@ class Plan:
     patience: int | None
     callback: Callable[[Progress, Model], None] | None
     n_threads: int | None
+    _best_so_far: int = field(default=0, init=False)
+    _n_compared: int = field(default=0, init=False)
 
     def rounds(self, prepared: Prepared, held: LabelledRows | None) -> Iterator[Model]:
         """Yield the model after each further round, on this machine's rows."""
@@ -89,8 +91,13 @@ class Plan:
         return model if self.patience is None else model.first_rounds(self._best(model))
 
     def _best(self, model: Model) -> int:
-        losses = [loss for _, loss in model.losses[self.start :]]
-        return self.start + (losses.index(min(losses)) + 1 if losses else 0)
+        """The rounds up to the one of least validation loss. Each call's model extends the last."""
+        losses, best = model.losses, max(self._best_so_far, self.start)
+        for count in range(max(self._n_compared, self.start) + 1, len(losses) + 1):
+            if best == self.start or losses[count - 1][1] < losses[best - 1][1]:
+                best = count
+        self._best_so_far, self._n_compared = best, len(losses)
+        return best
 
     def is_done(self, model: Model) -> bool:
         return len(model.losses) >= self.start + self.n_rounds or (

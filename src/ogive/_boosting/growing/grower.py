@@ -56,7 +56,16 @@ class Grower:
         thresholds = np.insert(np.concatenate(edges), np.cumsum(n_edges), np.inf)
         zero_codes = np.add.reduceat(thresholds < 0, firsts, dtype=np.int32)
         self.prices = CategoryPrices(codes, n_edges, model, rows, settings.learning_rate)
-        self.rules = SplitRules(settings, n_edges, zero_codes, self.directions, self.prices)
+        # Another machine of a cluster may have weights where this one has none.
+        is_unweighted = rows.weights is None and rows.allreduce is on_one_machine
+        self.rules = SplitRules(
+            settings,
+            n_edges,
+            zero_codes,
+            self.directions,
+            self.prices,
+            has_unit_hessians=is_unweighted and settings.loss.has_unit_hessians,
+        )
         self.backend = self.backend_for(codes, rows)
         self.native = TreeGrower(self.backend, settings, thresholds, firsts)
 
@@ -123,6 +132,7 @@ class Grower:
 
     def _finish(self, tree: Tree, values: Vector, output: int) -> Tree:
         values = smoothed(tree, values, self.rows.total_weight, self.settings)
-        values = in_order(tree, values, tree.hessian, self.directions)
+        if self.settings.monotone:
+            values = in_order(tree, values, tree.hessian, self.directions)
         self.apply(self.backend, values, self.rows.scores[output])
         return tree.with_leaves(values)

@@ -12,7 +12,7 @@ def smoothed(tree: Tree, values: Vector, total_weight: float, settings: Settings
     """The nodes' values, with the leaves smoothed. The tree stands for rows of `total_weight`."""
     if not settings.smoothing:
         return values
-    # The total's last bits depend on how the rows are shared among machines.
+    # To 20 bits, so that weights which differ only by their rounding give the same leaves.
     fraction, exponent = math.frexp(total_weight)
     per_weight = float(tree.hessian[0]) / math.ldexp(round(fraction * 2**20), exponent - 20)
     smooth_leaves(tree.left, tree.hessian, settings.smoothing * per_weight, values := values.copy())

@@ -11,5 +11,6 @@ class SplitRules:
         zero_codes: NDArray[np.int32],
         directions: NDArray[np.int8],
         categories: Any,
+        has_unit_hessians: bool,
     ) -> None: ...
     def begin_tree(self, output: int, cut_key: int) -> None: ...
