@@ -166,7 +166,7 @@ cdef class DenseBackend(CpuBackend):
         return self.pool.slots[self.tree.nodes[node].histogram].sums
 
     cdef int64_t list_targets(self) except -1 nogil:
-        """Copy the rows of the small nodes, and hand the others to the builder. Count their rows."""
+        """Copy the small nodes' rows. List the others for the builder, and count their rows."""
         cdef SmallNode* small = <SmallNode*>reserve(&self.small_memory,
                                                     self.n_jobs * sizeof(SmallNode))
         cdef Target* targets = <Target*>reserve(&self.target_memory, self.n_jobs * sizeof(Target))
@@ -224,8 +224,9 @@ cdef class DenseBackend(CpuBackend):
         self.n_group_tasks = min(n_threads * min(work // (n_threads * LONG_TASK) + 1, 4),
                                  self.layout.n_groups)
         # A search needs room for one column's bins, and for sorting its categories.
-        cdef Py_ssize_t size = max(self.layout.longest_column, 4 * (SMALL_ROWS + 1)) * sizeof(double)
-        size = max(size + self.sorting_bytes(), self.builder.scratch_bytes(self.builder.n_targets))
+        cdef Py_ssize_t size = max(self.layout.longest_column, 4 * (SMALL_ROWS + 1))
+        size = max(size * sizeof(double) + self.sorting_bytes(),
+                   <size_t>self.builder.scratch_bytes(self.builder.n_targets))
         self.task_bytes = (size // CACHE_LINE + 3) * CACHE_LINE
         reserve(&self.task_memory, self.n_group_tasks * n_copies * self.task_bytes + CACHE_LINE)
         return 0

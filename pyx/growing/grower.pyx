@@ -14,8 +14,8 @@ from libc.string cimport memcpy, memset
 
 from ogive._kernels.base.memory cimport reallocate
 from ogive._kernels.growing.backend cimport NONE, Backend, Node, Tree
-from ogive._kernels.growing.splits cimport (
-    Rules, Split, Sums, leaf_value, less, newton_step, prepare_search, safe_step)
+from ogive._kernels.growing.splits cimport Rules, Split, Sums, less, prepare_search
+from ogive._kernels.trees.leaf_values cimport leaf_value, newton_step, safe_step
 
 import numpy as np
 

@@ -30,7 +30,7 @@ cdef class HistogramBuilder:
         self.gathered, self.n_gathered = np.empty_like(pairs), np.empty(blocks.n_blocks, np.intp)
 
     cdef Py_ssize_t scratch_bytes(self, Py_ssize_t n_targets) noexcept nogil:
-        """What `sum_rows` may need for so many targets at once: joint codes, and then joint bins."""
+        """What `sum_rows` may need for so many targets: joint codes, and then joint bins."""
         return SWEEP_COLUMNS * (self.blocks.block_rows + PADDING
                                 + min(n_targets, <Py_ssize_t>MOST_JOINT_TARGETS) * JOINT_SUMS * 8)
 

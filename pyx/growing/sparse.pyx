@@ -180,6 +180,8 @@ cdef class SparseBackend(CpuBackend):
             run = self.first_run + turn * self.n_workers + searcher
             for k in range(self.run_starts[run], self.run_starts[run + 1]):
                 histogram.column = self.columns[k]
+                if not self.cost_of(histogram.column):
+                    continue
                 for i in range(self.link(histogram.column, links, heads, met)):
                     owner, best = met[i], self.candidate(searcher, met[i])
                     node = &self.tree.nodes[self.task_nodes[owner]].stats

@@ -19,14 +19,14 @@ OGIVE_INLINE size_t ogive_code(const void *codes, size_t row, int wide) {
 
 /* Defines NAME_avx2 and NAME_portable, which each inline NAME_any. Its arguments may name the
  * constant `tier`. OGIVE_CALL picks one of the two. */
-#define OGIVE_FOR_TIERS(type, name, parameters, ...)       \
-    OGIVE_TARGET_AVX2 static type name##_avx2 parameters { \
-        enum { tier = OGIVE_AVX2 };                        \
-        return name##_any(__VA_ARGS__);                    \
-    }                                                      \
-    static type name##_portable parameters {               \
-        enum { tier = OGIVE_PORTABLE };                    \
-        return name##_any(__VA_ARGS__);                    \
+#define OGIVE_FOR_TIERS(type, name, parameters, ...)              \
+    OGIVE_TARGET_AVX2 static inline type name##_avx2 parameters { \
+        enum { tier = OGIVE_AVX2 };                               \
+        return name##_any(__VA_ARGS__);                           \
+    }                                                             \
+    static inline type name##_portable parameters {               \
+        enum { tier = OGIVE_PORTABLE };                           \
+        return name##_any(__VA_ARGS__);                           \
     }
 #define OGIVE_CALL(name, tier, ...) \
     ((tier) >= OGIVE_AVX2 ? name##_avx2 : name##_portable)(__VA_ARGS__)

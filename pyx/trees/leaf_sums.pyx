@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t
 from libc.stdlib cimport free
 
 from ogive._kernels.base.common cimport allocate
+from ogive._kernels.trees.leaf_values cimport leaf_value
 from ogive._kernels.trees.ordering cimport order_leaves
 
 import numpy as np
@@ -111,15 +112,10 @@ cdef class LeafSums:
     cdef void newton_steps(self, const double* gradients, const double* hessians, Py_ssize_t size,
                            double* steps) noexcept nogil:
         """The steps of least penalized loss, times the learning rate."""
-        cdef double l1 = self.l1, l2 = self.l2, rate = self.rate, limit = self.largest_step, step
+        cdef double l1 = self.l1, l2 = self.l2, rate = self.rate, limit = self.largest_step
         cdef Py_ssize_t i
         for i in range(size):
-            step = min(max(gradients[i], -l1), l1) - gradients[i]
-            step = rate * step / max(hessians[i] + l2, 1e-200)
-            steps[i] = min(max(step, -limit), limit)
-        if limit == INFINITY:
-            for i in range(size):
-                steps[i] = steps[i] if hessians[i] > 0 else 0
+            steps[i] = leaf_value(gradients[i], hessians[i], l1, l2, rate, limit)
 
     cdef void fit(self, Py_ssize_t tree, double* values) noexcept nogil:
         """One tree's part of `fitted`, without its corrections."""

@@ -103,7 +103,7 @@ def make_table(n_rows, seed=0):
 
 def make_grower(X, pairs, bins, settings, n_threads=1, allreduce=on_one_machine):
     scores = np.zeros((1, len(pairs)))
-    rows = ScoredRows(settings.loss, scores[0], None, scores, 1, allreduce=allreduce)
+    rows = ScoredRows(settings.loss, scores[0], scores[0] + 1, scores, 1, allreduce=allreduce)
     rows.pairs[:] = pairs
     codes = encode_table(bins, as_table(X), 1)
     return grower.Grower(codes, Model(bins, np.zeros(1)), rows, settings, n_threads)
@@ -121,10 +121,12 @@ def fields_of(tree):
         {"min_child_rows": 11, "l1": 1.5, "max_bins": 400},
         {"min_child_weight": 14, "max_leaves": 9, "max_depth": 4},
         {"monotone": {0: 1, 2: -1, 4: 1}, "max_depth": 5},
+        {"max_bins": 4, "max_depth": 4},  # these two have joint codes
+        {"max_bins": 14, "max_depth": 3, "min_child_rows": 2},
     ],
     ids=str,
 )
-@pytest.mark.parametrize("n_rows", [31, 63, 64, 530])  # a node of 64 rows has a histogram
+@pytest.mark.parametrize("n_rows", [31, 63, 64, 1301])  # a node of 64 rows has a histogram
 def test_every_node_is_the_naive_one(n_rows, changes, tier):
     (X, pairs), settings = make_table(n_rows), Settings(learning_rate=1, **changes)
     bins = ogive.Sketch().update(make_table(530)[0]).bins(settings.max_bins)

@@ -16,6 +16,7 @@ from ogive._kernels.trees.selection import choose_digits, read_keys, tally_digit
 
 _LEAF_PRECISION = 33  # a sign, an exponent, and as many digits as a gradient has
 _TALLY_BITS = 17  # for all leaves together, which keeps the tallies in the cache
+_FEWEST_TALLY_BITS = 13
 _TASK_ROWS = 2**22  # bounds the wait for Ctrl-C
 
 # From the bits found so far, their number, and the number wanted next.
@@ -63,7 +64,10 @@ def leaf_quantiles(
         return total
 
     values = np.zeros(len(left))
-    most_bits = min(max(_TALLY_BITS - (n_slots - 1).bit_length(), 4), 11)
+    n_bits = _TALLY_BITS
+    if allreduce is on_one_machine:  # few rows do not repay clearing and reading long tallies
+        n_bits = min(max(len(leaves).bit_length(), _FEWEST_TALLY_BITS), _TALLY_BITS)
+    most_bits = min(max(n_bits - (n_slots - 1).bit_length(), 4), 11)
     values[is_leaf] = _select(tally, n_slots, level, _LEAF_PRECISION, most_bits)
     return values
 

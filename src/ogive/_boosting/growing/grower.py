@@ -31,6 +31,7 @@ _POOL_BYTES = 2**27  # for a tree's histograms
 class Grower:
     """Grows trees on the rows' present gradients, which it rounds in place.
 
+    A caller may write any gradients to `rows.pairs`, and if the rows have weights, any hessians.
     A `seed_tag` names the round, and with the seed decides what is sampled.
     """
 

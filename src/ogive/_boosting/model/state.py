@@ -135,7 +135,14 @@ class Model:
         return replace(self, names=schema.names)
 
     def with_round(self, trees: Sequence[Tree], losses: tuple[float, float]) -> "Model":
-        return replace(self, trees=(*self.trees, *trees), losses=(*self.losses, losses))
+        """As `replace` would, which takes as long as growing a small tree."""
+        successor = object.__new__(Model)
+        vars(successor).update(
+            {name: getattr(self, name) for name in self.__dataclass_fields__},
+            trees=(*self.trees, *trees),
+            losses=(*self.losses, losses),
+        )
+        return successor
 
     def first_rounds(self, count: int) -> "Model":
         trees = self.trees[: count * self.n_outputs]
