@@ -2,7 +2,8 @@ import pytest
 from click.testing import CliRunner
 
 from ogive._cli.commands import ogive
-from ogive._input.reading import delimited, parquet
+from ogive._input.reading import parquet
+from ogive._input.reading.csv import delimited
 
 
 class Shell:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ogive
-from ogive._input.reading import json_lines
+from ogive._input.reading.json import json_lines
 
 
 @pytest.fixture(autouse=True)

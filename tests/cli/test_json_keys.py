@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ogive
-from ogive._input.reading import json_lines
+from ogive._input.reading.json import json_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore:(Skipped c|C)olumn|Added")
 

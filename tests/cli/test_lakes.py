@@ -196,7 +196,7 @@ def test_a_table_at_a_url_is_refused(shell, table):
 
 def test_without_its_library_a_table_is_refused(shell, table, monkeypatch):
     for name in ("delta", "iceberg"):
-        monkeypatch.delitem(sys.modules, f"ogive._input.reading.{name}", raising=False)
+        monkeypatch.delitem(sys.modules, f"ogive._input.reading.lakes.{name}", raising=False)
     for name in ("deltalake", "pyiceberg.io.pyarrow"):
         monkeypatch.setitem(sys.modules, name, None)
     line = shell.refuses("sketch", "lake/**/*.parquet", "-o", "s")

@@ -17,7 +17,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import ogive
-from ogive._input.reading import urls, web
+from ogive._input.reading.remote import urls, web
 
 SECRET = "hunter2"
 ROWS = b"x\n" + b"".join(b"%d\n" % n for n in range(100_000))  # more than one request reads

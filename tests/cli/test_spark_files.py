@@ -184,7 +184,9 @@ def test_fractions_that_version_2_read_as_numbers_go_on(shell, monkeypatch):
     run = "sketch", "lake", "--all-columns", "-o", "s", "--resume"
     put("lake/v=3.1/a.csv", "x\n1\n")
     with monkeypatch.context() as patch:
-        patch.setattr("ogive._input.reading.choosing.key_kind", lambda *_, **__: Kind.NUMBER)
+        patch.setattr(
+            "ogive._input.reading.columns.choosing.key_kind", lambda *_, **__: Kind.NUMBER
+        )
         shell(*run)
     put("lake/v=3.2/a.csv", "x\n2\n")
     assert "(1 new)" in shell(*run).stdout and ogive.load("s")["v"].max == 3.2

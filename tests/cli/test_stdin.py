@@ -110,7 +110,7 @@ def test_a_closed_pipe_takes_no_more_though_bytes_keep_coming(tmp_path):
 def test_no_reader_calls_python_while_it_ends():
     program = """if True:
         import ogive
-        from ogive._input.reading import delimited
+        from ogive._input.reading.csv import delimited
         delimited.BLOCK_BYTES = 1000
         ogive.sketch("-")
     """

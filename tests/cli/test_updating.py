@@ -26,7 +26,7 @@ FEATURES = ["a", "b"]
 KILLED = """
 import os, signal, sys, ogive._cli
 from ogive._cli.learning import updating
-from ogive._input.reading import delimited
+from ogive._input.reading.csv import delimited
 delimited.BLOCK_BYTES, updating.BATCH_CELLS, updating.FIRST_ROWS = 4096, 32 * 200, 100
 left = [int(sys.argv.pop())]
 def count(event, _):

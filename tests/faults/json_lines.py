@@ -6,7 +6,7 @@ import struct
 import numpy as np
 from faults import damage
 
-from ogive._input.reading.json_shapes import NO_SHAPE, members
+from ogive._input.reading.json.shapes import NO_SHAPE, members
 from ogive._kernels.base.json_lines import Block
 
 KEYS = ["a", "b", "", "é", "seven..", "eight...", "a key of more than 8 bytes", 'q"', "\U0001f600"]

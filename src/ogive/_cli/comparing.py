@@ -24,13 +24,13 @@ from ogive._format.container import MAGIC
 from ogive._format.persistent import from_bytes
 from ogive._input.kinds import Kind
 from ogive._input.reading.ahead import interruptibly
-from ogive._input.reading.arrow_types import is_text, no_rows
-from ogive._input.reading.choosing import Chooser, split_names
+from ogive._input.reading.cells.arrow_types import is_text, no_rows
+from ogive._input.reading.columns.choosing import Chooser, split_names
+from ogive._input.reading.columns.survey import UNSEEN
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows
-from ogive._input.reading.survey import UNSEEN
 from ogive._input.reading.table_reader import TableReader
 from ogive._input.schema import listed
 from ogive._sketch.comparing import Drift

@@ -18,7 +18,7 @@ from ogive._input.reading.dialect import FORMATS, Dialect, is_delimiter, is_enco
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import THOUSANDS
 from ogive._input.reading.paths import opened
-from ogive._input.reading.urls import URL, shown
+from ogive._input.reading.remote.urls import URL, shown
 
 Command = Callable[..., None]
 

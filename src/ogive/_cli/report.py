@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ogive._base.notes import printable, shorten
 from ogive._input import Kind
-from ogive._input.reading.choosing import split_names
+from ogive._input.reading.columns.choosing import split_names
 from ogive._sketch.display.description import sorted_places
 from ogive._sketch.display.formats import (
     format_error,

@@ -11,7 +11,7 @@ from ogive._binning.bins import Bins, schema_of
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import Format
 from ogive._input import Kind, Schema
-from ogive._input.reading.arrow_types import no_rows
+from ogive._input.reading.cells.arrow_types import no_rows
 from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
 

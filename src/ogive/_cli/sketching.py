@@ -19,7 +19,7 @@ from ogive._cli.saved import AnySketch, load_sketch
 from ogive._cli.signals import deferred_signals
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import partial_path
-from ogive._input.reading.choosing import split_names
+from ogive._input.reading.columns.choosing import split_names
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
 from ogive._input.reading.table_reader import TableReader

@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 import ogive
-from ogive._input.reading import delimited
+from ogive._input.reading.csv import delimited
+from ogive._input.reading.csv.parser import split
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.parser import split
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 SALES = "shop,sales\nRome,10\nOslo,25\nLima,30\n"

@@ -10,9 +10,9 @@ from ogive._cli.counting.entry import Entry, upgraded
 from ogive._cli.records import rebuilt
 from ogive._format.persistent import Persistent
 from ogive._input import Kind, Schema
-from ogive._input.reading.choosing import split_names
+from ogive._input.reading.columns.choosing import split_names
+from ogive._input.reading.columns.keys import count_twins, key_kind
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.keys import count_twins, key_kind
 from ogive._input.reading.locations import Location
 from ogive._input.reading.source import folder_keys
 from ogive._input.reading.table_reader import TableReader

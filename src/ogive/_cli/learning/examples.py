@@ -15,10 +15,10 @@ from ogive._base.wording import option, sentence
 from ogive._boosting.losses import Loss
 from ogive._cli.learning.ledger import ModelLedger
 from ogive._cli.terminal import progress_bar
-from ogive._input.reading.advice import Role
-from ogive._input.reading.arrow_types import is_text
+from ogive._input.reading.cells.advice import Role
+from ogive._input.reading.cells.arrow_types import is_text
+from ogive._input.reading.cells.numbers import is_among, to_names, to_numbers, trim
 from ogive._input.reading.dialect import MISSING_WORDS
-from ogive._input.reading.numbers import is_among, to_names, to_numbers, trim
 from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
 

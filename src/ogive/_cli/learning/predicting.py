@@ -11,8 +11,8 @@ from ogive._boosting.losses import LOSSES
 from ogive._cli.learning.ledger import classes_of
 from ogive._cli.rewriting import Rewrite
 from ogive._input import Kind
-from ogive._input.reading.arrow_types import no_rows
-from ogive._input.reading.choosing import split_names
+from ogive._input.reading.cells.arrow_types import no_rows
+from ogive._input.reading.columns.choosing import split_names
 from ogive._input.reading.table_reader import TableReader
 
 

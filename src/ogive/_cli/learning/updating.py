@@ -22,8 +22,8 @@ from ogive._cli.learning.reopening import apply_settings, reopen
 from ogive._cli.learning.training import TrainOptions, begin
 from ogive._cli.saved import load
 from ogive._cli.terminal import progress_bar
-from ogive._input.reading.arrow_types import joined
-from ogive._input.reading.choosing import split_names
+from ogive._input.reading.cells.arrow_types import joined
+from ogive._input.reading.columns.choosing import split_names
 from ogive._input.reading.locations import Location
 from ogive._input.reading.table_reader import TableReader
 

@@ -1,1 +1,1 @@
-"""Parquet and CSV files as batches of numbers. PyArrow does the decoding."""
+"""Files, folders, URLs and pipes as typed batches. `table_reader.py` is the way in."""

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from ogive._base.errors import ReadError
 from ogive._input.reading import arrow_ipc
-from ogive._input.reading.delimited import CsvSource
+from ogive._input.reading.csv.delimited import CsvSource
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.json_lines import JsonSource
-from ogive._input.reading.live_files import LiveFile, LiveSource
+from ogive._input.reading.json.json_lines import JsonSource
+from ogive._input.reading.lakes.live_files import LiveFile, LiveSource
 from ogive._input.reading.locations import (
     ARROW,
     CSV,

@@ -6,9 +6,9 @@ from dataclasses import fields
 from typing import Any
 
 from ogive._input.choice import Batch, Choice
-from ogive._input.reading.advice import Role
+from ogive._input.reading.cells.advice import Role
+from ogive._input.reading.cells.numbers import to_numbers
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.numbers import to_numbers
 from ogive._input.reading.paths import opened
 from ogive._input.reading.pipes import keep_whole
 from ogive._input.reading.table_reader import TableReader

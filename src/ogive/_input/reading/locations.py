@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 import pyarrow as pa
 
 from ogive._input.reading.pipes import Pipe
-from ogive._input.reading.urls import Remote
+from ogive._input.reading.remote.urls import Remote
 
 Stored = Path | Remote
 Location = Stored | Pipe

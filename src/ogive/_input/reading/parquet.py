@@ -15,8 +15,8 @@ from ogive._input.reading.locations import (
     size_of,
     suffix_of,
 )
+from ogive._input.reading.remote.urls import Remote
 from ogive._input.reading.source import FileRows, Source, naming
-from ogive._input.reading.urls import Remote
 
 BATCH_CELLS = 1 << 22
 READ_BYTES = 1 << 16  # per column; without a buffer, a whole row group is read at once

@@ -14,12 +14,12 @@ from urllib.parse import unquote
 from ogive._base.errors import ReadError
 from ogive._base.notes import note, plural
 from ogive._input.reading.formats import PART, is_empty, tables_among
-from ogive._input.reading.lakes import Lakes, check_plain_listing, log_format
-from ogive._input.reading.live_files import LiveFile
+from ogive._input.reading.lakes.live_files import LiveFile
+from ogive._input.reading.lakes.logs import Lakes, check_plain_listing, log_format
 from ogive._input.reading.locations import Location, Stored
 from ogive._input.reading.pipes import Pipe
-from ogive._input.reading.remote_listing import find_remote
-from ogive._input.reading.urls import URL, Remote, shown
+from ogive._input.reading.remote.listing import find_remote
+from ogive._input.reading.remote.urls import URL, Remote, shown
 
 # What writers leave beside their data. A shell's glob names these as well.
 _BOOKKEEPING = re.compile(

@@ -12,20 +12,20 @@ from ogive._base.errors import ReadError
 from ogive._base.notes import WARNING, note, shorten
 from ogive._base.wording import Clause, option, sentence
 from ogive._input.kinds import Kind
-from ogive._input.reading.advice import Role
 from ogive._input.reading.ahead import one_ahead
-from ogive._input.reading.arrow_types import is_blank, is_text, no_rows
-from ogive._input.reading.categories import Spellings, lost_words, to_codes, to_text
-from ogive._input.reading.choosing import Chooser
+from ogive._input.reading.cells.advice import Role
+from ogive._input.reading.cells.arrow_types import is_blank, is_text, no_rows
+from ogive._input.reading.cells.categories import Spellings, lost_words, to_codes, to_text
+from ogive._input.reading.cells.numbers import to_numbers
+from ogive._input.reading.cells.times import to_times
+from ogive._input.reading.columns.choosing import Chooser
+from ogive._input.reading.columns.survey import SURVEY_CELLS, UNSEEN, Finding, judge, survey
 from ogive._input.reading.dialect import MISSING_WORDS, Dialect
 from ogive._input.reading.formats import open_source
-from ogive._input.reading.json_lines import JsonSource, share_keys
+from ogive._input.reading.json.json_lines import JsonSource, share_keys
 from ogive._input.reading.locations import Location
-from ogive._input.reading.numbers import to_numbers
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows, Source, struct_fields
-from ogive._input.reading.survey import SURVEY_CELLS, UNSEEN, Finding, judge, survey
-from ogive._input.reading.times import to_times
 from ogive._input.schema import Schema
 
 

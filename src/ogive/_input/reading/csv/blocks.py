@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ogive._base.errors import ReadError
-from ogive._input.reading.layout import Layout
-from ogive._input.reading.parser import Block, parse, whole_rows
+from ogive._input.reading.csv.layout import Layout
+from ogive._input.reading.csv.parser import Block, parse, whole_rows
 from ogive._input.reading.text import MAX_LINE, open_utf8
 
 

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from ogive._base.errors import ReadError
 from ogive._base.notes import plural, shorten
 from ogive._base.wording import Clause, option
-from ogive._input.reading.blocks import read_blocks
+from ogive._input.reading.csv.blocks import read_blocks
+from ogive._input.reading.csv.footer import MOST_NOTES, footnotes, last_rows
+from ogive._input.reading.csv.layout import Layout
+from ogive._input.reading.csv.parser import Block
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.footer import MOST_NOTES, footnotes, last_rows
-from ogive._input.reading.layout import Layout
 from ogive._input.reading.locations import Location
-from ogive._input.reading.parser import Block
 from ogive._input.reading.source import FileRows, Source, naming
 from ogive._input.reading.text import MAX_LINE, text_size
 

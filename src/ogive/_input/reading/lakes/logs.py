@@ -14,8 +14,8 @@ from urllib.parse import unquote
 from ogive._base.errors import ReadError
 from ogive._base.threads import importing
 from ogive._input.reading.locations import CSV, JSON_LINES, format_suffix
-from ogive._input.reading.remote_listing import find_remote
-from ogive._input.reading.urls import Remote, shown
+from ogive._input.reading.remote.listing import find_remote
+from ogive._input.reading.remote.urls import Remote, shown
 
 STREAMED = "Spark streaming"
 # By these a table's folder is known.
@@ -89,7 +89,7 @@ def _read_log(form: str, folder: Path, version: Any) -> list[Path]:
             committed = {*_committed(folder)}
             return sorted(file for file in folder.rglob("*") if file.name in committed)
         with importing:
-            reader = import_module(f"ogive._input.reading.{form.lower()}")
+            reader = import_module(f"ogive._input.reading.lakes.{form.lower()}")
         return list(reader.live_files(folder, version))
     except ImportError as error:
         remedy = f"{error.name} reads it: pip install 'ogive[lakes]'"

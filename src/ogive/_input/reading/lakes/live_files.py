@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ogive._input.reading.parquet import ParquetSource
+from ogive._input.reading.remote.urls import shown
 from ogive._input.reading.source import FileRows, Source, naming
-from ogive._input.reading.urls import shown
 
 FIELD_ID = b"PARQUET:field_id"
 

@@ -12,11 +12,11 @@ from ogive._base.notes import note, plural, shorten
 from ogive._base.wording import Clause, option, sentence
 from ogive._input.frames import STORED_INDEX
 from ogive._input.kinds import Kind
-from ogive._input.reading.arrow_types import is_text
+from ogive._input.reading.cells.arrow_types import is_text
+from ogive._input.reading.columns.keys import key_kind
+from ogive._input.reading.columns.survey import Finding, judge, survey
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.keys import key_kind
 from ogive._input.reading.source import Source
-from ogive._input.reading.survey import Finding, judge, survey
 
 # Row labels, which a model must not learn from: in Parquet, and once read back from a CSV file.
 PANDAS_INDEX = re.compile(rf"{STORED_INDEX.pattern}|Unnamed: 0(\.\d+)*")

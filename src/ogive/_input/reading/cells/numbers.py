@@ -14,9 +14,9 @@ from ogive._base.errors import ReadError
 from ogive._base.notes import WARNING, shorten
 from ogive._base.wording import Clause
 from ogive._input.kinds import Kind
-from ogive._input.reading import advice
-from ogive._input.reading.advice import Role
-from ogive._input.reading.arrow_types import is_number, is_text, wrong_type
+from ogive._input.reading.cells import advice
+from ogive._input.reading.cells.advice import Role
+from ogive._input.reading.cells.arrow_types import is_number, is_text, wrong_type
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.notation import (
     MINUS,

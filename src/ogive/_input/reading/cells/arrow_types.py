@@ -7,7 +7,7 @@ import pyarrow as pa
 from ogive._base.errors import ReadError
 from ogive._base.wording import option
 from ogive._input.kinds import Kind
-from ogive._input.reading.advice import Role
+from ogive._input.reading.cells.advice import Role
 from ogive._input.reading.source import FileRows
 
 TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view()

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from deltalake import DeltaTable
 
-from ogive._input.reading.live_files import LiveFile, Table, on_disk
+from ogive._input.reading.lakes.live_files import LiveFile, Table, on_disk
 
 READER_FEATURES = {
     "columnMapping",

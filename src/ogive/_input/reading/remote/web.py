@@ -22,7 +22,7 @@ from fsspec.utils import glob_translate
 from ogive._base.caching import cached_property
 from ogive._base.errors import ReadError
 from ogive._base.notes import note
-from ogive._input.reading.urls import Info, Remote, TransferError, reaching, retried, shown
+from ogive._input.reading.remote.urls import Info, Remote, TransferError, reaching, retried, shown
 
 IDLE_SECONDS = 60
 GZIP = b"\x1f\x8b"

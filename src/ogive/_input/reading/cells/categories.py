@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from ogive._base.notes import shorten
 from ogive._input.kinds import Kind
-from ogive._input.reading.advice import Role
-from ogive._input.reading.arrow_types import is_blank, is_number, is_text, wrong_type
+from ogive._input.reading.cells.advice import Role
+from ogive._input.reading.cells.arrow_types import is_blank, is_number, is_text, wrong_type
+from ogive._input.reading.cells.numbers import is_among, tidy, to_numbers
 from ogive._input.reading.dialect import MISSING_WORDS, Dialect
-from ogive._input.reading.json_shapes import spelled
-from ogive._input.reading.numbers import is_among, tidy, to_numbers
+from ogive._input.reading.json.shapes import spelled
 from ogive._input.reading.source import FileRows
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES
 

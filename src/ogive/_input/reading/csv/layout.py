@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from ogive._base.errors import ReadError
 from ogive._base.wording import Clause, option, sentence
+from ogive._input.reading.csv.parser import split
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import looks_numeric
-from ogive._input.reading.parser import split
 from ogive._input.reading.text import MAX_LINE, not_text, open_utf8
 
 DELIMITERS = "\t;,|"  # a tie goes to the earlier, as commas also occur inside names and numbers

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ogive._input.reading.csv.parser import Block, split
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.notation import looks_numeric
-from ogive._input.reading.parser import Block, split
 
 MOST_NOTES = 20
 AMOUNT = re.compile(r"\W*\d|[-+]?inf(inity)?$", re.IGNORECASE)  # with or without a unit

@@ -6,7 +6,7 @@ from typing import Any
 
 from ogive._base.errors import ReadError
 from ogive._base.threads import importing
-from ogive._input.reading.urls import URL, Info, Remote, reaching, retried, shown
+from ogive._input.reading.remote.urls import URL, Info, Remote, reaching, retried, shown
 
 Found = tuple[list[Remote], str | None]  # the files, and the folder if one was named
 
@@ -21,7 +21,7 @@ def find_remote(url: str) -> tuple[list[Remote], bool]:
         with importing:
             import fsspec
 
-            from ogive._input.reading import web
+            from ogive._input.reading.remote import web
     except ImportError:
         raise ReadError("URLs need an extra: pip install 'ogive[urls]'", file=shown(url)) from None
     with reaching(shown(url)):  # apart, as its errors tell what to install, and hold no secret

@@ -11,12 +11,12 @@ from ogive._base.wording import Clause, Message, sentence
 from ogive._input.columns import read_series
 from ogive._input.frames import wrap
 from ogive._input.kinds import Kind
-from ogive._input.reading.advice import Role, as_missing
-from ogive._input.reading.arrow_types import EMPTY_TYPES, is_blank, kind_of_type, wrong_type
+from ogive._input.reading.cells.advice import Role, as_missing
+from ogive._input.reading.cells.arrow_types import EMPTY_TYPES, is_blank, kind_of_type, wrong_type
+from ogive._input.reading.cells.numbers import is_among, tidy, without_gaps
+from ogive._input.reading.cells.time_advice import about_time
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.numbers import is_among, tidy, without_gaps
 from ogive._input.reading.source import FileRows
-from ogive._input.reading.time_advice import about_time
 from ogive._input.reading.time_notation import ISO, KINDS, Reading, read_times
 
 

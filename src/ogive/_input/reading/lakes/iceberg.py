@@ -18,7 +18,7 @@ from pyiceberg.table import DataScan
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.transforms import IdentityTransform
 
-from ogive._input.reading.live_files import FIELD_ID, LiveFile, Table, on_disk
+from ogive._input.reading.lakes.live_files import FIELD_ID, LiveFile, Table, on_disk
 
 
 class _Disk(PyArrowFileIO):

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from ogive._input.kinds import Kind
+from ogive._input.reading.cells.numbers import tidy
+from ogive._input.reading.cells.times import read_any
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.numbers import tidy
 from ogive._input.reading.time_notation import KINDS
-from ogive._input.reading.times import read_any
 
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _WHOLE, _UNPADDED = re.compile(r"-?[0-9]{1,18}"), re.compile(r"0|-?[1-9][0-9]{0,17}")

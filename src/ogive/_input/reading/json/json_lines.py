@@ -10,8 +10,8 @@ from ogive._base.errors import ReadError
 from ogive._base.notes import note
 from ogive._base.wording import option
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.json_blocks import read_blocks
-from ogive._input.reading.json_shapes import NO_SHAPE, Shape, members
+from ogive._input.reading.json.blocks import read_blocks
+from ogive._input.reading.json.shapes import NO_SHAPE, Shape, members
 from ogive._input.reading.locations import Location, folders_of
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows, Source, folder_keys, struct_fields

@@ -14,16 +14,16 @@ import pyarrow.compute as pc
 from ogive._base.notes import shorten
 from ogive._base.wording import Clause, option, sentence
 from ogive._input.kinds import Kind
-from ogive._input.reading import advice
 from ogive._input.reading.ahead import interruptibly
-from ogive._input.reading.arrow_types import is_number, is_text, kind_of_type
-from ogive._input.reading.categories import as_text
+from ogive._input.reading.cells import advice
+from ogive._input.reading.cells.arrow_types import is_number, is_text, kind_of_type
+from ogive._input.reading.cells.categories import as_text
+from ogive._input.reading.cells.numbers import tidy, why_not_numeric
+from ogive._input.reading.cells.time_advice import LIKE_A_TIME
+from ogive._input.reading.cells.times import read_any, time_text
 from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.numbers import tidy, why_not_numeric
 from ogive._input.reading.source import Source
-from ogive._input.reading.time_advice import LIKE_A_TIME
 from ogive._input.reading.time_notation import ISO, KINDS, read_times
-from ogive._input.reading.times import read_any, time_text
 
 SURVEY_BATCHES = 8  # how far to look for the first cells of a column that begins empty
 SURVEY_CELLS = 2000

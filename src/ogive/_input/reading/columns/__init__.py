@@ -1,0 +1,1 @@
+"""Which columns a run reads, and the kind of each."""

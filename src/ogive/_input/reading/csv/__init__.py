@@ -1,0 +1,1 @@
+"""CSV files: their layout, their rows as text cells, and their footers."""

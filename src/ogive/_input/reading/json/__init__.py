@@ -1,0 +1,1 @@
+"""JSON Lines files: their keys, and their values as Arrow arrays."""

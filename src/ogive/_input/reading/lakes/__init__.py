@@ -1,0 +1,1 @@
+"""Delta and Iceberg tables, whose logs tell which rows are live."""
