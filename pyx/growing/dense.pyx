@@ -35,6 +35,7 @@ cdef extern from "growing/small_nodes.h" nogil:
 
 cdef enum:
     MAX_BATCH = 512
+    SHORT_BATCH_BYTES = 1 << 22  # of histograms; a short table has no long passes to share
     CACHED_CODES = 1 << 21  # bytes; a pass over more costs about as much for one node as for many
     TALL_TABLE = 1 << 18  # rows; threads share them out, where the column groups do not go evenly
     LONG_TASK = 1 << 20  # work; threads take turns at such tasks, in case one of them is delayed
@@ -71,9 +72,13 @@ cdef class DenseBackend(CpuBackend):
         n_sharing = n_threads if is_alone and self.blocks.n_rows < TALL_TABLE else 1
         self.layout = HistogramLayout(rules, n_columns, n_sampled, n_sharing,
                                       is_alone and n_threads > 1)
-        self.max_batch = pool_bytes // (2 * max_depth * self.layout.most_sums * sizeof(double))
-        self.max_batch = min(max(self.max_batch, 1), <Py_ssize_t>MAX_BATCH)
-        self.pool = HistogramPool(self.layout.slot_size(), 2 * self.max_batch * max_depth)
+        cdef Py_ssize_t slot_bytes = self.layout.slot_size() * sizeof(double)
+        self.pool = HistogramPool(self.layout.slot_size(),
+                                  max(pool_bytes // slot_bytes, 2 * max_depth))
+        cdef Py_ssize_t batch_bytes = pool_bytes // max_depth
+        if is_alone and self.blocks.n_rows <= BLOCK:
+            batch_bytes = min(batch_bytes, <Py_ssize_t>SHORT_BATCH_BYTES)
+        self.max_batch = min(max(batch_bytes // (2 * slot_bytes), 1), <Py_ssize_t>MAX_BATCH)
         self.looks_ahead = not is_alone or self.blocks.n_rows * n_sampled > CACHED_CODES
         self.builder = HistogramBuilder(self.blocks, scored_rows.pairs)
 

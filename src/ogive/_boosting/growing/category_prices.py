@@ -44,5 +44,6 @@ class CategoryPrices:
     def credit(self, nodes: Tree, outputs: NDArray[np.intp] | int) -> None:
         """Note what these nodes' sets have explained of their outputs, which lowers their price."""
         if self.most_categories and len(sets := nodes.members.nonzero()[0]):
-            places = outputs if isinstance(outputs, int) else outputs[sets], nodes.column[sets]
-            np.add.at(self.explained, places, nodes.gain[sets] * self.step_share)
+            owners = outputs if isinstance(outputs, int) else outputs[sets]
+            places = owners * self.explained.shape[1] + nodes.column[sets]
+            np.add.at(self.explained.ravel(), places, nodes.gain[sets] * self.step_share)
