@@ -2,6 +2,7 @@
 
 If the node has no missing values, they go the way of 0: XGBoost reads absent entries as missing.
 """
+from libc.math cimport fabs
 from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 
@@ -10,12 +11,15 @@ from ogive._kernels.growing.splits cimport (
 from ogive._kernels.trees.sampling cimport scrambled
 
 cdef extern from "growing/cuts.h" nogil:
+    ctypedef struct Limits "ogive_limits":
+        double gradient, hessian, l1, low, high, direction, score
     ctypedef struct Scan "ogive_scan":
         const double* bins
         int width
         Py_ssize_t low, high
         Sums left, right
         double mean, threshold, l2, most
+        const Limits* limits
     int skip_cuts "ogive_skip_cuts"(int, Scan*)
 
 cdef enum:
@@ -50,16 +54,24 @@ cdef inline void try_cuts(const Rules* rules, const Histogram* histogram, const 
     cdef double hessian = node.total.hessian
     cdef Scan scan = Scan(histogram.bins, histogram.width, 0, histogram.n_bins - 1, left, right,
                           node.total.gradient * node.inverse_scale, 0, rules.l2,
-                          (hessian + rules.l2) * (1 - 1e-12))
+                          (hessian + rules.l2) * (1 - 1e-12), NULL)
+    cdef Limits limits
+    if rules.l1 or rules.directions[histogram.column] or is_bounded(node):
+        limits = Limits(node.total.gradient, hessian, rules.l1, max(node.low, -1e100),
+                        min(node.high, 1e100), rules.directions[histogram.column], 0)
+        scan.limits = &limits
     if (histogram.n_bins * rules.min_child_weight > LEAP * hessian
             or histogram.n_bins * rules.min_child_rows > LEAP * max(node.total.rows, 0.0)):
         skip_small_children(rules, histogram, &scan)
     cdef int flags, k
+    cdef double needed
     cdef Sums added
     while True:
         # The slack lets every cut pass that the exact formula would choose, ties included.
-        scan.threshold = max((node.score + max(best.gain, node.min_gain)) * (1 - 1e-13)
-                             * node.inverse_scale - scan.mean * scan.mean, 0.0)
+        needed = node.score + max(best.gain, node.min_gain)
+        # With a score of 0, the many cuts that l1 leaves no gain at all must not pass.
+        limits.score = needed = needed - fabs(needed) * 1e-13 if needed else 1e-200
+        scan.threshold = max(needed * node.inverse_scale - scan.mean * scan.mean, 0.0)
         flags = skip_cuts(rules.tier, &scan)
         if not flags:
             return
