@@ -37,7 +37,7 @@ def test_every_public_name_is_in_the_reference():
 
 
 def test_importing_loads_no_extra():
-    program = "import sys, ogive; print(*sys.modules)"
+    program = "import sys; from ogive import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     heavy = "click cupy dask duckdb google.protobuf grpc pandas polars pyarrow scipy sklearn"
     assert set(heavy.split()).isdisjoint(loaded)

@@ -1,7 +1,8 @@
 """A pickle names the private module of its class. These are the names that releases have used."""
 
-import importlib
 import sys
+
+from ogive._base.deferred import DeferredModule
 
 # The old name, and the module that holds today what was public in it.
 _MOVED = {
@@ -17,4 +18,4 @@ _MOVED = {
 }
 
 for _old, _new in _MOVED.items():
-    sys.modules[f"ogive.{_old}"] = importlib.import_module(f"ogive.{_new}")
+    sys.modules[f"ogive.{_old}"] = DeferredModule(f"ogive.{_old}", f"ogive.{_new}")

@@ -1,12 +1,17 @@
 """The `ogive` command."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 
+from ogive._base.deferred import DeferredModule
+
 EXTRA = ("click", "filelock", "matplotlib", "pyarrow", "rich")
+# Slow to import, and needed only for some files.
+DEFERRED = ("narwhals", "pyarrow.compute", "pyarrow.parquet")
 
 
 def main() -> None:
@@ -35,12 +40,19 @@ class _WithoutPandas:
 
 @contextmanager
 def _quick_imports() -> Iterator[None]:
-    """Together, these save half a second of every command."""
+    """Start with as little work as can be. Modules imported here keep the deferred stand-ins."""
+    # No command multiplies matrices, and OpenBLAS's idle threads would spin on the other cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    deferred = {name: DeferredModule(name, name) for name in DEFERRED if name not in sys.modules}
+    sys.modules.update(deferred)
     sys.meta_path.insert(0, _WithoutPandas())
     gc.disable()
     try:
         yield
     finally:
+        for name, stand_in in deferred.items():
+            if sys.modules.get(name) is stand_in:
+                del sys.modules[name]
         gc.freeze()  # modules last as long as the process, so no collection need visit them
         gc.enable()
 

@@ -99,8 +99,9 @@ def holds(path: Path, kind: str) -> bool:
             saved = ogive.load(path)
         except ogive.CheckpointError:  # damaged, and so to be made again
             return kind in (SKETCH, MODEL)
-        kinds = {ogive.Sketch: SKETCH, ogive.GroupedSketch: SKETCH, ogive.Booster: MODEL}
-        return kind == kinds.get(type(saved))
+        if kind == MODEL:
+            return isinstance(saved, ogive.Booster)
+        return kind == SKETCH and isinstance(saved, ogive.Sketch | ogive.GroupedSketch)
     if head.startswith((b"\x89PNG", b"%PDF")) or (head.startswith(b"<") and b"<svg" in head):
         return kind == PICTURE
     form = Format.of(path.name) if kind == TABLE else None

@@ -6,13 +6,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import click
 from click.core import ParameterSource
 
 from ogive._base.wording import option
-from ogive._boosting.settings import Tuning
 from ogive._cli.counting.census import DROP, KEEP
 from ogive._input.reading.dialect import FORMATS, Dialect, is_delimiter, is_encoding
 from ogive._input.reading.locations import Location
@@ -102,17 +101,6 @@ def is_given(name: str) -> bool:
 
 def gone(text: str, choices: Sequence[str] = (KEEP, DROP)) -> Callable[[Command], Command]:
     return click.option("--gone", type=click.Choice(choices), help=text)
-
-
-def tuning(command: Command) -> Command:
-    """Add an option for each field of `Tuning`."""
-    for field in reversed(fields(Tuning)):
-        kind, *_ = get_args(field.type) or [field.type]  # an optional one is `kind | None`
-        text = field.metadata["help"]
-        command = click.option(
-            flag(field.name), type=kind, default=field.default, show_default=True, help=text
-        )(command)
-    return command
 
 
 def _directions(

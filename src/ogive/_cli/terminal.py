@@ -1,4 +1,4 @@
-"""Notes and progress on stderr."""
+"""Results on stdout, and notes and progress on stderr."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -8,6 +8,12 @@ import click
 
 from ogive._base.notes import plural, printable
 from ogive._base.wording import Message, sentence
+
+
+def say(text: str) -> None:
+    """Print a result, spelling out what stdout's encoding lacks."""
+    encoding = sys.stdout.encoding
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def print_note(message: str | Message) -> None:

@@ -1,10 +1,11 @@
 """Saving, loading, pickling and copying, for every class that has state."""
 
 import copy
+import sys
 from typing import Any, ClassVar, Self
 
 from ogive._base.files import StrPath, replacing
-from ogive._base.threads import Guarded
+from ogive._base.threads import Guarded, importing
 from ogive._format import container, upgrades
 from ogive._format.record import SavedState
 
@@ -107,6 +108,16 @@ def encode(thing: Persistent, metadata: dict[str, Any]) -> bytes:
     return container.encode(container.Contents(version, thing._kind, metadata, thing._export()))
 
 
+def _class_of(kind: str) -> type[Persistent]:
+    """A class registers when it is imported, which `ogive` leaves until its name is first used."""
+    with importing:  # and so no other thread is halfway through the class's module
+        if kind not in Persistent._classes:
+            package = sys.modules["ogive"]
+            for name in package.__all__:
+                getattr(package, name)
+        return Persistent._classes[kind]
+
+
 def _without(names: frozenset[str], state: Any) -> Any:
     """Drop attributes from a result of `__getstate__`: a dict, or a dict and then the slots."""
     if isinstance(state, dict):
@@ -184,7 +195,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Any:
     """
     version, kind, metadata, state = container.decode(data)
     try:
-        thing = Persistent._classes[kind]._restore(upgrades.upgrade(kind, state, version))
+        thing = _class_of(kind)._restore(upgrades.upgrade(kind, state, version))
     except container.NONSENSE as error:
         raise container.invalid_content(error) from error
     thing.metadata = metadata

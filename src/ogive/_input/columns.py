@@ -1,5 +1,7 @@
 """One column of any kind, from NumPy or from a frame."""
 
+from __future__ import annotations
+
 import sys
 from typing import Any
 
@@ -10,7 +12,7 @@ from numpy.typing import NDArray
 from ogive._input import categories
 from ogive._input.categories import Categories
 from ogive._input.cells import is_missing, kind_of_cell, unreadable
-from ogive._input.frames import arrow_cells, find_reader, wrap
+from ogive._input.frames import arrow_cells, find_arrow_reader, find_reader, wrap
 from ogive._input.kinds import Kind
 from ogive._input.numbers import as_array
 from ogive._input.tables import Column
@@ -64,10 +66,10 @@ def read_series(series: nw.Series[Any], label: str) -> Column:
         vector = native.to_numpy()
         return vector if dtype.kind in "biuf" else read_vector(vector, label)
     if (cells := arrow_cells(native)) is not None:
-        column = _from_arrow(cells, series, label)
-    elif (reader := find_reader(series)) is not None:
+        return read_arrow(cells, label)
+    if (reader := find_reader(series)) is not None:
         return reader
-    elif series.implementation.is_pandas_like():
+    if series.implementation.is_pandas_like():
         column = _from_pandas(native, label)
     else:
         column = _from_polars(series, label)
@@ -75,15 +77,24 @@ def read_series(series: nw.Series[Any], label: str) -> Column:
         return column
     if series.null_count() == len(series):  # readers give an empty column any type
         return blank(len(series))
-    raise unreadable(dtype if cells is None else cells.type, label)
+    raise unreadable(dtype, label)
 
 
-def _from_arrow(cells: Any, series: nw.Series[Any], label: str) -> Column | None:
+def read_arrow(cells: Any, label: str) -> Column:
+    """As `read_series`, for a chunked array."""
+    if (column := _from_arrow(cells, label)) is not None:
+        return column
+    if cells.null_count == len(cells):
+        return blank(len(cells))
+    raise unreadable(cells.type, label)
+
+
+def _from_arrow(cells: Any, label: str) -> Column | None:
     arrow = sys.modules["pyarrow"]
     types = arrow.types
     is_coded = types.is_dictionary(cells.type)
     kind = cells.type.value_type if is_coded else cells.type
-    if (reader := find_reader(series)) is not None:
+    if (reader := find_arrow_reader(cells)) is not None:
         return categories.of_numbers(reader, len(cells), label) if is_coded else reader
     if kind in (arrow.string(), arrow.large_string(), arrow.string_view()):
         return categories.of_chunks(Cells.of_arrow(cells), label)

@@ -1,5 +1,7 @@
 """Columns of scaled integers, too wide for NumPy, as their nearest floats."""
 
+from __future__ import annotations
+
 from typing import Any, Protocol
 
 import narwhals as nw

@@ -1,5 +1,7 @@
 """Numeric columns of pandas, Polars and Arrow as NumPy arrays, through narwhals."""
 
+from __future__ import annotations
+
 import re
 import sys
 from typing import Any
@@ -63,19 +65,23 @@ def find_reader(series: nw.Series[Any]) -> Column | None:
     if hasattr(native, "sparse") and native.dtype.subtype.kind in "biuf":
         return _Densified(native.array)
     if (cells := arrow_cells(native)) is not None:
-        # narwhals has no name for some of these types.
-        types, column = sys.modules["pyarrow"].types, _ArrowColumn(cells)
-        if types.is_decimal(column.type):
-            return ArrowDecimals(column)
-        is_float = types.is_floating(column.type)
-        is_number = is_float or types.is_integer(column.type) or types.is_boolean(column.type)
-        return _ArrowNumbers(column, is_float=is_float) if is_number else None
+        return find_arrow_reader(cells)
     dtype = series.dtype
     if dtype in (nw.Decimal, nw.Int128, nw.UInt128):
         return (PolarsDecimals if series.implementation.is_polars() else Decimals)(series)
     if dtype.is_numeric() or dtype == nw.Boolean:
         return _Slices(series, is_float=dtype.is_float())
     return None
+
+
+def find_arrow_reader(cells: Any) -> Column | None:
+    """As `find_reader`, for a chunked array. narwhals has no name for some of these types."""
+    types, column = sys.modules["pyarrow"].types, _ArrowColumn(cells)
+    if types.is_decimal(column.type):
+        return ArrowDecimals(column)
+    is_float = types.is_floating(column.type)
+    is_number = is_float or types.is_integer(column.type) or types.is_boolean(column.type)
+    return _ArrowNumbers(column, is_float=is_float) if is_number else None
 
 
 def arrow_cells(native: Any) -> Any:

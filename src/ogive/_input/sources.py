@@ -1,5 +1,7 @@
 """Recognizes arrays, frames and sparse matrices, and matches their columns to a schema."""
 
+from __future__ import annotations
+
 import sys
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -8,7 +10,7 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._input.columns import kind_of, read_pandas_series, read_series, read_vector
+from ogive._input.columns import kind_of, read_arrow, read_pandas_series, read_series, read_vector
 from ogive._input.devices import on_gpu
 from ogive._input.frames import without_structs, wrap
 from ogive._input.kinds import Kind
@@ -44,6 +46,8 @@ def as_table(
         table = _from_sparse(data, absent == "missing")
     elif (small := as_small_frame(data)) is not None:
         return _from_any_frame(small, data, expected, allow_extra)
+    elif _is_arrow_table(data):
+        return _from_any_frame(data, data, expected, allow_extra)
     else:
         wrapped = wrap(data)
         if isinstance(wrapped, nw.DataFrame):
@@ -67,6 +71,10 @@ def as_table(
 def is_sparse(data: Any) -> bool:
     """Whether it is one of SciPy's sparse matrices or arrays, without importing SciPy."""
     return bool((sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(data))
+
+
+def _is_arrow_table(data: Any) -> bool:
+    return bool((arrow := sys.modules.get("pyarrow")) and isinstance(data, arrow.Table))
 
 
 def frame_columns(frame: Any, expected: Schema, *, allow_extra: bool = False) -> list[NDArray[Any]]:
@@ -137,9 +145,10 @@ def _schema_of(shape: tuple[int, ...]) -> Schema:
 def _from_any_frame(frame: Any, data: Any, expected: Schema | None, allow_extra: bool) -> Table:
     """Structs are opened only if that is needed, as a field's name may be a column's too."""
     try:
-        if isinstance(frame, nw.DataFrame):
-            return _from_frame(frame, expected, allow_extra)
-        return _from_small_frame(frame, data, expected, allow_extra)
+        if hasattr(frame, "numbers"):
+            return _from_small_frame(frame, data, expected, allow_extra)
+        read = _from_arrow_table if _is_arrow_table(frame) else _from_frame
+        return read(frame, expected, allow_extra)
     except (TypeError, ValueError):
         if (flat := without_structs(data)) is data:
             raise
@@ -151,6 +160,16 @@ def _from_frame(frame: nw.DataFrame[Any], expected: Schema | None, allow_extra: 
     schema, positions = _matched(names, expected, allow_extra)
     columns = [
         read_series(frame.get_column(names[position]), schema.label(place))
+        for place, position in enumerate(positions)
+    ]
+    return table_of_columns(schema, len(frame), columns)
+
+
+def _from_arrow_table(frame: Any, expected: Schema | None, allow_extra: bool) -> DenseTable:
+    """Files arrive as these, and the command need not import narwhals for them."""
+    schema, positions = _matched(frame.column_names, expected, allow_extra)
+    columns = [
+        read_arrow(frame.column(position), schema.label(place))
         for place, position in enumerate(positions)
     ]
     return table_of_columns(schema, len(frame), columns)

@@ -1,5 +1,7 @@
 """What a file holds, by checks that cost ever more: its status, its two ends, and all its bytes."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import time

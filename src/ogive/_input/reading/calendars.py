@@ -1,5 +1,7 @@
 """Spark 2, later Sparks in their legacy mode, and Hive count days before 1582 as Julian dates."""
 
+from __future__ import annotations
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc

@@ -1,5 +1,7 @@
 """Parquet files, a batch at a time."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa

@@ -1,0 +1,159 @@
+"""The commands that train and predict."""
+
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from ogive._base.notes import printable
+from ogive._boosting.booster import Booster
+from ogive._boosting.losses import LOSSES
+from ogive._boosting.settings import Settings, Tuning
+from ogive._cli import claiming, options
+from ogive._cli.claiming import claim
+from ogive._cli.counting.census import DROP
+from ogive._cli.destination import Destination, destination
+from ogive._cli.learning.exports import Exports
+from ogive._cli.learning.predicting import predicting
+from ogive._cli.learning.progress import Progress
+from ogive._cli.learning.training import TrainOptions, train_model
+from ogive._cli.learning.updating import Update
+from ogive._cli.remembered import with_saved_words
+from ogive._cli.saved import column_names, load
+from ogive._cli.terminal import say
+from ogive._cli.writing import DASH, partial_path
+
+
+def tuning(command: options.Command) -> options.Command:
+    """Add an option for each field of `Tuning`."""
+    for field in reversed(fields(Tuning)):
+        kind, *_ = get_args(field.type) or [field.type]  # an optional one is `kind | None`
+        text = field.metadata["help"]
+        command = click.option(
+            options.flag(field.name), type=kind, default=field.default, show_default=True, help=text
+        )(command)
+    return command
+
+
+@click.command()
+@options.files
+@click.option("--target", metavar="COLUMN", help="The column to predict.")
+@click.option("-o", "--output", type=options.OUTPUT, help="The model to write.")
+@click.option(
+    "--update",
+    type=options.OUTPUT,
+    metavar="MODEL",
+    help="Teach MODEL the files that it has not seen.",
+)
+@click.option(
+    "--objective",
+    type=click.Choice(list(LOSSES)),
+    default=Settings.objective,
+    show_default=True,
+    help="For a mean, two classes, more classes, a median, a quantile, or counts.",
+)
+@click.option("--quantile", type=float, help="Which one, such as 0.9, for --objective quantile.")
+@options.monotone
+@options.columns
+@options.choosing
+@options.weight
+@click.option("--drop-missing-target", is_flag=True, help="Leave out rows without a target.")
+@click.option(
+    "--allow-outliers",
+    is_flag=True,
+    help="With --update, learn targets and weights however far out.",
+)
+@tuning
+@click.option("--resume", is_flag=True, help="Finish a stopped run.")
+@click.option(
+    "--cache-dir",
+    type=options.LocalPath(exists=True, file_okay=False, path_type=Path),
+    help="Where the binned rows are kept meanwhile.  [default: the temporary folder]",
+)
+@click.option(
+    "--export-xgboost", type=options.OUTPUT, help="Also write a .json or .ubj model for XGBoost."
+)
+@click.option(
+    "--export-serving", type=options.OUTPUT, help="Also write a small copy, without any rows."
+)
+@options.checkpoint_seconds
+@options.gone("With --update, go on if a learned file is gone or has grown. Remembered.")
+@options.force
+@options.reading
+def train(
+    files: tuple[str, ...],
+    output: Path | None,
+    update: Path | None,
+    resume: bool,
+    cache_dir: Path | None,
+    export_xgboost: Path | None,
+    export_serving: Path | None,
+    allow_outliers: bool,
+    checkpoint_seconds: float,
+    gone: str | None,
+    force: bool,
+    **others: Any,
+) -> None:
+    """Fit boosted trees to FILES, without holding them in memory.
+
+    It needs --target and --output, or else --update, which takes its options from the model.
+    """
+    settings = {name: others.pop(name) for name in Settings().as_dict() if name in others}
+    given = {name: value for name, value in settings.items() if options.is_given(name)}
+    chosen = TrainOptions(**others, settings=given)
+    exports = Exports(export_xgboost, export_serving)
+    if (output := output or update) is None or (update is None and chosen.target is None):
+        missing = "'--target'" if chosen.target is None else "'-o' / '--output'"
+        raise click.UsageError(f"Missing option {missing}.")
+    if DASH in (output, update, export_xgboost, export_serving):
+        raise click.UsageError("a model goes to a file, not to -")
+    for name in ("allow_outliers", "checkpoint_seconds", "gone"):
+        if update is None and options.is_given(name):
+            raise click.UsageError(f"{options.flag(name)} applies only with --update")
+    if gone == DROP:
+        raise click.UsageError("a model cannot give rows back, so it takes only --gone keep")
+    places = options.find(files, chosen.reading)
+    written = {"--update": update, "--output": output}
+    for name, path in (("--export-xgboost", export_xgboost), ("--export-serving", export_serving)):
+        for other, taken in written.items():
+            if path is not None and taken is not None and path.resolve() == taken.resolve():
+                raise ValueError(f"{name} and {other} name the same file")
+        written[name] = path
+    hold, paths = click.get_current_context().with_resource, list(places)
+    in_place = update is not None and update.resolve() == output.resolve()
+    hold(claim(output, claiming.MODEL, paths, force or in_place))  # loading it is the check then
+    hold(claim(export_xgboost, claiming.XGBOOST, paths, force))
+    hold(claim(export_serving, claiming.MODEL, paths, force))
+    claiming.spare_kept_rows(export_serving, force)
+    if update is None:
+        partial = partial_path(output, resume)
+        say(printable(train_model(places, chosen, output, partial, exports, cache_dir)))
+    else:
+        progress = Progress(update, output, chosen, checkpoint_seconds)
+        run = Update(places, update, chosen, gone, exports, allow_outliers, progress)
+        say(printable(run.finish(output)))
+
+
+@click.command()
+@options.files
+@click.option("--model", "path", type=options.INPUT, required=True, help="From `ogive train`.")
+@click.option("--keep", multiple=True, metavar="A,B", help="Copy these columns, such as an id.")
+@click.option("--raw", is_flag=True, help="Give scores in place of probabilities.")
+@click.option("--n-rounds", type=int, metavar="N", help="Use only the first N rounds.")
+@destination
+@options.reading
+def predict(
+    files: tuple[str, ...],
+    path: Path,
+    keep: tuple[str, ...],
+    raw: bool,
+    n_rounds: int | None,
+    to: Destination,
+    reading: dict[str, Any],
+) -> None:
+    """Predict each row of FILES, in order."""
+    model = load(path, Booster)
+    job = predicting(model, column_names(model.columns, path), keep, raw, n_rounds)
+    if summary := to.write(job, files, path, with_saved_words(reading, model)):
+        say(printable(summary))

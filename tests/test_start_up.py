@@ -1,0 +1,64 @@
+"""What a fresh process imports: only what it runs, and whatever a saved object needs."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import ogive
+
+HEAVY = {
+    *("dask", "fsspec", "google.protobuf", "matplotlib", "narwhals", "pandas", "rich", "scipy"),
+    *("ogive._boosting", "ogive._tensorflow", "ogive.ops"),
+    *("pyarrow.compute", "pyarrow.dataset", "pyarrow.parquet"),
+}
+COMMAND = """
+import atexit, sys
+atexit.register(lambda: print(*sys.modules))
+from ogive._cli import main
+main()
+"""
+
+
+def fresh(program, *arguments):
+    environment = os.environ | {"PYTHONPATH": str(Path(ogive.__file__).parents[1])}
+    command = [sys.executable, "-c", program, *map(str, arguments)]
+    return subprocess.check_output(command, env=environment, text=True).split()
+
+
+@pytest.mark.parametrize(
+    ("suffix", "needed"),
+    [("parquet", {"pyarrow.parquet"}), ("csv", {"pyarrow.compute"}), ("jsonl", set())],
+)
+def test_sketching_numbers_imports_no_heavy_module_but_its_reader(tmp_path, suffix, needed):
+    path, output, values = tmp_path / f"in.{suffix}", tmp_path / "out", np.arange(20_000) / 2
+    if suffix == "parquet":
+        pq.write_table(pa.table({"x": values}), path)
+    elif suffix == "csv":
+        path.write_text("x\n" + "".join(f"{value}\n" for value in values))
+    else:
+        path.write_text("".join(f'{{"x": {value}}}\n' for value in values))
+    ogive.Sketch().save(output)  # which the command opens, to see that it may replace it
+    assert HEAVY.intersection(fresh(COMMAND, "sketch", path, "-o", output)) == needed
+    assert ogive.load(output).count.tolist() == [len(values)]
+
+
+def test_a_checkpoint_opens_before_its_class_is_imported(tmp_path):
+    ogive.QuantileAccumulator(0, 0.1, 4).save(tmp_path / "saved")
+    program = "import sys, ogive; print(type(ogive.load(sys.argv[1])).__name__)"
+    assert fresh(program, tmp_path / "saved") == ["QuantileAccumulator"]
+
+
+def test_an_old_address_opens_before_anything_is_imported():
+    program = r"import pickle; print(pickle.loads(b'cogive._bins\nBins\n.').__module__)"
+    assert fresh(program) == [ogive.Bins.__module__]
+
+
+def test_names_are_listed_before_they_are_imported():
+    assert set(fresh("import ogive; print(*dir(ogive))")) >= set(ogive.__all__)
+    assert not hasattr(ogive, "Sketches")
