@@ -2,7 +2,7 @@
 from libc.math cimport copysign, fabs
 from libc.stdint cimport int64_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.exact_sums cimport N_DIGITS, add_many
@@ -31,8 +31,7 @@ cdef struct Strip:
 
 # What to compute for a run of rows. Whatever is NULL is left out.
 cdef struct Request:
-    Formula formula
-    double quantile
+    Objective objective
     Py_ssize_t n_rows, n_tasks
     const double* scores  # of `output`
     const double* labels
@@ -43,31 +42,35 @@ cdef struct Request:
     double* normalizers
     float* pairs
     int64_t* loss  # an accumulator of exact_sums.pyx; with several tasks, one for each
+    double* row_losses  # only with `loss`
 
 
-def begin_round(Formula formula, double quantile, const double[:, :] scores,
-                const double[::1] labels, const double[::1] weights, double[::1] normalizers,
-                float[:, ::1] pairs, int64_t[::1] loss, int n_threads):
+def begin_round(Formula formula, const double[:, :] scores, const double[::1] labels,
+                const double[::1] weights, double[::1] normalizers, float[:, ::1] pairs,
+                int64_t[::1] loss, double shape, double factor, int n_threads,
+                double[::1] row_losses=None):
     """Fill softmax's `normalizers`, and `pairs` [rows, 2] with output 0's gradients and hessians.
 
     `scores` are [outputs, rows]. The rows' weighted losses are added to the accumulator `loss`,
-    unless it is None.
+    unless it is None. They are then also written to any `row_losses`.
     """
-    cdef Request request = checked_request(formula, quantile, scores[0], labels, weights,
-                                           normalizers, pairs)
+    cdef Request request = checked_request(Objective(formula, shape, factor), scores[0], labels,
+                                           weights, normalizers, pairs)
     if formula == SOFTMAX:
         request.n_classes, request.class_stride = scores.shape[0], scores.strides[0] // 8
     if loss is not None:
         request.loss = &loss[0]
+        if row_losses is not None and 0 < row_losses.shape[0] == request.n_rows:
+            request.row_losses = &row_losses[0]
     share(request, n_threads)
 
 
 def differentiate(Formula formula, const double[:] scores, const double[::1] labels,
                   const double[::1] weights, const double[::1] normalizers, int output,
-                  float[:, ::1] pairs, double quantile=0.5, int n_threads=1):
+                  float[:, ::1] pairs, double shape=0.5, double factor=1, int n_threads=1):
     """Fill `pairs` [rows, 2] with one output's gradients and hessians, from its scores."""
-    cdef Request request = checked_request(formula, quantile, scores, labels, weights, normalizers,
-                                           pairs)
+    cdef Request request = checked_request(Objective(formula, shape, factor), scores, labels,
+                                           weights, normalizers, pairs)
     request.output = output
     share(request, n_threads)
 
@@ -89,24 +92,30 @@ def logarithm(double value):
 
 
 def exponential(double value):
-    """The exp of a number of at most 0, the same on every processor."""
+    """The exp of a number of at most 700, the same on every processor."""
     exp_all(&value, 1)
     return value
 
 
-cdef void differentiate_rows(Formula formula, double quantile, const double* scores,
-                             const double* labels, const double* weights,
-                             const double* normalizers, int output, Py_ssize_t n_rows,
-                             float* pairs) noexcept nogil:
-    cdef Request request = Request(formula, quantile, n_rows, 1, scores, labels, weights, output,
-                                   0, 0, <double*>normalizers, pairs, NULL)
+def exponentiate(double[::1] values):
+    """Replace each value by its `exponential`."""
+    if values.shape[0]:
+        with nogil:
+            exp_all(&values[0], values.shape[0])
+
+
+cdef void differentiate_rows(Objective objective, const double* scores, const double* labels,
+                             const double* weights, const double* normalizers, int output,
+                             Py_ssize_t n_rows, float* pairs) noexcept nogil:
+    cdef Request request = Request(objective, n_rows, 1, scores, labels, weights, output, 0, 0,
+                                   <double*>normalizers, pairs, NULL, NULL)
     run(&request)
 
 
 cdef void normalize_rows(const double* scores, Py_ssize_t class_stride, Py_ssize_t n_classes,
                          Py_ssize_t n_rows, double* normalizers) noexcept nogil:
-    cdef Request request = Request(SOFTMAX, 0, n_rows, 1, scores, NULL, NULL, 0, n_classes,
-                                   class_stride, normalizers, NULL, NULL)
+    cdef Request request = Request(Objective(SOFTMAX, 0, 1), n_rows, 1, scores, NULL, NULL, 0,
+                                   n_classes, class_stride, normalizers, NULL, NULL, NULL)
     run(&request)
 
 
@@ -114,15 +123,16 @@ cdef bint is_packed(const double[:] scores) noexcept:
     return scores.shape[0] < 2 or scores.strides[0] == sizeof(double)
 
 
-cdef Request checked_request(Formula formula, double quantile, const double[:] scores,
+cdef Request checked_request(Objective objective, const double[:] scores,
                              const double[::1] labels, const double[::1] weights,
                              const double[::1] normalizers, float[:, ::1] pairs) except *:
     cdef Py_ssize_t n_rows = scores.shape[0]
+    cdef Formula formula = objective.formula
     if (labels.shape[0] != n_rows or pairs.shape[0] != n_rows or pairs.shape[1] != 2
             or not is_packed(scores) or (weights is not None and weights.shape[0] != n_rows)
             or (formula == SOFTMAX and (normalizers is None or normalizers.shape[0] != n_rows))):
         raise ValueError("the inputs differ in shape")
-    cdef Request request = Request(formula, quantile, n_rows, 1, NULL, NULL, NULL, 0, 0, 0, NULL,
+    cdef Request request = Request(objective, n_rows, 1, NULL, NULL, NULL, 0, 0, 0, NULL, NULL,
                                    NULL, NULL)
     if n_rows:
         request.scores, request.labels, request.pairs = &scores[0], &labels[0], &pairs[0, 0]
@@ -165,6 +175,8 @@ cdef void run_task(void* context, Py_ssize_t task) noexcept nogil:
         own.weights += start
     if own.normalizers:
         own.normalizers += start
+    if own.row_losses:
+        own.row_losses += start
     if own.loss:
         own.loss += task * (N_DIGITS + 1)
         memset(own.loss, 0, (N_DIGITS + 1) * sizeof(int64_t))
@@ -200,6 +212,8 @@ cdef void evaluate "ogive_evaluate"(void* context) noexcept nogil:
                 for i in range(count):
                     pairs[2 * i] = shortened(strip.gradients[i])
                     pairs[2 * i + 1] = shortened(strip.hessians[i])
+        if request.row_losses:
+            memcpy(request.row_losses + start, strip.losses, count * sizeof(double))
         if request.loss:
             add_many(request.loss, strip.losses, count)
         start += count
@@ -212,16 +226,25 @@ cdef inline void apply_formula(const Request* request, Py_ssize_t start, Py_ssiz
     cdef const double* scores = request.scores + start
     cdef const double* labels = request.labels + start
     cdef bint measures = request.loss != NULL
-    if request.formula == SQUARED_ERROR:
+    cdef Objective objective = request.objective
+    if objective.formula == SQUARED_ERROR:
         squared_error(scores, labels, count, out)
-    elif request.formula == LOGISTIC:
+    elif objective.formula == LOGISTIC:
         logistic(scores, labels, count, measures, out)
-    elif request.formula == ABSOLUTE_ERROR:
+    elif objective.formula == ABSOLUTE_ERROR:
         pinball(scores, labels, 1, 1, count, out)
-    elif request.formula == QUANTILE:
-        pinball(scores, labels, request.quantile, 1 - request.quantile, count, out)
-    elif request.formula == POISSON:
+    elif objective.formula == QUANTILE:
+        pinball(scores, labels, objective.shape, 1 - objective.shape, count, out)
+    elif objective.formula == POISSON:
         poisson(scores, labels, count, measures, out)
+    elif objective.formula == HUBER:
+        huber(scores, labels, objective.shape, objective.factor, count, out)
+    elif objective.formula == GAMMA:
+        gamma(scores, labels, count, measures, out)
+    elif objective.formula == TWEEDIE:
+        tweedie(scores, labels, objective.shape, objective.factor, count, measures, out)
+    elif objective.formula == GIVEN:
+        given(scores, labels, count, out)
     else:
         softmax(scores, labels, request.normalizers + start, request.output, count, out)
         if measures:
@@ -269,6 +292,75 @@ cdef inline void poisson(const double* scores, const double* labels, Py_ssize_t 
     for i in range(count):
         out.gradients[i] = out.hessians[i] - labels[i]
         out.losses[i] = 2 * (labels[i] * (out.losses[i] - scores[i]) + out.gradients[i])
+
+
+cdef inline void huber(const double* scores, const double* labels, double delta, double factor,
+                       Py_ssize_t count, Strip* out) noexcept nogil:
+    """The hessian is that of reweighted least squares: the gradient over the error.
+
+    The true one is 0 past delta. With 1 instead, no tree could move a score by more than delta.
+    """
+    cdef Py_ssize_t i
+    cdef double error, distance, slope
+    for i in range(count):
+        error = scores[i] - labels[i]
+        distance = max(fabs(error), 1e-300)
+        slope = min(distance, delta)
+        out.gradients[i] = factor * min(max(error, -delta), delta)
+        out.hessians[i] = factor * (slope / distance)
+        out.losses[i] = slope * (distance - 0.5 * slope)
+
+
+cdef inline void gamma(const double* scores, const double* labels, Py_ssize_t count,
+                       bint measures, Strip* out) noexcept nogil:
+    """The loss is the deviance. The hessian is the label over the mean."""
+    cdef Py_ssize_t i
+    for i in range(count):
+        out.hessians[i] = min(-scores[i], 700.0)
+        out.losses[i] = max(labels[i], 1e-300)
+    exp_all(out.hessians, count)
+    if measures:
+        log_all(out.losses, count)
+    for i in range(count):
+        out.hessians[i] *= labels[i]
+        out.gradients[i] = 1 - out.hessians[i]
+        out.losses[i] = 2 * (scores[i] - out.losses[i] - out.gradients[i])
+
+
+cdef inline void tweedie(const double* scores, const double* labels, double power, double factor,
+                         Py_ssize_t count, bint measures, Strip* out) noexcept nogil:
+    """The loss is the deviance, for a power strictly between 1 and 2."""
+    cdef Py_ssize_t i
+    cdef double[STRIP] sizes, ratios  # mean ** (2 - power), and the label over the mean
+    cdef double below = power - 1, above = 2 - power
+    cdef double per_below = 1 / below, per_above = 1 / above
+    for i in range(count):
+        sizes[i], ratios[i] = min(above * scores[i], 700.0), min(-scores[i], 700.0)
+        out.losses[i] = max(labels[i], 1e-300)
+    exp_all(sizes, count)
+    exp_all(ratios, count)
+    for i in range(count):
+        ratios[i] *= labels[i]
+        out.gradients[i] = factor * sizes[i] * (1 - ratios[i])
+        out.hessians[i] = factor * sizes[i] * (above + below * ratios[i])
+    if not measures:
+        return
+    log_all(out.losses, count)
+    for i in range(count):
+        out.losses[i] = min(above * out.losses[i], 700.0)
+    exp_all(out.losses, count)
+    for i in range(count):
+        out.losses[i] = 2 * (sizes[i] * (ratios[i] * per_below + per_above)
+                             - out.losses[i] * (per_below * per_above if labels[i] > 0 else 0))
+
+
+cdef inline void given(const double* gradients, const double* hessians, Py_ssize_t count,
+                       Strip* out) noexcept nogil:
+    """The loss itself is unknown, and the squared gradient stands for it."""
+    cdef Py_ssize_t i
+    for i in range(count):
+        out.gradients[i], out.hessians[i] = gradients[i], hessians[i]
+        out.losses[i] = gradients[i] * gradients[i]
 
 
 cdef inline void logistic(const double* scores, const double* labels, Py_ssize_t count,

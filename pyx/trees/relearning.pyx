@@ -12,7 +12,7 @@ from ogive._kernels.trees.leaves cimport (
     add_to_strip,
     read_leaves,
 )
-from ogive._kernels.trees.objectives cimport Formula, differentiate_rows, normalize_rows
+from ogive._kernels.trees.objectives cimport GIVEN, Objective, differentiate_rows, normalize_rows
 
 import numpy as np
 
@@ -26,9 +26,9 @@ cdef struct Differentiating:
     Py_ssize_t n_added, tree  # the scores have so many trees so far
     const double* values
     Scores scores
-    Formula formula
-    double quantile
-    const double* labels
+    Objective objective
+    const double* operands  # what the formula takes as scores: those, or a function's gradients
+    const double* labels  # or that function's hessians
     const double* weights
     double* normalizers
     bint renews_normalizers
@@ -49,19 +49,40 @@ cdef class ScoredLeaves:
     """
 
     cdef LeafTable table
-    cdef object arrays
+    cdef object arrays, loss
+    cdef const double[::1] gradients, hessians  # the latest that a function gave
     cdef Differentiating job
 
     def __cinit__(self, LeafTable table not None, double[:, :] scores, const double[::1] labels,
-                  const double[::1] weights, double[::1] normalizers, Formula formula,
-                  double quantile):
+                  const double[::1] weights, double[::1] normalizers, loss):
         if normalizers is None:
             normalizers = np.empty(len(labels))
         if not 0 < table.leaves.n_rows == len(labels) == len(weights) == len(normalizers):
             raise ValueError("the inputs differ in shape")
-        self.table, self.arrays = table, (scores, labels, weights, normalizers)
-        self.job = Differentiating(&table.leaves, 0, 0, NULL, table.view(scores), formula, quantile,
+        self.table, self.arrays, self.loss = table, (scores, labels, weights, normalizers), loss
+        self.job = Differentiating(&table.leaves, 0, 0, NULL, table.view(scores),
+                                   Objective(loss.formula, loss.shape, loss.factor), &scores[0, 0],
                                    &labels[0], &weights[0], &normalizers[0], False)
+
+    cdef const Pair* sum_by_leaf(self, Py_ssize_t tree) except NULL nogil:
+        """Each leaf's gradients and hessians, at the scores of the trees before this one."""
+        cdef Differentiating* job = &self.job
+        cdef const Pair* found
+        job.tree = tree
+        if job.objective.formula == GIVEN:
+            self.table.add_trees(job.n_added, tree, job.values, job.scores)
+            job.n_added = tree
+            with gil:
+                self.call_function()
+        found = self.table.sum_by_leaf(tree, differentiate, job)
+        job.n_added = tree
+        return found
+
+    cdef int call_function(self) except -1:
+        gradients, self.hessians = self.loss.operands(*map(np.asarray, self.arrays[:2]))
+        self.gradients = gradients[0]
+        self.job.operands, self.job.labels = &self.gradients[0], &self.hessians[0]
+        return 0
 
 
 cdef const Pair* differentiate(void* context, Py_ssize_t start, Py_ssize_t count,
@@ -75,7 +96,7 @@ cdef const Pair* differentiate(void* context, Py_ssize_t start, Py_ssize_t count
     if scores.n_outputs > 1 and job.renews_normalizers:
         normalize_rows(scores.values + start, scores.stride, scores.n_outputs, count,
                        job.normalizers + start)
-    differentiate_rows(job.formula, job.quantile, scores.values + output * scores.stride + start,
+    differentiate_rows(job.objective, job.operands + output * scores.stride + start,
                        job.labels + start, NULL, job.normalizers + start, output, count, pairs)
     for i in range(count):
         room[i] = Pair(pairs[2 * i] * weights[i], pairs[2 * i + 1] * weights[i])
@@ -126,9 +147,8 @@ def add_rows(LeafSums sums not None, ScoredLeaves new not None, double[::1] valu
                     if found[i].hessian > 0:
                         gradients[i] += found[i].gradient * min(hessians[i] / found[i].hessian,
                                                                 most_stretch)
-            job.tree, job.renews_normalizers = tree, tree % n_outputs == 0
-            found = new.table.sum_by_leaf(tree, differentiate, job)
-            job.n_added = tree
+            job.renews_normalizers = tree % n_outputs == 0
+            found = new.sum_by_leaf(tree)
             for i in range(size):
                 gradients[i] += found[i].gradient
                 hessians[i] += found[i].hessian
@@ -191,9 +211,8 @@ def rake(ScoredLeaves rows not None, const double[::1] values, const double[::1]
     job.values, job.n_added, job.renews_normalizers = &values[0], 0, True
     with nogil:
         while tree < n_trees:
-            job.tree, size, held = tree, leaves.starts[tree + 1] - leaves.starts[tree], 0
-            found = rows.table.sum_by_leaf(tree, differentiate, job)
-            known, job.n_added = &hessians[leaves.starts[tree]], tree
+            size, held = leaves.starts[tree + 1] - leaves.starts[tree], 0
+            found, known = rows.sum_by_leaf(tree), &hessians[leaves.starts[tree]]
             for i in range(size):
                 held += found[i].hessian
             had = known[0] / old_weight * total

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from ogive._boosting.losses import SquaredError
 from ogive._kernels.trees.leaf_sums import LeafSums
 from ogive._kernels.trees.leaves import LeafTable
-from ogive._kernels.trees.objectives import Formula
 from ogive._kernels.trees.recentring import QuantileRows
 from ogive._kernels.trees.relearning import ScoredLeaves, add_rows, correct_leaves
 
@@ -41,7 +41,7 @@ def test_both_passes_are_plain_boosting_on_any_threads(n_rows):
         arrays = [*old.reshape(2, -1).copy(), np.zeros(STARTS[-1])]
         sums = LeafSums(STARTS, np.tile(LEFT, N_TREES), None, *arrays, RATE, 0, L2, np.inf)
         table, scores = LeafTable(leaves, STARTS, n_threads), np.zeros((1, n_rows))
-        rows = ScoredLeaves(table, scores, labels, weights, None, Formula.SQUARED_ERROR, 0)
+        rows = ScoredLeaves(table, scores, labels, weights, None, SquaredError())
         add_rows(sums, rows, np.empty(STARTS[-1]), 0, N_TREES)
         pairs = np.stack([(scores[0] - labels) * weights, weights], axis=1)
         correct_leaves(sums, table, pairs, 0, 1, 0.5)

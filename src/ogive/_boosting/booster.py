@@ -19,11 +19,13 @@ from ogive._base.files import StrPath, replacing
 from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
 from ogive._binning.bins import Bins
+from ogive._boosting.custom_loss import CustomLoss, ObjectiveFunction
 from ogive._boosting.data.batches import labelled_batches
 from ogive._boosting.fitting.preparation import Preparation
 from ogive._boosting.fitting.resuming import Checkpoint
 from ogive._boosting.fitting.training import Callback, Plan, Progress
-from ogive._boosting.labels import Survey
+from ogive._boosting.labels import LocalLabels, Survey
+from ogive._boosting.losses import Huber
 from ogive._boosting.model.export import to_xgboost
 from ogive._boosting.model.forest import Tree
 from ogive._boosting.model.outliers import check_first_labels
@@ -54,9 +56,12 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
 
     Parameters
     ----------
-    objective : {"squared_error", "absolute_error", "quantile", "poisson", "logistic", "softmax"}
-        For a mean, a median, a `quantile`, or the mean of counts; for the classes 0 and 1, or
-        chances between them; or for classes numbered from 0.
+    objective : str or function
+        "squared_error" for a mean, "huber" for one that resists outliers, "absolute_error" for a
+        median, or "quantile". "poisson" for the mean of counts, "gamma" of amounts above 0, and
+        "tweedie" of amounts that are often 0. "logistic" for the classes 0 and 1, or chances
+        between them, and "softmax" for classes numbered from 0. Or `f(scores, y)`, which returns
+        the unweighted gradients and hessians of any rows that it is given.
     n_trees : int
         Rounds of boosting. Softmax grows a tree for each class in a round.
     learning_rate : float
@@ -95,6 +100,11 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         Maps the name or position of a column to 1 if predictions may only rise with it, or to -1.
     quantile : float, optional
         For the objective "quantile"; between 0 and 1.
+    delta : float, optional
+        For "huber": the error past which the loss is a straight line. By default, the first
+        labels' median distance from their median.
+    power : float, optional
+        For "tweedie": between 1 (Poisson) and 2 (gamma), and by default 1.5.
     bins : Bins, optional
         Fixed bins, in place of `max_bins`. They are never refreshed.
     n_threads : int, optional
@@ -118,7 +128,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
     @taking(_Arguments)
     def __init__(
         self,
-        objective: str = Settings.objective,
+        objective: str | ObjectiveFunction = Settings.objective,
         *,
         bins: Any = None,
         n_threads: Any = None,
@@ -245,7 +255,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
                 return self
             if model is None:
                 if settings.loss.minds_outliers and not force:
-                    check_first_labels(batch.labels, batch.weights)
+                    telling = settings.loss.scale_weights(batch.labels, batch.weights)
+                    check_first_labels(batch.labels, telling)
                 plan, prepared = self._plan(None), preparation.from_memory(batch)
                 (model,) = collections.deque(plan.rounds(prepared, None), 1)
                 self._model = self._updater().begin(
@@ -342,7 +353,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             validation_rows = preparation.reader.read_validation(validation)
             if checkpoint is not None:
                 extra = b"" if validation_rows is None else progress.run.digest(validation_rows)
-                progress.check_data(preparation.digest + extra.hex())
+                labels = LocalLabels(prepared.rows.labels, prepared.rows.weights)
+                progress.check_data(preparation.digest + extra.hex(), labels)
             rounds, before = plan.rounds(prepared, validation_rows), self._model
             try:
                 self._train(
@@ -480,9 +492,28 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             draft.write_bytes(data)
 
     @property
-    def objective(self) -> str:
-        """The name of the loss."""
+    def objective(self) -> str | ObjectiveFunction:
+        """The name of the loss, or its function.
+
+        A function is not saved. After loading this is "custom", until you assign the function.
+        """
         return self._settings.objective
+
+    @objective.setter
+    def objective(self, function: ObjectiveFunction) -> None:
+        with self._lock:
+            if (name := self._settings.objective_name) != CustomLoss.name:
+                raise AttributeError(f"the objective {name!r} cannot change: make a new booster")
+            if not callable(function):
+                raise TypeError(f"objective must be a function, not {type(function).__name__}")
+            self._settings = dataclasses.replace(self._settings, objective=function)
+
+    @property
+    def delta(self) -> float | None:
+        """Huber's, as given or learned. None for other objectives, and until labels differ."""
+        if self.objective != Huber.name or (model := self._model) is None:
+            return self._settings.delta
+        return delta if (delta := model.bind(self._settings).loss.shape) < np.inf else None
 
     @property
     def n_classes(self) -> int | None:
@@ -533,7 +564,15 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         return dict(zip(schema.names or range(schema.n_columns), shares.tolist(), strict=True))
 
     def __repr__(self) -> str:
-        return f"<Booster objective={self.objective!r} rounds={self.n_rounds}>"
+        return f"<Booster objective={self._settings.objective_name!r} rounds={self.n_rounds}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles and copies carry the user's functions, which Python assigns as it would slots."""
+        rebuild, arguments, state = super().__reduce__()
+        if functions := self._settings.functions():
+            attributes, slots = state if isinstance(state, tuple) else (state, {})
+            state = attributes, slots | functions
+        return rebuild, arguments, state
 
     def _trained(self) -> Model:
         if (model := self._model) is None:
@@ -551,6 +590,8 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
             patience = check_integer("patience", patience, 1, MAX_ROUNDS)
             if validation is None:
                 raise ValueError("patience needs a validation set")
+            if not self._settings.loss.is_measured:
+                raise ValueError("patience needs a metric, as an objective function gives no loss")
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be a function, not {type(callback).__name__}")
         start = 0 if base is None else len(base.losses)
@@ -577,6 +618,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         self._finished = model
 
     def _preparation(self, base: Model | None) -> Preparation:
+        self._settings.check_functions()
         return Preparation(self._settings, base, self._fixed_bins, self._n_threads)
 
     def _train(
@@ -619,7 +661,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         return twin
 
     def _export(self) -> SavedState:
-        model, record = self._model, SavedState({"settings": self._settings.as_dict()}, {})
+        model, record = self._model, SavedState({"settings": self._settings.saved()}, {})
         record.fields["bins_given"] = self._fixed_bins is not None
         if (bins := self._fixed_bins if model is None else model.bins) is not None:
             record.embed("bins", bins._export())

@@ -65,6 +65,23 @@ class WholeWeights:
 
 
 @dataclass
+class Distances:
+    """The labels' distances from a centre. Those that lie on it lose their weight."""
+
+    labels: Labels
+    centre: float
+
+    def map_parts(self, function: Callable[[Vector, Vector | None], _Result]) -> list[_Result]:
+        centre = self.centre  # `call` may be sent to a cluster, which must not be sent `self`
+
+        def call(labels: Vector, weights: Vector | None) -> _Result:
+            weights = (labels != centre) * (1.0 if weights is None else weights)
+            return function(np.abs(labels - centre), weights)
+
+        return self.labels.map_parts(call)
+
+
+@dataclass
 class Survey:
     """What training needs to know of the labels and weights as a whole."""
 

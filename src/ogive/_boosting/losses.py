@@ -1,21 +1,45 @@
 """All that depends on the objective. A loss is a class here, and a formula in objectives.pyx."""
 
+import copy
 import math
 import sys
 from abc import ABC, abstractmethod
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from ogive._boosting.exact_sums import Accumulators, accumulate, totals
-from ogive._boosting.labels import Labels, Survey, Vector, WholeWeights, mean_label
+from ogive._boosting.labels import Distances, Labels, Survey, Vector, WholeWeights, mean_label
 from ogive._boosting.quantiles import label_quantile
-from ogive._kernels.trees.objectives import Formula, differentiate, logarithm, normalize
+from ogive._kernels.trees.objectives import (
+    Formula,
+    differentiate,
+    exponential,
+    exponentiate,
+    logarithm,
+    normalize,
+)
 
 MAX_CLASSES = 1_000
 _ABSENT_CLASSES = 16  # so many may always be waiting for their first row
 LARGEST_TERM = 1e280  # far past what training gives; no sum of such scores overflows
+
+
+class Calibration(NamedTuple):
+    """What a loss takes from a model's first labels, so that their units do not matter."""
+
+    shape: float  # infinite until the labels have shown it
+    factor: float
+    mean_hessian: float  # at the intercept: with it, the first tree tells the weight that it saw
+
+
+class Outcomes(NamedTuple):
+    """How a model of one output has fared on an update's new rows, and before them."""
+
+    scores: Vector
+    labels: Vector
+    usual_loss: float
 
 
 class Loss(ABC):
@@ -29,8 +53,13 @@ class Loss(ABC):
     label_limits: ClassVar[tuple[float, float]] = -math.inf, math.inf
     minds_outliers: ClassVar[bool] = False  # whether one label's gradient can be of any size
     has_unit_hessians: ClassVar[bool] = False  # whether every row's is 1, times its weight
+    has_log_link: ClassVar[bool] = False  # whether predictions are the exponentials of scores
     level: float | None = None  # if leaves are this quantile of the residuals, not Newton steps
     largest_step: ClassVar[float] = math.inf  # that a leaf may add to a score
+    shape = 0.0  # the formula's constant: the quantile, Huber's delta, or Tweedie's power
+    factor = 1.0  # on gradients and hessians, so that the penalties count rows
+    needs_calibration: ClassVar[bool] = False  # as does every loss whose hessians depend on labels
+    is_measured: ClassVar[bool] = True  # or else the squared gradient stands for the loss
 
     @abstractmethod
     def check_labels(self, labels: Vector, weights: Vector | None, n_classes: int | None) -> Vector:
@@ -53,6 +82,32 @@ class Loss(ABC):
     def for_xgboost(self) -> tuple[str, str]:
         """XGBoost's name for the objective, and the `base_score` that adds nothing."""
 
+    def calibrate(self, labels: Labels, survey: Survey, intercept: float) -> Calibration:
+        """Only called if it `needs_calibration`."""
+        raise NotImplementedError
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        twin = copy.copy(self)
+        twin.shape, twin.factor = calibration.shape, calibration.factor
+        return twin
+
+    def operands(self, scores: Vector, labels: Vector) -> tuple[Vector, Vector]:
+        """What the kernel's formula takes as scores [outputs, rows] and labels."""
+        return scores, labels
+
+    def fingerprint(self, labels: Labels) -> str:
+        """Tells apart losses that have the same settings."""
+        return ""
+
+    def out_of_range(self, labels: Vector, weights: Vector | None) -> tuple[int, str]:
+        """The first row that `check_labels` refuses, and the range in words."""
+        low, high = self.label_limits
+        return int(((labels < low) | (labels > high)).argmax()), f"from {low:g} to {high:g}"
+
+    def scale_weights(self, labels: Vector, weights: Vector | None) -> Vector | None:
+        """The weights, with 0 for labels that say nothing of how large a label may be."""
+        return weights
+
     def novelty(self, labels: Vector, new: Vector, weights: Vector, n_outputs: int) -> Vector:
         """For each output, the share of its evidence that is `new` weight."""
         return np.full(n_outputs, new.sum() / weights.sum())
@@ -65,7 +120,7 @@ class Loss(ABC):
         """What a row is worth keeping for besides its gradient, in the units of its square."""
         return hessians
 
-    def typical_labels(self, scores: Vector, chances: Vector) -> Vector:
+    def typical_labels(self, scores: Vector, chances: Vector, recent: Outcomes) -> Vector:
         """Labels that agree with scores [outputs, rows]. `chances` are even draws from [0, 1)."""
         # By the kernel, as NumPy's exponential differs between processors.
         zeros, pairs = np.zeros(len(chances)), np.empty((len(chances), 2), np.float32)
@@ -76,7 +131,7 @@ class Loss(ABC):
         return n_outputs if self.output_per_class else self.most_classes or None
 
 
-class _Regression(Loss):
+class Regression(Loss):
     def check_labels(self, labels: Vector, weights: Vector | None, n_classes: int | None) -> Vector:
         if weights is None or weights.all():
             return labels
@@ -89,7 +144,7 @@ class _Regression(Loss):
         return float(max(labels.max(), -labels.min()))
 
 
-class SquaredError(_Regression):
+class SquaredError(Regression):
     name = "squared_error"
     formula = Formula.SQUARED_ERROR
     has_unit_hessians = True
@@ -101,25 +156,18 @@ class SquaredError(_Regression):
     def for_xgboost(self) -> tuple[str, str]:
         return "reg:squarederror", "0"
 
-    def typical_labels(self, scores: Vector, chances: Vector) -> Vector:
+    def typical_labels(self, scores: Vector, chances: Vector, recent: Outcomes) -> Vector:
         return np.array(scores[0])
 
     def curvature(self, gradients: Vector, hessians: Vector, weights: Vector) -> Vector | float:
-        return float((gradients**2 * (weights / weights.sum())).sum())  # hessians of 1 lack units
+        return mean_square(gradients, weights)  # hessians of 1 lack units
 
 
-class Quantile(_Regression):
-    """Its gradients choose the splits, but have no units, so leaves come from the residuals."""
+class _Robust(Regression):
+    """No label pulls harder than a bound, so only the range of the numbers limits them."""
 
-    name = "quantile"
-    formula = Formula.QUANTILE
-    has_unit_hessians = True
     largest_intercept = 1e38
     label_limits = -1e38, 1e38
-    level: float
-
-    def __init__(self, level: float = 0.5) -> None:
-        self.level = level
 
     def check_labels(self, labels: Vector, weights: Vector | None, n_classes: int | None) -> Vector:
         labels = super().check_labels(labels, weights, n_classes)
@@ -127,13 +175,75 @@ class Quantile(_Regression):
             raise ValueError(f"y must be within ±1e38, but row {row} has {labels[row]:g}")
         return labels
 
+
+class Huber(_Robust):
+    """Half the squared error up to `shape`, which is delta, and a straight line beyond."""
+
+    name = "huber"
+    formula = Formula.HUBER
+    needs_calibration = True
+
+    def __init__(self, delta: float = math.inf) -> None:
+        self.shape = delta
+
+    def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
+        """The median, which needs no delta."""
+        return np.array([label_quantile(WholeWeights(labels, survey.total_weight), 0.5)])
+
+    def calibrate(self, labels: Labels, survey: Survey, intercept: float) -> Calibration:
+        """By default, delta is the median distance from the intercept of the labels that differ."""
+        whole = WholeWeights(labels, survey.total_weight)
+        distance = label_quantile(Distances(whole, intercept), 0.5)
+        delta = self.shape if self.shape < math.inf else distance or math.inf
+        factor = min(max(distance / delta, 1), 1e30)  # a row at that distance has a hessian of 1
+        hessians = labels.map_parts(partial(_sum_huber_hessians, intercept, delta))
+        return Calibration(delta, factor, factor * totals(*hessians)[0] / survey.total_weight)
+
+    def for_xgboost(self) -> tuple[str, str]:
+        return "reg:squarederror", "0"  # it has no Huber loss, and predicts alike with this one
+
+    def gradient_scale(self, labels: Vector) -> float:
+        return min(super().gradient_scale(labels), self.shape) * self.factor
+
+    def curvature(self, gradients: Vector, hessians: Vector, weights: Vector) -> Vector | float:
+        return mean_square(gradients, weights)
+
+    def typical_labels(self, scores: Vector, chances: Vector, recent: Outcomes) -> Vector:
+        """Scattered as true labels are: on the scores, they would hold a small delta's model still.
+
+        Wild labels may have raised the new errors or the usual loss, so the lesser counts.
+        """
+        usual = max(math.sqrt(2 * abs(recent.usual_loss)), recent.usual_loss / self.shape)
+        error = min(float(np.median(np.abs(recent.labels - recent.scores))), usual)
+        labels: Vector = scores[0] + 4 * error * (chances - 0.5)
+        return labels
+
+
+def _sum_huber_hessians(
+    score: float, delta: float, labels: Vector, weights: Vector | None
+) -> Accumulators:
+    distances = np.maximum(np.abs(labels - score), 1e-300)
+    return accumulate(np.minimum(distances, delta) / distances, weights)
+
+
+class Quantile(_Robust):
+    """Its gradients choose the splits, but have no units, so leaves come from the residuals."""
+
+    name = "quantile"
+    formula = Formula.QUANTILE
+    has_unit_hessians = True
+    level: float
+
+    def __init__(self, level: float = 0.5) -> None:
+        self.level = self.shape = level
+
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
         return np.array([label_quantile(WholeWeights(labels, survey.total_weight), self.level)])
 
     def for_xgboost(self) -> tuple[str, str]:
         return "reg:quantileerror", "0"
 
-    def typical_labels(self, scores: Vector, chances: Vector) -> Vector:
+    def typical_labels(self, scores: Vector, chances: Vector, recent: Outcomes) -> Vector:
         return np.array(scores[0])
 
     def gradient_scale(self, labels: Vector) -> float:
@@ -148,9 +258,10 @@ class AbsoluteError(Quantile):
         return "reg:absoluteerror", "0"
 
 
-class Poisson(_Regression):
+class Poisson(Regression):
     name = "poisson"
     formula = Formula.POISSON
+    has_log_link = True
     minds_outliers = True
     largest_intercept = 700.0
     label_limits = 0, math.inf
@@ -159,7 +270,9 @@ class Poisson(_Regression):
 
     def check_labels(self, labels: Vector, weights: Vector | None, n_classes: int | None) -> Vector:
         for row in np.flatnonzero(labels < 0)[:1]:
-            raise ValueError(f"y must be at least 0 for poisson, but row {row} has {labels[row]:g}")
+            raise ValueError(
+                f"y must be at least 0 for {self.name}, but row {row} has {labels[row]:g}"
+            )
         return super().check_labels(labels, weights, n_classes)
 
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
@@ -172,6 +285,74 @@ class Poisson(_Regression):
 
     def for_xgboost(self) -> tuple[str, str]:
         return "count:poisson", "1"
+
+
+class Tweedie(Poisson):
+    """Amounts that are often 0, whose variance grows as the mean to the power `shape`."""
+
+    name = "tweedie"
+    formula = Formula.TWEEDIE
+    needs_calibration = True
+
+    def __init__(self, power: float = 1.5) -> None:
+        self.shape = power
+
+    def calibrate(self, labels: Labels, survey: Survey, intercept: float) -> Calibration:
+        """The factor takes the units out of the hessians, which then sum to the rows above 0."""
+        if not (positive := totals(*labels.map_parts(_positive_weight))[0]):
+            raise ValueError(f"{self.name} needs a label above 0 to begin with, to learn the units")
+        share = max(float(positive) / survey.total_weight, 1 / survey.n_weighted)
+        return Calibration(self.shape, share * exponential((self.shape - 2) * intercept), share)
+
+    def for_xgboost(self) -> tuple[str, str]:
+        return "reg:tweedie", "1"
+
+    def gradient_scale(self, labels: Vector) -> float:
+        return 1.0
+
+    def scale_weights(self, labels: Vector, weights: Vector | None) -> Vector | None:
+        return (labels > 0) * (1.0 if weights is None else weights)
+
+    def typical_labels(self, scores: Vector, chances: Vector, recent: Outcomes) -> Vector:
+        exponentiate(means := np.minimum(scores[0], self.largest_intercept))
+        return means
+
+
+def _positive_weight(labels: Vector, weights: Vector | None) -> Accumulators:
+    return accumulate((labels > 0).astype(np.float64), weights)
+
+
+class Gamma(Tweedie):
+    """Amounts above 0, whose spread is in proportion to their mean."""
+
+    name = "gamma"
+    formula = Formula.GAMMA
+
+    def __init__(self) -> None:
+        super().__init__(2.0)
+
+    def check_labels(self, labels: Vector, weights: Vector | None, n_classes: int | None) -> Vector:
+        """A row without weight may have any, as a policy without claims has no mean claim."""
+        for row in _not_above_zero(labels, weights)[:1]:
+            advice = "; 'tweedie' takes zeros" if labels[row] == 0 else ""
+            raise ValueError(
+                f"y must be above 0 for gamma, but row {row} has {labels[row]:g}{advice}"
+            )
+        return Regression.check_labels(self, labels, weights, n_classes)
+
+    def out_of_range(self, labels: Vector, weights: Vector | None) -> tuple[int, str]:
+        return _not_above_zero(labels, weights)[0], "above 0"
+
+    def calibrate(self, labels: Labels, survey: Survey, intercept: float) -> Calibration:
+        return Calibration(self.shape, 1.0, 1.0)  # its hessians have no units
+
+    def for_xgboost(self) -> tuple[str, str]:
+        return "reg:gamma", "1"
+
+
+def _not_above_zero(labels: Vector, weights: Vector | None) -> list[int]:
+    is_wrong = labels <= 0 if weights is None else (labels <= 0) & (weights > 0)
+    return [int(is_wrong.argmax())] if is_wrong.any() else []
 
 
 class _Classification(Loss):
@@ -250,7 +431,7 @@ class Softmax(_Classification):
     def for_xgboost(self) -> tuple[str, str]:
         return "multi:softprob", "0"
 
-    def typical_labels(self, scores: Vector, chances: Vector) -> Vector:
+    def typical_labels(self, scores: Vector, chances: Vector, recent: Outcomes) -> Vector:
         """A class for each row, drawn by its probabilities."""
         normalize(scores, normalizers := np.empty(len(chances)))
         labels, left = np.zeros(len(chances)), chances.copy()
@@ -264,8 +445,22 @@ class Softmax(_Classification):
 
 LOSSES = {
     loss.name: loss
-    for loss in (SquaredError(), Logistic(), Softmax(), AbsoluteError(), Quantile(), Poisson())
+    for loss in (
+        SquaredError(),
+        Logistic(),
+        Softmax(),
+        AbsoluteError(),
+        Quantile(),
+        Poisson(),
+        Huber(),
+        Gamma(),
+        Tweedie(),
+    )
 }
+
+
+def mean_square(gradients: Vector, weights: Vector) -> float:
+    return float((gradients**2 * (weights / weights.sum())).sum())
 
 
 def check_class_count(n_classes: int, n_seen: int) -> None:

@@ -1,5 +1,6 @@
 """A booster's settings. The class, the estimators and the command all take them from here."""
 
+import copy
 import math
 import numbers
 from collections.abc import Callable, Mapping
@@ -9,7 +10,8 @@ from typing import Any, TypeVar
 
 from ogive._base.caching import cached_property
 from ogive._base.limits import MAX_BINS, MAX_COUNT, check_integer
-from ogive._boosting.losses import LOSSES, MAX_CLASSES, Loss, Quantile
+from ogive._boosting.custom_loss import CustomLoss, ObjectiveFunction
+from ogive._boosting.losses import LOSSES, MAX_CLASSES, Calibration, Huber, Loss, Quantile, Tweedie
 from ogive._input.conforming import Chosen, check_categorical
 
 MAX_ROUNDS = 1_000_000
@@ -65,6 +67,25 @@ def _chance(name: str, value: object) -> float:
     return chance
 
 
+def _between(low: int, high: int) -> Callable[[str, Any], float]:
+    def check(name: str, value: object) -> float:
+        if not low < (number := _number(name, value)) < high:
+            raise ValueError(f"{name} must be between {low} and {high}, not {number}")
+        return number
+
+    return check
+
+
+# The settings that belong to one objective, each with its loss and its check.
+_SHAPES: dict[str, tuple[type[Quantile | Huber | Tweedie], Callable[[str, Any], float]]] = {
+    "quantile": (Quantile, _between(0, 1)),
+    "delta": (Huber, _positive),
+    "power": (Tweedie, _between(1, 2)),
+}
+OF_THE_LOSS = ("objective", *_SHAPES)  # these cannot change once a model is trained
+_SAVED_IF_SET = ("delta", "power")
+
+
 def _constraints(given: Any) -> Constraints | None:
     """From a mapping, or from the pairs that this returns."""
     try:
@@ -116,20 +137,23 @@ class Tuning:
 class Settings(Tuning):
     """Checked when made, and then replaced rather than changed."""
 
-    objective: str = "squared_error"
+    objective: str | ObjectiveFunction = "squared_error"
     _: KW_ONLY
     n_classes: int | None = None
     categorical: Chosen | None = None
     monotone: Mapping[Any, int] | Constraints | None = None
     quantile: float | None = None
+    delta: float | None = None
+    power: float | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.objective, str) or self.objective not in LOSSES:
-            raise ValueError(f"objective must be one of {list(LOSSES)}, not {self.objective!r}")
+        name = self.objective_name
+        if not isinstance(name, str) or name not in (*LOSSES, CustomLoss.name):
+            raise ValueError(f"objective must be one of {list(LOSSES)} or a function, not {name!r}")
         for each in fields(Tuning):
             setattr(self, each.name, each.metadata["check"](each.name, getattr(self, each.name)))
         self.categorical = check_categorical("categorical", self.categorical) or None
-        self._check_quantile()
+        self._check_shapes()
         self.monotone = _constraints(self.monotone)
         if self.monotone and self.loss.output_per_class:
             raise ValueError(
@@ -141,20 +165,55 @@ class Settings(Tuning):
             if self.n_classes > self.loss.most_classes:
                 raise ValueError(f"n_classes={self.n_classes} needs objective='softmax'")
 
-    def _check_quantile(self) -> None:
-        if self.quantile is None:
-            if self.objective == Quantile.name:
-                raise ValueError("the objective 'quantile' needs a quantile, such as 0.9")
-            return
-        self.quantile = _number("quantile", self.quantile)
-        if not 0 < self.quantile < 1:
-            raise ValueError(f"quantile must be between 0 and 1, not {self.quantile}")
-        if self.objective != Quantile.name:
-            raise ValueError(f"quantile needs the objective 'quantile', not {self.objective!r}")
+    def _check_shapes(self) -> None:
+        objective = self.objective_name
+        if objective == Quantile.name and self.quantile is None:
+            raise ValueError("the objective 'quantile' needs a quantile, such as 0.9")
+        for name, (owner, check) in _SHAPES.items():
+            if (value := getattr(self, name)) is not None:
+                setattr(self, name, check(name, value))
+                if objective != owner.name:
+                    raise ValueError(
+                        f"{name} needs the objective {owner.name!r}, not {objective!r}"
+                    )
+        if objective == Tweedie.name:
+            self.power = self.power or Tweedie().shape
+
+    @property
+    def objective_name(self) -> str:
+        return CustomLoss.name if callable(self.objective) else self.objective
 
     @cached_property
     def loss(self) -> Loss:
-        return LOSSES[self.objective] if self.quantile is None else Quantile(self.quantile)
+        """To train with it, or to measure it, first have `Model.bind` calibrate the settings."""
+        if self.objective_name == CustomLoss.name:
+            return CustomLoss(self.objective if callable(self.objective) else None)
+        for name, (owner, _) in _SHAPES.items():
+            if (value := getattr(self, name)) is not None:
+                return owner(value)
+        return LOSSES[self.objective_name]
+
+    def calibrated(self, calibration: Calibration) -> "Settings":
+        twin = copy.copy(self)
+        vars(twin)["loss"] = self.loss.calibrated(calibration)
+        return twin
+
+    def functions(self) -> dict[str, Any]:
+        """The settings that hold the user's functions, which no checkpoint can."""
+        return {"objective": self.objective} if callable(self.objective) else {}
+
+    def check_functions(self) -> None:
+        """Before any training, ask for those that saving dropped."""
+        if self.objective == CustomLoss.name:
+            raise ValueError(
+                "the model's objective is a function, which is not saved: to train on, first "
+                "assign it, as in model.objective = f"
+            )
+
+    def saved(self) -> dict[str, Any]:
+        """As JSON values, for a checkpoint or a fingerprint."""
+        values = self.as_dict() | {"objective": self.objective_name}
+        return {key: each for key, each in values.items() if each or key not in _SAVED_IF_SET}
 
     def as_dict(self) -> dict[str, Any]:
         """In the order of a checkpoint."""

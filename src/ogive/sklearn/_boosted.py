@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ogive import Booster
 from ogive._boosting.data.sampling import hold_out
-from ogive._boosting.settings import Tuning
+from ogive._boosting.settings import OF_THE_LOSS, Tuning
 from ogive._format.upgrades import newest_version
 from ogive.sklearn._base import Estimator, check_vector, check_weights, unchangeable
 
@@ -80,8 +80,9 @@ class BoostedEstimator(Tuning, Estimator):
             raise ValueError("partial_fit keeps its number of trees, so patience must be None")
         if not hasattr(self, "booster_"):
             return self._set_booster(fresh.update(X, y, weights, force=force), X)
-        for name in ("objective", "quantile", "monotone"):
-            if getattr(fresh._settings, name) != getattr(self.booster_._settings, name):
+        wanted, held = fresh._settings.saved(), self.booster_._settings.saved()
+        for name in (*OF_THE_LOSS, "monotone"):
+            if wanted.get(name) != held.get(name):
                 raise unchangeable(name)
         self._check_categorical(self.booster_._settings.categorical, self.booster_.bins)
         booster = self.booster_
@@ -89,6 +90,8 @@ class BoostedEstimator(Tuning, Estimator):
         try:
             for each in fields(Tuning):
                 setattr(booster, each.name, getattr(fresh, each.name))
+            for name, function in fresh._settings.functions().items():
+                setattr(booster, name, function)
             booster.update(X, y, weights, force=force)
         except BaseException:
             booster._settings, booster._model = before

@@ -11,20 +11,22 @@ from sklearn.base import (
 from sklearn.utils import Tags
 
 from ogive import Booster
+from ogive._boosting.custom_loss import ObjectiveFunction
 from ogive._input.arguments import unwrap
 from ogive.sklearn._boosted import BoostedEstimator
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class BoostedRegressor(RegressorMixin, BoostedEstimator):
-    """Gradient-boosted trees for a mean, a quantile or a count.
+    """Gradient-boosted trees for a mean, a quantile, a count or an amount.
 
     Parameters
     ----------
-    objective : {"squared_error", "absolute_error", "quantile", "poisson", "logistic"}
-        As in `ogive.Booster`. "logistic" predicts a share, from labels between 0 and 1.
-    quantile : float, optional
-        For the objective "quantile".
+    objective : str or function
+        As in `ogive.Booster`, but for "softmax". "logistic" predicts a share, from labels between 0
+        and 1.
+    quantile, delta, power : float, optional
+        For the objectives "quantile", "huber" and "tweedie", as in `ogive.Booster`.
     n_trees, learning_rate, max_depth, max_bins, l1, l2, min_child_weight, min_child_rows
         As in `ogive.Booster`.
     max_leaves, subsample, column_sample, random_cuts, smoothing, seed, categorical, monotone
@@ -50,12 +52,19 @@ class BoostedRegressor(RegressorMixin, BoostedEstimator):
     [1.0]
     """
 
-    objective: str = "squared_error"
+    objective: str | ObjectiveFunction = "squared_error"
     quantile: float | None = None
+    delta: float | None = None
+    power: float | None = None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.positive_only = self.objective in ("poisson", "logistic")
+        tags.target_tags.positive_only = self.objective in (
+            "poisson",
+            "gamma",
+            "tweedie",
+            "logistic",
+        )
         return tags
 
     def _new_booster(self, **options: Any) -> Booster:

@@ -1,6 +1,5 @@
 """The client's share of a training: it sets the workers going, and again if one is lost."""
 
-import pickle
 import uuid
 from collections.abc import Callable, Generator
 from contextlib import closing
@@ -12,6 +11,7 @@ import dask.dataframe as dd
 import numpy as np
 from dask.base import is_dask_collection
 from distributed import Client, get_client
+from distributed.protocol import pickle  # which can send a lambda
 
 from ogive._base.files import StrPath
 from ogive._binning.bins import schema_of
@@ -77,7 +77,7 @@ def fit_on_cluster(
             with named("validation"):
                 Survey.of(held)  # refuses rows without weight
         if run is not None:
-            progress.check_data(pieces.digest() + ("" if held is None else held.digest()))
+            progress.check_data(pieces.digest() + ("" if held is None else held.digest()), pieces)
         with closing(Training(client, plan, pieces, held).rounds(model)) as models:
             rounds = plan.reporting(models, survey, held is not None)
             booster._train(plan, model, rounds, survey, notes.sample, progress)

@@ -2,7 +2,6 @@
 
 import hashlib
 import itertools
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from dask.delayed import delayed
 from distributed import Client
+from distributed.protocol import pickle  # which can send a lambda
 from numpy.typing import NDArray
 
 from ogive._binning.bins import Bins, numbered

@@ -49,7 +49,12 @@ def train_shard(
         scores = model.scores(DenseTable(model.schema, len(codes), columns), n_threads)
         weights = None if labels.weights is None else labels.weights * model.weight_scale
         rows = ScoredRows(
-            settings.loss, labels.values, weights, scores, n_threads, allreduce=exchange.allreduce
+            model.bind(settings).loss,
+            labels.values,
+            weights,
+            scores,
+            n_threads,
+            allreduce=exchange.allreduce,
         )
         numbers = order.numbers[rank]
         grower = Grower(Codes.from_array(codes), model, rows, settings, n_threads, numbers)

@@ -35,12 +35,13 @@ class ScoredRows:
         self.normalizers = np.empty(len(labels)) if loss.output_per_class else None
         self.n_threads = threads.thread_count(n_threads, 25 * len(labels))  # a row is much work
 
-    def begin_round(self) -> float:
+    def begin_round(self, row_losses: Vector | None = None) -> float:
         """Return the mean loss of the present scores, and leave output 0 in `pairs`."""
         total = np.zeros(ACCUMULATOR_SIZE, np.int64) if self.measures else None
-        rows = self.scores, self.labels, self.weights, self.normalizers, self.pairs
+        loss, (scores, labels) = self.loss, self.loss.operands(self.scores, self.labels)
+        rows = scores, labels, self.weights, self.normalizers, self.pairs
         objectives.begin_round(
-            self.loss.formula, self.loss.level or 0, *rows, total, self.n_threads
+            loss.formula, *rows, total, loss.shape, loss.factor, self.n_threads, row_losses
         )
         if total is None:
             return math.nan
@@ -49,10 +50,10 @@ class ScoredRows:
         return math.inf if math.isnan(mean) else mean  # some row's loss overflowed
 
     def differentiate(self, output: int) -> None:
-        """Fill `pairs` for this output, as of the round's beginning."""
+        """Fill `pairs` for this output of softmax, as of the round's beginning."""
         rows = self.scores[output], self.labels, self.weights, self.normalizers
         objectives.differentiate(
-            self.loss.formula, *rows, output, self.pairs, self.loss.level or 0, self.n_threads
+            self.loss.formula, *rows, output, self.pairs, n_threads=self.n_threads
         )
 
     def derivatives(self) -> Iterator[Vector]:
@@ -72,3 +73,16 @@ class ScoredRows:
         """The sums of |gradient|, of hessian and of squared gradient, over all machines' rows."""
         gradients, hessians = np.abs(self.pairs.T, dtype=np.float64)
         return [exact_sum(each, self.allreduce) for each in (gradients, hessians, gradients**2)]
+
+
+def loss_changes(loss: Loss, labels: Vector, before: Vector, after: Vector) -> Vector:
+    """How much each row's loss rises between two scores [outputs, rows], for a weight of 1."""
+    if loss.is_measured:
+        ScoredRows(loss, labels, None, before, 1).begin_round(old := np.empty(len(labels)))
+        ScoredRows(loss, labels, None, after, 1).begin_round(new := np.empty(len(labels)))
+        return new - old
+    # A function gives only the gradient, so integrate that from one score to the other.
+    (places, weights), steps = np.polynomial.legendre.leggauss(5), after - before
+    slopes = [loss.operands(before + steps * (1 + each) / 2, labels)[0][0] for each in places]
+    changes: Vector = steps[0] * np.average(slopes, axis=0, weights=weights)
+    return changes

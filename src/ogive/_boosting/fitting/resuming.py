@@ -15,6 +15,7 @@ import numpy as np
 from ogive._base.files import StrPath
 from ogive._binning.bins import Bins, schema_of
 from ogive._boosting.data.batches import LabelledRows, read_floats, row_ranges
+from ogive._boosting.labels import Labels
 from ogive._boosting.model.forest import pack_sets
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
@@ -92,9 +93,11 @@ class Checkpoint:
             self.run = _identify(self._booster, base, patience, self._stopped)
             self._check("settings", self.run.settings)
 
-    def check_data(self, digest: str) -> None:
-        self.run.data = digest
-        self._check("data", digest)
+    def check_data(self, digest: str, labels: Labels) -> None:
+        """An objective that is a function is known only by what it makes of the labels."""
+        function = self._booster._settings.loss.fingerprint(labels)
+        self.run.data = digest + function
+        self._check("data", self.run.data, " or another objective function" if function else "")
 
     def save_if_due(self, model: Model) -> None:
         if (start := time.monotonic()) >= self._next_save:
@@ -108,10 +111,10 @@ class Checkpoint:
             twin.metadata = {**self._booster.metadata, KEY: asdict(self.run)}
             twin.save(self.path)
 
-    def _check(self, name: str, fingerprint: str) -> None:
+    def _check(self, name: str, fingerprint: str, also: str = "") -> None:
         if self._stopped is not None and self._stopped.metadata[KEY].get(name) != fingerprint:
             raise ValueError(
-                f"the checkpoint {str(self.path)!r} is from a run with other {name}: "
+                f"the checkpoint {str(self.path)!r} is from a run with other {name}{also}: "
                 "delete it, or choose another path"
             )
 
@@ -150,7 +153,7 @@ def _identify(
 
 def new_run(settings: Settings, bins: Bins | None, base: Model | None, patience: int | None) -> Run:
     """Identified by all that decides its result, apart from its data."""
-    chosen = settings.as_dict().items() - Settings().as_dict().items()
+    chosen = settings.saved().items() - Settings().saved().items()
     digest = hashlib.sha256(json.dumps([sorted(chosen), patience]).encode())
     if bins is not None:
         digest.update(json.dumps([bins.max_bins, bins.columns, [*map(len, bins.edges)]]).encode())

@@ -41,7 +41,7 @@ def starting_model(
         spread = base.spread or LabelSpread(mean_label(labels, survey), 0.0, 0.0)
         spread = spread.including(labels)
     return replace(
-        base,
+        base.calibrated(loss, labels),
         bins=bins,
         weight_scale=max(survey.weight_scale, base.weight_scale),
         # An export to XGBoost needs these two, and `update` the next two.

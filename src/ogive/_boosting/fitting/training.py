@@ -44,7 +44,7 @@ class Plan:
 
     def rounds(self, prepared: Prepared, held: LabelledRows | None) -> Iterator[Model]:
         """Yield the model after each further round, on this machine's rows."""
-        (model, coded, scores, *_), loss = prepared, self.settings.loss
+        (model, coded, scores, *_), loss = prepared, prepared.model.bind(self.settings).loss
         rows = ScoredRows(loss, coded.labels, coded.weights, scores, self.n_threads)
         grower = Grower(coded.codes, model, rows, self.settings, self.n_threads)
         return self.reporting(self.boost(model, grower, held), prepared.survey, held is not None)
@@ -53,7 +53,7 @@ class Plan:
         """The rounds themselves, which on a cluster every worker goes through in step."""
         backend, validation = grower.backend, None
         if held is not None:
-            table, loss = model.read(held.table), self.settings.loss
+            table, loss = model.read(held.table), grower.rows.loss
             held_scores = model.scores(table, self.n_threads)
             labelled = loss, held.labels, held.weights, held_scores, self.n_threads
             validation = grower.backend_for(

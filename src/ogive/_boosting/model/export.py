@@ -101,6 +101,8 @@ def _describe(model: Model, loss: Loss, names: list[str]) -> dict[str, Any]:
     if not loss.most_classes and objective_name != "reg:squarederror":
         objective["quantile_loss_param"] = {"quantile_alpha": f"[{loss.level or 0.5}]"}
         objective["poisson_regression_param"] = {"max_delta_step": "0.7"}
+    if objective_name == "reg:tweedie":
+        objective["tweedie_regression_param"] = {"tweedie_variance_power": str(loss.shape)}
     forest = {
         "gbtree_model_param": {"num_parallel_tree": "1", "num_trees": str(n_trees)},
         "iteration_indptr": list(range(0, n_trees + 1, n_outputs)),

@@ -89,6 +89,8 @@ class LabelSpread(NamedTuple):
 def check_first_labels(labels: Vector, weights: Vector | None) -> None:
     """With no earlier labels to go by, only a minority can be wild."""
     counted = labels if weights is None else labels[weights > 0]
+    if not len(counted):
+        return
     middle = float(np.partition(counted, len(counted) // 2)[len(counted) // 2])
     LabelSpread(middle, 0.0, 0.0).check(labels, weights, max(len(counted) / 100, len(counted) > 20))
 

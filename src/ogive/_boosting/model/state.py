@@ -13,8 +13,8 @@ from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.data.compressed import SparseRows, column_of
 from ogive._boosting.data.sampling import key_of
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.labels import Survey
-from ogive._boosting.losses import Loss
+from ogive._boosting.labels import Labels, Survey
+from ogive._boosting.losses import Calibration, Loss
 from ogive._boosting.model.forest import Forest, JoinedTrees, Tree, pack_sets, unpack_sets
 from ogive._boosting.model.marginals import Marginals, WeightedColumns
 from ogive._boosting.model.memory import Memory
@@ -49,6 +49,7 @@ class Model:
     marginals: Marginals | None = None  # None only if an earlier release saved it without any
     spread: LabelSpread | None = None  # the same; and None if the loss does not mind outliers
     weight_scale: float = 1.0  # the most that a training's weights were multiplied by
+    calibration: Calibration | None = None  # if the loss needs one
 
     @cached_property
     def schema(self) -> Schema:
@@ -97,13 +98,27 @@ class Model:
         table.add(trees.nodes.value, scores, 0, len(trees))
         return scores
 
+    def calibrated(self, loss: Loss, labels: Labels) -> "Model":
+        """With the calibration that the loss needs, unless earlier labels have settled it."""
+        if not loss.needs_calibration or ((old := self.calibration) and old.shape < np.inf):
+            return self
+        new = loss.calibrate(labels, Survey.of(labels), float(self.intercept[0]))
+        return replace(self, calibration=new._replace(mean_hessian=(old or new).mean_hessian))
+
+    def bind(self, settings: Settings) -> Settings:
+        """The settings whose loss has this model's calibration."""
+        return settings if self.calibration is None else settings.calibrated(self.calibration)
+
     def remembered(self, loss: Loss) -> Memory:
         """Its memory. If it has none, its first round's hessians tell the weight that it saw."""
         if self.memory is not None:
             return self.memory
-        label = np.zeros(1) if loss.most_classes else self.intercept  # 0 may be too far from it
-        one = ScoredRows(loss, label, None, self.intercept[:, None].copy(), 1)
-        per_weight = sum(float(pairs[0, 1]) for pairs in one.derivatives())
+        if self.calibration is None:
+            label = np.zeros(1) if loss.most_classes else self.intercept  # 0 may be too far from it
+            one = ScoredRows(loss, label, None, self.intercept[:, None].copy(), 1)
+            per_weight = sum(float(pairs[0, 1]) for pairs in one.derivatives())
+        else:
+            per_weight = self.calibration.mean_hessian
         total = sum(float(tree.hessian[0]) for tree in self.trees[: self.n_outputs])
         weight = total / per_weight if total > 0 and per_weight > 0 else 1.0
         return Memory.blank(self.schema.n_columns, self.n_outputs, weight, self.losses[-1][0])
@@ -167,6 +182,8 @@ class Model:
             record.embed("marginals", self.marginals.export())
         if self.spread is not None:
             record.arrays["label_spread"] = np.array(self.spread)
+        if self.calibration is not None:
+            record.arrays["calibration"] = np.array(self.calibration)
         if self.weight_scale != 1:
             record.fields["weight_scale"] = self.weight_scale
         if self.names is not None:
@@ -247,7 +264,18 @@ def _with_notes(model: Model, record: SavedState, settings: Settings) -> Model:
         marginals=marginals,
         spread=spread,
         weight_scale=scale,
+        calibration=_restore_calibration(record, settings.loss),
     )
+
+
+def _restore_calibration(record: SavedState, loss: Loss) -> Calibration | None:
+    if not loss.needs_calibration:
+        return None
+    found = Calibration(*record.array("calibration", np.float64, 3).tolist())
+    fits = found.shape > 0 if loss.shape == np.inf else found.shape == loss.shape
+    if not (fits and 0 < found.factor < np.inf and 0 <= found.mean_hessian < np.inf):
+        raise ValueError("the calibration does not fit the objective")
+    return found
 
 
 def _restore_nodes(record: SavedState, bins: Bins, count: int) -> Tree:

@@ -252,7 +252,7 @@ class Relearning:
         new, loss, normalizers = self.new, self.settings.loss, self.everyone.normalizers
         rows = self._table(new), scores[:, new], self.rows.labels[new], self.new_weights[new]
         own = None if normalizers is None else normalizers[new]
-        return ScoredLeaves(*rows, own, loss.formula, loss.level or 0)
+        return ScoredLeaves(*rows, own, loss)
 
     def _derivatives(self, scores: Vector) -> Iterator[Vector]:
         """Each output's gradients and hessians, for a unit of weight."""

@@ -52,9 +52,7 @@ def learn_small_batch(
     trees, n_outputs, faded = sums.trees, model.n_outputs, sums.hessians.copy()
     table = LeafTable(new.leaves, trees.starts, threads.thread_count(n_threads))
     scores = model.intercept[:, None].repeat(rows.n_rows, axis=1)
-    scored = ScoredLeaves(
-        table, scores, rows.labels, rows.weights, None, loss.formula, loss.level or 0
-    )
+    scored = ScoredLeaves(table, scores, rows.labels, rows.weights, None, loss)
     add_rows(sums.kernel, scored, np.empty(len(faded)), 0, len(trees))
 
     def crowding() -> float:

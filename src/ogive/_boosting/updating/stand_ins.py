@@ -6,6 +6,7 @@ the new rows, so they are never saved.
 """
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from ogive._boosting.data.compressed import (
 )
 from ogive._boosting.data.sampling import systematic_sample, uniform
 from ogive._boosting.labels import Vector
-from ogive._boosting.losses import Loss
+from ogive._boosting.losses import Loss, Outcomes
 from ogive._boosting.model.forest import JoinedTrees
 from ogive._boosting.model.marginals import (
     Marginals,
@@ -66,6 +67,7 @@ def stand_ins(
     model: Model,
     old: Marginals,
     new: Sample,
+    new_scores: Vector,
     weight: float,
     loss: Loss,
     key: int,
@@ -88,14 +90,25 @@ def stand_ins(
     leaves = model.forest.find_leaves(table_of(values, model.schema), n_threads)
     weights = new.own_weights[drawn].repeat(copies)
     weights /= weights.max()
-    scores, shares = _rake(model, loss, leaves, weights / weights.sum(), n_threads)
-    labels = loss.typical_labels(scores, uniform(key + 3, n_rows))
+    rake_with = partial(_rake, model, loss, leaves, weights / weights.sum(), n_threads)
+    recent = Outcomes(new_scores[0], new.labels, model.remembered(loss).loss)
+    label = partial(loss.typical_labels, chances=uniform(key + 3, n_rows), recent=recent)
+    if loss.needs_calibration:  # its hessians depend on the labels, which so must come first
+        scores, shares = rake_with(labels := label(model.scores_at(leaves, n_threads)))
+    else:
+        scores, shares = rake_with(np.zeros(n_rows))
+        labels = label(scores)
     weights = np.maximum(shares * weight, _LIGHTEST)
     return Sample(values, labels, weights, np.zeros(n_rows)), leaves, scores
 
 
 def _rake(
-    model: Model, loss: Loss, leaves: NDArray[Any], shares: Vector, n_threads: int | None
+    model: Model,
+    loss: Loss,
+    leaves: NDArray[Any],
+    shares: Vector,
+    n_threads: int | None,
+    labels: Vector,
 ) -> tuple[Vector, Vector]:
     """The rows' scores, and shares of the weight that give some trees' leaves their old hessians.
 
@@ -105,8 +118,7 @@ def _rake(
     trees, n_rows = JoinedTrees.of(model.trees), len(shares)
     scores = model.intercept[:, None].repeat(n_rows, axis=1)
     table = LeafTable(leaves, trees.starts, threads.thread_count(n_threads))
-    labels = np.zeros(n_rows)  # no hessian depends on them
-    rows = ScoredLeaves(table, scores, labels, shares, None, loss.formula, loss.level or 0)
+    rows = ScoredLeaves(table, scores, labels, shares, None, loss)
     rules = len(trees) // _RAKED_TREES + 1, _STALE, _SLACK_ROWS / n_rows
     nodes, old_weight = trees.nodes, model.remembered(loss).weight
     rake(rows, nodes.value, nodes.hessian, shares, old_weight, *rules)

@@ -72,6 +72,8 @@ def _spread_of(model: Model, memory: Memory, loss: Loss) -> LabelSpread | None:
 
 @dataclass
 class Updater:
+    """Serves one call, and binds its `settings` to the model of that call."""
+
     settings: Settings
     given_bins: Bins | None
     n_threads: int | None
@@ -81,6 +83,8 @@ class Updater:
 
         Without `force`, a label or a weight that would spoil the model is refused.
         """
+        model = model.calibrated(self.settings.loss, LocalLabels(batch.labels, batch.weights))
+        self.settings = model.bind(self.settings)
         settings, loss = self.settings, self.settings.loss
         memory, scale = model.remembered(loss), _scale_of(batch, model)
         spread = _spread_of(model, memory, loss)
@@ -158,6 +162,7 @@ class Updater:
 
     def remember(self, model: Model, rows: Sample) -> Model:
         """Keep a sample of the rows that `model` was just trained on, beside any earlier ones."""
+        self.settings = model.bind(self.settings)
         if (memory := model.memory) is None:
             weight = float(rows.weights.sum())
             memory = replace(model.remembered(self.settings.loss), seen=weight, weight=weight)
@@ -268,8 +273,8 @@ class Updater:
         lacking, n_made = weight - float(kept.weights.sum() + new.rows.weights.sum()), 0
         if lacking > max(_SAMPLING_ERROR * memory.weight * new.fading, 1e-9 * weight):
             key = key_of(self.settings.seed, f"stand-ins {memory.n_draws}")
-            given = new.old_marginals, new.rows, lacking, self.settings.loss, key, self.n_threads
-            parts.insert(0, stand_ins(model, *given))
+            given = new.old_marginals, new.rows, new.scores, lacking, self.settings.loss
+            parts.insert(0, stand_ins(model, *given, key, self.n_threads))
             n_made = parts[0][0].n_rows
         samples, all_leaves, scores = zip(*parts, strict=True)
         values, *vectors = zip(*samples, strict=True)

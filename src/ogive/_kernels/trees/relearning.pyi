@@ -1,9 +1,10 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ogive._kernels.trees.leaf_sums import LeafSums
 from ogive._kernels.trees.leaves import LeafTable
-from ogive._kernels.trees.objectives import Formula
 
 _Vector = NDArray[np.float64]
 
@@ -15,8 +16,7 @@ class ScoredLeaves:
         labels: _Vector,
         weights: _Vector,
         normalizers: _Vector | None,
-        formula: Formula,
-        quantile: float,
+        loss: Any,
     ) -> None: ...
 
 def add_rows(
