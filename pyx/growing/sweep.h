@@ -49,7 +49,10 @@ OGIVE_INLINE void ogive_add_row(const ogive_row_sweep *s, ptrdiff_t i, int is_li
     }
     ogive_two sums[OGIVE_SWEEP_COLUMNS];
     for (int k = 0; k < n_columns; k++) sums[k] = *(ogive_two *)(s->bins[k] + places[k]) + pair;
-    for (int k = 0; k < n_columns; k++) *(ogive_two *)(s->bins[k] + places[k]) = sums[k];
+    for (int k = 0; k < n_columns; k++) {
+        __asm__("" : "+r"(places[k]));
+        *(ogive_two *)(s->bins[k] + places[k]) = sums[k];
+    }
 }
 
 OGIVE_INLINE void ogive_sweep_rows(ogive_row_sweep *sweep, int is_listed, int width, int wide_codes,
@@ -57,17 +60,24 @@ OGIVE_INLINE void ogive_sweep_rows(ogive_row_sweep *sweep, int is_listed, int wi
     ogive_row_sweep s = *sweep;
     /* Hiding how the pointers are related stops gcc from deriving them anew for each row. */
     for (int k = 0; k < n_columns; k++) __asm__("" : "+r"(s.codes[k]), "+r"(s.bins[k]));
-    ptrdiff_t i = 0;
-    for (; i + 4 <= s.n_rows; i += 4) {
-        if (i % OGIVE_PREFETCH_ROWS == 0) {
+    ptrdiff_t i = 0; /* a list moves its pointers on instead, as no register is left for an index */
+    for (ptrdiff_t n_left = s.n_rows; n_left >= 4; n_left -= 4) {
+        if ((size_t)n_left % OGIVE_PREFETCH_ROWS < 4) {
             for (int k = 0; k < n_columns; k++) __builtin_prefetch(s.codes[k] + sweep->ahead, 0, 2);
             sweep->ahead += sweep->ahead_step;
         }
 #pragma GCC unroll 4
         for (int j = 0; j < 4; j++)
             ogive_add_row(&s, i + j, is_listed, width, wide_codes, n_columns);
+        if (is_listed) {
+            s.rows += 4, s.pairs += 8;
+            __asm__("" : "+r"(s.rows), "+r"(s.pairs));
+        } else {
+            i += 4;
+        }
     }
-    for (; i < s.n_rows; i++) ogive_add_row(&s, i, is_listed, width, wide_codes, n_columns);
+    for (int j = 0; j < s.n_rows % 4; j++)
+        ogive_add_row(&s, i + j, is_listed, width, wide_codes, n_columns);
 }
 
 OGIVE_INLINE void ogive_sweep_columns(ogive_row_sweep *s, int is_listed, int width,
