@@ -143,6 +143,13 @@ def test_most_of_all_lines_decide_between_numbers_and_text(shell, number):
             ogive.sketch([numbers, words][::order])
 
 
+def test_a_number_among_strings_is_not_read_in_their_notation(shell):
+    write([{"in": {"v": "1.500"}}, {"in": {"v": 2.125}}])
+    with pytest.raises(ogive.ReadError, match="JSON's own fractions") as caught:
+        ogive.sketch("in.jsonl", decimal=",", thousands=".")
+    assert caught.value.column == "in.v"
+
+
 def test_a_folder_gives_the_key_that_a_file_lacks(shell):
     Path("day=1").mkdir()
     files = write([{"x": 1, "day": 5}], "day=1/a.jsonl"), write([{"x": 1}], "day=1/b.jsonl")

@@ -208,6 +208,8 @@ def test_each_archive_and_host_has_its_own_files(shell, server, store):
         "simplecache::{login}/{name}.csv?sig={secret}",
         "store://me:{secret}@host/{name}.csv?sig={secret}",
         "store://me:a/{secret}@host/{name}/",
+        "store://me@work:/{secret}@host/{name}.csv",
+        "{site}/{name}.csv#{secret}",
         "zip://a.csv::store://me:{secret}@host/{name}.zip",
     ],
 )
@@ -238,6 +240,43 @@ def test_secrets_are_never_printed_or_saved(shell, server, store, form):
     for path in Path().rglob("*"):
         told += str(path) + (path.read_text("latin-1") if path.is_file() else "")
     assert SECRET not in told
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"store://me:a@{SECRET}/b@host/a.csv",
+        f"store://me:a@b/{SECRET}@host/a.csv",
+        f"store://me:a@host/a.csv?to=b@c&sig={SECRET}",
+        f"store://host/a.csv#{SECRET}",
+        f"zip://a.csv::store://host/1.zip#key=a/{SECRET}",
+        f"file:///none.csv#key={SECRET}",
+    ],
+)
+def test_a_url_that_cannot_be_used_is_quoted_without_its_secrets(shell, store, url):
+    told = shell.refuses("sketch", url, "-o", "s") + shell.refuses("show", url)
+    for use in (ogive.sketch, ogive.load, ogive.Sketch().save):
+        with pytest.raises((ogive.ReadError, FileNotFoundError)) as caught:
+            use(url)
+        told += repr(caught.value) + str(caught.value) + repr(caught.value.__context__)
+    assert SECRET not in told
+
+
+def test_a_name_may_hold_the_marks_of_secrets(shell, store):
+    store.pipe({"/t#1/to=a/b#2.csv.gz": gzip.compress(b"x\n1\n")})
+    for tail in ("t#1", "t#1/to=a/b#2.csv.gz"):
+        assert ogive.sketch(f"store://host/{tail}")["to"].categories()[0] == ["a"]
+    shell("sketch", "store://host/t#1", "-o", "s")
+    assert ogive.load("s").metadata["ogive sketch"]["files"][0]["place"] == "to=a/b#2.csv.gz"
+
+
+def test_json_lines_are_fetched_once(shell, server):
+    data = server.files["/a.jsonl"] = b"".join(b'{"x": %d}\n' % n for n in range(100_000))
+    sent = []
+    server.write = lambda reply, part: sent.append(reply.wfile.write(part))
+    shell("sketch", f"{server.url}/a.jsonl", "-o", "s")
+    assert ogive.load("s").count == [100_000]
+    assert len(data) <= sum(sent) < 1.5 * len(data)  # its two ends identify it first
 
 
 @pytest.mark.parametrize("has_ranges", [False, True])

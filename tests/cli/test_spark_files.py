@@ -81,6 +81,16 @@ def test_hives_text_has_no_header(shell):
     assert (sketch["column2"].max, sketch["column2"].missing) == (2, 1)
 
 
+def test_hives_text_has_no_quotes_and_no_footer(shell, small_batches):
+    names = ['"Weird Al" Y', '"open', " b ", 'c"'] * 300 + ["Total"]
+    put("t/000000_0", "\n".join(f"{name}\x01{n}" for n, name in enumerate(names)))
+    sketch = ogive.sketch("t")
+    assert {*sketch["column1"].categories()[0]} == {*names}
+    assert sketch["column2"].count == len(names)
+    put("part-00000.csv", 'k\x01n\n"a\x01b"\x011\n')  # as Spark writes with that delimiter
+    assert ogive.sketch("part-00000.csv")["k"].categories()[0] == ["a\x01b"]
+
+
 def test_only_what_a_streaming_job_committed_is_read(shell):
     for name, value in (("a", 1), ("b", 2), ("failed", 2)):
         put(f"out/part-00000-{name}.csv", f"x\n{value}\n")
@@ -141,6 +151,8 @@ def test_legacy_times_that_depend_on_a_zone_are_refused(shell):
         (["10", "09"], "number", ["09", "10"]),
         (["1000", "1e3"], "category", ["1000", "1e3"]),
         (["7", "a%2Fb%3D%25"], "category", ["7", "a/b=%"]),
+        (["NA"], "category", ["NA"]),
+        (["1", "%201"], "category", ["1", " 1"]),
         (["2", "-1"], "number", [-1, 2]),
         (["__HIVE_DEFAULT_PARTITION__", "a"], "category", ["a", None]),
         (["2024-03", "2024-03-01"], "category", ["2024-03", "2024-03-01"]),
@@ -155,7 +167,7 @@ def test_a_keys_kind_does_not_depend_on_the_order_of_files(shell, keys, kind, la
             shell("sketch", "lake", "--by", "k", "-o", f"by-{order}", "--resume")
             shell("sketch", "lake", "--all-columns", "-o", f"all-{order}", "--resume")
         resumed = ogive.load(f"all-{order}")["k"]
-        assert (resumed.kinds, resumed.count + resumed.missing) == ([kind], 2)
+        assert (resumed.kinds, resumed.count + resumed.missing) == ([kind], len(keys))
         assert {*ogive.load(f"by-{order}")} == {*labels}
         assert ogive.sketch("lake")["k"].kinds == [kind]
         shell("sketch", "lake", "--by", "k", "-o", "by")

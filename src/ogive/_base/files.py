@@ -9,9 +9,17 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from ogive._base.urls import URL, shown
+
 StrPath = str | os.PathLike[str]
 
 _ACCESS_LIST = "system.posix_acl_access"
+
+
+def refuse_url(path: StrPath) -> None:
+    """The system's own error would quote it, with any password."""
+    if isinstance(path, str) and URL.match(path) and not os.path.lexists(os.path.dirname(path)):
+        raise FileNotFoundError(errno.ENOENT, "only tables are read from a URL", shown(path))
 
 
 @contextlib.contextmanager
@@ -20,6 +28,7 @@ def replacing(path: StrPath) -> Iterator[Path]:
 
     A draft that replaces a file is private until it is whole, and then has that file's permissions.
     """
+    refuse_url(path)
     target = Path(os.path.realpath(path))
     old = _check_target(target, os.fspath(path))
     draft = target.with_name(f".ogive-{secrets.token_hex(8)}.tmp")

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ogive._base.errors import CheckpointError
-from ogive._base.files import StrPath
+from ogive._base.files import StrPath, refuse_url
 from ogive._format.record import SavedState
 from ogive._format.upgrades import newest_version
 
@@ -83,6 +83,7 @@ def decode(data: bytes | bytearray | memoryview) -> tuple[int, str, dict[str, An
 
 
 def read_file(path: StrPath) -> bytes:
+    refuse_url(path)
     with open(path, "rb") as file:
         start = file.read(_HEADER_START)
         _read_prelude(start)  # so that a huge file of another kind is not read

@@ -79,6 +79,7 @@ def test_spaces_count_only_inside_quotes(row):
 
 def test_quotes_as_spark_escapes_them_and_as_people_type_them():
     assert counts(sketch('k,n\n"a \\"b\\", c",1\n')["k"]) == {'a "b", c': 1}
+    assert len(counts(sketch('k,n\n"a\\"b",1\n"c,\\\\",2\nd,3\n')["k"])) == 3
     assert counts(sketch('k,n\n"C:\\",1\n5" disk,2\n')["k"]) == {"C:\\": 1, '5" disk': 1}
 
 

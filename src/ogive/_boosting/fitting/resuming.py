@@ -12,7 +12,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ogive._base.files import StrPath
+from ogive._base.files import StrPath, refuse_url
 from ogive._binning.bins import Bins, schema_of
 from ogive._boosting.data.batches import LabelledRows, read_floats, row_ranges
 from ogive._boosting.labels import Labels
@@ -120,6 +120,7 @@ class Checkpoint:
 
 
 def _find(path: StrPath, kind: type[Trainable]) -> Trainable | None:
+    refuse_url(path)
     os.stat(os.path.dirname(os.path.abspath(path)))
     if not os.path.exists(path):
         return None

@@ -10,8 +10,7 @@ from typing import Self
 from ogive._cli.counting.entry import with_folder_keys
 from ogive._cli.writing import Format
 from ogive._input.reading.lakes.live_files import LiveFile
-from ogive._input.reading.locations import Location, codec_of, folders_of
-from ogive._input.reading.paths import local_path
+from ogive._input.reading.locations import Location, codec_of, folders_of, local_path
 from ogive._input.reading.pipes import Pipe
 
 

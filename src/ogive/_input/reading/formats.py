@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ogive._base.errors import ReadError
@@ -67,15 +66,15 @@ def open_source(path: Location, dialect: Dialect) -> Source:
         raise ReadError("unpack it first; only .gz, .bz2, .zst and .lz4 are read packed", file=path)
     with naming(path):
         name = dialect.format or _find_format(path, dialect.encoding)
-        if name == "csv" and PART.match(path.name) and b"\x01" in _start(path):  # Hive's text
-            dialect = replace(
-                dialect, delimiter=dialect.delimiter or "\x01", header=bool(dialect.header)
-            )
+        is_part = name == "csv" and format_suffix(path) not in CSV and bool(PART.match(path.name))
+        is_hive = is_part and dialect.delimiter in (None, "\x01") and b"\x01" in _start(path)
     if name == "parquet":
         return ParquetSource(path)
     if name == "arrow":
         return arrow_ipc.ArrowSource(path)
-    return JsonSource(path, dialect) if name == "jsonl" else CsvSource(path, dialect)
+    if name == "jsonl":
+        return JsonSource(path, dialect)
+    return CsvSource(path, dialect, is_hive=is_hive)
 
 
 def _find_format(path: Location, encoding: str) -> str:

@@ -1,10 +1,13 @@
 """Where a file's bytes come from: a disk, a URL or a pipe."""
 
 import os
+import re
 from pathlib import Path, PurePosixPath
+from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ogive._base.urls import shown
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.remote.urls import Remote
 
@@ -16,6 +19,16 @@ CSV = {".csv", ".tsv"}
 JSON_LINES = {".jsonl", ".ndjson"}
 ARROW = {".arrow", ".arrows", ".feather", ".ipc"}
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+
+
+def local_path(name: str) -> str:
+    """The path in a file:// URL. Any other name stays as it is."""
+    if not name.lower().startswith("file://"):
+        return name
+    if re.search(r"[?#]\w+=|^.{7}[^/]*:[^/]*@", name):
+        name = shown(name)  # a disk needs no login or signature
+    path = re.sub(r"(?i)^file://(localhost(?=/))?", "", name)
+    return path if os.path.lexists(path) else unquote(path, errors="surrogateescape")
 
 
 def suffix_of(path: Location) -> str:

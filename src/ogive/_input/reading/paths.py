@@ -9,17 +9,17 @@ from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from ogive._base.errors import ReadError
 from ogive._base.notes import note, plural
+from ogive._base.urls import URL, shown
 from ogive._input.reading.formats import PART, is_empty, tables_among
 from ogive._input.reading.lakes.live_files import LiveFile
-from ogive._input.reading.lakes.logs import Lakes, check_plain_listing, log_format
+from ogive._input.reading.lakes.logs import Lakes, check_plain_listing
 from ogive._input.reading.locations import Location, Stored
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.remote.listing import find_remote
-from ogive._input.reading.remote.urls import URL, Remote, shown
+from ogive._input.reading.remote.urls import Remote
 
 # What writers leave beside their data. A shell's glob names these as well.
 _BOOKKEEPING = re.compile(
@@ -69,33 +69,12 @@ def find_places(names: Iterable[Any], form: str | None = None) -> dict[Location,
     return {file: places[file] for file in found.values()}
 
 
-def local_path(name: str) -> str:
-    """The path in a file:// URL. Any other name stays as it is."""
-    if name.lower().startswith("file://") and re.search(r"\?\w+=|^.{7}[^/]*:[^/]*@", name):
-        name = shown(name)  # a disk needs no login or signature
-    for start in ("file://localhost/", "file:///"):
-        if name.lower().startswith(start):
-            path = name[len(start) - 1 :]
-            return path if os.path.lexists(path) else unquote(path, errors="surrogateescape")
-    return name[len("file://") :] if name.lower().startswith("file://") else name
-
-
 class _Listing:
     def __init__(self, names: Iterable[Any], form: str | None) -> None:
         self._lakes, self._form = Lakes(), form
-        self.names = [*dict.fromkeys(map(self._pinned, names))]
+        self.names = [*dict.fromkeys(map(self._lakes.pin, names))]
         self.passed: list[str] = []  # what might have been data
         self._shared = set.intersection(*({*name.split("/")} for name in self.names))
-
-    def _pinned(self, name: Any) -> str:
-        """A table's object, or Iceberg's metadata file, stands for that version of its folder."""
-        if hasattr(name, "table_uri"):
-            return self._lakes.pin(local_path(name.table_uri), name.version())
-        path = local_path(getattr(name, "metadata_location", name))
-        if log_format(["metadata", os.path.basename(path)]) and os.path.isfile(path):
-            folder = os.path.normpath(os.path.join(path, "../.."))
-            return self._lakes.pin(folder, Path(path).resolve())
-        return path
 
     def files(self, name: str) -> Sequence[tuple[Location, str | None]]:
         """The files that one name stands for. One that is named itself has no place yet."""

@@ -5,27 +5,27 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ogive._base.errors import ReadError
 from ogive._base.notes import WARNING, note, shorten
-from ogive._base.wording import Clause, option, sentence
+from ogive._base.wording import Clause, option
 from ogive._input.kinds import Kind
 from ogive._input.reading.ahead import one_ahead
 from ogive._input.reading.cells.advice import Role
-from ogive._input.reading.cells.arrow_types import is_blank, is_text, no_rows
-from ogive._input.reading.cells.categories import Spellings, lost_words, to_codes, to_text
+from ogive._input.reading.cells.arrow_types import is_blank, no_rows
+from ogive._input.reading.cells.categories import to_codes, to_text
 from ogive._input.reading.cells.numbers import to_numbers
+from ogive._input.reading.cells.remarks import Remarks
 from ogive._input.reading.cells.times import to_times
 from ogive._input.reading.columns.choosing import Chooser
-from ogive._input.reading.columns.survey import SURVEY_CELLS, UNSEEN, Finding, judge, survey
+from ogive._input.reading.columns.survey import UNSEEN, Finding, judge, survey
 from ogive._input.reading.dialect import MISSING_WORDS, Dialect
 from ogive._input.reading.formats import open_source
 from ogive._input.reading.json.json_lines import JsonSource, share_keys
 from ogive._input.reading.locations import Location
 from ogive._input.reading.pipes import Pipe
-from ogive._input.reading.source import FileRows, Source, struct_fields
+from ogive._input.reading.source import FileRows, struct_fields
 from ogive._input.schema import Schema
 
 
@@ -46,10 +46,8 @@ class TableReader:
         self._learns = False
         self._vacant: set[str] = set()  # the columns whose first filled cells will set their kind
         self._kept_words: dict[str, list[str]] = {}
-        self._examined: set[str] = set()
         self._remarked: set[str] = set()
-        self._spellings: dict[str, Spellings | None] = {}  # None once a clash has been noted
-        self._spelled_in: dict[str, Source] = {}
+        self._remarks = Remarks()
 
     def require(self, names: Collection[str]) -> None:
         self.chooser.require(names, self.kinds)
@@ -84,11 +82,9 @@ class TableReader:
         self.require(names := [*self.chooser.leaves(given)])
         found = self.chooser.findings(names)
         plain = [name for name in names if found[name].kind is Kind.NUMBER]
-        for name, finding in (found | self.chooser.findings(plain, are_labels=True)).items():
-            if finding.kind is None:
-                raise ReadError(
-                    f"column {name!r} cannot be a key: " + sentence(finding.reason), column=name
-                )
+        found |= self.chooser.findings(plain, are_labels=True)
+        self.chooser.check_readable(found, "be a key")
+        for name, finding in found.items():
             self._settle(name, finding)
             self._roles[name] = Role(can_categorize=True)
         return names
@@ -106,9 +102,7 @@ class TableReader:
             is_at_odds |= categorical.get(name, False) and kind is Kind.CODE
             if is_at_odds and (name in categorical or name in dated):
                 if place not in vacant:
-                    flag = (
-                        option(categorical=...) if name in categorical else option(date_format=...)
-                    )
+                    flag = option(**{"categorical" if name in categorical else "date_format": ...})
                     problem = flag + f" cannot change column {name!r}, which holds {kind.phrase}"
                     raise ReadError(problem, "start afresh", column=name)
                 self._take(self.chooser.findings([name]))
@@ -155,9 +149,8 @@ class TableReader:
 
     def _settle(self, name: str, finding: Finding) -> None:
         if "\0" in name:  # Arrow cuts it short there
-            raise ReadError(
-                f"the name of column {shorten(name)!r} holds a NUL; rename it", column=name
-            )
+            problem = f"the name of column {shorten(name)!r} holds a NUL; rename it"
+            raise ReadError(problem, column=name)
         self.kinds[name] = finding.kind or self.kinds[name]
         if finding.remark and name not in self._remarked:
             self._remarked.add(name)
@@ -196,16 +189,15 @@ class TableReader:
         added: list[str] = []
         for batch, share in batches:
             cells, found = batch.cells, {}
-            for top in (name for name in batch.late if name not in columns):
-                for name, leaf in [(top, batch.late[top]), *struct_fields(top, batch.late[top])]:
-                    if name not in columns and not pa.types.is_struct(leaf.type):
-                        found[name] = leaf
-                        finding = self.chooser.late(
-                            top, name, leaf, batch.source, can_add=bool(widen)
-                        )
-                        if finding and widen:
-                            added += self._take({name: finding})
-                            widen([name])
+            for top, values in batch.late.items():
+                for name, leaf in [(top, values), *struct_fields(top, values)]:
+                    if top in columns or name in columns or pa.types.is_struct(leaf.type):
+                        continue
+                    found[name] = leaf
+                    finding = self.chooser.late(top, name, leaf, batch.source, can_add=bool(widen))
+                    if finding and widen:
+                        added += self._take({name: finding})
+                        widen([name])
             for name in added:
                 cells = cells.append_column(name, found.get(name, pa.nulls(len(cells))))
             yield replace(batch, cells=cells), share
@@ -254,13 +246,10 @@ class TableReader:
             return to_codes(batch, name, dialect, role)
         if kind is Kind.TEXT:
             text = to_text(batch, name, dialect, role)
-            if name not in self._examined and text.null_count and batch.source.spells_missing(name):
-                self._note_words(name, lost_words(cells, text, dialect))
-            self._note_spellings(name, text, batch.source)
+            self._remarks.on_text(name, cells, text, batch.source, dialect)
             return text
         numbers = to_numbers(batch, name, dialect, role)
-        if name not in self._examined and numbers.null_count < len(numbers):
-            self._note_codes(batch, name, numbers, role)
+        self._remarks.on_numbers(name, cells, numbers, batch.source, role)
         return numbers
 
     def _dialect_of(self, batch: FileRows, name: str) -> Dialect:
@@ -270,43 +259,6 @@ class TableReader:
         if words := self._kept_words.get(name):
             return replace(self.dialect, not_na=[*self.dialect.not_na, *words])
         return self.dialect
-
-    def _note_words(self, name: str, words: Sequence[str]) -> None:
-        if words:
-            self._examined.add(name)
-            note(
-                f"Column {name!r}: {' or '.join(map(repr, words))} is read as missing",
-                option(not_na=[*words]) + " keeps it as a category",
-            )
-
-    def _note_spellings(self, name: str, text: pa.Array, source: Source) -> None:
-        spellings = self._spellings.setdefault(name, Spellings())
-        if spellings is None or self._spelled_in.get(name) is source:
-            return
-        self._spelled_in[name] = source
-        if pair := spellings.clash(text):
-            self._spellings[name] = None
-            spell = repr if pair[0].lower() == pair[1].lower() else ascii
-            note(
-                f"Column {name!r} has both {' and '.join(spell(shorten(each)) for each in pair)}, "
-                "which count as two categories"
-            )
-
-    def _note_codes(self, batch: FileRows, name: str, numbers: pa.Array, role: Role) -> None:
-        """Digits stored as text, or with leading zeros, may be postcodes and not amounts."""
-        self._examined.add(name)
-        cells = batch.cells.column(name)
-        if not is_text(cells.type):
-            return
-        if batch.source.is_typed(name):
-            index = pc.index(numbers.is_valid(), True).as_py()
-        else:
-            padded = pc.match_substring_regex(cells[:SURVEY_CELLS], "^ *0[0-9]{2,} *$")
-            index = pc.index(padded, True).as_py() if padded.true_count else -1
-        if index >= 0:
-            cell = shorten(cells[index].as_py())
-            message = f"Column {name!r} holds text such as {cell!r}, read as numbers"
-            note(message, *role.ways_out(name))
 
     def weights(self, batch: FileRows, name: str | None) -> NDArray[np.float64] | None:
         if name is None:

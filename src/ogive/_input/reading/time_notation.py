@@ -170,11 +170,9 @@ class _Groups:
         for unit in filter(self.texts.__contains__, SECONDS):
             amount, length = self._number(unit), SECONDS[unit]
             if unit == "hour" and "half" in self.texts:
-                is_pm = self._matches("half", "p")
-                size[self._matches("half", "a") & (amount > 12)] = np.inf
-                amount = (
-                    np.where(is_pm | self._matches("half", "a"), amount % 12, amount) + 12 * is_pm
-                )
+                is_am, is_pm = self._matches("half", "a"), self._matches("half", "p")
+                size[is_am & (amount > 12)] = np.inf
+                amount = np.where(is_am | is_pm, amount % 12, amount) + 12 * is_pm
             is_minus = np.asarray(pc.starts_with(self.texts[unit], "-"))
             sign = np.where(is_minus ^ (is_negative & (unit != "own_days")), -1, 1)
             size += amount * float(length)
@@ -203,9 +201,8 @@ class _Groups:
         if "zone" not in self.texts:
             return np.zeros(self.n_cells, np.int64)
         zones = self.texts["zone"].dictionary_encode()
-        digits = _whole(
-            pc.utf8_rpad(pc.replace_substring_regex(zones.dictionary, r"\D", ""), 6, "0")
-        )
+        unsigned = pc.replace_substring_regex(zones.dictionary, r"\D", "")
+        digits = _whole(pc.utf8_rpad(unsigned, 6, "0"))
         seconds = digits // 10_000 * 3600 + digits // 100 % 100 * 60 + digits % 100
         is_west = np.asarray(pc.match_substring(zones.dictionary, "-"))
         return np.where(is_west, -seconds, seconds).take(np.asarray(zones.indices))

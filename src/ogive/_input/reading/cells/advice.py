@@ -21,9 +21,7 @@ DECORATIONS = {
 }
 DECORATED = f"^({'|'.join(DECORATIONS)})$"
 _BYTE = r"(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)"
-IP_ADDRESS = (
-    rf"^({_BYTE}\.){{3}}{_BYTE}$"  # which may look like a number whose dots group thousands
-)
+IP_ADDRESS = rf"^({_BYTE}\.){{3}}{_BYTE}$"  # its dots may seem to group thousands
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ogive._base.errors import ReadError
 from ogive._base.wording import option
@@ -31,6 +32,10 @@ def is_blank(cells: pa.Array) -> bool:
     if pa.types.is_floating(cells.type):
         return not cells.is_null(nan_is_null=True).false_count
     return bool(cells.null_count == len(cells))
+
+
+def first_like(text: pa.Array, pattern: str) -> str | None:
+    return next(iter(text.filter(pc.match_substring_regex(text, pattern))[:1].to_pylist()), None)
 
 
 def value_type(stored: pa.DataType) -> pa.DataType:

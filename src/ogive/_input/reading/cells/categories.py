@@ -1,6 +1,5 @@
 """From cells to categories: text as it is written, or numbers that only name something."""
 
-import unicodedata
 from contextlib import suppress
 
 import pyarrow as pa
@@ -16,7 +15,6 @@ from ogive._input.reading.json.shapes import spelled
 from ogive._input.reading.source import FileRows
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES
 
-_SPELLED_CELLS = 2000
 IDLE_ZERO = r"^0[0-9]|[.,][0-9]*[1-9]0+$"  # as a number, 02134 would be 2134, and 3.10 would be 3.1
 
 
@@ -34,10 +32,8 @@ def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arra
     if (pc.max(lengths).as_py() or 0) > MAX_CATEGORY_BYTES:
         lengths = lengths.take(text.indices) if is_coded else lengths
         if (index := pc.index(pc.greater(lengths, MAX_CATEGORY_BYTES), True).as_py()) >= 0:
-            problem = (
-                f"a category of {lengths[index].as_py():,} bytes is "
-                f"past the limit of {MAX_CATEGORY_BYTES:,}"
-            )
+            length = lengths[index].as_py()
+            problem = f"a category of {length:,} bytes is past the limit of {MAX_CATEGORY_BYTES:,}"
             remedies = Role(can_exclude=role.can_exclude).ways_out(name)
             raise batch.error(name, index, problem, *remedies)
     return text
@@ -51,31 +47,8 @@ def as_text(cells: pa.Array, dialect: Dialect, *, is_csv: bool) -> pa.Array:
     if not words:
         return cells
     text = cells.cast(pa.string())
-    return pc.if_else(
-        is_among(pc.utf8_trim_whitespace(text) if is_csv else text, words), None, text
-    )
-
-
-def lost_words(cells: pa.Array, text: pa.Array, dialect: Dialect) -> list[str]:
-    """The words that `to_text` read as missing, less those that the user gave."""
-    words = pc.utf8_trim_whitespace(cells.filter(text.is_null()).unique()).unique()
-    return list(words.filter(pc.invert(is_among(words, ["", *dialect.na]))).to_pylist())
-
-
-class Spellings:
-    """Finds two categories that differ only in letter case or Unicode form."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, str] = {}
-
-    def clash(self, text: pa.Array) -> tuple[str, str] | None:
-        for value in text[:_SPELLED_CELLS].cast(pa.string()).unique().drop_null().to_pylist():
-            plain = unicodedata.normalize("NFKC", value).casefold()
-            if len(self._first) < _SPELLED_CELLS:
-                self._first.setdefault(plain, value)
-            if (other := self._first.get(plain, value)) != value:
-                return other, value
-        return None
+    bare = pc.utf8_trim_whitespace(text) if is_csv else text
+    return pc.if_else(is_among(bare, words), None, text)
 
 
 def to_codes(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Array:

@@ -17,7 +17,7 @@ from ogive._input.kinds import Kind
 from ogive._input.reading.cells import advice
 from ogive._input.reading.cells.advice import Role
 from ogive._input.reading.cells.arrow_types import is_number, is_text, wrong_type
-from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.dialect import MISSING_WORDS, Dialect
 from ogive._input.reading.notation import (
     MINUS,
     NOTATIONS,
@@ -43,7 +43,7 @@ def is_among(text: pa.Array, words: Sequence[str]) -> pa.Array:
 def tidy(cells: pa.Array, dialect: Dialect) -> pa.Array:
     """Trimmed text, and null where it means a missing number."""
     text = trim(cells)
-    return pc.if_else(is_among(text, [*dialect.missing_words, *dialect.na]), None, text)
+    return pc.if_else(is_among(text, [*MISSING_WORDS, *dialect.na]), None, text)
 
 
 def to_names(cells: pa.Array, dialect: Dialect) -> pa.Array:

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ogive._base.errors import ReadError
 from ogive._base.notes import shorten
 from ogive._base.wording import Clause, Message, sentence
 from ogive._input.columns import read_series
@@ -34,7 +35,10 @@ def to_times(batch: FileRows, name: str, kind: Kind, dialect: Dialect, role: Rol
     if stored is kind:
         if cells.type == EMPTY_TYPES[kind]:
             return cells
-        micros = read_series(wrap(cells), f"{batch.source.path}: column {name!r}")[:]
+        try:
+            micros = read_series(wrap(cells), f"column {name!r}")[:]
+        except ValueError as error:
+            raise ReadError(str(error), file=batch.source.path, column=name) from None
         return pa.array(np.ma.getdata(micros), EMPTY_TYPES[kind], np.ma.getmaskarray(micros))
     if stored is not Kind.TEXT and not (stored is Kind.NUMBER and name in dialect.dated):
         raise wrong_type(batch, name, kind, role)

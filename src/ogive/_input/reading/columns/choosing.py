@@ -12,6 +12,7 @@ from ogive._base.notes import note, plural, shorten
 from ogive._base.wording import Clause, option, sentence
 from ogive._input.frames import STORED_INDEX
 from ogive._input.kinds import Kind
+from ogive._input.reading.ahead import interruptibly
 from ogive._input.reading.cells.arrow_types import is_text
 from ogive._input.reading.columns.keys import key_kind
 from ogive._input.reading.columns.survey import Finding, judge, survey
@@ -123,16 +124,18 @@ class Chooser:
         else:
             chosen = self._pick(names, {*begun_with, *spoken_of})
             self.others({*names, *left_out, *reserved}, "the first file", ())
-        for name, finding in chosen.items():
-            if finding.kind is None:
-                raise ReadError(
-                    f"column {name!r} cannot be read: " + sentence(finding.reason), column=name
-                )
+        self.check_readable(chosen, "be read")
         if not chosen:
             besides = f" besides {' and '.join(map(repr, reserved))}" if reserved else ""
             sort = "readable" if self.dialect.all_columns else "numeric"
             raise ReadError(f"no {sort} columns{besides}", first.about_row(None), file=first.path)
         return chosen
+
+    def check_readable(self, findings: dict[str, Finding], use: str) -> None:
+        for name, finding in findings.items():
+            if finding.kind is None:
+                problem = f"column {name!r} cannot {use}: " + sentence(finding.reason)
+                raise ReadError(problem, file=self.owners[name].path, column=name)
 
     def others(
         self, known: Collection[str], owner: str, seen: Collection[str] | None
@@ -182,7 +185,8 @@ class Chooser:
         """The numbers of columns that `are_labels` only name something, as categories do."""
         categorical = dict.fromkeys(names if are_labels else (), False) | self.categorical
         known = {name: found for name in names if (found := self._declared(name, categorical))}
-        known |= survey(self.files, [n for n in names if n not in known], self.dialect, categorical)
+        others = [name for name in names if name not in known]
+        known |= interruptibly(lambda: survey(self.files, others, self.dialect, categorical))
         return {name: known[name] for name in names}
 
     def _declared(self, name: str, categorical: dict[str, bool]) -> Finding | None:
@@ -203,16 +207,11 @@ class Chooser:
     def _pick(self, names: Sequence[str], asked_for: Collection[str]) -> dict[str, Finding]:
         """The numeric columns that are the files' own, or with --all-columns all that are read."""
         chosen = {}
-        pandas = self.files[0].schema.pandas_metadata if names else None
-        indexes = (pandas or {}).get("index_columns", [])
         for name, finding in self.findings(names).items():
             if name not in asked_for and (reason := self._why_not(name, finding)):
                 note(f"Skipped column {name!r}: " + reason)
-                continue
-            chosen[name] = finding
-            if name in indexes and finding.kind is not Kind.NUMBER:
-                remedy = option(exclude=[name]) + " leaves it out"
-                note(f"Column {name!r} is a pandas index", remedy)
+            else:
+                chosen[name] = finding
         return chosen
 
     def _why_not(self, name: str, finding: Finding, is_field: bool = False) -> Clause:

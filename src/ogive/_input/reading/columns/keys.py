@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pyarrow as pa
 
 from ogive._input.kinds import Kind
-from ogive._input.reading.cells.numbers import tidy
+from ogive._input.reading.cells.numbers import is_among, tidy
 from ogive._input.reading.cells.times import read_any
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.time_notation import KINDS
@@ -20,9 +20,12 @@ def key_kind(name: str, values: Iterable[str | None], dialect: Dialect, *, is_la
 
     Values that only label their rows also keep their leading zeros.
     """
-    text = tidy(pa.array([*{*values}], pa.string()), dialect).drop_null()
+    given = pa.array([*{*values}], pa.string())
+    text = given.filter(tidy(given, dialect).is_valid())
     words = text.to_pylist()
     if name not in dialect.dated:
+        if not words and is_among(given.drop_null(), ["", *dialect.na]).false_count:
+            return Kind.TEXT  # the country NA, say
         if {*map(str.lower, words)} <= {"true", "false"}:
             return Kind.CODE if is_label else Kind.NUMBER
         if is_label and all(map(_UNPADDED.fullmatch, words)):

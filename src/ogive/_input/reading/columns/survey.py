@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +12,8 @@ import pyarrow.compute as pc
 from ogive._base.notes import shorten
 from ogive._base.wording import Clause, option, sentence
 from ogive._input.kinds import Kind
-from ogive._input.reading.ahead import interruptibly
 from ogive._input.reading.cells import advice
-from ogive._input.reading.cells.arrow_types import is_number, is_text, kind_of_type
+from ogive._input.reading.cells.arrow_types import first_like, is_number, is_text, kind_of_type
 from ogive._input.reading.cells.categories import as_text
 from ogive._input.reading.cells.numbers import tidy, why_not_numeric
 from ogive._input.reading.cells.time_advice import LIKE_A_TIME
@@ -41,13 +38,6 @@ UNSEEN = Finding(Kind.NUMBER)  # of a column whose first batches are empty
 
 
 def survey(
-    files: Sequence[Source], names: Sequence[str], dialect: Dialect, categorical: Mapping[str, bool]
-) -> dict[str, Finding]:
-    work = partial(_survey, files, names, dialect, categorical)
-    return work() if all(isinstance(file.path, Path) for file in files) else interruptibly(work)
-
-
-def _survey(
     files: Sequence[Source], names: Sequence[str], dialect: Dialect, categorical: Mapping[str, bool]
 ) -> dict[str, Finding]:
     found = {name: each for name in categorical if (each := _typed_category(files, name))}
@@ -114,10 +104,7 @@ def judge(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> Finding
 
 
 def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> Finding | None:
-    is_typed, sample = (
-        file.is_typed(name),
-        cells.cast(pa.string())[:: len(cells) // SURVEY_CELLS + 1],
-    )
+    is_typed, sample = file.is_typed(name), _sample(cells.cast(pa.string()))
     if 2 * len(text := tidy(sample, dialect).drop_null()) < len(sample):
         text = tidy(cells, dialect).drop_null()
     if not len(text):
@@ -126,7 +113,7 @@ def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> F
         text = as_text(cells, dialect, is_csv=file.spells_missing(name)).cast(pa.string())
         text = text.drop_null() if is_typed else text.filter(pc.not_equal(text, ""))
         return Finding(Kind.TEXT) if len(text) else None  # the country NA, say
-    text = text[:: len(text) // SURVEY_CELLS + 1]
+    text = _sample(text)
     reason, forms = why_not_numeric(text), dialect.formats_of(name)
     if reason is None and name not in dialect.dated:
         if is_typed and dialect.all_columns:
@@ -160,11 +147,13 @@ def _judge_text(cells: pa.Array, file: Source, name: str, dialect: Dialect) -> F
     return Finding(Kind.TEXT, reason)
 
 
+def _sample(cells: pa.Array) -> pa.Array:
+    return cells[:: len(cells) // SURVEY_CELLS + 1]
+
+
 def _about_clocks(text: pa.Array) -> str | None:
-    short = text.filter(pc.match_substring_regex(text, r"^\d+:\d\d$"))
-    if not len(short):
-        return None
-    return f"holds times such as {short[0].as_py()!r}, read as hours and minutes"
+    short = first_like(text, r"^\d+:\d\d$")
+    return short and f"holds times such as {short!r}, read as hours and minutes"
 
 
 def _stored_as_text(text: pa.Array) -> str:

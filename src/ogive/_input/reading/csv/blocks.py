@@ -4,13 +4,14 @@ from collections.abc import Iterator
 
 from ogive._base.errors import ReadError
 from ogive._input.reading.csv.layout import Layout
-from ogive._input.reading.csv.parser import Block, parse, whole_rows
+from ogive._input.reading.csv.parser import Block, parse, unquoted_rows, whole_rows
 from ogive._input.reading.text import MAX_LINE, open_utf8
 
 
 def read_blocks(layout: Layout, block_bytes: int) -> Iterator[Block]:
     """Each has the rows that end in the next `block_bytes` of the file, less blank ragged ones."""
     delimiter, last_row, rest = layout.delimiter, layout.lines_before_data, b""
+    cut = unquoted_rows if layout.is_hive else whole_rows
     with open_utf8(layout.path, layout.dialect.encoding) as stream:
         stream.read(layout.bytes_before_data)
         more = stream.read_buffer(block_bytes - layout.bytes_before_data % block_bytes)
@@ -21,7 +22,7 @@ def read_blocks(layout: Layout, block_bytes: int) -> Iterator[Block]:
             if not more and not data.endswith((b"\n", b"\r")):
                 data += b"\n"
             for is_aligned in (False, True) if delimiter == " " else (False,):
-                text, rest, is_stray = whole_rows(data, delimiter, is_aligned)
+                text, rest, is_stray = cut(data, delimiter, is_aligned)
                 if not data.isascii():
                     str(text, "utf-8")  # a check, which Arrow would make cell by cell
                 block = parse(text, delimiter, layout.names, last_row) if text else None

@@ -1,6 +1,7 @@
 """CSV files, a block at a time. Every cell is read as text, so no type is guessed from a sample."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -24,9 +25,11 @@ BLOCK_BYTES = MAX_LINE  # a stopped `ogive train` knows its data by these cuts
 class CsvSource(Source):
     has_types = has_nulls = False
 
-    def __init__(self, path: Location, dialect: Dialect) -> None:
-        self.dialect = dialect
-        self.layout = Layout(path, dialect)
+    def __init__(self, path: Location, dialect: Dialect, *, is_hive: bool = False) -> None:
+        if is_hive:
+            header = bool(dialect.header)
+            dialect = replace(dialect, delimiter="\x01", header=header, keep_footer=True)
+        self.dialect, self.layout = dialect, Layout(path, dialect, is_hive)
         super().__init__(path, pa.schema([(name, pa.string()) for name in self.layout.names]))
         self.indexes = self.layout.indexes
         self._hidden = set(self.layout.spare)
@@ -100,11 +103,10 @@ class CsvSource(Source):
         for ending, label in reversed(notes):
             if label and not self.dialect.keep_footer:
                 problem = f"{shorten(label)!r} reads like a total or a note, and not like data"
-                remedies = (
-                    self.about_row(ending.row),
-                    "if it is data, pass " + option(keep_footer=True),
+                other = "if it is data, pass " + option(keep_footer=True)
+                raise ReadError(
+                    problem, self.about_row(ending.row), other, file=self.path, row=ending.row
                 )
-                raise ReadError(problem, *remedies, file=self.path, row=ending.row)
         if footer:
             count, first = plural(len(footer), "row"), shorten(footer[-1].text)
             self.note_once("footer", f"{self.path}: passed over {count} at the end, from {first!r}")

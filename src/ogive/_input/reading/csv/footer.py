@@ -79,11 +79,9 @@ def footnotes(
                 column = pa.chunked_array([block.cells.column(place) for block in blocks])
                 if pc.sum(pc.equal(pc.utf8_trim_whitespace(column), cell)).as_py() == 1:
                     return cell  # one that other rows have too is a category
-        is_apart = (
-            ending.row - data.row > rows.index(data) - rows.index(ending) > 0
-        )  # by a blank row
+        has_gap_above = ending.row - data.row > rows.index(data) - rows.index(ending) > 0
         is_remark = re.match(r"[*†(\[]|(\S+ ){3}", ending.text) and not has_lone_rows
-        return ending.text if ending.is_lone and (is_apart or is_remark) else None
+        return ending.text if ending.is_lone and (has_gap_above or is_remark) else None
 
     def is_note(ending: Ending) -> bool:
         if ending.is_ragged:

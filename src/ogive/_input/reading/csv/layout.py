@@ -17,7 +17,7 @@ from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import looks_numeric
 from ogive._input.reading.text import MAX_LINE, not_text, open_utf8
 
-DELIMITERS = "\t;,|"  # a tie goes to the earlier, as commas also occur inside names and numbers
+DELIMITERS = "\t;,|\x01"  # a tie goes to the earlier, as commas also occur in names and numbers
 RARE_DELIMITERS = " :^~"  # suggested, but never assumed
 SAMPLE_LINES, MOST_COMMENTS = 50, 1000
 
@@ -41,9 +41,11 @@ class SampleRow(NamedTuple):
 
 
 class Layout:
-    def __init__(self, path: Location, dialect: Dialect) -> None:
-        self.path, self.dialect = path, dialect
+    def __init__(self, path: Location, dialect: Dialect, is_hive: bool) -> None:
+        self.path, self.dialect, self.is_hive = path, dialect, is_hive
         lines, skip = _first_lines(path, dialect), dialect.skip or 0
+        if is_hive:  # whose quotes enclose nothing
+            lines = [line.replace('"', "'") for line in lines]
         may_skip = dialect.skip is None and dialect.header is not False
         n_comments = _count_comments(lines, dialect) if may_skip else 0
         self.delimiter, rows = _best_split(lines, skip or n_comments, dialect)

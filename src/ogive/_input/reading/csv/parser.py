@@ -44,10 +44,19 @@ def whole_rows(
     arguments = memoryview(out).cast("B"), ord(delimiter), is_aligned
     n_read, size, is_loose, is_stray = unpad(data, *arguments)
     if is_loose and rb"\"" in data:  # as Spark escapes a quote
-        doubled = data.replace(rb"\"", b'""')
+        doubled = rb"\\".join(part.replace(rb"\"", b'""') for part in data.split(rb"\\"))
         is_escaped = not unpad(doubled, *arguments)[2]
         n_read, size, _, is_stray = unpad(doubled if is_escaped else data, *arguments)
     return out[:size], data[n_read:], is_stray
+
+
+def unquoted_rows(data: bytes, delimiter: str, _: bool) -> tuple[pa.Buffer, bytes, bool]:
+    """As `whole_rows`, for Hive's text, in which a quote or a space is just a character."""
+    lines, end, rest = data.rpartition(b"\n")
+    lines = lines.replace(b'"', b'""')
+    for mark in (delimiter.encode(), b"\n"):
+        lines = lines.replace(mark, b'"' + mark + b'"')
+    return whole_rows(b'"' + lines + b'"\n' if end else b"", delimiter)[0], rest, False
 
 
 def parse(text: pa.Buffer, delimiter: str, names: list[str], after: int) -> Block:

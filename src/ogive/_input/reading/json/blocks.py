@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from ogive._base.errors import ReadError
 from ogive._base.notes import shorten
 from ogive._input.reading.ahead import map_ahead
-from ogive._input.reading.locations import Location, size_of, unpacked
-from ogive._input.reading.source import naming
-from ogive._input.reading.text import MAX_LINE, not_text
+from ogive._input.reading.locations import Location, size_of
+from ogive._input.reading.text import MAX_LINE, not_text, open_utf8
 from ogive._kernels.base.json_lines import Block, end_of_lines
 
 ARRAY = "a JSON array, where each line must be one object; jq -c '.[]' turns it into such lines"
@@ -34,18 +33,15 @@ def read_blocks(
 
 def _texts(path: Location, encoding: str, block_bytes: int) -> Iterator[NDArray[np.uint8]]:
     """UTF-8 that begins at a line, and may end within one."""
-    with naming(path), unpacked(path) as packed:
-        stream, rest = pa.transcoding_input_stream(packed, encoding, "utf-8"), np.empty(0, np.uint8)
-        try:
-            while len(rest) <= MAX_LINE:  # Arrow's pool keeps its pages, which malloc gives back
-                text = np.frombuffer(pa.allocate_buffer(len(rest) + block_bytes), np.uint8)
-                if not (size := stream.readinto(text[len(rest) :])):
-                    break
-                text[: len(rest)] = rest
-                yield (text := text[: len(rest) + size])
-                rest = text[end_of_lines(text) :]
-        except UnicodeError:
-            raise not_text(path, encoding) from None
+    rest = np.empty(0, np.uint8)
+    with open_utf8(path, encoding) as stream:
+        while len(rest) <= MAX_LINE:  # Arrow's pool keeps its pages, which malloc gives back
+            text = np.frombuffer(pa.allocate_buffer(len(rest) + block_bytes), np.uint8)
+            if not (size := stream.readinto(text[len(rest) :])):
+                break
+            text[: len(rest)] = rest
+            yield (text := text[: len(rest) + size])
+            rest = text[end_of_lines(text) :]
     if len(rest):
         yield np.append(rest, np.uint8(ord("\n")))
 

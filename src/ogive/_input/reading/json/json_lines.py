@@ -1,5 +1,7 @@
 """JSON Lines. A first pass finds every key and its types, but in a pipe only the first keys."""
 
+import shutil
+import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
@@ -12,8 +14,9 @@ from ogive._base.wording import option
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.json.blocks import read_blocks
 from ogive._input.reading.json.shapes import NO_SHAPE, Shape, members
-from ogive._input.reading.locations import Location, folders_of
+from ogive._input.reading.locations import Location, folders_of, size_of
 from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.remote.urls import Remote
 from ogive._input.reading.source import FileRows, Source, folder_keys, struct_fields
 from ogive._kernels.base.json_lines import JsonLimit, JsonType, Key
 
@@ -31,6 +34,8 @@ class JsonSource(Source):
         self.dialect, self.shape, self._n_lines = dialect, NO_SHAPE, 0
         self.is_scanned = not isinstance(path, Pipe) or path.is_kept_whole
         self._blocks = partial(read_blocks, path, dialect.encoding, BLOCK_BYTES)
+
+    def find_keys(self) -> None:
         most = None if self.is_scanned else 1
         for block, n_before in self._blocks(keeps_values=False, most=most):
             self.shape = self.with_keys(self.shape, block.root())
@@ -54,6 +59,7 @@ class JsonSource(Source):
             shape = self.with_keys(shape, root := block.root())
             late = self._late_keys(shape, columns)
             read = {name: shape.inner[name] for name in (*columns, *late) if name in shape.inner}
+            self._check_dots(read)
             numbers = block.filled_lines().astype(np.int64) + n_before + 1
             n_rows = max(BATCH_CELLS // max(sum(each.width for each in read.values()), 1), 1)
             for start in range(0, len(numbers), n_rows):
@@ -75,6 +81,15 @@ class JsonSource(Source):
                     f"no line has the key {name!r}", remedy, file=self.path, column=name
                 )
 
+    def _check_dots(self, read: dict[str, Shape]) -> None:
+        """Among strings a number becomes text, in which 2.125 would be read as 2125."""
+        if self.dialect.thousands == ".":
+            for name, each in Shape(JsonType.OBJECT, {**read}).named().items():
+                if each.types & JsonType.FLOAT and each.arrow_type == pa.string():
+                    problem = f"column {name!r} mixes text with JSON's own fractions, which "
+                    problem += option(thousands=".") + " would misread"
+                    raise ReadError(problem, file=self.path, column=name)
+
     def _late_keys(self, shape: Shape, columns: Sequence[str]) -> list[str]:
         """The keys whose shape is no longer the declared one."""
         late = [str(key) for key, each in shape.inner.items() if each != self.shape.inner.get(key)]
@@ -91,7 +106,12 @@ class JsonSource(Source):
 def share_keys(sources: Sequence[Source]) -> None:
     """Give all files of JSON Lines the keys of any, so that their cuts and order do not matter."""
     files, shape = [each for each in sources if isinstance(each, JsonSource)], NO_SHAPE
+    remote = [file.path for file in files if isinstance(file.path, Remote)]
+    if remote and sum(map(size_of, remote)) < shutil.disk_usage(tempfile.gettempdir()).free / 4:
+        for path in remote:  # or else each pass fetches it
+            path.keep_copy()
     for file in files:
+        file.find_keys()
         shape = file.with_keys(shape, file.shape)
     if files and not shape.types:
         raise ReadError("the file is empty", file=files[0].path)

@@ -62,8 +62,7 @@ NO_SHAPE = Shape(0, {})
 
 def members(key: Key, name: str, objects: NDArray[np.int32], wanted: pa.DataType) -> pa.Array:
     """What these values of `key` hold under a name. Numbers stay so if no text is near them."""
-    inner = key.inner.get(name)
-    if inner is None:
+    if (inner := key.inner.get(name)) is None:
         return pa.nulls(len(objects), wanted)
     return _to_array(inner, inner.members(objects), wanted)
 

@@ -41,7 +41,9 @@ def live_files(root: Path, version: Path | None) -> list[LiveFile]:
     """The oldest first. `version` is a metadata file."""
     version = version or _current(root)
     metadata = _load(version)
-    schema, disk = metadata.schema(), _Disk(root, metadata.location)
+    is_inside = version.parent.name == "metadata"  # or else it cannot show that the table moved
+    schema = metadata.schema()
+    disk = _Disk(root if is_inside else Path(on_disk(metadata.location)), metadata.location)
     old_names = dict(_names_by_id(metadata.name_mapping() or ()))
 
     def stored_as(field: pa.Field) -> tuple[bytes | None, list[str]]:
@@ -81,12 +83,13 @@ def _current(root: Path) -> Path:
 
     A commit that lost a race leaves two of one number, and a dropped table may leave its own.
     """
-    found = {path: re.match(r"v?(\d+)[-.]", path.name) for path in root.glob("metadata/*.json")}
+    paths = root.glob("metadata/*.metadata.json*")
+    found = {path: re.match(r"v?(\d+)(\.|-\w{8})", path.name) for path in paths}
     numbers = {path: int(number[1]) for path, number in found.items() if number}
     counts = Counter(numbers.values())
     ends = [path for path, number in numbers.items() if counts[number] > counts[number + 1]]
-    last = max(ends, key=numbers.__getitem__)
-    if counts[numbers[last]] > 1 or len({_load(path).table_uuid for path in ends}) > 1:
+    last = max(ends, key=numbers.__getitem__, default=None)
+    if not last or counts[numbers[last]] > 1 or len({_load(path).table_uuid for path in ends}) > 1:
         raise ValueError(
             "only its catalog can tell which file in metadata/ is current; name that file instead"
         )

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from ogive._base.urls import shown
 from ogive._input.reading.parquet import ParquetSource
-from ogive._input.reading.remote.urls import shown
 from ogive._input.reading.source import FileRows, Source, naming
 
 FIELD_ID = b"PARQUET:field_id"

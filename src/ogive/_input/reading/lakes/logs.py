@@ -13,22 +13,24 @@ from urllib.parse import unquote
 
 from ogive._base.errors import ReadError
 from ogive._base.threads import importing
-from ogive._input.reading.locations import CSV, JSON_LINES, format_suffix
+from ogive._base.urls import shown
+from ogive._input.reading.locations import CSV, JSON_LINES, format_suffix, local_path
 from ogive._input.reading.remote.listing import find_remote
-from ogive._input.reading.remote.urls import Remote, shown
+from ogive._input.reading.remote.urls import Remote
 
 STREAMED = "Spark streaming"
 # By these a table's folder is known.
 _LOGS = [
     ("Delta", "_delta_log/[0-9]*"),
     ("Iceberg", "metadata/v[0-9]*.metadata.json*"),
-    ("Iceberg", "metadata/[0-9][0-9][0-9][0-9][0-9]*-*-*-*-*-*.metadata.json*"),  # with a UUID
+    ("Iceberg", "metadata/*????????-????-????-????-*.metadata.json*"),  # with a UUID
     ("Hudi", ".hoodie/*"),
     (STREAMED, "_spark_metadata/[0-9]*"),
 ]
-# A URL, as the folder that may be a table's, Iceberg's data/, partitions, and a glob.
+# A URL, as the folder that may be a table's; Iceberg's data/ and partitions; a glob; and the rest.
 _INSIDE = re.compile(
-    r"(\w+://[^/*?]*(?:/[^/*?:]*)*?)(/data)?(/[^/*?]*=[^/*?]*)*(/[^/?]*\*[^?:]*|/)?"
+    r"(?P<table>[\w:]+://[^/*?]*(/[^/*?:]*)*?)(?P<part>(/data)?(/[^/*?:]*=[^/*?:]*)*)"
+    r"(/[^/?]*\*[^?:]*|/)?(?P<rest>\?.*|::.*|)"
 )
 _EXPORT = "export its current rows, or give ogive.sketch an Arrow reader of them"
 
@@ -41,10 +43,21 @@ class Lakes:
         self._versions: dict[str, int | Path] = {}
         self._files: dict[str, dict[str, Path]] = {}
 
-    def pin(self, folder: str, version: int | Path) -> str:
-        """Read a table at this version of its log, and not at the last."""
+    def pin(self, name: Any) -> str:
+        """The path for a name. A table's object, or Iceberg's metadata file, fixes a version."""
+        version: int | Path
+        if hasattr(name, "table_uri"):
+            form, folder, version = "Delta", local_path(name.table_uri), name.version()
+        else:
+            path = local_path(getattr(name, "metadata_location", name))
+            is_table = hasattr(name, "metadata_location") or _is_iceberg_metadata(path)
+            if not (is_table and os.path.isfile(path)):
+                return path
+            form, version = "Iceberg", Path(path).resolve()
+            folder = str(version.parents[1 if version.parent.name == "metadata" else 0])
         if self._versions.setdefault(os.path.realpath(folder), version) != version:
             raise ReadError("two versions of this table are named; name one", file=folder)
+        self._tables[os.path.abspath(folder)] = os.path.abspath(folder), form
         return folder
 
     def in_folder(self, folder: Path) -> list[Path] | None:
@@ -59,6 +72,9 @@ class Lakes:
         real = os.path.realpath(file)
         table = self._around(os.path.dirname(os.path.abspath(file)))
         table = table or self._around(os.path.dirname(real))
+        if not table and _is_iceberg_metadata(file.name):
+            problem = "it belongs to a table in the Iceberg format, whose files keep deleted rows"
+            raise ReadError(problem, "name its current metadata file alone", file=file)
         if not table or (table[1] != STREAMED and format_suffix(file) in CSV | JSON_LINES):
             return file
         live = self._live(*table).get(real)
@@ -109,18 +125,23 @@ def _committed(folder: Path) -> Iterator[str]:
             yield unquote(json.loads(line)["path"].rpartition("/")[2])
 
 
-def log_format(parts: Sequence[str]) -> str | None:
+def _is_iceberg_metadata(path: str) -> bool:
+    return _log_format(["metadata", os.path.basename(path)]) is not None
+
+
+def _log_format(parts: Sequence[str]) -> str | None:
     """The format of the table whose log this path belongs to."""
     return next((form for form, log in _LOGS if PurePosixPath(*parts[-2:]).match(log)), None)
 
 
 def check_plain_listing(url: str, files: Sequence[Remote], is_folder: bool) -> None:
     """Refuse a table among the files that a server listed, or around a glob or a partition."""
-    inside = _INSIDE.fullmatch(url)
-    if inside and inside[1] != url.rstrip("/") and (is_folder or "*" in url):
+    with_host = re.sub(r"^(\w+://)(?=[^:]*::\w)", r"\1/", url)  # an archive's link has none
+    inside = _INSIDE.fullmatch(with_host)
+    if inside and ("*" in url or (is_folder and inside["part"])):
         for log in dict.fromkeys(pattern.partition("/")[0] for _, pattern in _LOGS):
             with suppress(ReadError):  # most folders have none
-                files = [*files, *find_remote(f"{inside[1]}/{log}/*")[0]]
-    for form in filter(None, (log_format(file.parts) for file in files)):
+                files = [*files, *find_remote(f"{inside['table']}/{log}/*{inside['rest']}")[0]]
+    for form in filter(None, (_log_format(file.parts) for file in files)):
         problem = f"it holds a table in the {form} format, which is not read from a URL"
         raise ReadError(problem, _EXPORT, file=shown(url))

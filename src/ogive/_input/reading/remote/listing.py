@@ -6,7 +6,8 @@ from typing import Any
 
 from ogive._base.errors import ReadError
 from ogive._base.threads import importing
-from ogive._input.reading.remote.urls import URL, Info, Remote, reaching, retried, shown
+from ogive._base.urls import DOUBTFUL_LOGIN, URL, shown
+from ogive._input.reading.remote.urls import Info, Remote, reaching, retried
 
 Found = tuple[list[Remote], str | None]  # the files, and the folder if one was named
 
@@ -17,6 +18,9 @@ _CACHES = "simplecache", "filecache", "blockcache", "cached"  # they change no b
 def find_remote(url: str) -> tuple[list[Remote], bool]:
     """The files at a URL, in order, and whether it is a folder."""
     url = re.sub(r"^[\w+.-]+:", lambda scheme: scheme[0].lower(), url)
+    if DOUBTFUL_LOGIN.search(url):
+        problem = "an @ stands twice, so its host is in doubt"
+        raise ReadError(problem, "write any @ but the login's last as %40", file=shown(url))
     try:
         with importing:
             import fsspec
@@ -48,7 +52,7 @@ def find_remote(url: str) -> tuple[list[Remote], bool]:
             for member in files:
                 member.lock = files[0].lock
     for each in files:
-        each.root = folder and folder.rstrip("/") + "/"
+        each.root = folder
     return sorted(files, key=lambda each: each.parts), folder is not None
 
 
@@ -69,6 +73,7 @@ def _find(url: str, system: Any, path: str, start: str) -> Found:
     elif path and (info := retried(lambda: system.info(path)))["type"] != "directory":
         found = {path: info}
     else:
-        found, folder = retried(lambda: system.find(path, detail=True)), named(path)
+        found = retried(lambda: system.find(path, detail=True))
+        folder = named(path.rstrip("/") + "/")
     files = [each for each, info in found.items() if info["type"] != "directory"]
     return [Remote(url, system, each, named(each), found[each]) for each in files], folder

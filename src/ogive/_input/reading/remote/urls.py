@@ -4,27 +4,27 @@ import hashlib
 import io
 import os
 import re
+import shutil
+import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import Any, BinaryIO, TypeVar
+from typing import IO, Any, BinaryIO, TypeVar
 
 from ogive._base.caching import cached_property
 from ogive._base.errors import ReadError
 from ogive._base.threads import importing
+from ogive._base.urls import URL, shown  # noqa: F401
 from ogive._input.reading.pipes import View
 
 Info = dict[str, Any]  # of a file, as fsspec gives it
 Result = TypeVar("Result")
 
-URL = re.compile(".*://")
-_LOGIN = re.compile(r"(?<=://)([^/?#]*@|[^/?#@:\[]*:(?!\d*[/?#]|:).*@)")  # a password may hold a /
 ATTEMPTS, FIRST_WAIT_SECONDS = 5, 0.25
 VERSION_KEYS = "ETag", "etag", "generation", "mtime", "LastModified", "Last-Modified"
-_QUERY = re.compile(r"\?.*?(?=::\w+://|$)", re.DOTALL)
-_READ_AHEAD = 1 << 18
+_READ_AHEAD, _COPIED_BYTES = 1 << 18, 1 << 22
 
 
 class TransferError(ConnectionError):
@@ -42,6 +42,7 @@ class Remote:
         self.root: str | None = None  # the folder whose listing it came from
         self.lock = threading.Lock()  # some file systems give all readers one position
         self._seen: Info = {}
+        self._copy: str | None = None
         self._chance = _number(os.urandom(8).hex())
 
     def __str__(self) -> str:
@@ -66,7 +67,24 @@ class Remote:
             st_ino=_number(self._text + self.path.partition("?")[2]),  # a query may name the file
         )
 
-    def open(self, mode: str = "rb") -> BinaryIO:
+    def open(self) -> BinaryIO:
+        return open(self._copy, "rb") if self.info and self._copy else self._open_in_parts()
+
+    def keep_copy(self) -> None:
+        """Fetch it once for several passes. The copy is deleted with this object."""
+        with self.open() as file:
+            if not self._copy:
+                with self._new_copy() as copy:
+                    shutil.copyfileobj(file, copy, _COPIED_BYTES)
+
+    @contextmanager
+    def _new_copy(self) -> Iterator[IO[bytes]]:
+        with tempfile.NamedTemporaryFile(prefix="ogive-", delete=False) as copy:
+            weakref.finalize(self, os.unlink, copy.name)
+            yield copy
+        self._copy = copy.name
+
+    def _open_in_parts(self) -> BinaryIO:
         with reaching(self.url, self):
             file = retried(lambda: self.system.open(self.path, cache_type="none"))
 
@@ -97,11 +115,6 @@ class Remote:
             return data
 
         return io.BufferedReader(View(read, length), _READ_AHEAD)
-
-
-def shown(url: str) -> str:
-    """Without the login and the query of any link in its chain."""
-    return _QUERY.sub("", _LOGIN.sub("", url))
 
 
 def retried(request: Callable[[], Result]) -> Result:

@@ -8,7 +8,6 @@ import os
 import re
 import shutil
 import tempfile
-import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, BinaryIO
@@ -22,7 +21,8 @@ from fsspec.utils import glob_translate
 from ogive._base.caching import cached_property
 from ogive._base.errors import ReadError
 from ogive._base.notes import note
-from ogive._input.reading.remote.urls import Info, Remote, TransferError, reaching, retried, shown
+from ogive._base.urls import shown
+from ogive._input.reading.remote.urls import Info, Remote, TransferError, reaching, retried
 
 IDLE_SECONDS = 60
 GZIP = b"\x1f\x8b"
@@ -78,27 +78,27 @@ def headers_of(url: str) -> Info:
 
 class WebFile(Remote):
     def __init__(self, url: str, info: Info | None = None) -> None:
-        super().__init__(url, None, url, unquote(shown(url).partition("#")[0]), info or {})
+        super().__init__(url, None, url, unquote(shown(url)), info or {})
 
     @cached_property
     def info(self) -> Info:
         """It is copied whole, unless the server can send parts and tell if they belong together."""
-        with reaching(self.url, self), tempfile.NamedTemporaryFile(delete=False) as copy:
-            discard = weakref.finalize(self, os.unlink, copy.name)
+        with reaching(self.url, self):
             head = self._listed or headers_of(self.url)
-            has_parts = head["size"] and (head["ETag"] or head["Last-Modified"])
-            reply = request(self.url, copy, "0-0" if has_parts else "")
-            if reply["start"] == 0 and not reply["is_whole"] and not reply["encoding"]:
-                discard()
-                return head
-            reply = reply if reply["is_whole"] else request(self.url, copy)
-            self._decode(copy, reply["encoding"])
-            if (size := copy.seek(0, os.SEEK_END)) > 1 << 24:
-                note(f"{self}: it cannot be read in parts, so it is copied to the temporary folder")
-        return reply | {"copy": copy.name, "size": size}
+            if head["size"] and (head["ETag"] or head["Last-Modified"]):
+                probe = request(self.url, span="0-0")
+                if probe["start"] == 0 and not probe["is_whole"] and not probe["encoding"]:
+                    return head
+            with self._new_copy() as copy:
+                reply = request(self.url, copy)
+                self._decode(copy, reply["encoding"])
+                size = copy.seek(0, os.SEEK_END)
+        if size > 1 << 24:
+            note(f"{self}: it cannot be read in parts, so it is copied to the temporary folder")
+        return reply | {"size": size}
 
-    def open(self, mode: str = "rb") -> BinaryIO:
-        return open(self.info["copy"], "rb") if "copy" in self.info else self._checked(self._fetch)
+    def _open_in_parts(self) -> BinaryIO:
+        return self._checked(self._fetch)
 
     def _fetch(self, start: int, size: int) -> tuple[bytes, Info]:
         reply = request(self.url, body := io.BytesIO(), f"{start}-{start + size - 1}")
