@@ -11,20 +11,8 @@ from ogive._kernels.base.row cimport RowReader
 import numpy as np
 
 cdef enum:
-    TILE = 64  # rows that visit every tree before the next ones do
     LANES = 8  # rows in flight together
     MANY_TREES = 2000  # for fewer, winning the GIL back may cost one row more than its trees do
-
-# A row moves to `left`, or to the step after it if its input is not <= `threshold` or is in the
-# step's set. A leaf leads to itself.
-cdef struct Step:
-    double threshold
-    int32_t input, left
-
-# Mirrored by SET in _boosting/model/forest.py.
-cdef struct Set:
-    double size  # its number of bits, which a 0 follows
-    int64_t start  # the first of them
 
 
 @cython.final
@@ -34,12 +22,6 @@ cdef class Layout:
     `nodes` are those of all trees, joined. `sets` has one entry a node, or none at all. Input i is
     column inputs[i] // 2, with NaN sent left if inputs[i] is odd.
     """
-
-    cdef Step* steps
-    cdef const Set[::1] sets
-    cdef const uint8_t[::1] bits
-    cdef readonly const int32_t[::1] roots, depths, inputs
-    cdef Py_ssize_t n_nodes
 
     def __cinit__(self, nodes, const int64_t[::1] sizes, Py_ssize_t n_columns, sets, bits):
         self.sets, self.bits, self.n_nodes = sets, bits, len(nodes.left)
@@ -93,34 +75,28 @@ cdef class Layout:
             self.steps[node].input = places[self.steps[node].input]
         return 0
 
-    cdef inline Py_ssize_t is_member(self, Py_ssize_t step, double code) noexcept nogil:
-        cdef Set members = self.sets[step]
-        code = code if code < members.size else members.size  # as also for NaN
-        cdef int64_t bit = <int64_t>(code if code > -1 else -1)
-        bit = members.start + (bit & ~(bit >> 63)) + (<int64_t>members.size & (bit >> 63))
-        return self.bits[bit >> 3] >> (bit & 7) & 1
 
-    cdef inline void descend(self, Py_ssize_t tree, const double* tile,
-                             Py_ssize_t* places) noexcept nogil:
-        cdef Py_ssize_t lane
-        cdef const Step* steps = self.steps
-        cdef const Step* step
-        cdef double value
-        for lane in range(LANES):
-            places[lane] = self.roots[tree]
-        if self.sets.shape[0]:
-            for _ in range(self.depths[tree]):
-                for lane in range(LANES):
-                    step = steps + places[lane]
-                    value = tile[<Py_ssize_t>step.input * TILE + lane]
-                    places[lane] = (<Py_ssize_t>step.left + 1 - (value <= step.threshold)
-                                    + self.is_member(places[lane], value))
-            return
-        for _ in range(self.depths[tree]):
+cdef inline void descend(Layout layout, Py_ssize_t tree, const double* tile,
+                         Py_ssize_t* places) noexcept nogil:
+    cdef Py_ssize_t lane
+    cdef const Step* steps = layout.steps
+    cdef const Step* step
+    cdef double value
+    for lane in range(LANES):
+        places[lane] = layout.roots[tree]
+    if layout.sets.shape[0]:
+        for _ in range(layout.depths[tree]):
             for lane in range(LANES):
                 step = steps + places[lane]
-                places[lane] = <Py_ssize_t>step.left + 1 - (
-                    tile[<Py_ssize_t>step.input * TILE + lane] <= step.threshold)
+                value = tile[<Py_ssize_t>step.input * TILE + lane]
+                places[lane] = (<Py_ssize_t>step.left + 1 - (value <= step.threshold)
+                                + is_in_set(layout, places[lane], value))
+        return
+    for _ in range(layout.depths[tree]):
+        for lane in range(LANES):
+            step = steps + places[lane]
+            places[lane] = <Py_ssize_t>step.left + 1 - (
+                tile[<Py_ssize_t>step.input * TILE + lane] <= step.threshold)
 
 
 def check_numbers(const int32_t[:] left, const double[:] values, const double[:] gains,
@@ -136,10 +112,6 @@ def check_numbers(const int32_t[:] left, const double[:] values, const double[:]
 
 cdef class Tiles:
     """Rows, read TILE at a time as [inputs, TILE]. One thread may use it, for one layout."""
-
-    cdef const int32_t[::1] inputs
-    cdef Py_ssize_t n_rows
-    cdef double* tile
 
     def __cinit__(self, Layout layout not None, *_):
         self.inputs = layout.inputs
@@ -223,7 +195,7 @@ def add_trees(Layout layout not None, const double[::1] values, Tiles rows not N
             for tree in range(layout.roots.shape[0]):
                 k = tree % n_outputs
                 for i in range(padded // LANES):
-                    layout.descend(tree, rows.tile + i * LANES, places)
+                    descend(layout, tree, rows.tile + i * LANES, places)
                     for row in range(LANES):
                         sums[k * TILE + i * LANES + row] += values[places[row]]
             for k in range(n_outputs):
@@ -246,7 +218,7 @@ def find_leaves(Layout layout not None, Tiles rows not None, place[:, :] leaves)
             rows.load(start, count)
             for tree in range(layout.roots.shape[0]):
                 for i in range((count + LANES - 1) // LANES):
-                    layout.descend(tree, rows.tile + i * LANES, places)
+                    descend(layout, tree, rows.tile + i * LANES, places)
                     for lane in range(LANES):
                         found[i * LANES + lane] = <place>(places[lane] - layout.roots[tree])
                 for i in range(count):
@@ -304,7 +276,7 @@ cdef class RowScorer:
                 for lane in range(LANES):
                     step = &layout.steps[places[lane]]
                     if has_sets:
-                        is_member = layout.is_member(places[lane], inputs[step.input])
+                        is_member = is_in_set(layout, places[lane], inputs[step.input])
                     places[lane] = (
                         step.left + 1 - (inputs[step.input] <= step.threshold) + is_member)
             for lane in range(min(n_trees - first, <Py_ssize_t>LANES)):

@@ -128,9 +128,9 @@ class Forest:
         nodes, sizes = (trees := JoinedTrees.of(trees)).nodes, trees.sizes
         set_sizes, set_bytes = pack_sets(nodes.members)
         sets = _lay_out_sets(nodes, set_sizes, len(set_bytes))
-        self._layout = Layout(nodes, sizes, n_columns, sets, np.append(set_bytes, np.uint8(0)))
+        self.layout = Layout(nodes, sizes, n_columns, sets, np.append(set_bytes, np.uint8(0)))
         check_numbers(nodes.left, nodes.value, nodes.gain, nodes.hessian, LARGEST_TERM)
-        self.depths, self._values = np.asarray(self._layout.depths), nodes.value
+        self.depths, self._values = np.asarray(self.layout.depths), nodes.value
         if self.depths.max(initial=0) > MAX_DEPTH:
             raise ValueError("a tree is too deep")
         self._n_steps = int(self.depths.sum())  # that a row takes through all the trees
@@ -139,7 +139,7 @@ class Forest:
         self._coded = None
         if 1 < most_nodes <= MOST_NODES:
             splits = nodes.left, nodes.column, nodes.missing_left, nodes.value
-            roots = np.asarray(self._layout.roots)
+            roots = np.asarray(self.layout.roots)
             self._coded = CodedTrees(roots, *splits, set_sizes, set_bytes, n_columns)
 
     def with_leaf_values(self, values: NDArray[np.float64]) -> Self:
@@ -154,14 +154,14 @@ class Forest:
 
         def add(rows: slice) -> None:
             if coder is None:
-                add_trees(self._layout, self._values, self._tiles(table, rows), scores[:, rows])
+                add_trees(self.layout, self._values, self.tiles(table, rows), scores[:, rows])
             else:
                 coder.layout.add_trees(coder.encode(table, rows), self._values, scores[:, rows])
 
         self._share(table, add, n_threads)
 
     def row_scorer(self, intercept: NDArray[np.float64], reader: RowReader) -> RowScorer:
-        return RowScorer(self._layout, self._values, intercept, reader)
+        return RowScorer(self.layout, self._values, intercept, reader)
 
     def find_leaves(self, table: Table, n_threads: int | None) -> NDArray[Any]:
         """The node that each row reaches in each tree: [trees, rows]."""
@@ -170,7 +170,7 @@ class Forest:
 
         def find(rows: slice) -> None:
             if coder is None:
-                find_leaves(self._layout, self._tiles(table, rows), leaves[:, rows])
+                find_leaves(self.layout, self.tiles(table, rows), leaves[:, rows])
             else:
                 coder.layout.find_leaves(coder.encode(table, rows), leaves[:, rows])
 
@@ -188,14 +188,15 @@ class Forest:
         parts = entry_ranges(table, min(_TASK_STEPS // steps, table.n_rows // n_threads) + 1)
         threads.run(lambda i: work(parts[i]), len(parts), n_threads)
 
-    def _tiles(self, table: Table, rows: slice) -> Tiles:
+    def tiles(self, table: Table, rows: slice) -> Tiles:
+        """These rows, as the kernels that take `layout` read them."""
         if not isinstance(table, SparseTable):
-            return DenseTiles(self._layout, read_floats(table, rows))
+            return DenseTiles(self.layout, read_floats(table, rows))
         places = np.full(2 * table.schema.n_columns, -1, np.int32)
-        places[self._layout.inputs] = np.arange(len(self._layout.inputs))
+        places[self.layout.inputs] = np.arange(len(self.layout.inputs))
         starts, columns, values = table.entries(rows)
         columns, values = np.ascontiguousarray(columns), np.ascontiguousarray(as_doubles(values))
-        return SparseTiles(self._layout, places, starts, columns, values)
+        return SparseTiles(self.layout, places, starts, columns, values)
 
 
 def _lay_out_sets(nodes: Tree, sizes: NDArray[np.int32], n_bytes: int) -> NDArray[np.void]:

@@ -1,6 +1,5 @@
 """Pictures of sketches: a panel for each column."""
 
-import io
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,8 +13,8 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from numpy.typing import NDArray
 
 from ogive._base.limits import MAX_PANELS
-from ogive._base.notes import printable, shorten
 from ogive._input import Kind
+from ogive._sketch.display.figures import BAND, BAR, CURVE, EDGE, INK, MAX_MAGNITUDE, add_caption, draw_shares, new_figure, with_keys
 from ogive._sketch.display.formats import MICROSECONDS, format_bounds, format_error, format_values
 from ogive._sketch.display.shapes import (
     Column,
@@ -29,17 +28,8 @@ from ogive._sketch.display.shapes import (
 from ogive._sketch.distances import Cause, Distance
 
 MAX_LEADERS = 8
-MAX_MAGNITUDE = 1e300  # beyond it, an axis overflows
-CURVE, EDGE, BAND, BAR, INK = "#1f4e8c", "#e08a2e", "#fdf3e6", "#f3c995", "#555555"
 SHARES = np.linspace(0, 1, 2001)
 _Doubles = NDArray[np.float64]
-
-
-class _Picture(Figure):
-    def _repr_png_(self) -> bytes:
-        """Notebooks draw a plain figure only once pyplot has been used."""
-        self.savefig(data := io.BytesIO(), format="png")
-        return data.getvalue()
 
 
 def draw_bins(sketch: SketchLike, columns: Sequence[Column], max_bins: int) -> Figure:
@@ -77,7 +67,7 @@ def draw_drift(
             sides.append(new[[after.index]])
             kind = kind if sides[0].count[0] else after.kind
         caption = f"distance {' to '.join(format_bounds(low, high))}, PSI {psi:.3f}"
-        _caption(axes, caption if cause is Cause.VALUES else f"{caption}: {cause}")
+        add_caption(axes, caption if cause is Cause.VALUES else f"{caption}: {cause}")
         if kind.is_category:
             _paired_bars(axes, *(_shares_by_value(side) for side in sides))
             continue
@@ -85,7 +75,7 @@ def draw_drift(
         if _frame(axes, np.array([np.fmin.reduce(ends), np.fmax.reduce(ends)]), kind):
             for side, color in zip(sides, (CURVE, EDGE), strict=False):
                 _curve(axes, quantiles(side, SHARES)[:, 0], color)
-    return _with_keys(figure, Patch(color=CURVE, label="old"), Patch(color=EDGE, label="new"))
+    return with_keys(figure, Patch(color=CURVE, label="old"), Patch(color=EDGE, label="new"))
 
 
 def _draw(
@@ -105,35 +95,20 @@ def _draw(
             caption = f"{extremes}, {caption}, {'rank ±' * bool(error)}{format_error(error)}"
         if column.kind.is_category:
             caption += f", shares short by up to {format_error(error)}" * bool(error)
-            _bars(axes, leaders(sketch, column, MAX_LEADERS))
+            draw_shares(axes, leaders(sketch, column, MAX_LEADERS))
         elif _frame(axes, ranges[:, index], column.kind):
             draw_behind(axes, column, ranges[:, index].clip(-MAX_MAGNITUDE, MAX_MAGNITUDE))
             _curve(axes, values[:, index], CURVE)
-        _caption(axes, caption, 6.5 if column.kind.is_time else 8)
+        add_caption(axes, caption, 6.5 if column.kind.is_time else 8)
     label = "share at or below the value (middle 99%)"
-    return _with_keys(figure, Line2D([], [], color=CURVE, linewidth=2, label=label), key)
+    return with_keys(figure, Line2D([], [], color=CURVE, linewidth=2, label=label), key)
 
 
 def _lay_out(columns: Sequence[Column]) -> tuple[Figure, list[Axes]]:
     if not 0 < len(columns) <= MAX_PANELS:
         raise ValueError(f"a plot holds from 1 to {MAX_PANELS} columns, not {len(columns):,}")
     across = len(columns) if len(columns) <= 3 else math.ceil(math.sqrt(len(columns)))
-    down = math.ceil(len(columns) / across)
-    figure = _Picture((max(3.7 * across, 5.5), 2.7 * down + 0.4), layout="constrained")
-    panels = [figure.add_subplot(down, across, place + 1) for place in range(len(columns))]
-    for axes, column in zip(panels, columns, strict=True):
-        title = shorten(printable(column.name), 32)
-        axes.set_title(title, loc="left", fontsize=11, fontweight="bold", pad=16, parse_math=False)
-    return figure, panels
-
-
-def _caption(axes: Axes, text: str, size: float = 8) -> None:
-    axes.text(0, 1.03, text, transform=axes.transAxes, fontsize=size, color=INK)
-
-
-def _with_keys(figure: Figure, *keys: Any) -> Figure:
-    figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
-    return figure
+    return new_figure([column.name for column in columns], across)
 
 
 def _even_edges(extent: _Doubles, values: _Doubles, most: int) -> _Doubles:
@@ -157,20 +132,10 @@ def _paired_bars(axes: Axes, old: dict[Any, float], new: dict[Any, float] | None
     new = new or {}
     shown = sorted(old | new, key=lambda each: -max(old.get(each, 0), new.get(each, 0)))
     names = [category_label(value) for value in shown[:MAX_LEADERS]]
-    _bars(axes, [(name, 0) for name in names])
+    draw_shares(axes, [(name, 0) for name in names])
     for side, shift, color in ((old, -0.2, CURVE), (new, 0.2, EDGE)):
         shares = [side.get(value, 0) for value in shown[:MAX_LEADERS]]
         axes.barh(np.arange(len(names)) + shift, shares, 0.4, color=color)
-
-
-def _bars(axes: Axes, shares: Sequence[tuple[str, float]]) -> None:
-    axes.barh(range(len(shares)), [share for _, share in shares], color=CURVE)
-    axes.set_yticks(range(len(shares)), [name for name, _ in shares], parse_math=False)
-    axes.invert_yaxis()
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
-    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
-    axes.tick_params(labelsize=8, colors=INK)
-    axes.spines[["top", "right"]].set_visible(False)
 
 
 def _mark_times(axes: Axes, extent: NDArray[np.float64], kind: Kind) -> None:

@@ -1,0 +1,66 @@
+"""SHAP values of 100 trees on 32 columns, beside XGBoost's `pred_contribs` on the very same trees.
+
+XGBoost is given its DMatrix ready made. Both have the same threads.
+"""
+
+import argparse
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xgboost
+from boosters import make_labels
+from harness import best_time, make_table, print_table
+
+import ogive
+
+# Each model's settings, and whether a quarter of its columns are categories.
+MODELS = {
+    "Depth 3": ({"max_depth": 3}, False),
+    "Depth 6": ({"max_depth": 6}, False),
+    "Depth 6, with categories": ({"max_depth": 6}, True),
+    "31 leaves": ({"max_leaves": 31, "max_depth": 32}, False),
+    "Depth 10": ({"max_depth": 10}, False),
+}
+
+
+def as_input(table: np.ndarray, has_categories: bool) -> np.ndarray | pd.DataFrame:
+    if not has_categories:
+        return table
+    frame = pd.DataFrame(table).add_prefix("x")
+    for name in frame.columns[3::4]:
+        frame[name] = pd.Categorical.from_codes(frame[name].clip(0, 7).astype(int), [*"abcdefgh"])
+    return frame
+
+
+def cells(name: str) -> Iterator[str]:
+    settings, has_categories = MODELS[name]
+    model = ogive.Booster("logistic", **settings, n_threads=options.threads)
+    model.fit(as_input(table, has_categories), labels)
+    with tempfile.TemporaryDirectory() as folder:
+        model.export_xgboost(path := Path(folder, "model.ubj"))
+        peer = xgboost.Booster({"nthread": options.threads}, model_file=path)
+    yield name
+    for n_rows in options.rows:
+        rows = as_input(make_table(n_rows, seed=1), has_categories)
+        matrix = xgboost.DMatrix(rows, enable_categorical=True, nthread=options.threads)
+        calls = partial(model.contributions, rows), partial(peer.predict, matrix, pred_contribs=True)
+        own, other = (best_time(call, 200, 0.2) for call in calls)
+        yield f"{own * 1e3:.3g} ms, {other / own:.1f}x"
+    np.testing.assert_allclose(
+        model.contributions(rows[:50]),
+        peer.predict(xgboost.DMatrix(rows[:50], enable_categorical=True), pred_contribs=True),
+        atol=1e-4,
+    )
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--threads", type=int, default=2)
+parser.add_argument("--rows", type=int, nargs="+", default=[1, 100, 5000])
+options = parser.parse_args()
+table = make_table(30_000)
+labels = make_labels(table)
+print_table(["Trees", *(f"{n:,} rows" for n in options.rows)], ([*cells(name)] for name in MODELS))
