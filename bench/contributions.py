@@ -47,7 +47,10 @@ def cells(name: str) -> Iterator[str]:
     for n_rows in options.rows:
         rows = as_input(make_table(n_rows, seed=1), has_categories)
         matrix = xgboost.DMatrix(rows, enable_categorical=True, nthread=options.threads)
-        calls = partial(model.contributions, rows), partial(peer.predict, matrix, pred_contribs=True)
+        calls = (
+            partial(model.contributions, rows),
+            partial(peer.predict, matrix, pred_contribs=True),
+        )
         own, other = (best_time(call, 200, 0.2) for call in calls)
         yield f"{own * 1e3:.3g} ms, {other / own:.1f}x"
     np.testing.assert_allclose(

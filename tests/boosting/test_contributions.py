@@ -177,9 +177,7 @@ def test_nodes_of_no_cover(share_without, unit):
     X, signal = mixed(800)
     model, random = ogive.Booster(n_trees=2).fit(X, signal), np.random.default_rng(0)
     trees = [
-        tree._replace(
-            hessian=tree.hessian * unit * (random.random(len(tree.left)) > share_without)
-        )
+        tree._replace(hessian=tree.hessian * unit * (random.random(len(tree.left)) > share_without))
         for tree in model._model.trees
     ]
     assert_exact(with_trees(model, trees), X[:4])

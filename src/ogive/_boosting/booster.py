@@ -13,7 +13,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._base import threads
 from ogive._base.errors import warn
 from ogive._base.files import StrPath, replacing
 from ogive._base.limits import check_integer
@@ -21,6 +20,7 @@ from ogive._base.signatures import taking
 from ogive._binning.bins import Bins
 from ogive._boosting.custom_loss import CustomLoss, ObjectiveFunction
 from ogive._boosting.data.batches import labelled_batches
+from ogive._boosting.explaining import Explaining
 from ogive._boosting.fitting.preparation import Preparation
 from ogive._boosting.fitting.resuming import Checkpoint
 from ogive._boosting.fitting.training import Callback, Plan, Progress
@@ -35,7 +35,7 @@ from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
 from ogive._boosting.updating.update import Updater
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
-from ogive._input import as_table
+from ogive._input import Table, as_table
 from ogive._input.choice import Choice, as_keys
 from ogive._input.conforming import check_chosen
 
@@ -48,7 +48,7 @@ class _Arguments(Settings):
     n_threads: int | None = None
 
 
-class Booster(Persistent, threads.Threaded, kind="booster"):
+class Booster(Persistent, Explaining, kind="booster"):
     """Gradient-boosted trees: from memory, from a stream, or kept up to date a batch at a time.
 
     A call that fails leaves the booster as it was. Ctrl-C does so in `update`, and elsewhere keeps
@@ -396,10 +396,7 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         >>> ogive.Booster("softmax").fit(X, X[:, 0] // 30).predict([[45]]).round(1).tolist()
         [[0.0, 1.0, 0.0]]
         """
-        model, loss = self._trained(), self._settings.loss
-        if n_rounds is not None:
-            model = model.first_rounds(check_integer("n_rounds", n_rounds, 0, len(model.losses)))
-        table = as_table(X, model.schema, allow_extra=True)
+        (model, table), loss = self._model_and_table(X, n_rounds), self._settings.loss
         scores = np.ascontiguousarray(model.scores(table, self._n_threads).T)
         if not raw:
             loss.to_predictions(scores)
@@ -578,6 +575,13 @@ class Booster(Persistent, threads.Threaded, kind="booster"):
         if (model := self._model) is None:
             raise ValueError("the booster is not trained: call fit, fit_stream or update")
         return model
+
+    def _model_and_table(self, X: Any, n_rounds: int | None) -> tuple[Model, Table]:
+        """The model's first rounds, and X with its columns."""
+        model = self._trained()
+        if n_rounds is not None:
+            model = model.first_rounds(check_integer("n_rounds", n_rounds, 0, len(model.losses)))
+        return model, as_table(X, model.schema, allow_extra=True)
 
     def _plan(
         self,

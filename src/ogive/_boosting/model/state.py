@@ -15,6 +15,7 @@ from ogive._boosting.data.sampling import key_of
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.labels import Labels, Survey
 from ogive._boosting.losses import Calibration, Loss
+from ogive._boosting.model.contributions import Explainer
 from ogive._boosting.model.forest import Forest, JoinedTrees, Tree, pack_sets, unpack_sets
 from ogive._boosting.model.marginals import Marginals, WeightedColumns
 from ogive._boosting.model.memory import Memory
@@ -89,6 +90,20 @@ class Model:
     def row_scorer(self) -> RowScorer:
         reader = row_reader(self.schema, self.bins.categories, self.idle_columns)
         return self.forest.row_scorer(self.intercept, reader)
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        return Explainer(self.forest, self.trees, self.intercept)
+
+    def contributions(self, table: Table, n_threads: int | None) -> NDArray[np.float64]:
+        """SHAP values of the scores, and then the baseline: [rows, outputs, columns + 1]."""
+        table = self.read(table)
+        found = np.zeros((table.n_rows, self.n_outputs, self.schema.n_columns + 1))
+        if self.trees and table.n_rows:
+            self.explainer.fill(table, found, n_threads)
+        else:
+            found[:, :, -1] = self.intercept
+        return found
 
     def scores_at(self, leaves: NDArray[Any], n_threads: int | None) -> NDArray[np.float64]:
         """The same scores, from `Forest.find_leaves`."""

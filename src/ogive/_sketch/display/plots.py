@@ -14,7 +14,18 @@ from numpy.typing import NDArray
 
 from ogive._base.limits import MAX_PANELS
 from ogive._input import Kind
-from ogive._sketch.display.figures import BAND, BAR, CURVE, EDGE, INK, MAX_MAGNITUDE, add_caption, draw_shares, new_figure, with_keys
+from ogive._sketch.display.figures import (
+    BAND,
+    BAR,
+    CURVE,
+    EDGE,
+    INK,
+    MAX_MAGNITUDE,
+    add_caption,
+    draw_shares,
+    new_figure,
+    with_keys,
+)
 from ogive._sketch.display.formats import MICROSECONDS, format_bounds, format_error, format_values
 from ogive._sketch.display.shapes import (
     Column,
