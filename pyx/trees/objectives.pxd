@@ -14,7 +14,7 @@ cpdef enum Formula:
 cdef struct Objective:
     Formula formula
     double shape  # the quantile, Huber's delta, or Tweedie's power
-    double factor  # on Huber's and Tweedie's gradients and hessians, but not on their losses
+    double factor  # on the gradients and hessians of Huber, gamma and Tweedie, but not their losses
 
 # Fills `pairs` [rows, 2] with one output's gradients and hessians, on this thread. `weights` may be
 # NULL. Only softmax reads `normalizers` and `output`.

@@ -240,7 +240,7 @@ cdef inline void apply_formula(const Request* request, Py_ssize_t start, Py_ssiz
     elif objective.formula == HUBER:
         huber(scores, labels, objective.shape, objective.factor, count, out)
     elif objective.formula == GAMMA:
-        gamma(scores, labels, count, measures, out)
+        gamma(scores, labels, objective.factor, count, measures, out)
     elif objective.formula == TWEEDIE:
         tweedie(scores, labels, objective.shape, objective.factor, count, measures, out)
     elif objective.formula == GIVEN:
@@ -311,10 +311,15 @@ cdef inline void huber(const double* scores, const double* labels, double delta,
         out.losses[i] = slope * (distance - 0.5 * slope)
 
 
-cdef inline void gamma(const double* scores, const double* labels, Py_ssize_t count,
-                       bint measures, Strip* out) noexcept nogil:
-    """The loss is the deviance. The hessian is the label over the mean."""
+cdef inline void gamma(const double* scores, const double* labels, double factor,
+                       Py_ssize_t count, bint measures, Strip* out) noexcept nogil:
+    """The loss is the deviance. The hessian is midway between the true one and its expectation, 1.
+
+    Where labels are r times the mean, a step should be log(r). This one's, 2 (r - 1) / (r + 1), is
+    close to that, while the true hessian's, 1 - 1 / r, overshoots without bound for a small r.
+    """
     cdef Py_ssize_t i
+    cdef double ratio
     for i in range(count):
         out.hessians[i] = min(-scores[i], 700.0)
         out.losses[i] = max(labels[i], 1e-300)
@@ -322,17 +327,21 @@ cdef inline void gamma(const double* scores, const double* labels, Py_ssize_t co
     if measures:
         log_all(out.losses, count)
     for i in range(count):
-        out.hessians[i] *= labels[i]
-        out.gradients[i] = 1 - out.hessians[i]
-        out.losses[i] = 2 * (scores[i] - out.losses[i] - out.gradients[i])
+        ratio = out.hessians[i] * labels[i]
+        out.gradients[i] = factor * (1 - ratio)
+        out.hessians[i] = factor * (0.5 + 0.5 * ratio)
+        out.losses[i] = 2 * (scores[i] - out.losses[i] + (ratio - 1))
 
 
 cdef inline void tweedie(const double* scores, const double* labels, double power, double factor,
                          Py_ssize_t count, bint measures, Strip* out) noexcept nogil:
-    """The loss is the deviance, for a power strictly between 1 and 2."""
+    """The loss is the deviance, for a power strictly between 1 and 2.
+
+    Past a power of 1.5, the label has only half the say in the hessian, as in `gamma`.
+    """
     cdef Py_ssize_t i
     cdef double[STRIP] sizes, ratios  # mean ** (2 - power), and the label over the mean
-    cdef double below = power - 1, above = 2 - power
+    cdef double below = power - 1, above = 2 - power, say = min(below, 0.5)
     cdef double per_below = 1 / below, per_above = 1 / above
     for i in range(count):
         sizes[i], ratios[i] = min(above * scores[i], 700.0), min(-scores[i], 700.0)
@@ -342,7 +351,7 @@ cdef inline void tweedie(const double* scores, const double* labels, double powe
     for i in range(count):
         ratios[i] *= labels[i]
         out.gradients[i] = factor * sizes[i] * (1 - ratios[i])
-        out.hessians[i] = factor * sizes[i] * (above + below * ratios[i])
+        out.hessians[i] = factor * sizes[i] * (1 - say + say * ratios[i])
     if not measures:
         return
     log_all(out.losses, count)

@@ -29,7 +29,7 @@ def logistic(scores, y):
 
 
 def gamma(scores, y):
-    return 1 - y * np.exp(-scores), y * np.exp(-scores)
+    return 1 - y * np.exp(-scores), (1 + y * np.exp(-scores)) / 2
 
 
 each_function = pytest.mark.parametrize("function", [squared_error, logistic, gamma])
@@ -45,8 +45,9 @@ def make_rows(function=squared_error, n_rows=1000, seed=0, shift=0):
 @each_function
 def test_it_trains_as_the_built_in_loss_does(function, tmp_path):
     (X, y), weights = make_rows(function), 1 + np.arange(1000) % 3
-    own = ogive.Booster(function, n_trees=10).fit(X, y, weights)
-    built_in = ogive.Booster(function.__name__, n_trees=10).fit(X, y, weights)
+    settings = {"n_trees": 10, "max_depth": 3, "l2": 0, "min_child_weight": 0}
+    own = ogive.Booster(function, **settings).fit(X, y, weights)
+    built_in = ogive.Booster(function.__name__, **settings).fit(X, y, weights)
     assert_allclose(own.predict(X), built_in.predict(X, raw=True), rtol=0, atol=1e-4)
     squares = function(own.predict(X), y)[0] ** 2
     assert own.history["train"][-1] == pytest.approx(np.average(squares, weights=weights))

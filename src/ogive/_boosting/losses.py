@@ -23,6 +23,7 @@ from ogive._kernels.trees.objectives import (
 
 MAX_CLASSES = 1_000
 _ABSENT_CLASSES = 16  # so many may always be waiting for their first row
+_MOST_DILUTION = 32  # so many labels above 0 are at least one effective row, however uneven
 LARGEST_TERM = 1e280  # far past what training gives; no sum of such scores overflows
 
 
@@ -57,7 +58,7 @@ class Loss(ABC):
     level: float | None = None  # if leaves are this quantile of the residuals, not Newton steps
     largest_step: ClassVar[float] = math.inf  # that a leaf may add to a score
     shape = 0.0  # the formula's constant: the quantile, Huber's delta, or Tweedie's power
-    factor = 1.0  # on gradients and hessians, so that the penalties count rows
+    factor = 1.0  # on gradients and hessians, which frees the penalties from the labels' units
     needs_calibration: ClassVar[bool] = False  # as does every loss whose hessians depend on labels
     is_measured: ClassVar[bool] = True  # or else the squared gradient stands for the loss
 
@@ -298,10 +299,15 @@ class Tweedie(Poisson):
         self.shape = power
 
     def calibrate(self, labels: Labels, survey: Survey, intercept: float) -> Calibration:
-        """The factor takes the units out of the hessians, which then sum to the rows above 0."""
-        if not (positive := totals(*labels.map_parts(_positive_weight))[0]):
+        """The factor takes the units out of the hessians, which then sum to the effective rows.
+
+        Those are (sum y)^2 / sum y^2, so that the penalties weigh more among zeros and heavy tails.
+        """
+        sums = labels.map_parts(partial(_positive_and_squares, exponential(intercept)))
+        positive, squares = map(float, totals(*sums) / survey.total_weight)
+        if not positive:
             raise ValueError(f"{self.name} needs a label above 0 to begin with, to learn the units")
-        share = max(float(positive) / survey.total_weight, 1 / survey.n_weighted)
+        share = max(1 / max(1, squares), positive / _MOST_DILUTION, 1 / survey.n_weighted)
         return Calibration(self.shape, share * exponential((self.shape - 2) * intercept), share)
 
     def for_xgboost(self) -> tuple[str, str]:
@@ -318,8 +324,9 @@ class Tweedie(Poisson):
         return means
 
 
-def _positive_weight(labels: Vector, weights: Vector | None) -> Accumulators:
-    return accumulate((labels > 0).astype(np.float64), weights)
+def _positive_and_squares(mean: float, labels: Vector, weights: Vector | None) -> Accumulators:
+    ratios = np.minimum(labels, mean * 1e100) / mean
+    return np.concatenate([accumulate(each, weights) for each in (np.sign(labels), ratios**2)])
 
 
 class Gamma(Tweedie):
@@ -342,9 +349,6 @@ class Gamma(Tweedie):
 
     def out_of_range(self, labels: Vector, weights: Vector | None) -> tuple[int, str]:
         return _not_above_zero(labels, weights)[0], "above 0"
-
-    def calibrate(self, labels: Labels, survey: Survey, intercept: float) -> Calibration:
-        return Calibration(self.shape, 1.0, 1.0)  # its hessians have no units
 
     def for_xgboost(self) -> tuple[str, str]:
         return "reg:gamma", "1"
