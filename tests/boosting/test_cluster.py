@@ -77,6 +77,22 @@ def assert_same_trees(model, expected):
         assert_allclose(model.history[name], losses, rtol=1e-12)
 
 
+@pytest.mark.parametrize("objective", ["logistic", "softmax"])
+def test_metrics_and_callbacks_are_one_machines(client, problem, objective):
+    X, y, weights = problem(objective, 900)
+    held = X[600:], y[600:], weights[600:]
+    metrics = [lambda y, p, w: np.average(y == (p.argmax(1) if p.ndim > 1 else p > 0.5)), "auc"]
+    bins = ogive.Sketch().update(X).bins()
+    expected, model = (ogive.Booster(objective, metrics=metrics, bins=bins) for _ in range(2))
+    rows = spread(client, X[:600], [100, 200, 300]), y[:600]
+    spread_held = spread(client, held[0], [250, 50]), *held[1:]
+    for options in ({"patience": 2}, {"callback": lambda done: done.model.n_rounds == 2}):
+        expected.fit(X[:600], y[:600], validation=held, **options)
+        ogive.dask.fit(model, *rows, validation=spread_held, **options)
+        assert_same_trees(model, expected)
+    assert model.n_rounds == 2
+
+
 @pytest.mark.parametrize(
     "settings",
     [

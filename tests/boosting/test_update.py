@@ -509,7 +509,7 @@ def test_history_keeps_only_the_latest_batches(problem, monkeypatch):
         return model.history["batch"]
 
     whole = history()
-    monkeypatch.setattr(updating, "MAX_HISTORY", 4)
+    monkeypatch.setattr("ogive._boosting.model.memory.MAX_HISTORY", 4)
     assert_array_equal(history(), whole[-4:])
 
 

@@ -5,7 +5,7 @@ import copy
 import dataclasses
 import os
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self
@@ -26,16 +26,25 @@ from ogive._boosting.fitting.resuming import Checkpoint
 from ogive._boosting.fitting.training import Callback, Plan, Progress
 from ogive._boosting.labels import LocalLabels, Survey
 from ogive._boosting.losses import Huber
+from ogive._boosting.metrics import Metric, name_of
 from ogive._boosting.model.export import to_xgboost
 from ogive._boosting.model.forest import Tree
+from ogive._boosting.model.memory import ACCEPTED
 from ogive._boosting.model.outliers import check_first_labels
 from ogive._boosting.model.replay import Sample
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
+from ogive._boosting.updating.columns import (
+    read_for_learning,
+    read_known,
+    widened,
+    with_known_columns,
+)
 from ogive._boosting.updating.update import Updater
+from ogive._boosting.updating.watching import Watcher
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
-from ogive._input import Table, as_table
+from ogive._input import Table
 from ogive._input.choice import Choice, as_keys
 from ogive._input.conforming import check_chosen
 
@@ -105,6 +114,9 @@ class Booster(Persistent, Explaining, kind="booster"):
         labels' median distance from their median.
     power : float, optional
         For "tweedie": between 1 (Poisson) and 2 (gamma), and by default 1.5.
+    metrics : list of str or function
+        What `history` records beside the loss: "auc", "average_precision", "accuracy", "mae",
+        "rmse", or `f(y, predictions, weights)`, which returns a number. They can be assigned.
     bins : Bins, optional
         Fixed bins, in place of `max_bins`. They are never refreshed.
     n_threads : int, optional
@@ -145,6 +157,7 @@ class Booster(Persistent, Explaining, kind="booster"):
         # During a callback: its thread, and the model that it sees.
         self._so_far: tuple[int, Model] | None = None
         self._interrupted: tuple[Model | None, Model | None] = None, None  # (kept, its base)
+        self._refusal: str | None = None
         self.n_threads = n_threads
 
     def fit(
@@ -174,10 +187,12 @@ class Booster(Persistent, Explaining, kind="booster"):
         validation : (X, y) or (X, y, weights), optional
             Rows whose loss is recorded after each round.
         patience : int, optional
-            Stop after this many rounds without a lower validation loss, and keep the best.
+            Stop after this many rounds without a better first metric, or else a lower validation
+            loss, and keep the best.
         callback : function, optional
             Called after each round with a named tuple of `round`, `n_rounds`, `train_loss` and
-            `validation_loss`. Within it, the booster is the model so far.
+            `validation_loss`, whose `model` is a booster of the rounds so far. Returning True
+            stops, and keeps those rounds.
 
         Returns
         -------
@@ -199,6 +214,8 @@ class Booster(Persistent, Explaining, kind="booster"):
         """
         with self._lock:
             base = self._model if warm_start else None
+            X, base = self._with_columns_of(X, base, allow_absent=False)
+            validation = with_known_columns(validation, base)
             plan = self._plan(base, validation, patience, callback)
             preparation = self._preparation(base)
             rows = preparation.reader.read((X, y, weights))
@@ -208,7 +225,16 @@ class Booster(Persistent, Explaining, kind="booster"):
             self._train(plan, prepared.model, rounds, prepared.survey, prepared.sample)
         return self
 
-    def update(self, X: Any, y: Any, weights: Any = None, *, force: bool = False) -> Self:
+    def update(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any = None,
+        *,
+        validation: Any = None,
+        allow_absent: bool = False,
+        force: bool = False,
+    ) -> Self:
         """Learn from one more batch, about as well as by retraining on all rows so far.
 
         The first call trains `n_trees` rounds, and later ones keep the number that the model has.
@@ -217,11 +243,17 @@ class Booster(Persistent, Explaining, kind="booster"):
         Parameters
         ----------
         X : array, frame or sparse matrix of shape (rows, columns)
-            Frames are matched by name. NaN and nulls are missing.
+            Frames are matched by name. NaN and nulls are missing. A new column joins the model,
+            and counts as missing in older rows.
         y : array of shape (rows,)
             Finite numbers, or classes numbered from 0, as the objective asks.
         weights : array of shape (rows,), optional
             Finite, and at least 0. A row of weight 2 counts as two rows.
+        validation : (X, y) or (X, y, weights), optional
+            Rows that guard the model: an update that harms them is not taken. That raises
+            nothing, but `history["accepted"]` and `refusal` say so.
+        allow_absent : bool
+            Count a column that a frame lacks as missing, here and in `validation`.
         force : bool
             Learn from a label or a weight that is far outside all others.
 
@@ -233,8 +265,8 @@ class Booster(Persistent, Explaining, kind="booster"):
         Raises
         ------
         ValueError
-            If the shapes or columns differ, or a label or a weight is invalid or far outside all
-            others.
+            If the shapes differ, a column is absent, or a label or a weight is invalid; or, without
+            `validation`, far outside all others.
         TypeError
             If a column holds something else than numbers, text or times, or changes its kind.
 
@@ -248,22 +280,24 @@ class Booster(Persistent, Explaining, kind="booster"):
         """
         with self._lock:
             model, settings = self._model, self._settings
-            preparation = self._preparation(model)
-            preparation.reader.n_classes = settings.loss.count_classes(settings.n_classes)
-            batch = preparation.reader.read((X, y, weights))
+            X, wide = self._with_columns_of(X, model, allow_absent=allow_absent)
+            validation = with_known_columns(validation, wide, allow_absent=allow_absent)
+            reader = (preparation := self._preparation(wide)).reader
+            reader.n_classes = settings.loss.count_classes(settings.n_classes)
+            batch = reader.read((X, y, weights))
             if not batch.table.n_rows or (batch.weights is not None and not batch.weights.any()):
                 return self
+            watcher = Watcher(self._updater(), reader.read_validation(validation))
             if model is None:
                 if settings.loss.minds_outliers and not force:
                     telling = settings.loss.scale_weights(batch.labels, batch.weights)
                     check_first_labels(batch.labels, telling)
                 plan, prepared = self._plan(None), preparation.from_memory(batch)
                 (model,) = collections.deque(plan.rounds(prepared, None), 1)
-                self._model = self._updater().begin(
-                    self._finish(plan, prepared.survey, prepared.sample, model)
-                )
+                model = watcher.begin(self._finish(plan, prepared.survey, prepared.sample, model))
             else:
-                self._model = self._updater().update(model, batch, force=force)
+                model = watcher.update(model, wide or model, batch, force=force)
+            self._model, self._refusal = model, watcher.refusal
         return self
 
     def fit_stream(
@@ -305,10 +339,12 @@ class Booster(Persistent, Explaining, kind="booster"):
         validation : (X, y) or (X, y, weights), optional
             Rows whose loss is recorded after each round.
         patience : int, optional
-            Stop after this many rounds without a lower validation loss, and keep the best.
+            Stop after this many rounds without a better first metric, or else a lower validation
+            loss, and keep the best.
         callback : function, optional
             Called after each round with a named tuple of `round`, `n_rounds`, `train_loss` and
-            `validation_loss`. Within it, the booster is the model so far.
+            `validation_loss`, whose `model` is a booster of the rounds so far. Returning True
+            stops, and keeps those rounds.
         **reading
             For paths, the reading options of `ogive.sketch`.
 
@@ -367,7 +403,7 @@ class Booster(Persistent, Explaining, kind="booster"):
         return self
 
     def predict(
-        self, X: Any, *, raw: bool = False, n_rounds: int | None = None
+        self, X: Any, *, raw: bool = False, n_rounds: int | None = None, allow_absent: bool = False
     ) -> NDArray[np.float64]:
         """Predict each row.
 
@@ -379,6 +415,8 @@ class Booster(Persistent, Explaining, kind="booster"):
             Give the scores before the logistic, softmax or exponential function.
         n_rounds : int, optional
             Use only the first so many rounds.
+        allow_absent : bool
+            Count a column that a frame lacks as missing.
 
         Returns
         -------
@@ -396,7 +434,7 @@ class Booster(Persistent, Explaining, kind="booster"):
         >>> ogive.Booster("softmax").fit(X, X[:, 0] // 30).predict([[45]]).round(1).tolist()
         [[0.0, 1.0, 0.0]]
         """
-        (model, table), loss = self._model_and_table(X, n_rounds), self._settings.loss
+        (model, table), loss = self._model_and_table(X, n_rounds, allow_absent), self._settings.loss
         scores = np.ascontiguousarray(model.scores(table, self._n_threads).T)
         if not raw:
             loss.to_predictions(scores)
@@ -513,6 +551,16 @@ class Booster(Persistent, Explaining, kind="booster"):
         return delta if (delta := model.bind(self._settings).loss.shape) < np.inf else None
 
     @property
+    def metrics(self) -> Sequence[Metric]:
+        """What `history` records. After loading, a function is "name()" until you assign it."""
+        return self._settings.metrics
+
+    @metrics.setter
+    def metrics(self, metrics: Sequence[Metric]) -> None:
+        with self._lock:
+            self._settings = dataclasses.replace(self._settings, metrics=metrics)
+
+    @property
     def n_classes(self) -> int | None:
         """None for amounts, and for softmax until it is given or learned."""
         model, settings = self._model, self._settings
@@ -536,18 +584,30 @@ class Booster(Persistent, Explaining, kind="booster"):
         return None if model.schema.names is None else list(model.schema.names)
 
     @property
-    def history(self) -> dict[str, NDArray[np.float64]]:
-        """Mean losses, as float64 arrays.
+    def history(self) -> dict[str, NDArray[Any]]:
+        """Mean losses and metrics, as arrays. A metric adds keys such as "batch_auc".
 
         "train" and "validation" have one for each round, from when it was first grown; the latter
         is NaN where there was no validation. After `update`, "batch" has each batch's loss before
-        the model saw it: the latest 65,536, and NaN for a batch that began the model.
+        the model saw it: the latest 65,536, and NaN for a batch that began the model. Once an
+        update has had `validation`, there are also "accepted", which is False where one was not
+        taken; "guard", those rows' loss after the call; and "harm", its rise if the batch is taken.
         """
         losses = np.reshape(() if (model := self._model) is None else model.losses, (-1, 2))
-        history = {"train": losses[:, 0], "validation": losses[:, 1]}
+        history: dict[str, NDArray[Any]] = {"train": losses[:, 0], "validation": losses[:, 1]}
+        metrics = dict.fromkeys(map(name_of, self.metrics), (np.nan,) * len(losses))
+        for name, values in {**metrics, **({} if model is None else model.metrics)}.items():
+            history[f"validation_{name}"] = np.array(values)
         if model is not None and model.memory is not None and len(model.memory.batch_losses):
             history["batch"] = model.memory.batch_losses.copy()
+            for name, series in model.memory.series.items():
+                history[name] = series != 0 if name == ACCEPTED else series.copy()
         return history
+
+    @property
+    def refusal(self) -> str | None:
+        """Why the latest `update` was not taken, or None if it was. It is not saved."""
+        return self._refusal
 
     @property
     def importances(self) -> dict[str | int, float]:
@@ -576,12 +636,15 @@ class Booster(Persistent, Explaining, kind="booster"):
             raise ValueError("the booster is not trained: call fit, fit_stream or update")
         return model
 
-    def _model_and_table(self, X: Any, n_rounds: int | None) -> tuple[Model, Table]:
+    def _model_and_table(
+        self, X: Any, n_rounds: int | None, allow_absent: bool
+    ) -> tuple[Model, Table]:
         """The model's first rounds, and X with its columns."""
         model = self._trained()
         if n_rounds is not None:
             model = model.first_rounds(check_integer("n_rounds", n_rounds, 0, len(model.losses)))
-        return model, as_table(X, model.schema, allow_extra=True)
+        optional = (model.schema.names or ()) if allow_absent else ()
+        return model, read_known(X, model.schema, optional)
 
     def _plan(
         self,
@@ -594,7 +657,7 @@ class Booster(Persistent, Explaining, kind="booster"):
             patience = check_integer("patience", patience, 1, MAX_ROUNDS)
             if validation is None:
                 raise ValueError("patience needs a validation set")
-            if not self._settings.loss.is_measured:
+            if not (self._settings.loss.is_measured or self.metrics):
                 raise ValueError("patience needs a metric, as an objective function gives no loss")
         if not (callback is None or callable(callback)):
             raise TypeError(f"callback must be a function, not {type(callback).__name__}")
@@ -603,11 +666,13 @@ class Booster(Persistent, Explaining, kind="booster"):
         settings = self._settings
         return Plan(settings, start, settings.n_trees, patience, report, self._n_threads)
 
-    def _call_back(self, callback: Callback, progress: Progress, model: Model) -> None:
+    def _call_back(self, callback: Callback, progress: Progress, model: Model) -> object:
         """The callback sees the model so far, while other threads go on seeing the earlier one."""
+        progress.model = self._with_model(model)
+        progress.model.n_threads, progress.model.metadata = self._n_threads, dict(self.metadata)
         self._so_far = threading.get_ident(), model
         try:
-            callback(progress)
+            return callback(progress)
         finally:
             self._so_far = None
 
@@ -620,6 +685,16 @@ class Booster(Persistent, Explaining, kind="booster"):
     @_model.setter
     def _model(self, model: Model | None) -> None:
         self._finished = model
+
+    def _with_columns_of(
+        self, X: Any, model: Model | None, *, allow_absent: bool
+    ) -> tuple[Any, Model | None]:
+        """X in the model's columns and any new ones, and the model with those too."""
+        if model is None:
+            return X, None
+        table = read_for_learning(X, model.schema, allow_absent=allow_absent)
+        has_bins = self._fixed_bins is not None
+        return table, widened(model, table.schema, self._settings, has_given_bins=has_bins)
 
     def _preparation(self, base: Model | None) -> Preparation:
         self._settings.check_functions()

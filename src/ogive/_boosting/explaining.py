@@ -23,7 +23,9 @@ class Explaining(threads.Threaded, ABC):
     def _trained(self) -> Model: ...
 
     @abstractmethod
-    def _model_and_table(self, X: Any, n_rounds: int | None) -> tuple[Model, Table]: ...
+    def _model_and_table(
+        self, X: Any, n_rounds: int | None, allow_absent: bool
+    ) -> tuple[Model, Table]: ...
 
     @property
     @abstractmethod
@@ -33,7 +35,9 @@ class Explaining(threads.Threaded, ABC):
     @abstractmethod
     def importances(self) -> dict[str | int, float]: ...
 
-    def contributions(self, X: Any, *, n_rounds: int | None = None) -> NDArray[np.float64]:
+    def contributions(
+        self, X: Any, *, n_rounds: int | None = None, allow_absent: bool = False
+    ) -> NDArray[np.float64]:
         """Split each row's raw score among the columns, as exact SHAP values.
 
         They are path-dependent: a column that is left out goes both ways at its splits, in
@@ -45,6 +49,8 @@ class Explaining(threads.Threaded, ABC):
             A frame's columns are matched by name, and its others ignored.
         n_rounds : int, optional
             Use only the first so many rounds.
+        allow_absent : bool
+            Count a column that a frame lacks as missing.
 
         Returns
         -------
@@ -64,11 +70,13 @@ class Explaining(threads.Threaded, ABC):
         >>> model.contributions([[1, 1]]).round(2).tolist()
         [[2.0, -1.0, 11.0]]
         """
-        model, table = self._model_and_table(X, n_rounds)
+        model, table = self._model_and_table(X, n_rounds, allow_absent)
         found = model.contributions(table, self._n_threads)
         return found if self._settings.loss.output_per_class else found[:, 0]
 
-    def leaves(self, X: Any, *, n_rounds: int | None = None) -> NDArray[np.int32]:
+    def leaves(
+        self, X: Any, *, n_rounds: int | None = None, allow_absent: bool = False
+    ) -> NDArray[np.int32]:
         """Find the leaf that each row reaches in each tree.
 
         Parameters
@@ -77,6 +85,8 @@ class Explaining(threads.Threaded, ABC):
             A frame's columns are matched by name, and its others ignored.
         n_rounds : int, optional
             Use only the first so many rounds.
+        allow_absent : bool
+            Count a column that a frame lacks as missing.
 
         Returns
         -------
@@ -94,7 +104,7 @@ class Explaining(threads.Threaded, ABC):
         >>> ogive.Booster(n_trees=3).fit(X, X[:, 0] // 50).leaves([[10], [90]]).tolist()
         [[1, 1, 1], [2, 2, 2]]
         """
-        model, table = self._model_and_table(X, n_rounds)
+        model, table = self._model_and_table(X, n_rounds, allow_absent)
         table = model.read(table)
         if not model.trees:
             return np.empty((table.n_rows, 0), np.int32)

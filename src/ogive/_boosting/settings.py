@@ -3,7 +3,7 @@
 import copy
 import math
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import partial
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ from ogive._base.caching import cached_property
 from ogive._base.limits import MAX_BINS, MAX_COUNT, check_integer
 from ogive._boosting.custom_loss import CustomLoss, ObjectiveFunction
 from ogive._boosting.losses import LOSSES, MAX_CLASSES, Calibration, Huber, Loss, Quantile, Tweedie
+from ogive._boosting.metrics import Metric, as_saved, check_metrics, is_unsaved, name_of
 from ogive._input.conforming import Chosen, check_categorical
 
 MAX_ROUNDS = 1_000_000
@@ -83,7 +84,7 @@ _SHAPES: dict[str, tuple[type[Quantile | Huber | Tweedie], Callable[[str, Any], 
     "power": (Tweedie, _between(1, 2)),
 }
 OF_THE_LOSS = ("objective", *_SHAPES)  # these cannot change once a model is trained
-_SAVED_IF_SET = ("delta", "power")
+_SAVED_IF_SET = ("delta", "power", "metrics")
 
 
 def _constraints(given: Any) -> Constraints | None:
@@ -145,6 +146,7 @@ class Settings(Tuning):
     quantile: float | None = None
     delta: float | None = None
     power: float | None = None
+    metrics: Sequence[Metric] = ()
 
     def __post_init__(self) -> None:
         name = self.objective_name
@@ -154,6 +156,7 @@ class Settings(Tuning):
             setattr(self, each.name, each.metadata["check"](each.name, getattr(self, each.name)))
         self.categorical = check_categorical("categorical", self.categorical) or None
         self._check_shapes()
+        self.metrics = check_metrics(self.metrics, self.loss)
         self.monotone = _constraints(self.monotone)
         if self.monotone and self.loss.output_per_class:
             raise ValueError(
@@ -200,10 +203,16 @@ class Settings(Tuning):
 
     def functions(self) -> dict[str, Any]:
         """The settings that hold the user's functions, which no checkpoint can."""
-        return {"objective": self.objective} if callable(self.objective) else {}
+        found: dict[str, Any] = {"objective": self.objective} if callable(self.objective) else {}
+        return found | {"metrics": self.metrics} if any(map(callable, self.metrics)) else found
 
     def check_functions(self) -> None:
         """Before any training, ask for those that saving dropped."""
+        for each in filter(is_unsaved, self.metrics):
+            raise ValueError(
+                f"the model's metric {name_of(each)!r} is a function, which is not saved: to "
+                "train on, assign the metrics again, as in model.metrics = [f], or pass --metrics"
+            )
         if self.objective == CustomLoss.name:
             raise ValueError(
                 "the model's objective is a function, which is not saved: to train on, first "
@@ -213,6 +222,7 @@ class Settings(Tuning):
     def saved(self) -> dict[str, Any]:
         """As JSON values, for a checkpoint or a fingerprint."""
         values = self.as_dict() | {"objective": self.objective_name}
+        values["metrics"] = tuple(map(as_saved, self.metrics))
         return {key: each for key, each in values.items() if each or key not in _SAVED_IF_SET}
 
     def as_dict(self) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from ogive import Booster
 from ogive._boosting.data.sampling import hold_out
 from ogive._boosting.settings import OF_THE_LOSS, Tuning
 from ogive._format.upgrades import newest_version
+from ogive._input import is_frame
+from ogive._input.frames import wrap
 from ogive.sklearn._base import Estimator, check_vector, check_weights, unchangeable
 
 
@@ -22,6 +24,8 @@ from ogive.sklearn._base import Estimator, check_vector, check_weights, unchange
 class BoostedEstimator(Tuning, Estimator):
     categorical: Any = None
     monotone: Any = None
+    metrics: Any = ()
+    allow_absent: bool = False
     patience: int | None = None
     validation_fraction: float = 0.1
     n_threads: int | None = None
@@ -49,10 +53,24 @@ class BoostedEstimator(Tuning, Estimator):
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
             )
         is_continued = is_partial and hasattr(self, "booster_")
-        X = self._as_fitted_table(X) if is_continued else self._as_table(X)
+        is_checked = is_continued and not self._has_new_columns(X)
+        X = self._as_fitted_table(X) if is_checked else self._as_table(X)
         y = column_or_1d(check_vector(y, "y", None), warn=True)
         check_consistent_length(X, y)
         return X, y, check_weights(sample_weight, X, allow_all_zero=is_continued)
+
+    def _has_new_columns(self, X: Any) -> bool:
+        """Whether it is a frame with all the fitted columns, and more."""
+        if not (hasattr(self, "feature_names_in_") and is_frame(X)):
+            return False
+        return {*wrap(X).columns} > {*self.feature_names_in_}
+
+    def _as_fitted_table(self, X: Any) -> Any:
+        """Once columns may come and go, the booster matches a frame's by name, in any order."""
+        is_named = hasattr(self, "feature_names_in_") and is_frame(X)
+        if is_named and (self.allow_absent or self.booster_._trained().n_late_columns):
+            return self._as_table(X)
+        return super()._as_fitted_table(X)
 
     def _new_booster(self, **options: Any) -> Booster:
         names = filter(partial(hasattr, self), inspect.signature(Booster).parameters)
@@ -74,12 +92,15 @@ class BoostedEstimator(Tuning, Estimator):
         booster.fit(*rows, validation=validation, patience=self.patience)
         return self._set_booster(booster, X)
 
-    def _update(self, X: Any, y: Any, weights: Any, force: bool = False, **options: Any) -> Self:
+    def _update(
+        self, rows: tuple[Any, Any, Any], validation: Any, force: bool, **options: Any
+    ) -> Self:
+        how = {"validation": validation, "allow_absent": self.allow_absent, "force": force}
         fresh = self._new_booster(**options)  # which checks the parameters
         if self.patience is not None:
             raise ValueError("partial_fit keeps its number of trees, so patience must be None")
         if not hasattr(self, "booster_"):
-            return self._set_booster(fresh.update(X, y, weights, force=force), X)
+            return self._set_booster(fresh.update(*rows, **how), rows[0])
         wanted, held = fresh._settings.saved(), self.booster_._settings.saved()
         for name in (*OF_THE_LOSS, "monotone"):
             if wanted.get(name) != held.get(name):
@@ -92,10 +113,14 @@ class BoostedEstimator(Tuning, Estimator):
                 setattr(booster, each.name, getattr(fresh, each.name))
             for name, function in fresh._settings.functions().items():
                 setattr(booster, name, function)
-            booster.update(X, y, weights, force=force)
+            booster.metrics = fresh.metrics
+            booster.update(*rows, **how)
         except BaseException:
             booster._settings, booster._model = before
             raise
+        if len(names := booster.columns or ()) > self.n_features_in_:
+            self.n_features_in_: int = len(names)
+            self.feature_names_in_ = np.array(names, object)
         return self
 
     def _set_booster(self, booster: Booster, X: Any) -> Self:
@@ -116,7 +141,7 @@ class BoostedEstimator(Tuning, Estimator):
 
     def _predict(self, X: Any, n_rounds: int | None, *, raw: bool = False) -> NDArray[np.float64]:
         X = self._as_fitted_table(X)
-        return self.booster_.predict(X, raw=raw, n_rounds=n_rounds)
+        return self.booster_.predict(X, raw=raw, n_rounds=n_rounds, allow_absent=self.allow_absent)
 
 
 def _rows_where(mask: NDArray[np.bool_], X: Any, y: Any, weights: Any) -> tuple[Any, Any, Any]:

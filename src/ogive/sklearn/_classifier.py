@@ -30,6 +30,10 @@ class BoostedClassifier(ClassifierMixin, BoostedEstimator):
         As in `ogive.Booster`.
     replay, half_life
         As in `ogive.Booster`, for `partial_fit`.
+    metrics : list of str or function
+        As in `ogive.Booster`, whose `history` records them. `patience` watches the first.
+    allow_absent : bool
+        In `partial_fit` and in prediction, count a column that a frame lacks as missing.
     patience : int, optional
         Stop `fit` after this many rounds without a lower validation loss, and keep the best.
     validation_fraction : float
@@ -107,7 +111,16 @@ class BoostedClassifier(ClassifierMixin, BoostedEstimator):
         return self
 
     def partial_fit(
-        self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None, *, force: bool = False
+        self,
+        X: Any,
+        y: Any,
+        classes: Any = None,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        force: bool = False,
     ) -> Self:
         """Learn from one more batch, through `ogive.Booster.update`.
 
@@ -120,6 +133,9 @@ class BoostedClassifier(ClassifierMixin, BoostedEstimator):
             Every class that the stream will hold. The first call needs it, unless it follows `fit`.
         sample_weight : array of shape (rows,), optional
             Finite, and at least 0.
+        X_val, y_val, sample_weight_val : optional
+            Rows that guard the model: a batch that harms them is not taken, as
+            `booster_.history["accepted"]` tells.
         force : bool
             Learn from a weight that is far above all others.
 
@@ -159,7 +175,9 @@ class BoostedClassifier(ClassifierMixin, BoostedEstimator):
                 "for partial_fit, give each class's weight in a dict"
             )
         factors = self._class_factors(known, np.arange(len(known)), None)
-        self._update(X, *_encode_classes(known, factors, y, weights), force, **_settings_for(known))
+        encode = partial(_encode_classes, known, factors)
+        validation = self._check_validation(X_val, y_val, sample_weight_val, encode)
+        self._update((X, *encode(y, weights)), validation, force, **_settings_for(known))
         self.classes_ = known
         return self
 

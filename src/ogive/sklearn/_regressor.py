@@ -33,6 +33,10 @@ class BoostedRegressor(RegressorMixin, BoostedEstimator):
         As in `ogive.Booster`.
     replay, half_life
         As in `ogive.Booster`, for `partial_fit`.
+    metrics : list of str or function
+        As in `ogive.Booster`, whose `history` records them. `patience` watches the first.
+    allow_absent : bool
+        In `partial_fit` and in prediction, count a column that a frame lacks as missing.
     patience : int, optional
         Stop `fit` after this many rounds without a lower validation loss, and keep the best.
     validation_fraction : float
@@ -114,7 +118,15 @@ class BoostedRegressor(RegressorMixin, BoostedEstimator):
         return self._fit((X, *_as_targets(y, weights)), validation)
 
     def partial_fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, force: bool = False
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+        force: bool = False,
     ) -> Self:
         """Learn from one more batch, through `ogive.Booster.update`.
 
@@ -124,6 +136,9 @@ class BoostedRegressor(RegressorMixin, BoostedEstimator):
         y : array of shape (rows,)
         sample_weight : array of shape (rows,), optional
             Finite, and at least 0.
+        X_val, y_val, sample_weight_val : optional
+            Rows that guard the model: a batch that harms them is not taken, as
+            `booster_.history["accepted"]` tells.
         force : bool
             Learn from a label or a weight that is far outside all others.
 
@@ -145,7 +160,8 @@ class BoostedRegressor(RegressorMixin, BoostedEstimator):
         100
         """
         X, y, weights = self._check_training_data(X, unwrap(y), sample_weight, is_partial=True)
-        return self._update(X, *_as_targets(y, weights), force)
+        validation = self._check_validation(X_val, unwrap(y_val), sample_weight_val, _as_targets)
+        return self._update((X, *_as_targets(y, weights)), validation, force)
 
     def predict(self, X: Any, *, n_rounds: int | None = None) -> NDArray[np.float64]:
         """Predict a value for each row.

@@ -76,6 +76,7 @@ def fit_on_cluster(
         if held is not None:
             with named("validation"):
                 Survey.of(held)  # refuses rows without weight
+            plan.find_direction(model, held)
         if run is not None:
             progress.check_data(pieces.digest() + ("" if held is None else held.digest()), pieces)
         with closing(Training(client, plan, pieces, held).rounds(model)) as models:
@@ -110,8 +111,8 @@ class Training:
         while not self.plan.is_done(model):
             try:
                 with closing(self._attempt(model)) as reports:
-                    for trees, losses in reports:
-                        n_setbacks, model = 0, model.with_round(trees, losses)
+                    for report in reports:
+                        n_setbacks, model = 0, model.with_round(*report)
                         yield model
             except WorkerLostError as error:
                 if (n_setbacks := n_setbacks + 1) == _MOST_SETBACKS:
@@ -121,7 +122,7 @@ class Training:
                     ) from error
 
     def _attempt(self, model: Model) -> Generator[Any, None, None]:
-        """Yield each further round's trees and losses."""
+        """Yield each further round's trees, losses and metrics."""
         client, run, homes = self.client, uuid.uuid4().hex, self.pieces.homes()
         addresses = sorted({home for home in homes if home is not None})
         if None in homes:

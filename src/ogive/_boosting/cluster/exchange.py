@@ -75,6 +75,16 @@ class Exchange:
             raise WorkerLostError(f"the worker at {self.addresses[self.rank]} lost touch")
         sums[...] = np.frombuffer(total, sums.dtype).reshape(sums.shape)
 
+    def gather(self, own: NDArray[np.float64]) -> NDArray[np.float64]:
+        """All tasks' arrays, joined along the last axis in order of rank."""
+        sizes = np.zeros(len(self.addresses), np.int64)
+        sizes[self.rank] = own.shape[-1]
+        self.allreduce(sizes)
+        joined, start = np.zeros((*own.shape[:-1], sizes.sum())), sizes[: self.rank].sum()
+        joined[..., start : start + own.shape[-1]] = own
+        self.allreduce(joined)
+        return joined
+
     async def join(self, rank: int, part: NDArray[Any]) -> bytes | None:
         """Wait for the total, or for None if there will be none. The last to come sends it on."""
         if self.is_closed:

@@ -37,7 +37,7 @@ class Order:
 def train_shard(
     order_bytes: bytes, rank: int, pieces: Sequence[Piece], held: Sequence[Piece] | None
 ) -> list[Any]:
-    """Rank 0 reports each round's trees and losses, and returns them all."""
+    """Rank 0 reports each round's trees, losses and metrics, and returns them all."""
     secede()  # it waits for the others, which must not wait for its thread
     order: Order = pickle.loads(order_bytes)
     model, settings, n_threads = order.model, order.plan.settings, get_worker().state.nthreads
@@ -59,9 +59,13 @@ def train_shard(
         numbers = order.numbers[rank]
         grower = Grower(Codes.from_array(codes), model, rows, settings, n_threads, numbers)
         validation = None if held is None else _validation(model, held)
-        for grown in replace(order.plan, n_threads=n_threads).boost(model, grower, validation):
+        plan = replace(order.plan, n_threads=n_threads)
+        for grown in plan.boost(model, grower, validation, exchange.gather):
             if not rank:
-                exchange.reports.append((grown.trees[-grown.n_outputs :], grown.losses[-1]))
+                metrics = {name: values[-1] for name, values in grown.metrics.items()}
+                exchange.reports.append(
+                    (grown.trees[-grown.n_outputs :], grown.losses[-1], metrics)
+                )
         return exchange.reports
 
 

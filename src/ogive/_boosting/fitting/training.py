@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ogive._base.errors import warn
 from ogive._boosting.data.batches import LabelledRows
@@ -12,21 +14,28 @@ from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.data.sketching import ROWS_TO_JUDGE
 from ogive._boosting.fitting.preparation import Prepared
 from ogive._boosting.growing.grower import Grower
-from ogive._boosting.labels import Survey
+from ogive._boosting.labels import Labels, LocalLabels, Survey, Vector
+from ogive._boosting.metrics import greater_is_better, measure, name_of
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
 
 
-class Progress(NamedTuple):
-    """What a callback is told after each round. Rounds count from 1 in each call."""
-
+class _Losses(NamedTuple):
     round: int
     n_rounds: int
     train_loss: float
     validation_loss: float | None
 
 
+class Progress(_Losses):
+    """What a callback is told after each round. Rounds count from 1 in each call."""
+
+    model: Any  # a Booster of the rounds so far; the tuple unpacks without it
+
+
 Callback = Callable[[Progress], object]
+# Gives every machine all machines' rows, from its own along the last axis, in order of rank.
+Gather = Callable[[Vector], Vector]
 
 
 @dataclass
@@ -37,8 +46,10 @@ class Plan:
     start: int
     n_rounds: int
     patience: int | None
-    callback: Callable[[Progress, Model], None] | None
+    callback: Callable[[Progress, Model], object] | None
     n_threads: int | None
+    greater_is_better: bool = False  # of what `patience` watches
+    _is_stopped: bool = field(default=False, init=False)  # by the callback
     _best_so_far: int = field(default=0, init=False)
     _n_compared: int = field(default=0, init=False)
 
@@ -47,9 +58,21 @@ class Plan:
         (model, coded, scores, *_), loss = prepared, prepared.model.bind(self.settings).loss
         rows = ScoredRows(loss, coded.labels, coded.weights, scores, self.n_threads)
         grower = Grower(coded.codes, model, rows, self.settings, self.n_threads)
+        if held is not None:
+            self.find_direction(model, LocalLabels(held.labels, held.weights))
         return self.reporting(self.boost(model, grower, held), prepared.survey, held is not None)
 
-    def boost(self, model: Model, grower: Grower, held: LabelledRows | None) -> Iterator[Model]:
+    def find_direction(self, model: Model, held: Labels) -> None:
+        """Settle whether `patience` wants the first metric high or low, from validation labels."""
+        settings = self.settings
+        if self.patience is not None and settings.metrics:
+            labels, weights = np.concatenate(held.map_parts(_stacked), axis=1)
+            given = settings.metrics[0], settings.loss, labels, weights, model.intercept
+            self.greater_is_better = greater_is_better(*given)
+
+    def boost(
+        self, model: Model, grower: Grower, held: LabelledRows | None, gather: Gather = np.asarray
+    ) -> Iterator[Model]:
         """The rounds themselves, which on a cluster every worker goes through in step."""
         backend, validation = grower.backend, None
         if held is not None:
@@ -60,6 +83,9 @@ class Plan:
                 encode_table(model.bins, table, self.n_threads),
                 ScoredRows(*labelled, allreduce=grower.rows.allreduce),
             )
+        if metrics := () if held is None else self.settings.metrics:
+            assert held is not None
+            labels, weights = gather(_stacked(held.labels, held.weights))
         backend.gradients(0)
         while not self.is_done(model):
             trees = []
@@ -70,8 +96,14 @@ class Plan:
                 if validation is not None:
                     grower.apply(validation, trees[-1].value, held_scores[output])
             held_loss = math.nan if validation is None else validation.gradients(0)
+            measured = {}
+            if metrics:
+                found = measure(metrics, self.settings.loss, labels, weights, gather(held_scores))
+                # All machines must stop together, so the first one's values hold.
+                values = gather(np.array([*found.values()])).tolist()
+                measured = dict(zip(found, values, strict=False))
             # The gradients of the next round come with the loss of this one.
-            yield (model := model.with_round(trees, (backend.gradients(0), held_loss)))
+            yield (model := model.with_round(trees, (backend.gradients(0), held_loss), measured))
 
     def reporting(
         self, models: Iterator[Model], survey: Survey, validates: bool
@@ -84,25 +116,45 @@ class Plan:
             if self.callback is not None:
                 train, held = model.losses[-1]
                 progress = Progress(done, self.n_rounds, train, held if validates else None)
-                self.callback(progress, model)
+                answer = self.callback(progress, model)
+                if answer is True or answer is np.True_:
+                    self._is_stopped = True
+                    return
 
     def conclude(self, model: Model) -> Model:
         """With early stopping, drop the rounds after the best one."""
-        return model if self.patience is None else model.first_rounds(self._best(model))
+        if self.patience is None or self._is_stopped:
+            return model
+        return model.first_rounds(self._best(model))
 
     def _best(self, model: Model) -> int:
-        """The rounds up to the one of least validation loss. Each call's model extends the last."""
+        """The rounds up to the best one in validation. Each call's model extends the last."""
         losses, best = model.losses, max(self._best_so_far, self.start)
         for count in range(max(self._n_compared, self.start) + 1, len(losses) + 1):
-            if best == self.start or losses[count - 1][1] < losses[best - 1][1]:
+            if best == self.start or self._is_better(model, count - 1, best - 1):
                 best = count
         self._best_so_far, self._n_compared = best, len(losses)
         return best
+
+    def _is_better(self, model: Model, index: int, other: int) -> bool:
+        """Where the first metric is undefined in both rounds, the loss decides."""
+        if self.settings.metrics:
+            values = model.metrics[name_of(self.settings.metrics[0])]
+            new, old = values[index], values[other]
+            if not math.isnan(old):
+                return new > old if self.greater_is_better else new < old
+            if not math.isnan(new):
+                return True
+        return model.losses[index][1] < model.losses[other][1]
 
     def is_done(self, model: Model) -> bool:
         return len(model.losses) >= self.start + self.n_rounds or (
             self.patience is not None and len(model.losses) - self._best(model) >= self.patience
         )
+
+
+def _stacked(labels: Vector, weights: Vector | None) -> Vector:
+    return np.stack([labels, np.ones(len(labels)) if weights is None else weights])
 
 
 def _warn_if_held_back(model: Model, survey: Survey, settings: Settings, *, is_first: bool) -> None:

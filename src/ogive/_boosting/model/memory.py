@@ -1,7 +1,8 @@
 """What a model remembers from one update to the next, and its checkpoint fields."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
 
 MAX_HISTORY = 2**16  # batches whose loss is remembered
+ACCEPTED = "accepted"  # the series that is 0 for an update that the guard refused, and else 1
 MOST_CREDIT = 3  # trees that may wait to be regrown together, as regrowing any has a fixed cost
 
 
@@ -33,6 +35,7 @@ class Memory:
     batch_losses: Vector
     candidates: NDArray[np.int64]  # categories without a code: see admission.py
     leaves: NDArray[Any] | None = None  # [trees, kept rows]: saves time, and is not saved
+    series: Mapping[str, Vector] = field(default_factory=dict)  # each as long as `batch_losses`
 
     @classmethod
     def blank(cls, n_columns: int, n_outputs: int, weight: float, loss: float) -> "Memory":
@@ -57,6 +60,19 @@ class Memory:
         none = Sample.empty(self.kept.values.shape[1])
         return replace(self, kept=none, waiting=none, leaves=None)
 
+    def with_loss(self, loss: float) -> Vector:
+        """`batch_losses` after one more batch."""
+        return np.append(self.batch_losses, loss)[-MAX_HISTORY:]
+
+    def with_entry(self, entry: Mapping[str, float]) -> "Memory":
+        """With the latest batch's values in the series. A series has NaN where it had no value."""
+        size, series = len(self.batch_losses), {}
+        for name in {**self.series, **entry}:
+            blank = 1.0 if name == ACCEPTED else math.nan
+            earlier = self.series[name] if name in self.series else np.full(size, blank)
+            series[name] = np.append(earlier, entry.get(name, blank))[-size:]
+        return replace(self, series=series)
+
     def export(self) -> SavedState:
         fields = {
             "seen": self.seen,
@@ -69,10 +85,12 @@ class Memory:
         }
         arrays["candidates"] = narrowed(self.candidates)
         for name, sample in (("kept", self.kept), ("waiting", self.waiting)):
-            arrays |= {f"{name}_{field}": array for field, array in sample._asdict().items()}
+            arrays |= {f"{name}_{part}": array for part, array in sample._asdict().items()}
             if isinstance(sample.values, SparseRows):
                 arrays |= sample.values.export(name)
-        return SavedState(fields, arrays)
+        record = SavedState(fields, arrays)
+        export_series(record, "series", self.series)
+        return record
 
     @classmethod
     def restore(
@@ -88,8 +106,9 @@ class Memory:
             record.array("credit", np.float64, n_outputs),
             record.array("turns", np.int64, n_outputs),
             record.array("gradients", np.float64, None),
-            record.array("batch_losses", np.float64, None),
+            losses := record.array("batch_losses", np.float64, None),
             widened(record, "candidates", np.int64, None),
+            series=restore_series(record, "series", len(losses)),
         )
         if not (
             0 < memory.weight < np.inf
@@ -104,6 +123,21 @@ class Memory:
         return memory
 
 
+def export_series(record: SavedState, key: str, series: Mapping[str, Any]) -> None:
+    """Equally long series, if there are any: their names as a field, their values as an array."""
+    if series:
+        record.fields[key], record.arrays[key] = [*series], np.array([*series.values()], np.float64)
+
+
+def restore_series(record: SavedState, key: str, length: int) -> dict[str, Vector]:
+    if key not in record.fields:
+        return {}
+    names = record.fields[key]
+    if not all(isinstance(name, str) for name in names) or len({*names}) < len(names):
+        raise ValueError(f"the names in {key} are not distinct text")
+    return dict(zip(names, record.array(key, np.float64, len(names), length), strict=True))
+
+
 def _restore_sample(
     record: SavedState, name: str, loss: Loss, n_columns: int, n_outputs: int
 ) -> Sample:
@@ -115,8 +149,8 @@ def _restore_sample(
         else record.array(f"{name}_values", dtype, len(labels), n_columns)
     )
     weights, own = (
-        record.array(f"{name}_{field}", np.float64, len(labels))
-        for field in ("weights", "own_weights")
+        record.array(f"{name}_{part}", np.float64, len(labels))
+        for part in ("weights", "own_weights")
     )
     if not (np.isfinite([labels, weights]).all() and ((own > 0) & (own <= weights)).all()):
         raise ValueError(f"the {name} rows have a label or a weight that is out of range")

@@ -1,6 +1,7 @@
 """All that a trained booster knows, and its checkpoint fields."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from ogive._base import threads
 from ogive._base.caching import cached_property
+from ogive._base.limits import check_integer
 from ogive._binning.bins import Bins, numbered, schema_of
 from ogive._boosting.data.compressed import SparseRows, column_of
 from ogive._boosting.data.sampling import key_of
@@ -18,7 +20,7 @@ from ogive._boosting.losses import Calibration, Loss
 from ogive._boosting.model.contributions import Explainer
 from ogive._boosting.model.forest import Forest, JoinedTrees, Tree, pack_sets, unpack_sets
 from ogive._boosting.model.marginals import Marginals, WeightedColumns
-from ogive._boosting.model.memory import Memory
+from ogive._boosting.model.memory import Memory, export_series, restore_series
 from ogive._boosting.model.monotony import directions_of
 from ogive._boosting.model.outliers import LabelSpread
 from ogive._boosting.model.tied_cuts import find_tied_cuts
@@ -51,6 +53,8 @@ class Model:
     spread: LabelSpread | None = None  # the same; and None if the loss does not mind outliers
     weight_scale: float = 1.0  # the most that a training's weights were multiplied by
     calibration: Calibration | None = None  # if the loss needs one
+    metrics: Mapping[str, tuple[float, ...]] = field(default_factory=dict)  # for each round
+    n_late_columns: int = 0  # the last so many joined a trained model
 
     @cached_property
     def schema(self) -> Schema:
@@ -164,7 +168,9 @@ class Model:
             return self
         return replace(self, names=schema.names)
 
-    def with_round(self, trees: Sequence[Tree], losses: tuple[float, float]) -> "Model":
+    def with_round(
+        self, trees: Sequence[Tree], losses: tuple[float, float], metrics: Mapping[str, float]
+    ) -> "Model":
         """As `replace` would, which takes as long as growing a small tree."""
         successor = object.__new__(Model)
         vars(successor).update(
@@ -172,11 +178,18 @@ class Model:
             trees=(*self.trees, *trees),
             losses=(*self.losses, losses),
         )
+        if metrics or self.metrics:
+            blank = (math.nan,) * len(self.losses)
+            vars(successor)["metrics"] = {
+                name: (*self.metrics.get(name, blank), metrics.get(name, math.nan))
+                for name in {**self.metrics, **metrics}
+            }
         return successor
 
     def first_rounds(self, count: int) -> "Model":
         trees = self.trees[: count * self.n_outputs]
-        return replace(self, trees=trees, losses=self.losses[:count])
+        metrics = {name: values[:count] for name, values in self.metrics.items()}
+        return replace(self, trees=trees, losses=self.losses[:count], metrics=metrics)
 
     def export(self, record: SavedState) -> None:
         nodes = (trees := JoinedTrees.of(self.trees)).nodes._asdict()
@@ -189,6 +202,9 @@ class Model:
             intercept=self.intercept,
             losses=np.array(self.losses, np.float64).reshape(-1, 2),
         )
+        export_series(record, "metrics", self.metrics)
+        if self.n_late_columns:
+            record.fields["n_late_columns"] = self.n_late_columns
         if len(self.tied_cuts):
             record.arrays["tied_cuts"] = self.tied_cuts
         if self.had_sparse_nan:
@@ -272,8 +288,12 @@ def _with_notes(model: Model, record: SavedState, settings: Settings) -> Model:
         spread = LabelSpread.restore(record.array("label_spread", np.float64, 3))
     if not 1 <= (scale := float(record.fields.get("weight_scale", 1))) < np.inf:
         raise ValueError("the scale of the weights is out of range")
+    metrics = restore_series(record, "metrics", len(model.losses))
+    n_late = record.fields.get("n_late_columns", 0)
     return replace(
         model,
+        n_late_columns=check_integer("n_late_columns", n_late, 0, len(bins.edges) - 1),
+        metrics={name: tuple(values.tolist()) for name, values in metrics.items()},
         tied_cuts=tied_cuts,
         had_sparse_nan=record.fields.get("had_sparse_nan") is True,
         marginals=marginals,

@@ -17,6 +17,7 @@ from ogive._kernels.trees.objectives import exponential, logarithm
 
 _REGROWTH = 0.35  # the share of the trees regrown while the evidence is renewed e-fold
 _FOREIGN_PACE = 1.5  # foreign rows renew the evidence about them so many times as fast as the rest
+_NEW_COLUMN_TREES, _NEW_COLUMN_ROWS = 0.25, 200  # so many rows of a new column earn this share
 _FAR_WORSE = 3.5  # times the usual loss: dates are always out of range, so a little worse is usual
 
 
@@ -31,6 +32,15 @@ class NewRows:
     fading: float  # the factor on the old weight
     loss_ratio: float  # their mean loss, over the one that rows have just after they are learned
     old_marginals: Marginals
+
+    def trees_for_new_columns(self) -> float:
+        """The share of the trees to regrow for a column's first values, which no tree yet reads."""
+        old, values = self.old_marginals, self.rows.values
+        is_empty = np.isnan(old.values[old.starts[:-1]])  # NaN comes last
+        if not (is_empty.any() and isinstance(values, np.ndarray)):
+            return 0
+        n_rows = int(np.count_nonzero(~np.isnan(values[:, is_empty]), axis=0).max())
+        return _NEW_COLUMN_TREES * min(n_rows / _NEW_COLUMN_ROWS, 1)
 
     def foreign_share(
         self, error_share: float, crowding: Callable[[], float], schema: Schema | None

@@ -17,7 +17,7 @@ from ogive._boosting.labels import LocalLabels, Vector, too_large, total_weight,
 from ogive._boosting.losses import Loss, check_class_count
 from ogive._boosting.model.forest import JoinedTrees, Tree
 from ogive._boosting.model.marginals import Marginals, WeightedColumns, guessed
-from ogive._boosting.model.memory import MAX_HISTORY, Memory
+from ogive._boosting.model.memory import Memory
 from ogive._boosting.model.monotony import directions_of
 from ogive._boosting.model.outliers import LabelSpread, check_weights
 from ogive._boosting.model.replay import ENOUGH_ROWS, Sample, measure_worth
@@ -78,7 +78,9 @@ class Updater:
     given_bins: Bins | None
     n_threads: int | None
 
-    def update(self, model: Model, batch: LabelledRows, *, force: bool) -> Model:
+    def update(
+        self, model: Model, batch: LabelledRows, *, force: bool, may_wait: bool = True
+    ) -> Model:
         """Return the model after a batch of positive weight, whose columns are the model's.
 
         Without `force`, a label or a weight that would spoil the model is refused.
@@ -99,7 +101,7 @@ class Updater:
         if memory is not model.memory or not isinstance(model.trees, JoinedTrees):
             model = model.noting(memory=memory, trees=JoinedTrees.of(model.trees))
 
-        model = before = self._with_classes_of(batch, model.named_after(batch.table.schema))
+        model = before = self.with_classes_of(batch, model.named_after(batch.table.schema))
         if self.given_bins is None:
             model = admitting(model, batch, settings, self.n_threads)
         directions_of(settings, model.schema)  # a column may have just found its kind
@@ -116,11 +118,11 @@ class Updater:
         }
         if self.given_bins is not None:
             notes["ties"] = count_ties(model.bins, batch, model.ties, self.n_threads)
-        losses = np.append(memory.batch_losses, recorded)[-MAX_HISTORY:]
+        losses = memory.with_loss(recorded)
 
         if has_waited := memory.waiting.n_rows > 0:
             rows = Sample.join([memory.waiting, rows])
-        if self._can_wait(memory, rows):
+        if may_wait and self._can_wait(memory, rows):
             return model.noting(memory=replace(memory, waiting=rows, batch_losses=losses), **notes)
         if has_waited:
             predictions = self._predict(model, rows := rows.in_fixed_order())
@@ -216,7 +218,7 @@ class Updater:
         marginals = old.blended(columns, rows.n_rows, share, model.schema, key)
 
         new, learned = NewRows(rows, leaves, scores, share, fading, loss_ratio, old), None
-        if not (settings.replay or memory.kept.n_rows):
+        if not (settings.replay or memory.kept.n_rows or new.trees_for_new_columns()):
             learned = learn_small_batch(model, memory, new, settings, self.n_threads)
         model, memory, scores = learned or self._relearn(model, memory, new, weight, marginals)
         loss = memory.loss + (self._mean_loss(rows, scores) - memory.loss) * share
@@ -243,6 +245,7 @@ class Updater:
             rows.labels, work.new_weights, rows.weights, model.n_outputs
         )
         earned = np.array([trees_earned(n_rounds, each, foreign, trust) for each in novelty])
+        earned = np.maximum(earned, new.trees_for_new_columns() * n_rounds)
         due, credit, turns = take_turns(memory, earned, n_rounds)
         if work.regrows(due) and self.given_bins is None:
             key = key_of(settings.seed, f"bins {memory.n_draws}")
@@ -309,7 +312,7 @@ class Updater:
             worth = measure_worth(self.settings.loss, batch.labels, weights, scores, self.n_threads)
         return Sample.of(batch, most, worth, key_of(self.settings.seed, f"new {memory.n_draws}"))
 
-    def _with_classes_of(self, batch: LabelledRows, model: Model) -> Model:
+    def with_classes_of(self, batch: LabelledRows, model: Model) -> Model:
         """Give each class that is new to the model an output, of trees that add nothing yet."""
         if not self.settings.loss.output_per_class:
             return model
