@@ -168,7 +168,7 @@ class TableReader:
         again: bool = False,
         widen: Callable[[list[str]], object] | None = None,
     ) -> Iterator[tuple[FileRows, float]]:
-        """Each batch, and the share of all bytes read. The next is decoded meanwhile.
+        """Each batch, and the share of all bytes read. The next two are decoded meanwhile.
 
         A pipe that will be read `again` is kept on disk. `widen` is told of the keys that a pipe
         adds, just before the first batch that holds them.
@@ -177,7 +177,8 @@ class TableReader:
         for source in () if again else self.sources:
             if isinstance(source.path, Pipe):
                 source.path.begin_last_pass()
-        batches = one_ahead(self._read(columns, positions or [0] * len(self.sources)))
+        batches = self._read(columns, positions or [0] * len(self.sources))
+        batches = one_ahead(one_ahead(batches))  # with one in reserve, cores are idle less often
         return self._with_late_keys(batches, columns, widen)
 
     def _with_late_keys(

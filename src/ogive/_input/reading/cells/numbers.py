@@ -130,10 +130,10 @@ def _parse(cells: pa.Array, batch: FileRows, name: str, dialect: Dialect, role: 
 
 
 def without_gaps(cells: pa.Array) -> pa.Array:
-    if pc.min(pc.binary_length(cells)).as_py():  # a look at the bytes is quicker than comparing
-        _, offsets, text = cells.buffers()
-        start, stop = np.frombuffer(offsets, np.int32)[[cells.offset, cells.offset + len(cells)]]
-        if ord("N") not in np.frombuffer(text, np.uint8)[start:stop]:
+    _, offsets, text = cells.buffers()
+    if len(cells) and text:  # a look at the bytes is quicker than comparing
+        bounds = np.frombuffer(offsets, np.int32, len(cells) + 1, 4 * cells.offset)
+        if (bounds[1:] > bounds[:-1]).all() and b"N" not in bytes(text[bounds[0] : bounds[-1]]):
             return cells
     gaps = pc.or_(pc.equal(cells, ""), pc.equal(cells, "NA"))
     return pc.if_else(gaps, None, cells) if gaps.true_count else cells
