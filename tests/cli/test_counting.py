@@ -2,9 +2,11 @@
 
 import gzip
 import os
+import re
 import shutil
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,6 +15,7 @@ import pytest
 import ogive
 from ogive._cli.counting import content
 from ogive._cli.counting.ledger import KEY
+from ogive._input.reading.csv.delimited import CsvSource
 
 KEEP, DROP = ("--gone", "keep"), ("--gone", "drop")
 RESUME = "-o", "out", "--resume"
@@ -168,6 +171,24 @@ def test_a_text_file_that_grew(shell, pack, name, old, new, values):
     assert (count(), ogive.load("out").mean[0]) == (2, np.mean(values))
 
 
+@pytest.mark.parametrize("n_rows", [2, 30_000])
+def test_a_rotated_log_counts_once(shell, n_rows):
+    write("d/app.csv", range(n_rows))
+    shell("sketch", "d", *RESUME, *KEEP)
+    append("d/app.csv", b"-1\n")
+    os.rename("d/app.csv", "d/app-1.csv")
+    write("d/app.csv", [-2])
+    assert "(2 new)" in shell("sketch", "d", *RESUME).stdout
+    append("d/app.csv", b"-3\n")
+    for old, new in ("app-1.csv", "app-2.csv.gz"), ("app.csv", "app-1.csv.gz"):
+        append(f"d/{new}", gzip.compress(Path("d", old).read_bytes()))
+        os.remove(f"d/{old}")
+    assert "(1 new)" in shell("sketch", "d", *RESUME).stdout
+    touch("d/app-2.csv.gz")
+    assert "(0 new)" in shell("sketch", "d", *RESUME).stdout
+    assert (count(), ogive.load("out").min[0]) == (n_rows + 3, -3)
+
+
 def test_a_large_touched_file_that_1_0_counted(shell):
     write("a.csv", range(50_000))
     shell("sketch", "a.csv", "-o", "out")
@@ -210,14 +231,94 @@ def test_unchanged_files_are_not_opened(shell, days, monkeypatch):
     assert "(0 new)" in shell("sketch", "moved", *RESUME).stdout
 
 
+def while_it_is_read(monkeypatch, data):
+    """Append to a.csv after its size is taken, and before its rows are read."""
+    batches, left = CsvSource.batches, [data]
+
+    def late(*arguments):
+        if left:
+            append("a.csv", left.pop())
+        return batches(*arguments)
+
+    monkeypatch.setattr(CsvSource, "batches", late)
+
+
 @pytest.mark.parametrize("command", ["sketch -o out", "bucketize --bins bins -o out/"])
-def test_a_file_that_changes_while_it_is_read(shell, monkeypatch, command):
-    write("a.csv", range(5))
+def test_a_line_that_is_finished_while_it_is_read(shell, monkeypatch, command):
+    append("a.csv", b"x\n1\n2")
     shell("sketch", "a.csv", "-o", "bins")
-    digest = content.digest
-    monkeypatch.setattr(content, "digest", lambda *what: append("a.csv", b"5\n") or digest(*what))
+    while_it_is_read(monkeypatch, b"5\n")
     assert "a.csv has changed while it was read" in shell.refuses(*command.split(), "a.csv")
     assert not any(Path().glob("out*.partial")) and not Path("out/a.csv").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "first", "second"),
+    [
+        ("sketch -o out --resume", "out: 2 rows", "4 rows (2 new)"),
+        ("bucketize --bins bins -o out/ --resume", "out: 2 rows", "out: 4 rows"),
+        ("train --update out --target y --n-trees 1", "on 2 rows", "2 new rows"),
+    ],
+)
+def test_a_log_that_grows_while_it_is_read(shell, monkeypatch, command, first, second):
+    append("a.csv", b"x,y\n1,1\n2,2\n")
+    shell("sketch", "a.csv", "-o", "bins")
+    while_it_is_read(monkeypatch, b"3,3\n4,")
+    result = shell(*command.split(), "a.csv", *KEEP)
+    assert first in result.stdout and "grew while it was read" in result.stderr
+    append("a.csv", b"4\n")
+    assert second in shell(*command.split(), "a.csv").stdout
+
+
+@pytest.mark.parametrize("command", ["sketch -o out", "bucketize --bins bins -o out/"])
+@pytest.mark.parametrize("elsewhere", ["inbox/new.csv", "inbox/1.csv"])
+def test_a_remembered_drop_spares_files_that_it_did_not_look_for(shell, command, elsewhere):
+    for value, name in enumerate(["d/1.csv", "d/2.csv", "d/3.csv", elsewhere]):
+        write(name, [value])
+    shell("sketch", "d", "-o", "bins")
+    shell(*(command := [*command.split(), "--resume"]), "d", *DROP)
+    assert "may still be there" in shell.refuses(*command, elsewhere)
+    os.rename("d", "moved")
+    os.remove("moved/3.csv")
+    assert re.search("out: 2 rows|2 up to date, 1 deleted", shell(*command, "moved").stdout)
+    assert "out: 1 row" in shell(*command, elsewhere, *DROP).stdout
+
+
+def test_a_remembered_drop_spares_the_other_lake_of_a_merge(shell):
+    for shard in (1, 2):
+        write(f"d/{shard}/part-0.csv", [shard])
+        shell("sketch", f"d/{shard}", "-o", shard, *DROP)
+    shell("merge", 1, 2, "-o", "out")
+    assert "may still be there" in shell.refuses("sketch", "d/1", *RESUME)
+
+
+def test_a_remembered_drop_at_urls(shell):
+    memory, url = fsspec.filesystem("memory"), "memory://counting"
+    memory.pipe({f"/counting/day={n // 2}/{n}.csv": b"x\n%d\n" % n for n in range(4)})
+    shell("sketch", url, *RESUME, *DROP)
+    for part in "day=1/3.csv", "day=1":
+        assert "may still be there" in shell.refuses("sketch", f"{url}/{part}", *RESUME)
+    assert "may still be there" in shell.refuses("sketch", f"{url}/day=1", *RESUME, *DROP)
+    memory.rm("/counting/day=0/0.csv")
+    assert "3 rows" in shell("sketch", url, *RESUME).stdout
+    memory.rm("/counting", recursive=True)
+
+
+@pytest.mark.parametrize("choice", [(), DROP])
+def test_a_subfolder_whose_files_have_the_names_of_those_above(shell, choice):
+    write("d/a.csv", [1])
+    write("d/sub/a.csv", [2])
+    shell("sketch", "d", *RESUME)
+    assert "2 rows (0 new)" in shell("sketch", "d/sub", *RESUME, *choice).stdout
+
+
+def test_a_model_refuses_two_folder_keys_that_it_would_read_as_one(shell):
+    command = "train", "d", "--update", "m", "--target", "x", "--all-columns", "--n-trees", 1
+    for release in "3", "3.1":
+        write(f"d/release={release}/a.csv", [len(release), 2])
+        shell(*command)
+    write("d/release=3.10/a.csv", [1, 4])
+    assert "would read as one" in shell.refuses(*command)
 
 
 def test_an_unreadable_file_leaves_the_sketch_as_it_was(shell, days):

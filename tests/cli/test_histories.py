@@ -102,6 +102,11 @@ def by_the_rule(counted, files, gone):
             if place.endswith(".csv") and new.get(place, ())[: len(rows)] == rows:
                 lost.remove((place, rows))
                 del new[place]
+        for place, rows in [*new.items()]:  # a log that was also renamed
+            logs = [each for each in lost if rows[: len(each[1])] == each[1]]
+            if place.endswith(".csv") and logs:
+                lost.remove(max(logs, key=lambda each: len(each[1])))
+                del new[place]
     stops = {place for place, _ in lost if gone is None or (gone == "keep" and place in new)}
     return [*files.items(), *(lost if gone == "keep" else ())], stops
 
@@ -167,6 +172,7 @@ def kill_after(n_steps, patch):
 @pytest.mark.parametrize("kind", [Sketching, Learning, Mirroring])
 def test_the_counts_are_those_that_the_rule_gives(shell, monkeypatch, kind, seed):
     lake, job, counted, gone, history = Lake(seed), kind(monkeypatch), [], None, []
+    root = lake.root  # where it was last counted
     choices = [None, *job.choices, *job.choices[seed % 2 :][:1] * 2]
     for step in range(8):
         given = lake.random.choice(choices) if step > 1 and lake.random.random() < 0.5 else None
@@ -181,7 +187,10 @@ def test_the_counts_are_those_that_the_rule_gives(shell, monkeypatch, kind, seed
         history.append((given, result.exit_code, result.stderr))
         if result.exit_code == 0:
             assert not stops, history
-            counted, gone = expected, given or gone
+            counted, gone, root = expected, given or gone, lake.root
+        elif "may still be there" in result.stderr:  # nothing shows that this is the same lake
+            assert (given, gone) == (None, "drop") and root != lake.root, history
+            assert not {*counted} & {*lake.files.items()}, history
         elif kind is Mirroring and "was made from another" in result.stderr:
             assert (given or gone) == "keep"  # a file has moved to the place of a kept output
         else:

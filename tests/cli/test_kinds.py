@@ -182,11 +182,11 @@ def test_files_that_add_or_lack_a_column(shell):
     assert lines[1:] == ["0,0,255,255", "1,255,0,255", "2,255,255,0"]
 
 
-def test_a_column_that_was_passed_over_is_not_added_later(shell):
+def test_a_column_that_was_passed_over_is_added_with_all_its_cells(shell):
     for day, text in enumerate(["a\n1\n", "a,b\n2,5\n", "a,b\n3,6\n"]):
         Path(f"{day}.csv").write_text(text)
         shell("sketch", f"{day}.csv", "-o", "s", "--resume", *["--allow-absent"] * (day == 2))
-    assert ogive.load("s").columns == ["a"]
+    assert (ogive.load("s").columns, ogive.load("s").count.tolist()) == (["a", "b"], [3, 2])
 
 
 def test_a_column_that_begins_empty_keeps_its_kind_over_a_resume(shell):

@@ -179,6 +179,59 @@ def test_resume_reads_only_appended_files_and_follows_deletes(shell, table, monk
     assert resumed("lake/t") == 2
 
 
+def test_naming_one_partition_leaves_the_other_live_files_counted(shell, table):
+    copied(shell, "lake/t")
+    sketch, mirror = ("sketch", "-o", "s"), ("bucketize", "--bins", "bins", "-o", "codes/")
+    for command in sketch, mirror:
+        shell(*command, "lake/t")
+    table.load().delete("id < 15")
+    os.rename("lake", "moved")
+    january = table.january.replace("lake", "moved")
+    for command in sketch, mirror:
+        assert "name the whole table" in shell.refuses(*command, january, "--resume")
+        shell(*command, "moved/t", "--resume")
+        shell(*command, january, "--resume")
+    assert (ogive.load("s")["id"].count, ids(shell, "codes")) == (25, [*range(15, 40)])
+
+
+def test_resume_follows_a_tables_schema(shell, catalog):
+    table = catalog.create_table("lake.t", rows(0, 1).schema)
+    table.append(rows(0, 5))
+    shell("sketch", "lake", "-o", "s")
+    with table.update_schema() as schema:
+        schema.rename_column("x", "y").add_column("tip", types.DoubleType())
+    shell("sketch", "lake", "-o", "s", "--resume")
+    assert (ogive.load("s").columns, ogive.load("s")["y"].count) == (["id", "y", "tip"], 5)
+
+
+def test_a_model_never_learns_a_tables_rewritten_rows_again(shell, table):
+    update = "train", "lake/t", "--update", "m", "--target", "x", "--columns", "id", "--n-trees", 1
+    shell(*update)
+    table.load().delete("day = '2024-01-01'")
+    assert "--gone keep" in shell.refuses(*update)
+    assert "nothing new" in shell(*update, "--gone", "keep").stdout
+    table.append(rows(40, 42))
+    assert "2 new rows" in shell(*update).stdout
+    table.load().delete("id = 11")
+    assert "may repeat them" in shell.refuses(*update)
+
+
+def test_a_table_that_was_counted_as_plain_files_goes_on(shell):
+    """As version 2.0 counted it, with any dead files."""
+    update = "train", "t", "--update", "m", "--target", "x", "--columns", "id", "--n-trees", 1
+    write_deltalake("t", rows(0, 10))
+    os.rename("t/_delta_log", "log")
+    shell(*update)
+    os.rename("log", "t/_delta_log")
+    write_deltalake("t", rows(10, 12), mode="append")
+    assert "2 new rows" in shell(*update).stdout
+    DeltaTable("t").optimize.compact()
+    os.rename("t/_delta_log", "log")
+    assert "24 rows" in shell("sketch", "t", "-o", "s", "--columns", "id").stdout
+    os.rename("log", "t/_delta_log")
+    assert "12 rows" in shell("sketch", "t", "-o", "s", "--resume").stdout
+
+
 def test_a_live_file_that_is_gone_is_an_error(shell, table):
     shutil.rmtree(table.january)
     assert "its table lists it, but it is gone" in shell.refuses("sketch", "lake", "-o", "s")

@@ -121,6 +121,14 @@ def test_a_partition_keeps_its_folder_however_it_is_named(shell, mirrored, named
     assert list(files_in("other/day=2")) == ["part.parquet"]
 
 
+def test_a_subfolder_of_the_mirrored_one_keeps_its_place(shell):
+    set_bins(EDGES)
+    for day, named in enumerate(["lake", "lake/1", "lake/2", "lake/1"]):
+        put(f"lake/{min(day, 2)}/part.parquet", rows(min(day, 2)))
+        shell(RUN[0], named, *RUN[2:], "--resume")
+        assert_mirrors()
+
+
 def test_an_input_has_one_output(shell, mirrored):
     os.rename("lake/day=1/part.parquet", "lake/day=1/renamed.parquet")
     assert shell(*RUN, "--resume").stderr == ""

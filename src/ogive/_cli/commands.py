@@ -22,7 +22,7 @@ from ogive._cli.remembered import note_words_beyond_json, with_saved_words
 from ogive._cli.rewriting import bucketizing
 from ogive._cli.saved import column_names, load, load_bins, load_sketch
 from ogive._cli.signals import exit_on_signals
-from ogive._cli.sketching import Request, sketch_files
+from ogive._cli.sketching import Request, Sketching, sketch_files
 from ogive._cli.terminal import print_note, say
 from ogive._cli.writing import DASH, piped
 from ogive._input.conforming import KindError
@@ -235,7 +235,7 @@ def compare(
     """
     if limit is not None and not 0 <= limit <= 1:
         raise ValueError(f"--max-distance takes a share from 0 to 1, not {limit:g}")
-    drift, inputs = comparing.measure_drift(old, new, comparing.Comparison(**settings))
+    drift, inputs = comparing.measure_drift(old, new, Sketching(**settings))
     if picture is not None:
         save_picture(drift.plot, len(drift.low), picture, inputs, force)
     verdicts = None if limit is None else comparing.judge(drift, limit)
@@ -281,6 +281,4 @@ def bucketize(
     """Copy FILES with bin codes in place of values."""
     edges = load_bins(path, max_bins)
     column_names(edges.columns, path)
-    job = bucketizing(edges)
-    if summary := to.write(job, files, path, with_saved_words(reading, edges)):
-        say(printable(summary))
+    to.write(bucketizing(edges), files, path, with_saved_words(reading, edges))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,11 +17,11 @@ from ogive._cli import options
 from ogive._cli.counting.ledger import Ledger
 from ogive._cli.remembered import with_saved_words
 from ogive._cli.report import dump, json_number
-from ogive._cli.saved import as_sketch, column_names, load_sketch
+from ogive._cli.saved import column_names, load_sketch
+from ogive._cli.sketching import Sketching
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import DASH
 from ogive._format.container import MAGIC
-from ogive._format.persistent import from_bytes
 from ogive._input.kinds import Kind
 from ogive._input.reading.ahead import interruptibly
 from ogive._input.reading.cells.arrow_types import is_text, no_rows
@@ -51,17 +51,7 @@ _CAUSES = {
 }
 
 
-@dataclass(frozen=True)
-class Comparison:
-    columns: Sequence[str]
-    exclude: Sequence[str]
-    weight: str | None
-    epsilon: float | None
-    max_categories: int | None
-    reading: dict[str, Any]
-
-
-def measure_drift(old: str, new: str, request: Comparison) -> tuple[Drift, list[Location]]:
+def measure_drift(old: str, new: str, request: Sketching) -> tuple[Drift, list[Location]]:
     """Also return the inputs. Files are read as the other side was, so that the kinds agree."""
     if old == new == str(DASH):
         raise ValueError("only one side can come from stdin")
@@ -114,7 +104,7 @@ def _count_blank_rows(sides: list[Sketch], names: Sequence[str], blanks: list[in
             note(f"{name}: the comparison counts {plural(n_blank, 'blank row')} as missing cells")
 
 
-def _open(name: str, request: Comparison) -> tuple[Sketch | None, list[Location]]:
+def _open(name: str, request: Sketching) -> tuple[Sketch | None, list[Location]]:
     """The sketch, if that is what the name holds, and the files."""
     path = Path(name)
     places: list[Location] = [path]
@@ -124,7 +114,7 @@ def _open(name: str, request: Comparison) -> tuple[Sketch | None, list[Location]
         first, *_ = places = [*options.find([name], request.reading)]
         if not (isinstance(first, Pipe) and _is_saved(first.open())):
             return None, places
-        sketch = as_sketch(from_bytes(first.open().read()), path, or_window=True)
+        sketch = load_sketch(path, first.open().read(), or_window=True)
     if not isinstance(sketch, Sketch):
         raise ValueError(f"{name} has a sketch for each key; compare takes those made without --by")
     return sketch, places
@@ -137,7 +127,7 @@ def _is_saved(file: BinaryIO) -> bool:
 
 def _sketch(
     places: list[Location],
-    request: Comparison,
+    request: Sketching,
     other: Sketch | None,
     name: str,
     is_old: bool,
@@ -206,7 +196,7 @@ def _shortened(batch: FileRows, names: set[str]) -> FileRows:
     return replace(batch, cells=cells)
 
 
-def _expect(reader: TableReader, other: Sketch, name: str, request: Comparison) -> list[str]:
+def _expect(reader: TableReader, other: Sketch, name: str, request: Sketching) -> list[str]:
     """The other side's columns that these files have."""
     known = column_names(other.columns, Path(name))
     wanted = _wanted(known, request)
@@ -235,7 +225,7 @@ def _is_readable(reader: TableReader, column: str) -> bool:
 
 
 def _old_only(
-    reader: TableReader, dialect: Dialect, known: set[str], request: Comparison
+    reader: TableReader, dialect: Dialect, known: set[str], request: Sketching
 ) -> list[str]:
     """The columns that a sketch of the old files would have, and that the new sketch lacks."""
     chooser = Chooser(reader.sources, dialect)
@@ -245,7 +235,7 @@ def _old_only(
     return reader.choose_columns(found) if found else []
 
 
-def _wanted(known: Sequence[str], request: Comparison) -> list[str]:
+def _wanted(known: Sequence[str], request: Sketching) -> list[str]:
     """A struct's name stands for its fields."""
     chosen, excluded = (split_names(each, known) for each in (request.columns, request.exclude))
     named = (name for name in known if not chosen or _is_among(name, chosen))
@@ -256,7 +246,7 @@ def _is_among(column: str, names: Sequence[str]) -> bool:
     return any(column == name or column.startswith(f"{name}.") for name in names)
 
 
-def _chosen(sides: list[Sketch], are_saved: bool, request: Comparison) -> set[str]:
+def _chosen(sides: list[Sketch], are_saved: bool, request: Sketching) -> set[str]:
     names = [[column.name for column in columns_of(side._schema)] for side in sides]
     known = [*dict.fromkeys(names[0] + names[1])]
     asked = [*request.columns, *(request.exclude if are_saved else ())]

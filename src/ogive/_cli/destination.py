@@ -10,13 +10,14 @@ from typing import Any
 import click
 
 from ogive._base.files import replacing
-from ogive._base.notes import note
+from ogive._base.notes import note, printable
 from ogive._cli.cells import TextGuard
 from ogive._cli.claiming import TABLE, claim, spare_data
-from ogive._cli.mirroring.layout import lay_out, read_with
+from ogive._cli.mirroring.layout import read_with
 from ogive._cli.mirroring.mirror import Mirror
 from ogive._cli.options import LocalPath, bundled, find, force, gone
 from ogive._cli.rewriting import Rewrite
+from ogive._cli.terminal import say
 from ogive._cli.writing import Format, refuse_terminal, write_tables
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.table_reader import TableReader
@@ -54,17 +55,17 @@ class Destination:
 
     def write(
         self, job: Rewrite, files: Sequence[str], saved: Path, reading: dict[str, Any]
-    ) -> str | None:
-        """`saved` is the file of the bins or the model. A folder gets a line of summary."""
+    ) -> None:
+        """`saved` is the file of the bins or the model."""
         output = "-" if self.output is None else self.output
         suffix = None if self.output_format is None else "." + self.output_format.lstrip(".")
         form = Format.of("name" + (suffix or ".csv"))
         if form is None or os.sep in (suffix or ""):
             raise ValueError(f"--output-format takes {SUFFIXES}, or packed text such as csv.gz")
         if output != "-" and (output.endswith(os.sep) or os.path.isdir(output)):
-            tasks = lay_out(files, places := find(files, reading), Path(output), suffix)
             mirror = Mirror(Path(output), job, saved, reading, self.escape_text, self.force)
-            return mirror.run(tasks, places, self.resume, self.gone)
+            say(printable(mirror.run(files, suffix, self.resume, self.gone)))
+            return
         if self.resume or self.gone:
             raise ValueError(f"--{'resume' if self.resume else 'gone'} needs a folder: -o FOLDER/")
         paths, guard = list(find(files, reading)), TextGuard(self.escape_text, False)
@@ -74,7 +75,7 @@ class Destination:
             guard = TextGuard(self.escape_text, sys.stdout.isatty())
             reader = TableReader(paths, Dialect(**reading))
             write_tables(job.tables(reader, form), sys.stdout.buffer, form, guard)
-            return None
+            return
         if (named := Format.of(output)) is None:
             raise ValueError(
                 f"{output}: end the name in .parquet, .csv, .tsv, .jsonl, .arrow or .arrows to "
@@ -89,7 +90,6 @@ class Destination:
                 write_tables(job.tables(reader, named), file, named, guard)
         if (name := read_with(Path(output), files)) is not None:
             note(f"Warning: {output} will be read as data with {name}; move it out of there")
-        return None
 
 
 destination = bundled("to", Destination, OPTIONS, Destination)

@@ -11,13 +11,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
+from ogive._base.urls import URL, shown
 from ogive._base.wording import option
 from ogive._cli.counting.census import DROP, KEEP
 from ogive._input.reading.dialect import FORMATS, Dialect, is_delimiter, is_encoding
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import THOUSANDS
 from ogive._input.reading.paths import opened
-from ogive._input.reading.remote.urls import URL, shown
 
 Command = Callable[..., None]
 

@@ -5,12 +5,11 @@ from typing import Any
 
 from ogive._base.notes import note
 from ogive._base.wording import option
-from ogive._cli.counting.ledger import KEY, MODEL_KEY
+from ogive._cli.counting.ledger import KEY, MODEL_KEY, WORD_LISTS, with_words
 from ogive._cli.records import rebuilt
 from ogive._format.persistent import Persistent
 
 SERVING = "ogive predict"  # the key of these options in a model's copy that has no ledger
-WORD_LISTS = "na", "not_na"
 
 
 @dataclass
@@ -42,11 +41,7 @@ def with_saved_words(reading: dict[str, Any], holder: Persistent) -> dict[str, A
         reading = reading | {"decimal": ",", "thousands": "."}
     if saved.get("all_columns"):  # a column that was empty may have found a kind by now
         reading = reading | {"all_columns": True}
-    return reading | {
-        name: list(dict.fromkeys([*saved[name], *reading.get(name, ())]))
-        for name in WORD_LISTS
-        if name in saved
-    }
+    return with_words(reading, saved)
 
 
 def note_words_beyond_json(holder: Persistent) -> None:

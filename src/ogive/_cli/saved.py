@@ -15,20 +15,20 @@ def load(path: Path, kind: type[Saved]) -> Saved:
     return _as_kind(_read(path), kind, path)
 
 
-def load_sketch(path: Path, *, or_window: bool = False) -> AnySketch:
-    return as_sketch(_read(path), path, or_window=or_window)
-
-
-def as_sketch(thing: Any, path: Path, *, or_window: bool) -> AnySketch:
+def load_sketch(path: Path, data: bytes | None = None, *, or_window: bool = False) -> AnySketch:
     """Grouped or not. A window, where one will do, gives its panes merged."""
+    thing = _read(path, data)
     if or_window and isinstance(thing, ogive.Window):
         thing = thing.merged()
     return thing if isinstance(thing, ogive.GroupedSketch) else _as_kind(thing, ogive.Sketch, path)
 
 
-def _read(path: Path) -> Any:
+def _read(path: Path, data: bytes | None = None) -> Any:
+    """From `data`, if a pipe has given its bytes already."""
+    if data is None and path == DASH:
+        data = piped_stdin().read()
     try:
-        return ogive.from_bytes(piped_stdin().read()) if path == DASH else ogive.load(path)
+        return ogive.load(path) if data is None else ogive.from_bytes(data)
     except ogive.CheckpointError as error:
         raise ValueError(f"{path}: {error}") from error
 

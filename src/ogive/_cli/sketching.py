@@ -11,8 +11,8 @@ import numpy as np
 
 from ogive._base.notes import note, plural
 from ogive._cli.claiming import SKETCH, holds
-from ogive._cli.counting.census import Census
-from ogive._cli.counting.hashing import Hasher
+from ogive._cli.counting.census import Census, about
+from ogive._cli.counting.hashing import Hasher, snapshots
 from ogive._cli.counting.ledger import Ledger
 from ogive._cli.options import check_same
 from ogive._cli.saved import AnySketch, load_sketch
@@ -28,19 +28,25 @@ from ogive._sketch.sketch import Sketch
 
 
 @dataclass(frozen=True)
-class Request:
-    """The options of `ogive sketch`. With `resume`, those left out are the saved ones."""
+class Sketching:
+    """The options of both `sketch` and `compare`."""
 
     columns: Sequence[str]
     exclude: Sequence[str]
     weight: str | None
-    by: Sequence[str]
     epsilon: float | None
-    tails: float | Literal["none"] | None
     max_categories: int | None
+    reading: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Request(Sketching):
+    """With `resume`, the options left out are the saved ones."""
+
+    by: Sequence[str]
+    tails: float | Literal["none"] | None
     resume: bool
     checkpoint_seconds: float
-    reading: dict[str, Any]
     gone: str | None
 
 
@@ -105,7 +111,7 @@ class Run:
 
 def sketch_files(places: dict[Location, str], output: Path, request: Request) -> str:
     """Count the files into `output`, by way of a partial file that a later run can pick up."""
-    partial = partial_path(output, request.resume)
+    partial, places = partial_path(output, request.resume), snapshots(places)
     has_output = request.resume and output.exists() and holds(output, SKETCH)
     if partial.exists() or has_output:
         run = _resume(partial if partial.exists() else output, places, request)
@@ -189,10 +195,10 @@ def _resume(path: Path, places: dict[Location, str], request: Request) -> Run:
 
 def _must_start_over(ledger: Ledger, census: Census, has_other_rows: bool) -> bool:
     """A sketch can neither give rows back, nor take more of their cells."""
-    dropped = [entry.place for entry in census.dropped if entry.has_rows]
+    dropped = [entry for entry in census.dropped if entry.has_rows]
     lost = [entry.place for entry in census.kept if entry.has_rows] + ["Python"] * has_other_rows
     if dropped:
-        cause = f"{dropped[0]} is gone or has changed"
+        cause = about(dropped, "is gone or has changed")
     elif outgrown := ledger.outgrown_keys():
         cause = f"new folders give the key {min(outgrown)!r} another kind"
         if lost and not any(outgrown.values()):

@@ -1,16 +1,17 @@
 """The one rule of `--resume`: which files are the counted ones, and what becomes of the rest."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable
 from pathlib import Path
 
 from ogive._base.notes import note, plural
 from ogive._cli.counting import content
-from ogive._cli.counting.entry import Entry, with_folder_keys
+from ogive._cli.counting.entry import Entry, path_hash
+from ogive._cli.counting.lake import Lake
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.formats import open_source
-from ogive._input.reading.locations import Location
+from ogive._input.reading.locations import Location, size_of
+from ogive._input.reading.remote.urls import Remote
 from ogive._input.reading.source import naming
 
 KEEP, DROP = "keep", "drop"
@@ -28,7 +29,8 @@ class Census:
     """Pairs the files that are there now with the entries that were counted.
 
     `files` has an entry for each file that was named, after any counted ones that still lie beside
-    them. Counted entries that have no file are `kept` or `dropped`, as `gone` says.
+    them. Counted entries that have no file are `kept` or `dropped`, as `gone` says: the choice
+    that was `given` in this run, or else the one `remembered`.
     """
 
     def __init__(
@@ -37,17 +39,27 @@ class Census:
         named: dict[Location, str],
         columns: Collection[str] | None,
         dialect: Dialect,
-        gone: str | None,
+        given: str | None,
+        remembered: str | None,
         can_drop: bool = True,
     ) -> None:
         self._columns = None if columns is None else {*columns}
-        self._dialect, self._gone, self._can_drop = dialect, gone, can_drop
-        self.files = {path: Entry.of(path, at) for path, at in _places(counted, named).items()}
+        self._dialect, self._given, self._can_drop = dialect, given, can_drop
+        self.gone = given or remembered
+        self._lake, self._has_moved = Lake(counted, named), False
+        self.files = {path: Entry.of(path, place) for path, place in self._lake.places.items()}
         self._new = {path: found for path, found in self.files.items() if found.origin}
         self._lost = dict.fromkeys(counted)  # an ordered set
         self.kept: list[Entry] = []
         self.dropped: list[Entry] = []
         self.has_pipe = len(self._new) < len(self.files)  # such a run cannot be picked up halfway
+        # All rows of a table change with its columns, unless for a model, which keeps its own.
+        schemas = {
+            uuid: path_hash(ascii([(field.name, str(field.type)) for field in table.schema]))
+            for uuid, table in self._lake.tables.items()
+        }
+        for found in self.files.values() if can_drop else ():
+            found.revision += schemas.get(found.table, "")
         self._pair_all()
         self._apply_rule()
 
@@ -60,25 +72,31 @@ class Census:
         self._pair(lambda each: each.stamp, lambda *_: True)
         for path, found in self._new.items():
             with naming(path):
-                found.fingerprint += content.ends(path, found.size)
+                found.head, ends = content.checksums(path, found.size)
+            found.fingerprint += ends
         self._pair(lambda each: (each.place, each.size, each.ends), self._begins_with)
         # Of two entries with one content, the one that has moved is the one whose place is empty.
         taken = {found.place for found in self._new.values()}
         self._lost = dict.fromkeys(sorted(self._lost, key=lambda entry: entry.place in taken))
         self._pair(lambda each: (each.size, each.ends), self._begins_with)
-        if not all(entry.origin for entry in self._lost):
-            self._pair(lambda each: each.size, _came_through_pipe)
+        pipes = [entry for entry in self._lost if not entry.origin]
+        self._pair(lambda each: each.size, _came_through_pipe, pipes)
 
     def _pair(
-        self, key: Callable[[Entry], Hashable], is_same: Callable[[Location, Entry], bool]
+        self,
+        key: Callable[[Entry], Hashable],
+        is_same: Callable[[Location, Entry], bool],
+        among: list[Entry] | None = None,
     ) -> None:
         candidates = defaultdict(list)
-        for entry in self._lost:
+        for entry in self._lost if among is None else among:
             candidates[key(entry), entry.context(self._columns)].append(entry)
         for path, found in [*self._new.items()] if candidates else ():
             alike = candidates[key(found), found.context(self._columns)]
             if same := next((each for each in alike if is_same(path, each)), None):
                 alike.remove(same)
+                if isinstance(path, Path) and same.place == found.place:
+                    self._has_moved |= same.origin != found.origin
                 self._follow(same, path)
 
     def _follow(self, entry: Entry, path: Location) -> None:
@@ -98,7 +116,7 @@ class Census:
             return digest == entry.digest
         if entry.size <= 2 * content.END_BYTES or entry.fingerprint == found.fingerprint:
             return True
-        if self._gone == DROP or not entry.has_rows:
+        if self.gone == DROP or not entry.has_rows:
             return False
         cause = f"{path} was touched or has changed, and {entry.place} was counted without a hash"
         raise self._refusal(cause, "restore its modification time")
@@ -106,36 +124,73 @@ class Census:
     def _apply_rule(self) -> None:
         by_origin = {found.origin: path for path, found in self._new.items()}
         by_place = {found.place: path for path, found in self._new.items()}
-        tables = {found.table for found in self.files.values()} - {""}
         has_files = any(found.origin for found in self.files.values())
-        missing = {}  # each entry, with the file that has taken its place
+        missing: dict[Entry, Location | None] = {}  # each with the file that has taken its place
         for entry in sorted(
             self._lost, key=lambda each: (each.origin not in by_origin, -each.size)
         ):
             path = by_origin.get(entry.origin) or by_place.get(entry.place)
-            is_live = self._can_drop and entry.table in tables
             if not (entry.origin and has_files):  # a pipe tells nothing of files, nor they of it
                 self.kept.append(entry)
-            elif self._gone == DROP or is_live or not entry.has_rows:
+            elif not entry.has_rows:
                 self.dropped.append(entry)
-            elif self._gone == KEEP and path in self._new and self._has_grown(path, entry):
+            elif entry.table in self._lake.tables:
+                self._follow_table(entry, by_origin.get(entry.origin))
+            elif self.gone == DROP:
+                self._drop(entry, by_origin.get(entry.origin))
+            elif self.gone == KEEP and path in self._new and self._has_grown(path, entry):
                 entry.done = False
-                self._follow(entry, path)
-            elif self._gone == KEEP and path in self._new and entry.table:  # it only lost rows
                 self._follow(entry, path)
             else:
                 missing[entry] = path
+        if self.gone == KEEP:
+            self._follow_rotated(missing)
         for entry, path in missing.items():
             if path in self._new:
                 raise self._changed(path, entry)
-        if missing and self._gone != KEEP:
-            more = f", as with {plural(len(missing) - 1, 'more file')}" if len(missing) > 1 else ""
-            cause = f"{next(iter(missing)).place} was counted, but is gone or not named{more}"
+        if missing and self.gone != KEEP:
+            cause = about([*missing], "was counted, but is gone or not named")
             raise self._refusal(cause, "pass --gone keep to keep those rows")
         self.kept += missing
         for entry in self.dropped:
             if not (entry.done or entry.has_rows or entry.origin in by_origin):
                 note(f"Warning: {entry.place} is gone or not named, and was never counted")
+
+    def _drop(self, entry: Entry, path: Location | None) -> None:
+        """A remembered choice drops only what this run saw to be gone, or changed at `path`."""
+        if path is not None:
+            is_certain = bool(self._given) or not self._has_other_query(path, entry)
+        else:
+            is_certain = self._has_moved or self._lake.was_searched_for(entry)
+            is_certain = is_certain or (bool(self._given) and not self._lake.lies_higher_up(entry))
+        if not is_certain:
+            cause = f"{entry.place} was counted, and may still be there, but is not named"
+            remedy = "name it too, or the folder that holds it"
+            raise GoneError(cause, remedy) if self._given else self._refusal(cause, remedy)
+        self.dropped.append(entry)
+
+    def _follow_table(self, entry: Entry, path: Location | None) -> None:
+        """A table means its current rows. It has lost this file, or some rows of it at `path`."""
+        cause = f"rows of {entry.place} were counted, and its table has deleted or rewritten some"
+        if self._can_drop:
+            if self._given != DROP and self._lake.omits_files_beside(entry):
+                raise self._refusal(cause, "name the whole table")
+            self.dropped.append(entry)
+        elif entry.revision and entry.table in self._lake.grown_tables:
+            cause += ", so its new files may repeat them"
+            raise self._refusal(cause, "update between a deletion and the next append")
+        elif self.gone != KEEP:
+            raise self._refusal(cause, "pass --gone keep to go on")
+        elif path in self._new:
+            self._follow(entry, path)
+        else:
+            entry.revision = ""
+            self.kept.append(entry)
+
+    def _has_other_query(self, path: Location, entry: Entry) -> bool:
+        """A renewed signature cannot be told from `?day=2`. A stamp ends in a hash of the query."""
+        old, new = (each.stamp.rpartition("-")[2] for each in (entry, self.files[path]))
+        return isinstance(path, Remote) and old != new
 
     def _has_grown(self, path: Location, entry: Entry) -> bool:
         found = self._new[path]
@@ -143,56 +198,62 @@ class Census:
             return False
         if open_source(path, self._dialect).has_types or not self._begins_with(path, entry):
             return False
-        if not content.ends_line_at(path, entry.size):
+        self._check_last_line(path, path, entry)
+        return True
+
+    def _check_last_line(self, path: Location, text: Location, entry: Entry) -> None:
+        if size_of(text) > entry.size and not content.ends_line_at(text, entry.size):
             cause = f"{path} has changed: its last line was unfinished when it was counted"
             raise self._refusal(cause, "restore it")
+
+    def _follow_rotated(self, missing: dict[Entry, Location | None]) -> None:
+        """Find the logs that were renamed, and have also grown or been packed."""
+        logs = defaultdict(list)
+        for entry in missing:
+            if entry.head and not entry.place.endswith(".parquet"):
+                start = min(entry.size, content.END_BYTES), entry.head
+                logs[start, entry.context(self._columns)].append(entry)
+        lengths = sorted({length for (length, _), _ in logs})
+        for path, found in [*self._new.items()] if logs else ():
+            with naming(path):
+                keys = (
+                    (each, found.context(self._columns)) for each in content.heads(path, lengths)
+                )
+                alike = [each for key in keys for each in logs.get(key, ()) if each in missing]
+                alike.sort(key=lambda each: -each.size)
+                if log := next((each for each in alike if self._continues(path, each)), None):
+                    log.done, log.digest = False, None
+                    self._follow(log, path)
+                    del missing[log]
+
+    def _continues(self, path: Location, entry: Entry) -> bool:
+        with content.plain(path, entry.size) as text:
+            if size_of(text) < entry.size or content.ends(text, entry.size) != entry.ends:
+                return False
+            if entry.digest and entry.digest != content.digest(text, entry.size, None):
+                return False
+            self._check_last_line(path, text, entry)
         return True
 
     def _changed(self, path: Location, entry: Entry) -> GoneError:
         remedy = "restore it, rename it if all its rows are new"
-        if entry.table or self._has_grown(path, entry):
+        if self._has_grown(path, entry):
             remedy = "pass --gone keep to keep the counted rows and add any new lines"
         elif self._new[path].origin != entry.origin:
             remedy = f"if it is not the {entry.place} of before, name the folder above it"
+        elif self._has_other_query(path, entry):
+            remedy = "if its query names another file, name the earlier URLs too"
         return self._refusal(f"{path} has changed since its rows were counted", remedy)
 
     def _refusal(self, cause: str, remedy: str) -> GoneError:
-        other = "pass --gone drop to have only the files that are there now"
+        other = "pass --gone drop to have only the files that are found now"
         return GoneError(cause, f"{remedy}, or {other if self._can_drop else 'train afresh'}")
 
 
+def about(entries: list[Entry], fact: str) -> str:
+    more = f", as with {plural(len(entries) - 1, 'more file')}" if len(entries) > 1 else ""
+    return f"{entries[0].place} {fact}{more}"
+
+
 def _came_through_pipe(path: Location, entry: Entry) -> bool:
-    return not entry.origin and content.pipe_checksum(path) == entry.digest
-
-
-def _places(counted: list[Entry], named: dict[Location, str]) -> dict[Location, str]:
-    """Places under one root. A counted file that lies there is not gone, though it is not named."""
-    places = {path: with_folder_keys(path, place) for path, place in named.items()}
-    on_disk = {
-        path: os.path.abspath(path)
-        for path in named
-        if isinstance(path, Path) and not hasattr(path, "table_id")
-    }
-    if not on_disk:
-        return places
-    root = os.path.commonpath({whole.removesuffix(places[path]) for path, whole in on_disk.items()})
-    if {entry.place for entry in counted}.isdisjoint(places.values()):
-        root = _counted_root(counted, Path(root))
-    places |= {path: whole[len(root) :].lstrip(os.sep) for path, whole in on_disk.items()}
-    others = {each.place for each in counted if each.origin and not each.table} - {*places.values()}
-    linked = {*map(os.path.realpath, on_disk if others else ())}  # named, perhaps by another name
-    beside: dict[Location, str] = {}
-    for place in sorted(others):
-        path = os.path.normpath(os.path.join(root, place))
-        if path.startswith(root) and os.path.isfile(path) and os.path.realpath(path) not in linked:
-            beside[Path(path)] = place
-    return beside | places
-
-
-def _counted_root(counted: list[Entry], folder: Path) -> str:
-    """The folder under which the files were counted, if this one is among its subfolders."""
-    for depth, root in enumerate(map(str, (folder, *folder.parents))):
-        deep = (entry for entry in counted if entry.place.count(os.sep) >= depth)
-        if any(content.path_hash(os.path.join(root, each.place)) == each.origin for each in deep):
-            return root
-    return str(folder)
+    return content.pipe_checksum(path) == entry.digest

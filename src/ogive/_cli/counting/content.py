@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import hashlib
-import os
+import tempfile
 import time
 import zlib
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from threading import Event
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ogive._input.reading.locations import Location, Stored, codec_of, open_bytes
+from ogive._input.reading.locations import Location, Stored, codec_of, open_bytes, unpacked
 from ogive._kernels.base.checksum import crc32_in_place
 
 END_BYTES = 1 << 16
@@ -34,13 +35,40 @@ def stamp(path: Stored) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
 
 
-def ends(path: Location, size: int) -> str:
-    """A checksum of both ends of the first `size` bytes."""
+def checksums(path: Location, size: int) -> tuple[str, str]:
+    """Of the start of the first `size` bytes, and of both their ends."""
     length = min(size, END_BYTES)
     with open_bytes(path) as file:
         checksum = zlib.crc32(file.read(length))
         file.seek(size - length)
-        return f"{zlib.crc32(file.read(length), checksum):08x}"
+        return f"{checksum:08x}", f"{zlib.crc32(file.read(length), checksum):08x}"
+
+
+def ends(path: Location, size: int) -> str:
+    return checksums(path, size)[1]
+
+
+def heads(path: Location, lengths: list[int]) -> Iterator[tuple[int, str]]:
+    """The checksum of its start, once unpacked, for each of these rising lengths that it has."""
+    with unpacked(path) as stream:
+        text, checksum, start = stream.read(END_BYTES), 0, 0
+    for length in lengths:
+        if length > len(text):
+            return
+        checksum, start = zlib.crc32(text[start:length], checksum), length
+        yield length, f"{checksum:08x}"
+
+
+@contextmanager
+def plain(path: Location, size: int) -> Iterator[Location]:
+    """The file itself, or a temporary one with more than `size` of its unpacked bytes, or all."""
+    if codec_of(path) is None:
+        yield path
+        return
+    with unpacked(path) as stream, tempfile.NamedTemporaryFile() as copy:
+        while copy.tell() <= size and copy.write(stream.read(BLOCK_BYTES)):
+            copy.flush()
+        yield Path(copy.name)
 
 
 def digest(
@@ -97,8 +125,3 @@ def ends_line_at(path: Location, size: int) -> bool:
         first = pa.input_stream(file.get_stream(size, file.size() - size), codec).read(4)
     around = last.rstrip(b"\0")[-1:] + first.lstrip(b"\0")[:1]  # UTF-16 and UTF-32 pad with zeros
     return b"\n" in around or b"\r" in around
-
-
-def path_hash(path: str) -> str:
-    """Tells whether two runs saw a file at one path, without saving the path."""
-    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """One counted file: its place, its content, and how far it has been read."""
 
+import hashlib
 import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ogive._cli.counting import content
+from ogive._input.reading.lakes.live_files import LiveFile
 from ogive._input.reading.locations import Location, folders_of
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows
@@ -16,11 +18,12 @@ from ogive._input.reading.source import FileRows
 @dataclass(eq=False)
 class Entry:
     place: str  # under the folder that was named
-    origin: str  # a hash of its whole path; empty for a pipe
+    origin: str  # a hash of its whole path, or of its table and its place there; empty for a pipe
     fingerprint: str  # its size, its modification time, and a checksum of its ends
     stamp: str = ""
+    head: str = ""  # a checksum of its start, by which a log is found once it has been rotated
     table: str = ""  # the Delta or Iceberg table that holds it
-    revision: str = ""  # changes with the rows that the table has deleted from it
+    revision: str = ""  # changes as the table deletes rows from it; empty once it has left
     digest: str | None = None  # absent if a run stopped before it was hashed, and from version 1.0
     position: int = 0
     rows: int = 0
@@ -38,10 +41,11 @@ class Entry:
         if isinstance(path, Pipe):
             return cls(f"<{path.name}>", "", "0-0-")
         stamp = content.stamp(path)
-        origin = content.path_hash(os.path.abspath(path) if isinstance(path, Path) else str(path))
         size, modified = stamp.split("-")[:2]
         table, revision = getattr(path, "table_id", ""), getattr(path, "identity", "")
-        return cls(place, origin, f"{size}-{modified}-", stamp, table, revision)
+        return cls(
+            place, origin_of(path), f"{size}-{modified}-", stamp, table=table, revision=revision
+        )
 
     def advance(self, batch: FileRows) -> None:
         if not self.position or self.n_blank is not None:
@@ -54,7 +58,7 @@ class Entry:
         self.digest = found.digest or self.digest
         self.place, self.origin = found.place, found.origin
         if self.stamp != found.stamp:
-            self.fingerprint, self.stamp = found.fingerprint, found.stamp
+            self.fingerprint, self.stamp, self.head = found.fingerprint, found.stamp, found.head
         self.table, self.revision = found.table, found.revision
 
     @property
@@ -76,6 +80,21 @@ class Entry:
         return self.revision, *keys
 
 
+def origin_of(path: Location) -> str:
+    if isinstance(path, LiveFile):
+        return table_origin(path.table_id, path.place)
+    return path_hash(os.path.abspath(path) if isinstance(path, Path) else str(path))
+
+
+def table_origin(table: str, place: str) -> str:
+    return path_hash(f"{table}/{place}")
+
+
+def path_hash(path: str) -> str:
+    """Tells whether two runs saw a file at one path, without saving the path."""
+    return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
+
+
 def with_folder_keys(path: Location, place: str) -> str:
     """`lake/day=1/a.csv` has the same place whether `lake` is named, or `lake/day=1`."""
     return _with_keys(folders_of(path), place)
@@ -95,5 +114,5 @@ def upgraded(saved: Any) -> Any:
     dropped = "path", "opening", "copies", "replaced", "vanished"
     return {key: value for key, value in saved.items() if key not in dropped} | {
         "place": _with_keys(folders, str(saved.get("place") or name)),
-        "origin": "" if path.startswith("<") else content.path_hash(path),
+        "origin": "" if path.startswith("<") else path_hash(path),
     }

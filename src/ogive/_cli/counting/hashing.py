@@ -3,15 +3,23 @@
 from collections.abc import Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from pathlib import Path
 from threading import Event
 from typing import Self
 
+from ogive._base.notes import note
 from ogive._cli.counting import content
 from ogive._cli.counting.entry import Entry
-from ogive._input.reading.locations import Location
+from ogive._input.reading.locations import Location, Snapshot
 from ogive._input.reading.pipes import PassedError, Pipe
 
 PATIENCE_SECONDS = 0.5  # that a checkpoint waits for the hash of the file in hand
+
+
+def snapshots(places: dict[Location, str]) -> dict[Location, str]:
+    """The files up to their present ends. A `Hasher` must then check that they only grew."""
+    plain = type(Path())
+    return {Snapshot(at) if type(at) is plain else at: place for at, place in places.items()}
 
 
 class Hasher:
@@ -64,12 +72,22 @@ class Hasher:
             return self._close_pipe(path, entry)
         if wait([future], patience).done:
             entry.digest = future.result()
-        # Links and permissions change the stamp too, so that alone proves nothing.
-        if (now := Entry.of(path, "")).stamp != entry.stamp and (
-            not entry.fingerprint.startswith(now.fingerprint)
-            or future.result() != content.digest(path, entry.size, self._columns)
-        ):
+        now = Entry.of(Path(path) if isinstance(path, Snapshot) else path, "")
+        if now.stamp == entry.stamp:
+            return
+        # Links and permissions change the stamp too, and lines appended to a log were not read.
+        has_grown = isinstance(path, Snapshot) and now.size > entry.size
+        if has_grown:
+            is_intact = content.ends(path, entry.size) == entry.ends
+            is_intact = is_intact and content.ends_line_at(path, entry.size)
+        else:
+            is_intact = entry.fingerprint.startswith(now.fingerprint)
+        if is_intact and (patience is None or not has_grown):  # a busy log is hashed again once
+            is_intact = future.result() == content.digest(path, entry.size, self._columns)
+        if not is_intact:
             raise ValueError(f"{path} has changed while it was read; run again when it is at rest")
+        if has_grown and patience is None:
+            note(f"{path} grew while it was read; its later lines are left for the next run")
 
     def _hash(self, path: Location) -> str | None:
         entry = self._pending[path]

@@ -18,6 +18,13 @@ from ogive._input.reading.source import folder_keys
 from ogive._input.reading.table_reader import TableReader
 
 KEY, MODEL_KEY = "ogive sketch", "ogive train"
+WORD_LISTS = "na", "not_na"
+
+
+def with_words(options: dict[str, Any], saved: dict[str, Any]) -> dict[str, Any]:
+    """Words add to the saved ones, or the advice to pass one more would undo the others."""
+    words = {name: [*saved.get(name, ()), *options.get(name, ())] for name in WORD_LISTS}
+    return options | {name: [*dict.fromkeys(each)] for name, each in words.items() if each}
 
 
 @dataclass
@@ -63,9 +70,9 @@ class Ledger:
 
     def admit(self, named: dict[Location, str], gone: str | None) -> Census:
         """Apply the rule. The caller must take the rows of any dropped entry out again."""
-        self.gone = gone or self.gone
-        census = Census(self.files, named, self.needed, self.dialect, self.gone, self.key == KEY)
-        dropped = {*census.dropped}
+        can_drop = self.key == KEY
+        census = Census(self.files, named, self.needed, self.dialect, gone, self.gone, can_drop)
+        self.gone, dropped = census.gone, {*census.dropped}
         entries = dict.fromkeys([*self.files, *census.files.values()])
         self.files = [entry for entry in entries if entry not in dropped]
         return census
@@ -87,12 +94,7 @@ class Ledger:
         return [*self.columns, *self.by, *([] if self.weight is None else [self.weight])]
 
     def amend_dialect(self, options: dict[str, Any]) -> None:
-        """Words add to the saved ones, or the advice to pass one more would undo the others."""
-        words: dict[str, Any] = {
-            name: list(dict.fromkeys([*getattr(self.dialect, name), *options[name]]))
-            for name in {"na", "not_na"}.intersection(options)
-        }
-        self.dialect = replace(self.dialect, **options | words)
+        self.dialect = replace(self.dialect, **with_words(options, vars(self.dialect)))
 
     def check_columns(self, columns: Sequence[str], exclude: Sequence[str], flag: str) -> None:
         """A later run may repeat --columns and --exclude, but not change their outcome."""
@@ -128,11 +130,11 @@ class Ledger:
         files = [entry for entry in self.files if not entry.table]
         keys = [(folder_keys(entry.place.split("/")[:-1]), entry.has_rows) for entry in files]
         found = {}
-        for name in {name for each, _ in keys for name in each}.intersection(self.needed):
+        for name in {name for each, _ in keys for name in each} & {*self.columns, *self.by}:
             kind = Kind(self.kinds.get(name, Kind.NUMBER))
             old = {each.get(name) for each, is_counted in keys if is_counted}
             new = {each.get(name) for each, _ in keys}
-            if kind is not Kind.TEXT and name != self.weight:
+            if kind is not Kind.TEXT:
                 judge = partial(key_kind, name, dialect=self.dialect, is_label=kind is Kind.CODE)
                 is_lossy = count_twins(new) > count_twins(old)
                 if (is_lossy and judge(new) is Kind.TEXT) or judge(new) not in (kind, judge(old)):

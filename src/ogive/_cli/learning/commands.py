@@ -13,6 +13,7 @@ from ogive._boosting.settings import Settings, Tuning
 from ogive._cli import claiming, options
 from ogive._cli.claiming import claim
 from ogive._cli.counting.census import DROP
+from ogive._cli.counting.hashing import snapshots
 from ogive._cli.destination import Destination, destination
 from ogive._cli.learning.exports import Exports
 from ogive._cli.learning.predicting import predicting
@@ -131,7 +132,7 @@ def train(
         say(printable(train_model(places, chosen, output, partial, exports, cache_dir)))
     else:
         progress = Progress(update, output, chosen, checkpoint_seconds)
-        run = Update(places, update, chosen, gone, exports, allow_outliers, progress)
+        run = Update(snapshots(places), update, chosen, gone, exports, allow_outliers, progress)
         say(printable(run.finish(output)))
 
 
@@ -155,5 +156,4 @@ def predict(
     """Predict each row of FILES, in order."""
     model = load(path, Booster)
     job = predicting(model, column_names(model.columns, path), keep, raw, n_rounds)
-    if summary := to.write(job, files, path, with_saved_words(reading, model)):
-        say(printable(summary))
+    to.write(job, files, path, with_saved_words(reading, model))

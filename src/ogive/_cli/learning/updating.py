@@ -54,10 +54,12 @@ class Update:
                 return self._go_on()
             except GoneError as error:
                 self.progress.give_up(error.cause)
-        self.model, self.tally = Booster(**self.options.settings), Tally()
+        self.tally = Tally()
         if self.source.exists() and self.source.stat().st_size:
             self.model = load(self.source, Booster)
             apply_settings(self.model, self.source, self.options)
+        else:
+            self.model = Booster(**self.options.settings)
         if self.model.n_rounds:
             return self._go_on()
         if self.options.target is None:
@@ -69,6 +71,11 @@ class Update:
         model, columns, exclude = self.model, self.options.columns, self.options.exclude
         ledger, dialect = reopen(model, self.source, self.options)
         self.census = ledger.admit(self.places, self.gone)
+        for key in (key for key, is_lossy in ledger.outgrown_keys().items() if is_lossy):
+            raise ValueError(
+                f"new folders give the key {key!r} two values that the model would read as one; "
+                "rename them, or train afresh"
+            )
         files = TableReader(list(self.census.pending), dialect)
         ledger.check_columns(columns, exclude, "--update")
         ledger.prepare(files, (trained := model._trained()).schema, trained.idle_columns)

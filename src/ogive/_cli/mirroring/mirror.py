@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -14,10 +14,11 @@ from ogive._base.notes import note, notes_to, plural
 from ogive._cli.cells import TextGuard
 from ogive._cli.claiming import claim_folder, in_the_way
 from ogive._cli.counting.census import Census
-from ogive._cli.counting.entry import Entry
-from ogive._cli.counting.hashing import Hasher
-from ogive._cli.mirroring.layout import Task
+from ogive._cli.counting.entry import Entry, origin_of
+from ogive._cli.counting.hashing import Hasher, snapshots
+from ogive._cli.mirroring.layout import Task, lay_out
 from ogive._cli.mirroring.record import Output, Record, digest, status
+from ogive._cli.options import find
 from ogive._cli.rewriting import Rewrite
 from ogive._cli.terminal import print_note
 from ogive._cli.writing import write_tables
@@ -40,23 +41,21 @@ class Mirror:
         self._basis = hashlib.sha256(self.job.basis).hexdigest()[:32]
         self._options = json.dumps([self.reading, self.escape], sort_keys=True)
 
-    def run(
-        self,
-        tasks: dict[Location, Task],
-        places: dict[Location, str],
-        resume: bool,
-        gone: str | None,
-    ) -> str:
+    def run(self, files: Sequence[str], suffix: str | None, resume: bool, gone: str | None) -> str:
+        places = snapshots(find(files, self.reading))
+        tasks = lay_out(files, places, self.folder, suffix)
         with claim_folder(self.folder), notes_to(cache(print_note)):  # not once for each file
             record = Record(self.folder)
-            record.gone = gone or record.gone
+            if (deeper := record.places_in_lake(places)) is not None:
+                tasks = lay_out(files, deeper, self.folder, suffix)
             if record.is_from_2_0:  # which cut other bins from a sketch, and hashed other bytes
                 resume &= all(each.basis == self._basis for each in record.outputs.values())
             renewed = set() if resume else self._give_up_earlier(tasks, record)
             outdated = self._outdated(record, renewed, resume)
             made = {each.origin: each for each in record.outputs.values() if each not in outdated}
             old_places = {entry.place: output.place for entry, output in made.items()}
-            census = Census([*made], places, None, self._dialect, record.gone)
+            census = Census([*made], places, None, self._dialect, gone, record.gone)
+            record.gone = census.gone
             for path, entry in census.pending.items():
                 if path not in tasks:  # it lies beside the named ones, and has changed
                     place = Path(old_places[entry.place])
@@ -82,11 +81,13 @@ class Mirror:
         rows = sum(entry.rows for entry in pending.values())
         current = f", {len(tasks) - len(pending):,} up to date" if resume else ""
         written = f"{plural(rows, 'row')} in {plural(len(pending), 'file')} written"
-        return f"{self.folder}: {written}{current}"
+        n_deleted = len({output.place for output in stale} - targets)
+        deleted = f", {n_deleted:,} deleted" if n_deleted else ""
+        return f"{self.folder}: {written}{current}{deleted}"
 
     def _give_up_earlier(self, tasks: dict[Location, Task], record: Record) -> set[Output]:
         """Without --resume, a named file is written again whatever has become of it."""
-        origins = {Entry.of(path, "").origin for path in tasks}
+        origins = {*map(origin_of, tasks)}
         targets = {task.place for task in tasks.values()}
         renewed = set()
         for place, output in record.outputs.items():
@@ -112,9 +113,7 @@ class Mirror:
     def _check_places(
         self, pending: Collection[Task], record: Record, going: set[Output | None]
     ) -> None:
-        inputs = {os.path.realpath(str(task.source)) for task in pending} | {
-            str(self.saved.resolve())
-        }
+        inputs = {*map(os.path.realpath, [self.saved, *(str(task.source) for task in pending)])}
         for task in pending:
             target, output = self.folder / task.place, record.outputs.get(task.place)
             if str(target.resolve()) in inputs:

@@ -15,7 +15,9 @@ from typing import Any
 from ogive._base.files import replacing
 from ogive._cli.counting.census import DROP, KEEP
 from ogive._cli.counting.entry import Entry, upgraded
+from ogive._cli.counting.lake import Lake
 from ogive._cli.records import rebuilt
+from ogive._input.reading.locations import Location
 
 HEADER = b'"The files that ogive wrote in the folder of this name"\n'
 
@@ -73,6 +75,14 @@ class Record:
             if (path := folder / place).is_file()
             if status(path) == output.status or digest(path) == output.digest
         }
+
+    def places_in_lake(self, named: dict[Location, str]) -> dict[Location, str] | None:
+        """Their places under the folder that this one mirrors, if a subfolder of it was named."""
+        outputs = self.outputs.values()
+        if any(Path(each.place).parent != Path(each.origin.place).parent for each in outputs):
+            return None
+        lake = Lake([each.origin for each in outputs], named)
+        return {path: lake.places[path] for path in named} if lake.is_inside else None
 
     def save(self) -> None:
         lines = (each.to_line() for each in self.outputs.values())

@@ -2,11 +2,12 @@
 
 import os
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PosixPath, PurePosixPath
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+from ogive._base.caching import cached_property
 from ogive._base.urls import shown
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.remote.urls import Remote
@@ -29,6 +30,17 @@ def local_path(name: str) -> str:
         name = shown(name)  # a disk needs no login or signature
     path = re.sub(r"(?i)^file://(localhost(?=/))?", "", name)
     return path if os.path.lexists(path) else unquote(path, errors="surrogateescape")
+
+
+class Snapshot(PosixPath):
+    """A file as it was when first looked at. What is appended later is not `unpacked`."""
+
+    @cached_property
+    def _status(self) -> os.stat_result:
+        return os.stat(self)
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        return self._status if follow_symlinks else os.lstat(self)
 
 
 def suffix_of(path: Location) -> str:
@@ -69,4 +81,7 @@ def open_stream(path: Location) -> pa.NativeFile:
 
 
 def unpacked(path: Location) -> pa.NativeFile:
-    return pa.input_stream(open_stream(path), codec_of(path))
+    stream = open_stream(path)
+    if isinstance(path, Snapshot):
+        stream = stream.get_stream(0, size_of(path))
+    return pa.input_stream(stream, codec_of(path))

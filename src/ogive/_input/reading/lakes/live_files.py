@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PosixPath
 from typing import Any, Self
 
@@ -27,6 +27,7 @@ class Table:
     schema: pa.Schema
     # A field's id, or None, and the names that it has in files without ids.
     stored_as: Callable[[pa.Field], tuple[bytes | None, Collection[str]]]
+    files: list["LiveFile"] = field(default_factory=list, compare=False)  # all that are live
 
     def find(self, field: pa.Field, stored: pa.Schema | pa.StructType) -> pa.Field | None:
         field_id, names = self.stored_as(field)
@@ -58,6 +59,7 @@ class LiveFile(PosixPath):
     ) -> Self:
         """`changes` is whatever else decides its rows. The file itself is never rewritten."""
         file = cls(path)
+        table.files.append(file)
         file.table, file.constants, file.deleted = table, constants, deleted
         file.place = os.path.relpath(path, table.root)
         if file.place.startswith("../"):
@@ -70,6 +72,7 @@ class LiveFile(PosixPath):
         """Stands for a table without files, which still has columns."""
         file = cls.of(table, log, {})
         file.place, file.has_rows = "empty.parquet", False
+        table.files.clear()
         return file
 
 
