@@ -83,7 +83,7 @@ def test_hives_text_has_no_header(shell):
 
 def test_hives_text_has_no_quotes_and_no_footer(shell, small_batches):
     names = ['"Weird Al" Y', '"open', " b ", 'c"'] * 300 + ["Total"]
-    put("t/000000_0", "\n".join(f"{name}\x01{n}" for n, name in enumerate(names)))
+    put("t/000000_0", "\r\n".join(f"{name}\x01{n}" for n, name in enumerate(names)))
     sketch = ogive.sketch("t")
     assert {*sketch["column1"].categories()[0]} == {*names}
     assert sketch["column2"].count == len(names)

@@ -228,7 +228,7 @@ class Times:
         try:
             micros, kinds = read_times(pa.array([text for text, _ in cells]), form)
         except ValueError as error:
-            assert str(error).startswith("--date-format"), error
+            assert str(error).startswith("the date format"), error
             return False
         for (text, truth), found, kind in zip(cells, micros.tolist(), kinds, strict=True):
             if truth is not None:

@@ -112,6 +112,28 @@ def test_a_footer_is_refused_and_either_option_settles_it(footer, row, count):
     assert ogive.sketch("in.csv", keep_footer=True)["shop"].count == 3 + count
 
 
+@pytest.mark.parametrize("label", ["", "Итого"])
+@pytest.mark.parametrize(("cell", "options"), [("{:.2f}", {}), ('"{:,.2f}"', {"thousands": ","})])
+def test_a_sum_is_refused_whatever_its_label(label, cell, options):
+    amounts = [37.123 * n for n in range(40)]
+    table = "k,year,a\n" + "".join(f"x,2024,{cell.format(each)}\n" for each in amounts)
+    error = refusal(f"{table}{label},,{cell.format(sum(amounts))}\n", **options)
+    assert (error.row, error.option) == (42, {"skip_footer": 1})
+    assert sketch(f"{table}{label},,{cell.format(2 * sum(amounts))}\n", **options)["a"].count == 41
+
+
+def test_a_last_cell_that_equals_the_sum_by_chance_is_data():
+    cells = [1, -1] * 10 + [1] + [0] * 30 + [1]
+    assert sketch("a\n" + "\n".join(map(str, cells))).count == [len(cells)]
+
+
+def test_subtotals_are_refused_above_a_total_that_is_skipped():
+    text = "k,a\nAA,1\nAA,2\nAA Total,3\nUA,4\nUA Total,4\nGrand Total,7\n"
+    error = refusal(text, **refusal(text).option)
+    assert "'AA Total' reads like a subtotal" in str(error)
+    assert sketch(text, skip_footer=2, **error.option)["a"].count == 4
+
+
 @pytest.mark.parametrize(
     "rows",
     [

@@ -11,7 +11,7 @@ from ogive._base.errors import ReadError
 from ogive._base.notes import plural, shorten
 from ogive._base.wording import Clause, option
 from ogive._input.reading.csv.blocks import read_blocks
-from ogive._input.reading.csv.footer import MOST_NOTES, footnotes, last_rows
+from ogive._input.reading.csv.footer import MOST_NOTES, footnotes, last_rows, subtotal_above
 from ogive._input.reading.csv.layout import Layout
 from ogive._input.reading.csv.parser import Block
 from ogive._input.reading.dialect import Dialect
@@ -100,13 +100,14 @@ class CsvSource(Source):
         if is_lone_column and last and last[0].row + 1 in held[-1].rows[-1:]:
             end = min(end, last[0].row + 1)  # one blank line at the end is no missing cell
         held = [self._above(block, end) for block in held]
-        for ending, label in reversed(notes):
-            if label and not self.dialect.keep_footer:
-                problem = f"{shorten(label)!r} reads like a total or a note, and not like data"
-                other = "if it is data, pass " + option(keep_footer=True)
-                raise ReadError(
-                    problem, self.about_row(ending.row), other, file=self.path, row=ending.row
-                )
+        doubts = [(ending.row, label) for ending, label in reversed(notes) if label]
+        other = "if it is data, pass " + option(keep_footer=True)
+        for row, label in () if self.dialect.keep_footer else doubts:
+            problem = f"{shorten(label)!r} reads like a total or a note, and not like data"
+            raise ReadError(problem, self.about_row(row), other, file=self.path, row=row)
+        if not self.dialect.keep_footer and (subtotal := subtotal_above(footer, held)):
+            problem = f"{shorten(subtotal)!r} reads like a subtotal; delete all such rows"
+            raise ReadError(problem, other, file=self.path)
         if footer:
             count, first = plural(len(footer), "row"), shorten(footer[-1].text)
             self.note_once("footer", f"{self.path}: passed over {count} at the end, from {first!r}")

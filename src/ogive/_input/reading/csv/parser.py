@@ -52,11 +52,11 @@ def whole_rows(
 
 def unquoted_rows(data: bytes, delimiter: str, _: bool) -> tuple[pa.Buffer, bytes, bool]:
     """As `whole_rows`, for Hive's text, in which a quote or a space is just a character."""
-    lines, end, rest = data.rpartition(b"\n")
-    lines = lines.replace(b'"', b'""')
-    for mark in (delimiter.encode(), b"\n"):
-        lines = lines.replace(mark, b'"' + mark + b'"')
-    return whole_rows(b'"' + lines + b'"\n' if end else b"", delimiter)[0], rest, False
+    end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+    mark = delimiter.encode()
+    lines = data[:end].replace(b'"', b'""').replace(mark, b'"' + mark + b'"').splitlines()
+    quoted = b'"' + b'"\n"'.join(lines) + (b'"\n' if end else b"")
+    return whole_rows(quoted, delimiter)[0], data[end:], False
 
 
 def parse(text: pa.Buffer, delimiter: str, names: list[str], after: int) -> Block:

@@ -59,7 +59,7 @@ class JsonSource(Source):
             shape = self.with_keys(shape, root := block.root())
             late = self._late_keys(shape, columns)
             read = {name: shape.inner[name] for name in (*columns, *late) if name in shape.inner}
-            self._check_dots(read)
+            self._check_dots(shape, [*columns, *late])
             numbers = block.filled_lines().astype(np.int64) + n_before + 1
             n_rows = max(BATCH_CELLS // max(sum(each.width for each in read.values()), 1), 1)
             for start in range(0, len(numbers), n_rows):
@@ -81,14 +81,14 @@ class JsonSource(Source):
                     f"no line has the key {name!r}", remedy, file=self.path, column=name
                 )
 
-    def _check_dots(self, read: dict[str, Shape]) -> None:
+    def _check_dots(self, shape: Shape, columns: Sequence[str]) -> None:
         """Among strings a number becomes text, in which 2.125 would be read as 2125."""
-        if self.dialect.thousands == ".":
-            for name, each in Shape(JsonType.OBJECT, {**read}).named().items():
-                if each.types & JsonType.FLOAT and each.arrow_type == pa.string():
-                    problem = f"column {name!r} mixes text with JSON's own fractions, which "
-                    problem += option(thousands=".") + " would misread"
-                    raise ReadError(problem, file=self.path, column=name)
+        for name, each in shape.named().items() if self.dialect.thousands == "." else ():
+            is_read = name in columns or name.partition(".")[0] in columns
+            if is_read and each.types & JsonType.FLOAT and each.arrow_type == pa.string():
+                problem = f"column {name!r} mixes text with JSON's own fractions"
+                cause = option(thousands=...) + " would misread them"
+                raise ReadError(problem, cause, file=self.path, column=name)
 
     def _late_keys(self, shape: Shape, columns: Sequence[str]) -> list[str]:
         """The keys whose shape is no longer the declared one."""
