@@ -12,7 +12,7 @@ from harness import print_table
 from public_sets import problem
 from scipy.special import huber
 from sklearn.metrics import mean_tweedie_deviance
-from sklearn.model_selection import KFold
+from sklearn.model_selection import RepeatedKFold
 
 import ogive
 
@@ -73,7 +73,8 @@ def main() -> None:
     rows = []
     for name, objective, load in CASES:
         X, y = load()
-        folds = KFold(N_FOLDS, shuffle=True, random_state=0).split(X)
+        n_repeats = max(25_000 // len(y), 1)  # a small table's losses differ by 1% by chance
+        folds = RepeatedKFold(n_splits=N_FOLDS, n_repeats=n_repeats, random_state=0).split(X)
         losses = [fold_losses(objective, (X.iloc[a], y[a]), (X.iloc[b], y[b])) for a, b in folds]
         peer, *own = np.mean(losses, axis=0)
         rows.append([name, objective, f"{peer:.5g}", *(f"{each / peer - 1:+.1%}" for each in own)])

@@ -27,6 +27,8 @@ VARIANTS = [
     QuantileBinner(missing="code"),
     BoostedRegressor(n_trees=20, objective="absolute_error", learning_rate=0.3),
     BoostedRegressor(n_trees=20, objective="poisson", max_leaves=8),
+    BoostedRegressor(n_trees=20, objective="huber"),
+    BoostedRegressor(n_trees=20, objective="gamma"),
     BoostedClassifier(n_trees=20, column_sample=0.9, max_leaves=8),
 ]
 

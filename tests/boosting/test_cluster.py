@@ -397,3 +397,26 @@ def test_paused_workers_report_a_training_and_refuse_the_next(pausing, monkeypat
     monkeypatch.setattr(waiting, "_DESERTED", 0.1)
     with pytest.raises(ConnectionError, match="has been paused"):
         ogive.dask.fit(ogive.Booster(bins=ogive.Bins([50])), X, X)
+
+
+@pytest.mark.parametrize(
+    "objective",
+    ["huber", "tweedie", lambda scores, y: (np.tanh(scores - y), np.ones(len(y)))],
+    ids=["huber", "tweedie", "function"],
+)
+def test_calibrated_objectives_give_one_machines_bytes(client, problem, objective, tmp_path):
+    X, y, weights = problem("squared_error", 2000)
+    y, bins = np.exp(y), ogive.Sketch().update(X).bins()
+    model, expected = (ogive.Booster(objective, n_trees=2, max_depth=3, bins=bins) for _ in "ab")
+    rows, held = spread(client, X, [1, 999, 1000]), (X[:500], y[:500])
+    options = {"validation": [*map(da.from_array, held)], "checkpoint": tmp_path / "run"}
+    ogive.dask.fit(model, rows, y, weights, **options)
+    assert model.to_bytes() == expected.fit(X, y, weights, validation=held).to_bytes()
+
+
+def test_a_function_that_fails_on_one_worker_is_named(client, problem):
+    X, y, _ = problem("squared_error", 2000)
+    model = ogive.Booster(lambda s, y: (s - y, np.full(len(y), -1 if np.ptp(s[:2]) else 1)))
+    with pytest.raises(ValueError, match="gave the hessian -1"):
+        ogive.dask.fit(model, spread(client, X, [1, 1999]), y)
+    assert model.n_rounds == 0

@@ -106,6 +106,8 @@ def make_specimens():
         "booster of sets": medians,
         "sparse learner": ogive.Booster(replay=20, **small).update(thin, labels[:40]),
         "poisson": ogive.Booster("poisson", monotone={0: -1}, **small).fit(many[:30], labels[:30]),
+        "huber": ogive.Booster("huber", **small).fit(many[:30], labels[:30]),
+        "tweedie": ogive.Booster("tweedie", power=1.25, **small).fit(many[:30], labels[:30]),
         "booster of ties": tied.fit(close, np.arange(40) % 4),
         "booster of tied cuts": ogive.Booster(**small).fit(close, np.arange(40) % 4),
         "light learner": light,
