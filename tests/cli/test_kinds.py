@@ -123,6 +123,15 @@ def test_a_refusal_names_the_column_and_loses_nothing(shell, later, message):
     assert Path("s").read_bytes() == before
 
 
+@pytest.mark.parametrize("options", [{"columns": ["far"]}, {"columns": ["list"]}, {"by": "list"}])
+def test_an_error_about_a_whole_column_holds_its_file(shell, options):
+    far = pa.array([2**62], pa.timestamp("ms"))
+    pq.write_table(pa.table({"far": far, "list": [[1]]}), "in.parquet")
+    with pytest.raises(ogive.ReadError) as caught:
+        ogive.sketch("in.parquet", **options)
+    assert caught.value.file == "in.parquet" and caught.value.column in str(options)
+
+
 def test_sketches_of_other_kinds_do_not_merge(shell):
     ogive.Sketch().update(pa.table({"c": ["a"]})).save("a")
     ogive.Sketch().update(pa.table({"c": [1]})).save("b")

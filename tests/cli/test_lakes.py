@@ -1,6 +1,7 @@
 """Delta and Iceberg tables, as their own libraries write them."""
 
 import datetime as dt
+import gzip
 import json
 import os
 import shutil
@@ -247,6 +248,13 @@ def test_a_table_at_a_url_is_refused(shell, table):
         memory.rm("/lake", recursive=True)
 
 
+def test_a_table_in_an_archive_is_refused(shell, table):
+    shutil.make_archive("own", "zip", "lake/t")
+    shutil.make_archive("all", "zip", "lake")
+    for url in ("zip://**/*.parquet::own.zip", "zip://t/**/*.parquet::all.zip", "zip://::all.zip"):
+        assert "not read from a URL" in shell.refuses("sketch", url, "-o", "s")
+
+
 def test_without_its_library_a_table_is_refused(shell, table, monkeypatch):
     for name in ("delta", "iceberg"):
         monkeypatch.delitem(sys.modules, f"ogive._input.reading.lakes.{name}", raising=False)
@@ -400,6 +408,31 @@ def test_icebergs_delete_files(shell, catalog, monkeypatch):
     assert ids(shell, "other/**/*.parquet") == [1, 3, 4, 5, 6, 7, 8, 10, 11]
     add_deletes(table, DataFileContent.EQUALITY_DELETES, [1], monkeypatch)
     assert "equality deletes" in shell.refuses("sketch", "lake", "-o", "s")
+
+
+def test_icebergs_metadata_in_another_folder(shell, catalog, tmp_path):
+    elsewhere = {"write.metadata.path": f"file://{tmp_path}/lake/t/log"}
+    table = catalog.create_table("lake.t", rows(0, 1).schema, properties=elsewhere)
+    table.append(rows(0, 5))
+    table.delete("id < 2")
+    assert ogive.sketch(table)["id"].count == 3
+    assert ids(shell, table.metadata_location) == [2, 3, 4]
+    assert "name its current metadata file" in shell.refuses("sketch", "lake", "-o", "s")
+
+
+def test_icebergs_metadata_under_other_names(shell, catalog):
+    table = catalog.create_table("lake.t", rows(0, 1).schema)
+    table.append(rows(0, 5))
+    table.delete("id < 2")
+    last = Path(table.metadata_location.removeprefix("file://"))
+    packed = last.rename(f"{last}.gz")
+    packed.write_bytes(gzip.compress(packed.read_bytes()))
+    assert "cannot be read" in shell.refuses("sketch", "lake", "-o", "s")  # and no older one is
+    last.write_bytes(gzip.decompress(packed.read_bytes()))
+    for path in [*last.parent.glob("*.metadata.json*")]:
+        path.rename(path.with_name(path.name[6:]))  # without their numbers
+    assert "name that file" in shell.refuses("sketch", "lake", "-o", "s")
+    assert ids(shell, last.with_name(last.name[6:])) == [2, 3, 4]
 
 
 def test_icebergs_current_metadata_is_never_guessed(shell, catalog):

@@ -16,7 +16,7 @@ from typing import IO, Any, BinaryIO, TypeVar
 from ogive._base.caching import cached_property
 from ogive._base.errors import ReadError
 from ogive._base.threads import importing
-from ogive._base.urls import URL, shown  # noqa: F401
+from ogive._base.urls import shown
 from ogive._input.reading.pipes import View
 
 Info = dict[str, Any]  # of a file, as fsspec gives it
