@@ -148,6 +148,16 @@ def test_a_fault_at_any_call_is_named_and_changes_nothing(fault, error, message)
         assert model.to_bytes() == before
 
 
+@pytest.mark.parametrize("objective", [gamma, "gamma", "tweedie", "huber"])
+def test_metrics_and_the_guard_work_with_it(objective):
+    (X, y), held = make_rows(gamma), make_rows(gamma, seed=1)
+    model = ogive.Booster(objective, **QUICK, metrics=["mae"])
+    model.fit(X, y, validation=held, patience=3)
+    X, y = make_rows(gamma, seed=2)
+    model.update(X, y, validation=held).update(X, y[::-1], validation=held)
+    assert model.history["accepted"].tolist() == [True, False]
+
+
 def test_what_a_function_cannot_do_is_refused_by_name():
     X, y = make_rows()
     with pytest.raises(ValueError, match="patience needs a metric"):

@@ -71,7 +71,7 @@ class CustomLoss(Regression):
 
     def fingerprint(self, labels: Labels) -> str:
         """To a few digits, since NumPy's last ones differ between processors."""
-        return "".join(f" {each:.5g}" for score in (-1, 1) for each in self._sums(labels, score))
+        return "".join(f" {each:.5g}" for score in (0, 1) for each in self._sums(labels, score))
 
     def for_xgboost(self) -> tuple[str, str]:
         return "reg:squarederror", "0"
@@ -90,7 +90,8 @@ class CustomLoss(Regression):
         rising = recent.scores[order := np.argsort(recent.scores, kind="stable")]
         first, last = rising.searchsorted(scores[0]), rising.searchsorted(scores[0], "right")
         places = (first + (last - first) * chances).astype(np.intp)
-        return recent.labels[order.take(places, mode="clip")]
+        labels: Vector = recent.labels[order.take(places, mode="clip")]
+        return labels
 
     def _root(self, labels: Labels, a: float, sum_a: float, b: float, sum_b: float) -> float:
         """Between two scores whose sums of gradients differ in sign: by secant and half in turn."""

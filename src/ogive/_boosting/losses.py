@@ -317,10 +317,11 @@ class Tweedie(Poisson):
         return 1.0
 
     def scale_weights(self, labels: Vector, weights: Vector | None) -> Vector | None:
-        return (labels > 0) * (1.0 if weights is None else weights)
+        return np.where(labels > 0, 1.0 if weights is None else weights, 0.0)
 
     def typical_labels(self, scores: Vector, chances: Vector, recent: Outcomes) -> Vector:
-        exponentiate(means := np.minimum(scores[0], self.largest_intercept))
+        means: Vector = np.minimum(scores[0], self.largest_intercept)
+        exponentiate(means)
         return means
 
 
