@@ -1,6 +1,6 @@
 """SHAP values of 100 trees on 32 columns, beside XGBoost's `pred_contribs` on the very same trees.
 
-XGBoost is given its DMatrix ready made. Both have the same threads.
+Both have the same threads. XGBoost gets an array's DMatrix ready made, but both read a frame.
 """
 
 import argparse
@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,12 @@ def as_input(table: np.ndarray, has_categories: bool) -> np.ndarray | pd.DataFra
     return frame
 
 
+def explain_with(peer: xgboost.Booster, rows: Any) -> np.ndarray:
+    if not isinstance(rows, xgboost.DMatrix):
+        rows = xgboost.DMatrix(rows, enable_categorical=True, nthread=options.threads)
+    return peer.predict(rows, pred_contribs=True)
+
+
 def cells(name: str) -> Iterator[str]:
     settings, has_categories = MODELS[name]
     model = ogive.Booster("logistic", **settings, n_threads=options.threads)
@@ -46,23 +53,17 @@ def cells(name: str) -> Iterator[str]:
     yield name
     for n_rows in options.rows:
         rows = as_input(make_table(n_rows, seed=1), has_categories)
-        matrix = xgboost.DMatrix(rows, enable_categorical=True, nthread=options.threads)
-        calls = (
-            partial(model.contributions, rows),
-            partial(peer.predict, matrix, pred_contribs=True),
-        )
+        given = rows if has_categories else xgboost.DMatrix(rows)
+        calls = partial(model.contributions, rows), partial(explain_with, peer, given)
         own, other = (best_time(call, 200, 0.2) for call in calls)
         yield f"{own * 1e3:.3g} ms, {other / own:.1f}x"
-    np.testing.assert_allclose(
-        model.contributions(rows[:50]),
-        peer.predict(xgboost.DMatrix(rows[:50], enable_categorical=True), pred_contribs=True),
-        atol=1e-4,
-    )
+    rows = rows[:50]
+    np.testing.assert_allclose(model.contributions(rows), explain_with(peer, rows), atol=1e-4)
 
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--threads", type=int, default=2)
-parser.add_argument("--rows", type=int, nargs="+", default=[1, 100, 5000])
+parser.add_argument("--rows", type=int, nargs="+", default=[1, 100, 10_000])
 options = parser.parse_args()
 table = make_table(30_000)
 labels = make_labels(table)

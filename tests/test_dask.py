@@ -391,3 +391,26 @@ def test_groups_equal_those_of_one_machine(frame, by):
     assert ogive.dask.sketch(lazy[lazy.w > 2], by=by).keys == []
     with pytest.raises(ValueError, match="by names the column 'c'"):
         ogive.dask.sketch(lazy, by="c")
+
+
+@pytest.mark.parametrize("method", ["contributions", "leaves"])
+@pytest.mark.parametrize("objective", ["squared_error", "softmax"])
+def test_explanations_are_those_of_the_model_as_it_was(frame, objective, method):
+    y, explain = np.arange(900) % 3, getattr(ogive.dask, method)
+    frame["city"] = np.array(["x", "y", "z"])[y]
+    numbers = frame[["a", "b", "w"]].to_numpy()
+    array = da.from_array(numbers, chunks=((500, 0, 400), 2))
+    for X, lazy in (frame, dd.from_pandas(frame.iloc[:, ::-1], 3)), (numbers, array):
+        model = ogive.Booster(objective, n_trees=3).fit(X, y)
+        expected, found = getattr(model, method)(X), explain(model, lazy)
+        model.update(X, y[::-1])
+        assert (found.dtype, found.shape[1:]) == (expected.dtype, expected.shape[1:])
+        assert_array_equal(found.compute(), expected)
+    assert found.shape == expected.shape
+    assert len(explain(model, array[array[:, 0] > 0]).compute()) == (numbers[:, 0] > 0).sum()
+    with pytest.raises(ValueError, match="3 columns"):
+        explain(model, array[:, :2])
+    with pytest.raises(ValueError, match="not trained"):
+        explain(ogive.Booster(), array)
+    with pytest.raises(TypeError, match="must be a Booster"):
+        explain(array, model)

@@ -168,10 +168,10 @@ cdef class Task:
     def __cinit__(self, Walks walks not None, rules, Tiles rows not None, found):
         self.walks, self.layout, self.rules = walks, walks.layout, rules
         self.rows, self.found = rows, found
-        if (len(found) != rows.n_rows or found.shape[2] <= np.max(self.layout.inputs) // 2
+        cdef Py_ssize_t n_inputs = self.layout.inputs.shape[0], n_slots = walks.n_slots
+        if (len(found) != rows.n_rows or found.shape[2] <= self.layout.inputs[n_inputs - 1] // 2
                 or len(rules) <= walks.most_points or rules.shape[1:] != (2, MAX_POINTS)):
             raise ValueError("the inputs differ in shape")
-        cdef Py_ssize_t n_inputs = self.layout.inputs.shape[0], n_slots = walks.n_slots
         cdef Py_ssize_t width = min(whole_vectors(rows.n_rows), <Py_ssize_t>TILE)
         self.memory = allocate((n_inputs + n_slots * (2 + walks.most_points)) * width * 8 + 64)
         self.sums = <double*>(<char*>self.memory + -<size_t>self.memory % 64)

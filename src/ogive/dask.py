@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
+import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -24,7 +25,7 @@ from ogive._input.conforming import find_chosen
 from ogive._sketch.categories import DEFAULT_CATEGORIES
 from ogive._sketch.streaming import check_by
 
-__all__ = ["fit", "histogram", "sketch", "transform"]
+__all__ = ["contributions", "fit", "histogram", "leaves", "sketch", "transform"]
 
 _Summary = TypeVar("_Summary", "_Sketched", Histogram)
 _Missing = Literal["code", "nan"]
@@ -248,6 +249,92 @@ def fit(
     """
     fit_on_cluster(model, (X, y, weights), validation, patience, callback, checkpoint, sketch)
     return model
+
+
+def contributions(model: Booster, X: Any) -> Any:
+    """Compute `Booster.contributions` of a Dask collection, lazily.
+
+    Parameters
+    ----------
+    model : Booster
+        It is used as it is now, whatever it learns before the result is computed.
+    X : Dask array or frame, [rows, columns]
+        Each partition is read as by `Booster.predict`.
+
+    Returns
+    -------
+    Dask array, [rows, columns + 1] or for softmax [rows, classes, columns + 1]
+        With a chunk for each partition of rows.
+
+    Raises
+    ------
+    ValueError
+        If the model is not trained, or a column is absent. No work has then started.
+
+    Examples
+    --------
+    >>> import dask.array as da, ogive.dask
+    >>> X = da.arange(100.0, chunks=25)[:, None]
+    >>> model = ogive.Booster().fit(X.compute(), np.arange(100) // 50)
+    >>> ogive.dask.contributions(model, X)[-1].compute().round(2).tolist()
+    [0.5, 0.5]
+    """
+    return _map_rows("contributions", model, X)
+
+
+def leaves(model: Booster, X: Any) -> Any:
+    """Compute `Booster.leaves` of a Dask collection, lazily.
+
+    Parameters
+    ----------
+    model, X
+        As in `contributions`.
+
+    Returns
+    -------
+    Dask array, [rows, trees]
+        With a chunk for each partition of rows.
+
+    Raises
+    ------
+    ValueError
+        If the model is not trained, or a column is absent. No work has then started.
+
+    Examples
+    --------
+    >>> import dask.array as da, ogive.dask
+    >>> X = da.arange(100.0, chunks=25)[:, None]
+    >>> model = ogive.Booster(n_trees=3).fit(X.compute(), np.arange(100) // 50)
+    >>> ogive.dask.leaves(model, X)[-1].compute().tolist()
+    [2, 2, 2]
+    """
+    return _map_rows("leaves", model, X)
+
+
+def _map_rows(method: str, model: Booster, X: Any) -> Any:
+    """Call a method that gives an array for each row, on each partition."""
+    if not isinstance(model, Booster):
+        raise TypeError(f"model must be a Booster, not {type(model).__name__}")
+    X, serving = dask_rows.whole_rows("X", X), model.for_serving()
+    if isinstance(X, dask_rows.FRAMES):
+        no_rows, heights = X._meta, (np.nan,) * X.npartitions
+    else:
+        width = serving._trained().schema.n_columns
+        row_shape = [width if np.isnan(size) else size for size in X.shape[1:]]
+        no_rows, heights = np.empty((0, *row_shape), X.dtype), X.chunks[0]
+    meta, shared = _call_on_one_thread(serving, method, no_rows), _shared(serving)
+    parts = [delayed(_call_on_one_thread)(shared, method, part) for part in dask_rows.cut(X=X)["X"]]
+    return da.concatenate(
+        [
+            da.from_delayed(part, (height, *meta.shape[1:]), meta=meta)
+            for part, height in zip(parts, heights, strict=True)
+        ]
+    )
+
+
+def _call_on_one_thread(model: Booster, method: str, rows: Any) -> Any:
+    model.n_threads = 1  # Dask already runs a task on each, and a worker's copy has lost this
+    return getattr(model, method)(rows)
 
 
 def _shared(value: object) -> Any:

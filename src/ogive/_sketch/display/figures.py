@@ -39,7 +39,7 @@ def as_label(text: str) -> str:
 
 
 def add_caption(axes: Axes, text: str, size: float = 8) -> None:
-    axes.text(0, 1.03, text, transform=axes.transAxes, fontsize=size, color=INK)
+    axes.annotate(text, (0, 1), (0, 4), "axes fraction", "offset points", fontsize=size, color=INK)
 
 
 def with_keys(figure: Figure, *keys: Any, across: int = 2) -> Figure:
