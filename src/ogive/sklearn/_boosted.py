@@ -45,6 +45,53 @@ class BoostedEstimator(Tuning, Estimator):
         check_is_fitted(self)
         return np.array(list(self.booster_.importances.values()))
 
+    def contributions(self, X: Any, *, n_rounds: int | None = None) -> NDArray[np.float64]:
+        """Split each row's raw score among the features, as `ogive.Booster.contributions` does.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+        n_rounds : int, optional
+            Use only the first so many rounds.
+
+        Returns
+        -------
+        float64 array of shape (rows, features + 1), or (rows, classes, features + 1)
+            Exact SHAP values, and then the baseline. Two classes have only the second's log-odds.
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedRegressor
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> BoostedRegressor().fit(X, X[:, 0] // 50).contributions([[10]]).round(2).tolist()
+        [[-0.5, 0.5]]
+        """
+        X = self._as_fitted_table(X)
+        return self.booster_.contributions(X, n_rounds=n_rounds)
+
+    def leaves(self, X: Any, *, n_rounds: int | None = None) -> NDArray[np.int32]:
+        """Find the leaf that each row reaches in each tree, as `ogive.Booster.leaves` does.
+
+        Parameters
+        ----------
+        X : array, frame or sparse matrix of shape (rows, features)
+        n_rounds : int, optional
+            Use only the first so many rounds.
+
+        Returns
+        -------
+        int32 array of shape (rows, trees)
+
+        Examples
+        --------
+        >>> from ogive.sklearn import BoostedRegressor
+        >>> X = np.arange(100.0).reshape(-1, 1)
+        >>> BoostedRegressor(n_trees=3).fit(X, X[:, 0] // 50).leaves([[90]]).tolist()
+        [[2, 2, 2]]
+        """
+        X = self._as_fitted_table(X)
+        return self.booster_.leaves(X, n_rounds=n_rounds)
+
     def _check_training_data(
         self, X: Any, y: Any, sample_weight: Any, *, is_partial: bool = False
     ) -> tuple[Any, Any, Any]:
