@@ -24,7 +24,7 @@ MODELS = {
     "Depth 6": ({"max_depth": 6}, False),
     "Depth 6, with categories": ({"max_depth": 6}, True),
     "31 leaves": ({"max_leaves": 31, "max_depth": 32}, False),
-    "Depth 10": ({"max_depth": 10}, False),
+    "Depth 8": ({"max_depth": 8}, False),
 }
 
 
@@ -63,7 +63,7 @@ def cells(name: str) -> Iterator[str]:
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--threads", type=int, default=2)
-parser.add_argument("--rows", type=int, nargs="+", default=[1, 100, 10_000])
+parser.add_argument("--rows", type=int, nargs="+", default=[1, 100, 5000])
 options = parser.parse_args()
 table = make_table(30_000)
 labels = make_labels(table)

@@ -407,6 +407,8 @@ def test_explanations_are_those_of_the_model_as_it_was(frame, objective, method)
         assert (found.dtype, found.shape[1:]) == (expected.dtype, expected.shape[1:])
         assert_array_equal(found.compute(), expected)
     assert found.shape == expected.shape
+    first = explain(model, array, n_rounds=1).compute()
+    assert_array_equal(first, getattr(model, method)(numbers, n_rounds=1))
     assert len(explain(model, array[array[:, 0] > 0]).compute()) == (numbers[:, 0] > 0).sum()
     with pytest.raises(ValueError, match="3 columns"):
         explain(model, array[:, :2])

@@ -6,6 +6,7 @@ on their number, so the result does not depend on the workers, their timing or t
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeVar
 
 import dask.array as da
@@ -251,7 +252,9 @@ def fit(
     return model
 
 
-def contributions(model: Booster, X: Any) -> Any:
+def contributions(
+    model: Booster, X: Any, *, n_rounds: int | None = None, allow_absent: bool = False
+) -> Any:
     """Compute `Booster.contributions` of a Dask collection, lazily.
 
     Parameters
@@ -260,6 +263,8 @@ def contributions(model: Booster, X: Any) -> Any:
         It is used as it is now, whatever it learns before the result is computed.
     X : Dask array or frame, [rows, columns]
         Each partition is read as by `Booster.predict`.
+    n_rounds, allow_absent
+        As in `Booster.predict`.
 
     Returns
     -------
@@ -279,15 +284,17 @@ def contributions(model: Booster, X: Any) -> Any:
     >>> ogive.dask.contributions(model, X)[-1].compute().round(2).tolist()
     [0.5, 0.5]
     """
-    return _map_rows("contributions", model, X)
+    return _map_rows("contributions", model, X, n_rounds=n_rounds, allow_absent=allow_absent)
 
 
-def leaves(model: Booster, X: Any) -> Any:
+def leaves(
+    model: Booster, X: Any, *, n_rounds: int | None = None, allow_absent: bool = False
+) -> Any:
     """Compute `Booster.leaves` of a Dask collection, lazily.
 
     Parameters
     ----------
-    model, X
+    model, X, n_rounds, allow_absent
         As in `contributions`.
 
     Returns
@@ -308,10 +315,10 @@ def leaves(model: Booster, X: Any) -> Any:
     >>> ogive.dask.leaves(model, X)[-1].compute().tolist()
     [2, 2, 2]
     """
-    return _map_rows("leaves", model, X)
+    return _map_rows("leaves", model, X, n_rounds=n_rounds, allow_absent=allow_absent)
 
 
-def _map_rows(method: str, model: Booster, X: Any) -> Any:
+def _map_rows(method: str, model: Booster, X: Any, **options: Any) -> Any:
     """Call a method that gives an array for each row, on each partition."""
     if not isinstance(model, Booster):
         raise TypeError(f"model must be a Booster, not {type(model).__name__}")
@@ -322,8 +329,9 @@ def _map_rows(method: str, model: Booster, X: Any) -> Any:
         width = serving._trained().schema.n_columns
         row_shape = [width if np.isnan(size) else size for size in X.shape[1:]]
         no_rows, heights = np.empty((0, *row_shape), X.dtype), X.chunks[0]
-    meta, shared = _call_on_one_thread(serving, method, no_rows), _shared(serving)
-    parts = [delayed(_call_on_one_thread)(shared, method, part) for part in dask_rows.cut(X=X)["X"]]
+    call = partial(_call_on_one_thread, method, **options)
+    meta, shared = call(serving, no_rows), _shared(serving)
+    parts = [delayed(call)(shared, part) for part in dask_rows.cut(X=X)["X"]]
     return da.concatenate(
         [
             da.from_delayed(part, (height, *meta.shape[1:]), meta=meta)
@@ -332,9 +340,9 @@ def _map_rows(method: str, model: Booster, X: Any) -> Any:
     )
 
 
-def _call_on_one_thread(model: Booster, method: str, rows: Any) -> Any:
+def _call_on_one_thread(method: str, model: Booster, rows: Any, **options: Any) -> Any:
     model.n_threads = 1  # Dask already runs a task on each, and a worker's copy has lost this
-    return getattr(model, method)(rows)
+    return getattr(model, method)(rows, **options)
 
 
 def _shared(value: object) -> Any:

@@ -16,11 +16,13 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 import xgboost
+from sklearn.exceptions import NotFittedError
 
 import ogive
 from ogive._boosting.model import contributions
 from ogive._boosting.model.forest import Tree
 from ogive._kernels.base import simd
+from ogive.sklearn import BoostedClassifier
 
 DATA = Path(__file__).parents[1] / "data"
 
@@ -138,6 +140,37 @@ def test_equal_to_brute_force_and_xgboost_before_and_after_updates(objective, se
     assert_as_xgboost(model, many, tmp_path)
     for twin in model.for_serving(), ogive.from_bytes(model.to_bytes()):
         assert twin.contributions(many).tobytes() == model.contributions(many).tobytes()
+
+
+def squares(scores, y):
+    return scores - y, np.ones(len(y))
+
+
+@pytest.mark.parametrize("objective", ["huber", "gamma", "tweedie", squares])
+def test_columns_that_come_and_go(objective):
+    X, signal = mixed(1500)
+    model = ogive.Booster(objective, n_trees=4, max_depth=3)
+    model.fit(X.drop(columns="a"), np.abs(signal))
+    assert model.contributions(X).shape == (1500, 4)
+    model.update(X, np.abs(signal))
+    assert_exact(model, X[model.columns][:4])
+    assert model.columns[3] == "a" and model.contributions(X)[:, 3].any()
+    found = model.contributions(X.drop(columns="b"), allow_absent=True)
+    assert found.tobytes() == model.contributions(X.assign(b=np.nan)).tobytes()
+
+
+@pytest.mark.parametrize(("n_classes", "shape"), [(2, (90, 3)), (3, (90, 3, 3))])
+def test_an_estimators_sum_to_its_decision_function(n_classes, shape):
+    X = pd.DataFrame({"x": np.arange(90.0), "city": ["Lima", "Oslo"] * 45})
+    model = BoostedClassifier(n_trees=4, allow_absent=True)
+    for method in model.contributions, model.leaves:
+        with pytest.raises(NotFittedError):
+            method(X)
+    model.fit(X, np.array([*"cab"])[np.arange(90) // 30 % n_classes])
+    found = model.contributions(X[["x"]], n_rounds=3)
+    assert found.shape == shape
+    np.testing.assert_allclose(found.sum(axis=-1), model.decision_function(X[["x"]], n_rounds=3))
+    np.testing.assert_array_equal(model.leaves(X), model.booster_.leaves(X))
 
 
 @pytest.mark.parametrize("depth", [7, 10, 14])

@@ -45,19 +45,30 @@ def test_the_history_by_round_and_by_update(rows):
     assert by_update.lines[0].get_markevery().all()  # a lone point has no line to show it
 
 
+def test_metrics_and_refused_updates(rows):
+    X, y = rows
+    model = ogive.Booster("logistic", n_trees=5, metrics=["auc"]).fit(X, y, validation=rows)
+    for labels in y, ~y, y:
+        model.update(X, labels, validation=rows)
+    panels, history = drawn(model.plot_history()), model.history
+    assert list(panels) == ["loss by round", "auc by round", "loss by update", "auc by update"]
+    np.testing.assert_array_equal(heights(panels["auc by round"]), [history["validation_auc"]])
+    axes = panels["auc by update"]
+    np.testing.assert_array_equal(heights(axes), [history["batch_auc"], history["guard_auc"]])
+    (refused,) = axes.collections[0].get_segments()
+    assert refused[:, 0].tolist() == [2, 2]
+
+
 def test_wild_values_and_odd_names_in_the_history():
     history = {
         "train": np.array([np.inf, 1e308]),
         "batch": np.array([np.nan, 1, 1e6, np.inf]),
         "batch_$^^$": np.array([0.0, 0, 0, 0]),
         "batch_auc": np.full(4, np.nan),
-        "accepted": np.array([True, True, False, True]),
     }
     panels = drawn(draw_history(history))
     assert list(panels) == ["loss by round", "loss by update", "$^^$ by update"]
     assert [axes.get_yscale() for axes in panels.values()] == ["linear", "log", "linear"]
-    (refused,) = panels["loss by update"].collections[0].get_segments()
-    assert refused[:, 0].tolist() == [3, 3]
 
 
 def test_importances_are_ranked_and_names_stay_text():

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from ogive._base.caching import cached_property
+from ogive._base.threads import spans
 from ogive._binning.bins import Bins, schema_of
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import Format
@@ -27,6 +28,7 @@ class Rewrite:
     basis: bytes  # all that `compute` and `choose_kept` depend on
     categories: Sequence[Collection[object] | None]  # of each input
     vacant: Collection[int] = ()  # the inputs whose kind does not matter
+    most_rows: int | None = None  # that `compute` is given at a time
 
     @property
     def inputs(self) -> Sequence[str]:
@@ -53,13 +55,14 @@ class Rewrite:
         rows = 0
         with progress_bar(self.title) as show:
             for batch, share in batches:
-                columns = self.compute(reader.table(batch, self.inputs))
-                for name in set(kept).difference(columns):
+                inputs, copies = reader.table(batch, self.inputs), {}
+                for name in set(kept).difference(self.results):
                     cells, kind = batch.cells.column(name), types[name]
                     fits = cells.type == kind or form.is_text  # which has no one schema
-                    columns[name] = cells if fits else _recast(batch, name, kind)
-                if batch.cells.num_rows:
-                    yield pa.table(columns).select(names)
+                    copies[name] = cells if fits else _recast(batch, name, kind)
+                for part in spans(inputs.num_rows, self.most_rows or inputs.num_rows + 1):
+                    columns = {name: cells[part] for name, cells in copies.items()}
+                    yield pa.table(columns | self.compute(inputs[part])).select(names)
                 rows += batch.cells.num_rows
                 show(share, rows)
         if not rows:

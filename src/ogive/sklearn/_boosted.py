@@ -67,7 +67,7 @@ class BoostedEstimator(Tuning, Estimator):
         [[-0.5, 0.5]]
         """
         X = self._as_fitted_table(X)
-        return self.booster_.contributions(X, n_rounds=n_rounds)
+        return self.booster_.contributions(X, n_rounds=n_rounds, allow_absent=self.allow_absent)
 
     def leaves(self, X: Any, *, n_rounds: int | None = None) -> NDArray[np.int32]:
         """Find the leaf that each row reaches in each tree, as `ogive.Booster.leaves` does.
@@ -90,7 +90,7 @@ class BoostedEstimator(Tuning, Estimator):
         [[2, 2, 2]]
         """
         X = self._as_fitted_table(X)
-        return self.booster_.leaves(X, n_rounds=n_rounds)
+        return self.booster_.leaves(X, n_rounds=n_rounds, allow_absent=self.allow_absent)
 
     def _check_training_data(
         self, X: Any, y: Any, sample_weight: Any, *, is_partial: bool = False

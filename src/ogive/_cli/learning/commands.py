@@ -142,6 +142,8 @@ def train(
 @click.option("--keep", multiple=True, metavar="A,B", help="Copy these columns, such as an id.")
 @click.option("--raw", is_flag=True, help="Give scores in place of probabilities.")
 @click.option("--n-rounds", type=int, metavar="N", help="Use only the first N rounds.")
+@click.option("--contributions", is_flag=True, help="Add each column's SHAP value of the score.")
+@click.option("--leaves", is_flag=True, help="Add the leaf that the row reaches in each tree.")
 @destination
 @options.reading
 def predict(
@@ -150,10 +152,15 @@ def predict(
     keep: tuple[str, ...],
     raw: bool,
     n_rounds: int | None,
+    contributions: bool,
+    leaves: bool,
     to: Destination,
     reading: dict[str, Any],
 ) -> None:
     """Predict each row of FILES, in order."""
     model = load(path, Booster)
-    job = predicting(model, column_names(model.columns, path), keep, raw, n_rounds)
+    features = column_names(model.columns, path)
+    job = predicting(
+        model, features, keep, raw, n_rounds, contributions=contributions, leaves=leaves
+    )
     to.write(job, files, path, with_saved_words(reading, model))
