@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from ogive._boosting.booster import Booster
-from ogive._boosting.losses import LOSSES
 from ogive._cli.learning.explaining import Explanations
 from ogive._cli.learning.ledger import classes_of
 from ogive._cli.rewriting import Rewrite
@@ -37,7 +36,7 @@ def predicting(
 
     def predictions(table: pa.Table) -> dict[str, pa.Array]:
         scores = model.predict(table, raw=raw, n_rounds=n_rounds)
-        if not LOSSES[model.objective].most_classes:
+        if not model._settings.loss.most_classes:
             return {"prediction": pa.array(scores)}
         if scores.ndim == 1:
             best, scores = (scores > (0 if raw else 0.5)).astype(np.intp), scores[:, None]

@@ -7,7 +7,9 @@ from typing import Any
 
 from ogive._base.notes import note
 from ogive._boosting.booster import Booster
+from ogive._boosting.settings import OF_THE_LOSS
 from ogive._cli.learning.ledger import ModelLedger
+from ogive._cli.learning.objectives import apply_objective
 from ogive._cli.learning.training import TrainOptions
 from ogive._cli.options import check_same
 from ogive._cli.remembered import with_saved_words
@@ -16,11 +18,13 @@ from ogive._input.reading.dialect import Dialect
 
 
 def apply_settings(model: Booster, path: Path, options: TrainOptions) -> None:
-    for name, given in options.settings.items():
+    settings = dict(options.settings)
+    apply_objective(model, path, settings.pop("objective", None))
+    for name, given in settings.items():
         saved: Any = model.n_rounds if name == "n_trees" else getattr(model._settings, name)
         if name == "monotone":
             check_same(path, name, _spelled(given), saved and _spelled(dict(saved)), "--update")
-        elif name in ("objective", "quantile") or (name == "n_trees" and saved):
+        elif name in OF_THE_LOSS or (name == "n_trees" and saved):
             check_same(path, name, given, saved, "--update")
         else:
             setattr(model, name, given)
