@@ -27,8 +27,6 @@ def test_frames_match_by_name(problem):
     assert model.predict(frame[:0]).shape == (0,)
     with pytest.raises(ValueError, match="absent columns: 'g'"):
         model.predict(frame.iloc[:, :-1])
-    with pytest.raises(ValueError, match="unexpected columns: 'h'"):
-        model.fit(frame.assign(h=1), y, warm_start=True)
 
 
 def test_sparse_equals_dense(problem):
@@ -131,7 +129,7 @@ def test_a_refused_call_changes_nothing(arguments, options, message):
 @pytest.mark.parametrize(
     "setting",
     [
-        {"objective": "huber"},
+        {"objective": "hinge"},
         {"learning_rate": 0},
         {"l2": np.nan},
         {"l1": "1"},

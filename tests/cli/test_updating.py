@@ -157,7 +157,7 @@ def test_any_stop_leads_to_the_same_bytes(shell, first_day, monkeypatch, is_begu
     monkeypatch.setattr(
         ogive.Booster,
         "update",
-        lambda *rows, force: batches.append(1) or update(*rows, force=force),
+        lambda *rows, **how: batches.append(1) or update(*rows, **how),
     )
     learned = set()
     for n_saves in count():

@@ -54,6 +54,10 @@ class Hasher:
             pass
         return self._pending[path]
 
+    def abandon(self) -> None:
+        """Leave the entry of the file in hand open, as its rows were not counted."""
+        self._current = None
+
     def _next(self) -> bool:
         if self._current is not None:
             self.record(None)

@@ -1,5 +1,6 @@
 """The commands that train and predict."""
 
+import os
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, get_args
@@ -9,6 +10,7 @@ import click
 from ogive._base.notes import printable
 from ogive._boosting.booster import Booster
 from ogive._boosting.losses import LOSSES
+from ogive._boosting.metrics import METRICS
 from ogive._boosting.settings import Settings, Tuning
 from ogive._cli import claiming, options
 from ogive._cli.claiming import claim
@@ -20,6 +22,7 @@ from ogive._cli.learning.predicting import predicting
 from ogive._cli.learning.progress import Progress
 from ogive._cli.learning.training import TrainOptions, train_model
 from ogive._cli.learning.updating import Update
+from ogive._cli.learning.validating import REFUSED
 from ogive._cli.remembered import with_saved_words
 from ogive._cli.saved import column_names, load
 from ogive._cli.terminal import say
@@ -65,6 +68,27 @@ def tuning(command: options.Command) -> options.Command:
     is_flag=True,
     help="With --update, learn targets and weights however far out.",
 )
+@click.option(
+    "--metrics",
+    multiple=True,
+    metavar="A,B",
+    callback=lambda _context, _option, texts: [
+        name for text in texts for name in text.split(",") if name
+    ],
+    help=f"Record these too: {', '.join(METRICS)}. Remembered.",
+)
+@click.option(
+    "--validation",
+    multiple=True,
+    metavar="FILES",
+    help=f"Held-out rows. With --update, refuse a file that harms them, and exit with {REFUSED}.",
+)
+@click.option(
+    "--patience",
+    type=int,
+    metavar="N",
+    help="Stop after N rounds that do no better on --validation, and keep the best.",
+)
 @tuning
 @click.option("--resume", is_flag=True, help="Finish a stopped run.")
 @click.option(
@@ -91,6 +115,8 @@ def train(
     export_xgboost: Path | None,
     export_serving: Path | None,
     allow_outliers: bool,
+    validation: tuple[str, ...],
+    patience: int | None,
     checkpoint_seconds: float,
     gone: str | None,
     force: bool,
@@ -112,16 +138,22 @@ def train(
     for name in ("allow_outliers", "checkpoint_seconds", "gone"):
         if update is None and options.is_given(name):
             raise click.UsageError(f"{options.flag(name)} applies only with --update")
+    if patience is not None and (update is not None or not validation):
+        raise click.UsageError("--patience needs --validation, and does not apply with --update")
     if gone == DROP:
         raise click.UsageError("a model cannot give rows back, so it takes only --gone keep")
     places = options.find(files, chosen.reading)
+    held = list(options.find(validation, chosen.reading)) if validation else []
+    learned = {os.path.abspath(str(path)) for path in places} if held else set()
+    for each in (each for each in held if os.path.abspath(str(each)) in learned):
+        raise ValueError(f"{each} is among both --validation and the files to learn from")
     written = {"--update": update, "--output": output}
     for name, path in (("--export-xgboost", export_xgboost), ("--export-serving", export_serving)):
         for other, taken in written.items():
             if path is not None and taken is not None and path.resolve() == taken.resolve():
                 raise ValueError(f"{name} and {other} name the same file")
         written[name] = path
-    hold, paths = click.get_current_context().with_resource, list(places)
+    hold, paths = click.get_current_context().with_resource, [*places, *held]
     in_place = update is not None and update.resolve() == output.resolve()
     hold(claim(output, claiming.MODEL, paths, force or in_place))  # loading it is the check then
     hold(claim(export_xgboost, claiming.XGBOOST, paths, force))
@@ -129,11 +161,19 @@ def train(
     claiming.spare_kept_rows(export_serving, force)
     if update is None:
         partial = partial_path(output, resume)
-        say(printable(train_model(places, chosen, output, partial, exports, cache_dir)))
+        say(
+            printable(
+                train_model(places, chosen, output, partial, exports, cache_dir, held, patience)
+            )
+        )
     else:
-        progress = Progress(update, output, chosen, checkpoint_seconds)
-        run = Update(snapshots(places), update, chosen, gone, exports, allow_outliers, progress)
+        progress = Progress(update, output, chosen, checkpoint_seconds, held)
+        run = Update(
+            snapshots(places), update, chosen, gone, exports, allow_outliers, progress, held
+        )
         say(printable(run.finish(output)))
+        if run.tally.refused:
+            raise SystemExit(REFUSED)
 
 
 @click.command()

@@ -41,6 +41,7 @@ class ExampleReader:
     loss: Loss
     classes: list[Any] | None = None  # None if the targets are the labels themselves
     n_dropped: int = 0
+    new_columns: Sequence[str] = ()  # which the model lacked when the run began
 
     def __post_init__(self) -> None:
         self._target = self.ledger.target
@@ -81,7 +82,8 @@ class ExampleReader:
                 )
             self.n_dropped += targets.null_count
             batch, targets = batch.filter(known), targets.drop_null()
-        features = self.files.table(batch, self.ledger.columns)
+        columns = dict.fromkeys([*self.ledger.columns, *filter(batch.source.has, self.new_columns)])
+        features = self.files.table(batch, [*columns])
         return Examples(batch, features, targets, self.files.weights(batch, self.ledger.weight))
 
     def labels(self, examples: Examples) -> NDArray[Any]:

@@ -46,6 +46,7 @@ class ModelLedger(Ledger):
 
     target: str
     drop_missing_target: bool
+    has_named_columns: bool = False  # by --columns, so that no other joins them unasked
 
     def __post_init__(self) -> None:
         super().__post_init__()

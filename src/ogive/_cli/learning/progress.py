@@ -5,15 +5,18 @@ import json
 import math
 import stat
 import time
+from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
+from ogive._cli.counting.entry import Entry
 from ogive._cli.learning.training import TrainOptions
 from ogive._cli.records import rebuilt
 from ogive._cli.saved import load
+from ogive._input.reading.locations import Location
 
 KEY = "ogive train --update"
 
@@ -26,6 +29,7 @@ class Tally:
     first_rows: int = 0  # these began the model, and so have no loss
     weight: float = 0.0
     loss: float = 0.0
+    refused: list[str] = field(default_factory=list)  # the places of files that the guard refused
 
     def add(self, n_rows: int, weight: float, loss: float) -> None:
         self.rows += n_rows
@@ -40,16 +44,28 @@ class Tally:
         if n_later := self.rows - self.first_rows:
             loss = f", loss {self.loss:.6g} before it saw them" if self.weight else " of no weight"
             parts.append(plural(n_later, "new row") + loss)
-        return ", then ".join(parts) or "nothing new"
+        learned = ", then ".join(parts)
+        if self.refused:
+            return f"{learned or 'nothing learned'}; refused {plural(len(self.refused), 'file')}"
+        return learned or "nothing new"
 
 
 class Progress:
     """The file holds only for the model and the options that its run began with."""
 
-    def __init__(self, source: Path, output: Path, options: TrainOptions, seconds: float) -> None:
+    def __init__(
+        self,
+        source: Path,
+        output: Path,
+        options: TrainOptions,
+        seconds: float,
+        validation: Iterable[Location] = (),
+    ) -> None:
         self.path = output.with_name(output.name + ".updating")
         self._seconds, self._saved_at = seconds, time.monotonic()
         origin = hashlib.sha256(json.dumps(asdict(options), sort_keys=True).encode())
+        for path in validation:
+            origin.update(Entry.of(path, "").stamp.encode())
         self._mode = 0o666
         with suppress(FileNotFoundError):
             origin.update(source.read_bytes())

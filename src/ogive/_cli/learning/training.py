@@ -14,6 +14,7 @@ from ogive._cli.counting.hashing import Hasher
 from ogive._cli.learning.examples import ExampleReader
 from ogive._cli.learning.exports import Exports
 from ogive._cli.learning.ledger import CLASSES, ModelLedger, classes_of
+from ogive._cli.learning.validating import latest, read_validation
 from ogive._cli.saved import load
 from ogive._cli.terminal import progress_bar
 from ogive._input.reading.dialect import Dialect
@@ -45,6 +46,7 @@ class TrainOptions:
             unused=[],
             target=self.target,
             drop_missing_target=self.drop_missing_target,
+            has_named_columns=bool(self.columns),
         )
 
 
@@ -76,6 +78,8 @@ def train_model(
     partial: Path,
     exports: Exports,
     cache_dir: Path | None,
+    validation: list[Location],
+    patience: int | None,
 ) -> str:
     model = Booster(**options.settings)
     stopped = load(partial, Booster) if partial.exists() else Booster()
@@ -103,6 +107,8 @@ def train_model(
             batches,
             checkpoint=partial,
             cache_dir=cache_dir,
+            validation=read_validation(validation, reader, model),
+            patience=patience,
             callback=lambda done: start_bar()(done.round / done.n_rounds, done.round),
         )
     ledger.attach(model)
@@ -113,6 +119,8 @@ def train_model(
     leaders = sorted(model.importances.items(), key=lambda item: -item[1])[:5]
     return (
         f"{output}: {plural(model.n_rounds, 'round')} on {plural(ledger.rows, 'row')}, "
-        f"training loss {model.history['train'][-1]:.6g}; most gain from "
+        f"training loss {model.history['train'][-1]:.6g}"
+        + latest(model, "validation", "validation")
+        + "; most gain from "
         + ", ".join(f"{name} ({share:.0%})" for name, share in leaders)
     )

@@ -41,6 +41,7 @@ class TableReader:
         self.sources = [open_source(path, dialect) for path in paths]
         share_keys(self.sources)
         self.kinds: dict[str, Kind] = {}
+        self.optional: set[str] = set()  # the columns that a file may lack, without an option
         self.chooser = Chooser(self.sources, dialect)
         self._roles: dict[str, Role] = {}
         self._learns = False
@@ -50,7 +51,7 @@ class TableReader:
         self._remarks = Remarks()
 
     def require(self, names: Collection[str]) -> None:
-        self.chooser.require(names, self.kinds)
+        self.chooser.require([name for name in names if name not in self.optional], self.kinds)
 
     def allow_absent_keys(self, names: Collection[str]) -> None:
         """Let later files of JSON Lines add and omit keys, if they have any of these."""
@@ -133,6 +134,11 @@ class TableReader:
         It adds none that earlier files had, which are those `seen`; and with None, none at all.
         """
         return self._take(self.chooser.others(known, owner, seen))
+
+    def add_columns(self, known: Collection[str], owner: str) -> list[str]:
+        """Take the columns that are not `known`, as a first run would. Any file may lack them."""
+        self.optional.update(added := self._take(self.chooser.others(known, owner, (), adds=True)))
+        return added
 
     def _take(self, findings: dict[str, Finding]) -> list[str]:
         for name, finding in findings.items():

@@ -138,11 +138,12 @@ class Chooser:
                 raise ReadError(problem, file=self.owners[name].path, column=name)
 
     def others(
-        self, known: Collection[str], owner: str, seen: Collection[str] | None
+        self, known: Collection[str], owner: str, seen: Collection[str] | None, adds: bool = False
     ) -> dict[str, Finding]:
         """Note the columns that are not `known`. With --allow-absent, pick from those not `seen`.
 
-        Only they were absent from all earlier rows. With None, none can be added.
+        Only they were absent from all earlier rows. With None, none can be added. One that
+        `adds` them needs no option.
         """
         new = []
         self._wanted, self._left_out, self._seen = None if seen is None else (), known, seen or ()
@@ -155,7 +156,7 @@ class Chooser:
                 is_new = seen is not None and name not in seen
                 if name in known:
                     continue
-                if is_new and self.dialect.allow_absent:
+                if is_new and (adds or self.dialect.allow_absent):
                     new.append(name)
                     continue
                 where = f"in {self.owners[name].path}, but not in {owner}"
