@@ -20,6 +20,7 @@ from ogive._input.times import Times, microseconds
 from ogive._kernels.base.cells import Cells
 
 _FEW_CATEGORIES = 4096  # making Python strings of so many costs less than wrapping their series
+_VERY_FEW_CATEGORIES = 256  # and of so many, less than having pandas pick some
 
 
 def kind_of(column: Column) -> Kind:
@@ -143,6 +144,8 @@ def _from_pandas(native: Any, label: str) -> Column | None:
 
 def _from_categorical(array: Any, label: str) -> Column:
     pandas, values, indices = sys.modules["pandas"], array.categories, array.codes
+    if len(values) <= _VERY_FEW_CATEGORIES and values.inferred_type == "string":
+        values = np.asarray(values.array, object)
     if len(values) > len(indices):  # a few rows must not cost a pass over a large dictionary
         used = np.unique(indices[indices >= 0])
         values, indices = values[used], np.where(indices < 0, -1, used.searchsorted(indices))
@@ -150,8 +153,10 @@ def _from_categorical(array: Any, label: str) -> Column:
         values = values.astype(str)
     if not len(values):
         return blank(len(indices))
-    if len(values) <= _FEW_CATEGORIES and values.inferred_type == "string":
-        cells = categories.to_cells(np.asarray(values.array, object), Kind.TEXT, label)
+    if isinstance(values, np.ndarray) or (
+        len(values) <= _FEW_CATEGORIES and values.inferred_type == "string"
+    ):
+        cells = categories.to_cells(np.asarray(values, object), Kind.TEXT, label)
         return categories.of_chunks([cells.taken(indices)], label)
     dictionary = read_series(wrap(values.to_series().reset_index(drop=True)), label)
     if kind_of(dictionary) is Kind.TEXT:
