@@ -67,4 +67,5 @@ parser.add_argument("--rows", type=int, nargs="+", default=[1, 100, 5000])
 options = parser.parse_args()
 table = make_table(30_000)
 labels = make_labels(table)
-print_table(["Trees", *(f"{n:,} rows" for n in options.rows)], ([*cells(name)] for name in MODELS))
+header = ["Trees", *(f"{n:,} row{'s' * (n > 1)}" for n in options.rows)]
+print_table(header, ([*cells(name)] for name in MODELS))

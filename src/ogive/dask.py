@@ -329,7 +329,7 @@ def _map_rows(method: str, model: Booster, X: Any, **options: Any) -> Any:
         width = serving._trained().schema.n_columns
         row_shape = [width if np.isnan(size) else size for size in X.shape[1:]]
         no_rows, heights = np.empty((0, *row_shape), X.dtype), X.chunks[0]
-    call = partial(_call_on_one_thread, method, **options)
+    call = partial(_call_on_one_thread, method, options)
     meta, shared = call(serving, no_rows), _shared(serving)
     parts = [delayed(call)(shared, part) for part in dask_rows.cut(X=X)["X"]]
     return da.concatenate(
@@ -340,7 +340,7 @@ def _map_rows(method: str, model: Booster, X: Any, **options: Any) -> Any:
     )
 
 
-def _call_on_one_thread(method: str, model: Booster, rows: Any, **options: Any) -> Any:
+def _call_on_one_thread(method: str, options: dict[str, Any], model: Booster, rows: Any) -> Any:
     model.n_threads = 1  # Dask already runs a task on each, and a worker's copy has lost this
     return getattr(model, method)(rows, **options)
 

@@ -55,7 +55,7 @@ def draw_history(history: Mapping[str, NDArray[Any]]) -> Figure:
     titles = [f"{metric or 'loss'} by {step}" for step, metric in order]
     figure, panels = new_figure(titles, across, (4.4, 2.9))
     is_refused = ~np.asarray(history.get("accepted", ()), bool)
-    keys = {}
+    keys: dict[str, Line2D] = {}
     for axes, (step, metric) in zip(panels, order, strict=True):
         own = curves[step, metric]
         _draw_curves(axes, own)

@@ -31,7 +31,8 @@ class Explainer:
         self._walks = Walks(forest.layout, trees.nodes.value, trees.nodes.hessian)
         means = np.reshape(self._walks.means, (-1, len(intercept))).T.tolist()
         self._baseline = intercept + [math.fsum(each) for each in means]
-        self._n_steps = int(trees.sizes // 2 @ self._walks.n_points) + len(trees)  # for one row
+        n_sums = len(intercept) * len(forest.layout.inputs)  # that are copied to a row's result
+        self._n_steps = int(trees.sizes // 2 @ self._walks.n_points) + len(trees) + n_sums
         self._rules = _quadrature_rules((int(forest.depths.max()) + 1) // 2)
 
     def fill(self, table: Table, found: NDArray[np.float64], n_threads: int | None) -> None:
