@@ -9,7 +9,6 @@ import click
 
 from ogive._base.notes import printable
 from ogive._boosting.booster import Booster
-from ogive._boosting.losses import LOSSES
 from ogive._boosting.metrics import METRICS
 from ogive._boosting.settings import Settings, Tuning
 from ogive._cli import claiming, options
@@ -18,6 +17,7 @@ from ogive._cli.counting.census import DROP
 from ogive._cli.counting.hashing import snapshots
 from ogive._cli.destination import Destination, destination
 from ogive._cli.learning.exports import Exports
+from ogive._cli.learning.objectives import imported, objective_option
 from ogive._cli.learning.predicting import predicting
 from ogive._cli.learning.progress import Progress
 from ogive._cli.learning.training import TrainOptions, train_model
@@ -50,14 +50,10 @@ def tuning(command: options.Command) -> options.Command:
     metavar="MODEL",
     help="Teach MODEL the files that it has not seen.",
 )
-@click.option(
-    "--objective",
-    type=click.Choice(list(LOSSES)),
-    default=Settings.objective,
-    show_default=True,
-    help="For a mean, two classes, more classes, a median, a quantile, or counts.",
-)
+@objective_option
 @click.option("--quantile", type=float, help="Which one, such as 0.9, for --objective quantile.")
+@click.option("--delta", type=float, help="For huber: where errors cease to count squared.")
+@click.option("--power", type=float, help="For tweedie: between 1 and 2.  [default: 1.5]")
 @options.monotone
 @options.columns
 @options.choosing
@@ -73,9 +69,12 @@ def tuning(command: options.Command) -> options.Command:
     multiple=True,
     metavar="A,B",
     callback=lambda _context, _option, texts: [
-        name for text in texts for name in text.split(",") if name
+        imported(name) if ":" in name else name
+        for text in texts
+        for name in text.split(",")
+        if name
     ],
-    help=f"Record these too: {', '.join(METRICS)}. Remembered.",
+    help=f"Record these too: {', '.join(METRICS)}, or MODULE:FUNCTION. Remembered.",
 )
 @click.option(
     "--validation",

@@ -116,14 +116,14 @@ class ExampleReader:
             note(f"--monotone applies to the chance of {shorten(repr(self.classes[1]))}")
 
     def _within_limits(self, examples: Examples) -> NDArray[Any]:
-        labels, (low, high) = np.asarray(examples.targets), self.loss.label_limits
+        labels = np.asarray(examples.targets)
         try:
             self.loss.check_labels(labels, examples.weights, None)
         except ValueError:
-            row = int(((labels < low) | (labels > high)).argmax())
+            row, limits = self.loss.out_of_range(labels, examples.weights)
             raise ValueError(
                 f"{examples.rows.place(self._target, row)}: --objective {self.loss.name} takes "
-                f"targets from {low:g} to {high:g}, not {labels[row]:g}"
+                f"targets {limits}, not {labels[row]:g}"
             ) from None
         return labels
 

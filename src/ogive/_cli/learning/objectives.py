@@ -15,11 +15,15 @@ from ogive._cli.options import check_same
 
 
 def _resolve(_context: click.Context, _option: click.Parameter, text: str) -> Any:
-    """Only a name that the user typed is imported: no file can name code to run."""
     if text in LOSSES:
         return text
     if ":" not in text:
         raise click.BadParameter(f"{text!r} is not one of {', '.join(LOSSES)}, or MODULE:FUNCTION")
+    return imported(text)
+
+
+def imported(text: str) -> Any:
+    """The function MODULE:FUNCTION. Only what the user typed is imported, never a file's words."""
     try:
         function = pkgutil.resolve_name(text)
     except (ImportError, AttributeError, ValueError) as error:

@@ -50,6 +50,10 @@ class Tally:
         return learned or "nothing new"
 
 
+def _name(function: object) -> str:
+    return getattr(function, "__qualname__", type(function).__qualname__)
+
+
 class Progress:
     """The file holds only for the model and the options that its run began with."""
 
@@ -63,7 +67,7 @@ class Progress:
     ) -> None:
         self.path = output.with_name(output.name + ".updating")
         self._seconds, self._saved_at = seconds, time.monotonic()
-        origin = hashlib.sha256(json.dumps(asdict(options), sort_keys=True).encode())
+        origin = hashlib.sha256(json.dumps(asdict(options), sort_keys=True, default=_name).encode())
         for path in validation:
             origin.update(Entry.of(path, "").stamp.encode())
         self._mode = 0o666

@@ -9,7 +9,6 @@ from typing import Any
 
 from ogive._base.notes import plural
 from ogive._boosting.booster import Booster
-from ogive._boosting.losses import LOSSES
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.learning.examples import ExampleReader
 from ogive._cli.learning.exports import Exports
@@ -60,7 +59,7 @@ def begin(
         reserved := [name for name in (options.target, options.weight) if name is not None]
     )
     features = files.choose_columns(options.columns, options.exclude, reserved, begun_with)
-    reader = ExampleReader(files, options.new_ledger(features), LOSSES[model.objective])
+    reader = ExampleReader(files, options.new_ledger(features), model._settings.loss)
     reader.ledger.remember(files)
     exports.check(files.kinds, can_exclude=not begun_with)
     reader.survey_targets(classes_of(stopped) or ())

@@ -11,7 +11,6 @@ import numpy as np
 
 from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
-from ogive._boosting.losses import LOSSES
 from ogive._boosting.model.outliers import OutlierError
 from ogive._boosting.updating.watching import undone
 from ogive._cli.counting.census import GoneError
@@ -61,6 +60,9 @@ class Update:
         self._held: Any = None  # the validation rows, while they guard the file in hand
         if (stopped := self.progress.find()) is not None:
             self.model, self.tally = stopped
+            for name, given in self.options.settings.items():
+                if callable(given) or name == "metrics":  # functions were not saved with it
+                    setattr(self.model, name, given)
             try:
                 return self._go_on()
             except GoneError as error:
@@ -92,7 +94,7 @@ class Update:
         files.keep_categories(trained.schema.names or (), trained.bins.categories)
         new = self._find_new_columns(files, ledger)
         self.exports.check(files.kinds, can_exclude=False)
-        self.reader = ExampleReader(files, ledger, LOSSES[model.objective], classes_of(model))
+        self.reader = ExampleReader(files, ledger, model._settings.loss, classes_of(model))
         self.reader.new_columns = new
         self._record_columns()
 
