@@ -108,7 +108,7 @@ $(addprefix $(VENV)/.,demo docs test lint bench build spark): $(VENV)/.%: $(VENV
 $(OLDEST)/.created: pyproject.toml
 	python3.11 -m venv --clear $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet uv
-	$(INSTALL_OLDEST) --group build --group test $(addprefix --extra=,cli cuda13 dask grpc lakes sklearn urls)
+	$(INSTALL_OLDEST) --group build --group test $(addprefix --extra=,cli cuda13 dask grpc lakes onnx sklearn treelite urls)
 	$(INSTALL_OLDEST) --group nvrtc12 --extra=cuda12 --target $(OLDEST)/cuda12
 	touch $@
 

@@ -3,7 +3,6 @@
 import collections
 import copy
 import dataclasses
-import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -14,20 +13,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base.errors import warn
-from ogive._base.files import StrPath, replacing
+from ogive._base.files import StrPath
 from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
 from ogive._binning.bins import Bins
 from ogive._boosting.custom_loss import CustomLoss, ObjectiveFunction
 from ogive._boosting.data.batches import labelled_batches
 from ogive._boosting.explaining import Explaining
+from ogive._boosting.exporting import Exporting
 from ogive._boosting.fitting.preparation import Preparation
 from ogive._boosting.fitting.resuming import Checkpoint
 from ogive._boosting.fitting.training import Callback, Plan, Progress
 from ogive._boosting.labels import LocalLabels, Survey
 from ogive._boosting.losses import Huber
 from ogive._boosting.metrics import Metric, name_of
-from ogive._boosting.model.export import to_xgboost
 from ogive._boosting.model.forest import Tree
 from ogive._boosting.model.memory import ACCEPTED
 from ogive._boosting.model.outliers import check_first_labels
@@ -57,7 +56,7 @@ class _Arguments(Settings):
     n_threads: int | None = None
 
 
-class Booster(Persistent, Explaining, kind="booster"):
+class Booster(Persistent, Explaining, Exporting, kind="booster"):
     """Gradient-boosted trees: from memory, from a stream, or kept up to date a batch at a time.
 
     A call that fails leaves the booster as it was. Ctrl-C does so in `update`, and elsewhere keeps
@@ -494,37 +493,6 @@ class Booster(Persistent, Explaining, kind="booster"):
         if twin._model is not None:
             twin._model = twin._model.for_serving()
         return twin
-
-    def export_xgboost(self, path: StrPath, *, names: bool = True) -> None:
-        """Write a model that XGBoost loads, in which every row reaches the same leaves.
-
-        Parameters
-        ----------
-        path : path
-            One that ends in .ubj gets XGBoost's binary format, and any other JSON.
-        names : bool
-            Whether to write the names of the columns.
-
-        Raises
-        ------
-        ValueError
-            If the booster is not trained, XGBoost refuses a name or would misread a category, a
-            split parts values that float32 merges or a sparse matrix's NaN from 0, or a leaf is
-            beyond float32.
-
-        Warns
-        -----
-        UserWarning
-            If XGBoost needs a column in another form: times, or some categories.
-
-        Examples
-        --------
-        >>> ogive.Booster().fit([[1], [2], [3]], [1, 4, 9]).export_xgboost("model.json")
-        """
-        binary = os.fspath(path).lower().endswith(".ubj")
-        data = to_xgboost(self._trained(), self._settings.loss, with_names=names, binary=binary)
-        with replacing(path) as draft:
-            draft.write_bytes(data)
 
     @property
     def objective(self) -> str | ObjectiveFunction:

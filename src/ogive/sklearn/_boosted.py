@@ -18,10 +18,11 @@ from ogive._format.upgrades import newest_version
 from ogive._input import is_frame
 from ogive._input.frames import wrap
 from ogive.sklearn._base import Estimator, check_vector, check_weights, unchangeable
+from ogive.sklearn._exporting import ExportMixin
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class BoostedEstimator(Tuning, Estimator):
+class BoostedEstimator(Tuning, ExportMixin, Estimator):
     categorical: Any = None
     monotone: Any = None
     metrics: Any = ()

@@ -10,21 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._base.errors import warn
 from ogive._boosting.losses import Loss
 from ogive._boosting.model.forest import Tree
 from ogive._boosting.model.narrowing import float32_limits
+from ogive._boosting.model.serving import category_numbers, check_absent_cells, warn_of_times
 from ogive._boosting.model.state import Model
-from ogive._boosting.model.xgboost_categories import (
-    category_numbers,
-    describe_categories,
-    describe_sets,
-)
-from ogive._input import Schema
+from ogive._boosting.model.xgboost_categories import describe_categories, describe_sets
 
 _LARGEST = float(np.finfo(np.float32).max)
 _OVERFLOW = 3.5e38  # JSON has no infinity, but this becomes one in float32
 _NO_PARENT = 2**31 - 1
+_MOST_NUMBERS = 2**17  # XGBoost keeps a bit for each number up to a set's largest, in every node
 # XGBoost refuses the first three in a frame. Its JSON reader has no escape for the others.
 _UNUSABLE = re.compile(r"[\[\]<\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff]")
 _TUPLE = re.compile(r"\(.*,.*\)", re.DOTALL)
@@ -39,31 +35,14 @@ def unusable_name(names: Sequence[str]) -> str | None:
 
 
 def to_xgboost(model: Model, loss: Loss, *, with_names: bool, binary: bool) -> bytes:
-    if model.had_sparse_nan:
-        check_absent_cells(model)
-    _warn_of_times(model.schema)
+    check_absent_cells(model, "XGBoost")
+    warn_of_times(model.schema, "XGBoost")
     contents = _describe(model, loss, _feature_names(model) if with_names else [])
     if binary:
         return _ubjson(contents)
     return json.dumps(
         contents, ensure_ascii=False, separators=(",", ":"), default=np.ndarray.tolist
     ).encode()
-
-
-def check_absent_cells(model: Model) -> None:
-    """XGBoost reads a sparse matrix's absent cells as missing, so both must go the way of 0."""
-    nodes = Tree.join(model.trees)
-    apart = nodes.column[(nodes.left != 0) & (nodes.missing_left != (nodes.value >= 0))]
-    if labels := [model.schema.label(column) for column in np.unique(apart)[:10]]:
-        raise ValueError(
-            f"the model of a sparse matrix tells NaN from 0 in {', '.join(labels)}, but XGBoost "
-            "reads absent cells as NaN: fill NaN before training, or train and serve dense rows"
-        )
-
-
-def _warn_of_times(schema: Schema) -> None:
-    if times := [schema.label(i) for i, kind in enumerate(schema.kinds or ()) if kind.is_time]:
-        warn(f"XGBoost takes no times: give it {', '.join(times[:10])} as microseconds, in UTC")
 
 
 def _feature_names(model: Model) -> list[str]:
@@ -86,7 +65,7 @@ def _describe(model: Model, loss: Loss, names: list[str]) -> dict[str, Any]:
     # base_score means different things in different versions, so the first leaves hold it instead.
     offsets = [*model.intercept, *[0.0] * n_trees]
     limits = np.split(float32_limits(model), np.cumsum([len(tree.left) for tree in model.trees]))
-    numbers = category_numbers(model)
+    numbers = category_numbers(model, "XGBoost", _MOST_NUMBERS)
     trees = [
         _tree(tree, i, offsets[i], limits[i], n_columns, numbers)
         for i, tree in enumerate(model.trees)

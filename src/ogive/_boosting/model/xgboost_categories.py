@@ -9,27 +9,8 @@ from numpy.typing import NDArray
 from ogive._base.errors import warn
 from ogive._boosting.model.forest import codes_in
 from ogive._boosting.model.state import Model
-from ogive._input import Kind
 
 _INT64 = 15  # XGBoost's number for an array of that type
-_MOST_NUMBERS = 2**17  # XGBoost keeps a bit for each number up to a set's largest, in every node
-
-
-def category_numbers(model: Model) -> dict[int, NDArray[np.int64]]:
-    """For each column whose categories are numbers, the number that each code stands for.
-
-    XGBoost takes a plain number for a code, so in the export each such category is its own code.
-    """
-    found, categories = {}, model.bins.categories
-    for column in model.schema.columns_of(Kind.CODE):
-        keys = categories[column] or []
-        if not all(isinstance(key, int) and 0 <= key < _MOST_NUMBERS for key in keys):
-            raise ValueError(
-                f"the categories of {model.schema.label(column)} are not all whole numbers from 0 "
-                f"to {_MOST_NUMBERS - 1:,}, so XGBoost would misread them: make the column text"
-            )
-        found[column] = np.array(keys, np.int64)
-    return found
 
 
 def describe_categories(model: Model, numbers: dict[int, NDArray[np.int64]]) -> dict[str, Any]:
