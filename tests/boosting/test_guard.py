@@ -75,6 +75,14 @@ def test_few_rows_cannot_slip_by_waiting():
     assert not model.history["accepted"][-1]
 
 
+def test_flipped_labels_are_refused_even_if_too_light_to_move_the_loss():
+    model, (X, y) = trained("logistic"), rows(1, "logistic", 100)
+    held, light = rows(99, "logistic", 60), np.full(100, 1e-30)
+    for labels in (1 - y, y):
+        model.update(X, labels, light, validation=held)
+    assert model.history["accepted"].tolist() == [True, False, True]
+
+
 def test_a_new_class_is_judged_by_rows_that_have_it():
     X, y = rows(0, "softmax")
     model = ogive.Booster("softmax", n_trees=10, metrics="accuracy")

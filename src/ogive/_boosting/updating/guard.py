@@ -16,6 +16,8 @@ from ogive._input import DenseTable, Kind
 _CHANCE = 2  # standard errors
 # An honest batch regrows trees, which moves any loss a little. Such a rise stays under both:
 _WOBBLE_ERRORS, _WOBBLE_SHARE = 4, 0.15  # standard errors of the loss itself; a share of the loss
+# A batch's labels ignore the scores if they correlate under this share as well as the held rows',
+_LEAST_AGREEMENT, _AGREEMENT_ERRORS = 0.25, 3  # and fall short by so many standard errors
 _USUAL_SIZES = 0.02, 0.98  # quantiles of a column's magnitudes
 _OTHER_UNITS = 3  # a median so many times beyond those is taken to be in other units
 _FEWEST_VALUES = 20  # for such a median
@@ -49,21 +51,33 @@ def judge(
     model: Model,
     loss: Loss,
     batch: LabelledRows,
-    batch_loss: Mean,
+    batch_scores: Vector,
     held: LabelledRows,
     before: Vector,
     after: Vector,
 ) -> tuple[float, str | None]:
     """The rise in the loss of the `held` rows between two scores, and any reason to refuse it.
 
-    `model` is the one before the update, which has `batch_loss` on the batch.
+    `model` is the one before the update, which gives `batch_scores` to the batch.
     """
-    level = mean_loss(loss, held, before)
+    level, batch_loss = mean_loss(loss, held, before), mean_loss(loss, batch, batch_scores)
     rise = Mean.of(loss_changes(loss, held.labels, before, after), held.weights)
-    chance = level.deviation * math.sqrt(1 / level.n_rows + 1 / batch_loss.n_rows)
-    is_unusual = not batch_loss.value - level.value <= _CHANCE * chance
+    noise = math.sqrt(1 / level.n_rows + 1 / batch_loss.n_rows)  # in a difference of two means
+    is_unusual = not batch_loss.value - level.value <= _CHANCE * level.deviation * noise
     if is_unusual and (column := _rescaled_column(model, batch, held)) is not None:
         return rise.value, f"{model.schema.label(column)} seems to be in other units"
+    # A small batch moves the model too little for its harm to show, so look at its labels too.
+    own, usual = _agreement(batch, batch_scores), _agreement(held, before)
+    if usual > 0 and own < usual - _AGREEMENT_ERRORS * noise:
+        are_reversed = own < -_CHANCE / math.sqrt(batch_loss.n_rows)
+        are_unrelated = own < _LEAST_AGREEMENT * usual  # as on some honest days too
+        if (are_reversed and rise.value > -_CHANCE * rise.error) or (
+            are_unrelated and rise.value > 0
+        ):
+            return rise.value, (
+                f"its labels correlate with the model's scores by {own:.2f}, "
+                f"but the validation rows' by {usual:.2f}"
+            )
     # An objective function gives changes of its loss, but no level to compare them with.
     wobble = _WOBBLE_ERRORS * rise.error
     if loss.is_measured:
@@ -72,6 +86,17 @@ def judge(
         return rise.value, None
     start = f" from {level.value:.6g}" if loss.is_measured else ""
     return rise.value, f"it would raise the validation loss by {rise.value:.6g}{start}"
+
+
+def _agreement(rows: LabelledRows, scores: Vector) -> float:
+    """The correlation of labels and scores, over all classes. NaN if either is constant."""
+    weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+    moments = np.zeros(3)
+    for output, own in enumerate(scores):
+        labels = rows.labels if len(scores) == 1 else 1.0 * (rows.labels == output)
+        x, y = (each - weighted_mean(each, weights) for each in (own, labels))
+        moments += [weighted_mean(each, weights) for each in (x * y, x * x, y * y)]
+    return float(moments[0] / np.sqrt(moments[1] * moments[2]))
 
 
 def _rescaled_column(model: Model, batch: LabelledRows, held: LabelledRows) -> int | None:

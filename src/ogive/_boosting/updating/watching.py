@@ -48,8 +48,6 @@ class Watcher:
         loss, batch_scores = model.bind(self.settings).loss, self._scores(model, batch)
         with named("validation"):
             scores = self._scores(model, held)
-        with np.errstate(all="ignore"):  # a loss that overflows is harm
-            batch_loss = mean_loss(loss, batch, batch_scores)
         try:
             after = self.updater.update(model, batch, force=force, may_wait=False)
         except OutlierError as error:
@@ -57,11 +55,15 @@ class Watcher:
         else:
             with named("validation"):
                 new_scores = self._scores(after, held)
-            with np.errstate(all="ignore"):
-                harm, self.refusal = judge(model, loss, batch, batch_loss, held, scores, new_scores)
+            with np.errstate(all="ignore"):  # a loss that overflows is harm
+                harm, self.refusal = judge(
+                    model, loss, batch, batch_scores, held, scores, new_scores
+                )
         if self.refusal is None:
             scores = new_scores
         else:
+            with np.errstate(all="ignore"):
+                batch_loss = mean_loss(loss, batch, batch_scores)
             memory = before.remembered(loss)
             after = before.noting(
                 memory=replace(memory, batch_losses=memory.with_loss(batch_loss.value))
