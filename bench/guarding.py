@@ -21,7 +21,6 @@ N_BATCHES, HELD_SHARE = 24, 0.2
 # Whether a held row of some batch is a validation row at the batch `now`.
 CHOICES: dict[str, Callable[[Any, int], Any]] = {
     "recent": lambda batch, now: (now - 3 < batch) & (batch <= now),
-    "so-far": lambda batch, now: batch <= now,
     "fixed": lambda batch, now: batch >= 0,
     "past": lambda batch, now: (now - 3 <= batch) & (batch < now),
 }

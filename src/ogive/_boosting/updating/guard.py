@@ -71,7 +71,7 @@ def judge(
     if usual > 0 and own < usual - _AGREEMENT_ERRORS * noise:
         are_reversed = own < -_CHANCE / math.sqrt(batch_loss.n_rows)
         are_unrelated = own < _LEAST_AGREEMENT * usual  # as on some honest days too
-        if (are_reversed and rise.value > -_CHANCE * rise.error) or (
+        if (are_reversed and rise.value >= -_CHANCE * rise.error) or (
             are_unrelated and rise.value > 0
         ):
             return rise.value, (
