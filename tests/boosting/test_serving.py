@@ -146,6 +146,13 @@ def test_categories_through_updates(objective, system, tmp_path):
     assert len(model.bins.categories[0]) > 60 and min(model.importances.values()) > 0
 
 
+def test_columns_that_came_late(system, tmp_path):
+    X, y = shops(2000)
+    model = ogive.Booster(n_trees=8).fit(X[["size"]], y).update(X, y)
+    assert model.importances["tier"] > 0
+    assert_served(system(model, tmp_path), model, X[model.columns])
+
+
 def test_splits_on_one_column_of_few_categories_follow_each_other(system, tmp_path):
     X = np.array([*range(8), np.nan] * 60)[:, None]
     for y in [0, 9, 9, 1, 5, 5, 2, 0, 7], [3, 0, 0, 0, 3, 8, 3, 0, 3], [0] * 8 + [1]:

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -22,8 +23,15 @@ from ogive._input.reading.locations import Location, unpacked
 
 SKETCH, MODEL, BINS, TABLE = "a sketch", "a model", "a file of bins", "a table"
 PICTURE, XGBOOST = "a picture", "a model for XGBoost"
+ONNX, TREELITE = "an ONNX model from ogive", "a model for Treelite"
 HEAD_BYTES = 1 << 16
 SIGNATURES = {"parquet": b"PAR1", "arrow": b"ARROW1", "arrows": b"\xff\xff\xff\xff"}
+# Neither has a signature. One begins with a version and its producer; the other with three int32s
+# of version, and the types of its thresholds and leaves.
+EXPORT_STARTS = {
+    ONNX: re.compile(rb"\x08.\x12\x05ogive", re.DOTALL),
+    TREELITE: re.compile(rb"(.\0\0\0){3}[\2\3]{2}", re.DOTALL),
+}
 
 
 @contextmanager
@@ -104,6 +112,9 @@ def holds(path: Path, kind: str) -> bool:
         return kind == SKETCH and isinstance(saved, ogive.Sketch | ogive.GroupedSketch)
     if head.startswith((b"\x89PNG", b"%PDF")) or (head.startswith(b"<") and b"<svg" in head):
         return kind == PICTURE
+    for export, start in EXPORT_STARTS.items():
+        if start.match(head):
+            return kind == export
     form = Format.of(path.name) if kind == TABLE else None
     if head.lstrip().startswith(b"{") and not (form and form.name == "jsonl"):
         is_bins = b'"max_bins"' in head or b'"edges"' in head

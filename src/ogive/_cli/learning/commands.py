@@ -1,7 +1,7 @@
 """The commands that train and predict."""
 
 import os
-from dataclasses import fields
+from dataclasses import astuple, fields
 from pathlib import Path
 from typing import Any, get_args
 
@@ -98,6 +98,8 @@ def tuning(command: options.Command) -> options.Command:
 @click.option(
     "--export-xgboost", type=options.OUTPUT, help="Also write a .json or .ubj model for XGBoost."
 )
+@click.option("--export-onnx", type=options.OUTPUT, help="Also write a model for ONNX Runtime.")
+@click.option("--export-treelite", type=options.OUTPUT, help="Also write a model for Treelite.")
 @click.option(
     "--export-serving", type=options.OUTPUT, help="Also write a small copy, without any rows."
 )
@@ -111,8 +113,6 @@ def train(
     update: Path | None,
     resume: bool,
     cache_dir: Path | None,
-    export_xgboost: Path | None,
-    export_serving: Path | None,
     allow_outliers: bool,
     validation: tuple[str, ...],
     patience: int | None,
@@ -127,12 +127,12 @@ def train(
     """
     settings = {name: others.pop(name) for name in Settings().as_dict() if name in others}
     given = {name: value for name, value in settings.items() if options.is_given(name)}
+    exports = Exports(*(others.pop(f"export_{each.name}") for each in fields(Exports)))
     chosen = TrainOptions(**others, settings=given)
-    exports = Exports(export_xgboost, export_serving)
     if (output := output or update) is None or (update is None and chosen.target is None):
         missing = "'--target'" if chosen.target is None else "'-o' / '--output'"
         raise click.UsageError(f"Missing option {missing}.")
-    if DASH in (output, update, export_xgboost, export_serving):
+    if DASH in (output, update, *astuple(exports)):
         raise click.UsageError("a model goes to a file, not to -")
     for name in ("allow_outliers", "checkpoint_seconds", "gone"):
         if update is None and options.is_given(name):
@@ -147,17 +147,17 @@ def train(
     for each in (each for each in held if os.path.abspath(str(each)) in learned):
         raise ValueError(f"{each} is among both --validation and the files to learn from")
     written = {"--update": update, "--output": output}
-    for name, path in (("--export-xgboost", export_xgboost), ("--export-serving", export_serving)):
+    for name, path, _ in exports.outputs():
         for other, taken in written.items():
-            if path is not None and taken is not None and path.resolve() == taken.resolve():
+            if taken is not None and path.resolve() == taken.resolve():
                 raise ValueError(f"{name} and {other} name the same file")
         written[name] = path
     hold, paths = click.get_current_context().with_resource, [*places, *held]
     in_place = update is not None and update.resolve() == output.resolve()
     hold(claim(output, claiming.MODEL, paths, force or in_place))  # loading it is the check then
-    hold(claim(export_xgboost, claiming.XGBOOST, paths, force))
-    hold(claim(export_serving, claiming.MODEL, paths, force))
-    claiming.spare_kept_rows(export_serving, force)
+    for _, path, kind in exports.outputs():
+        hold(claim(path, kind, paths, force))
+    claiming.spare_kept_rows(exports.serving, force)
     if update is None:
         partial = partial_path(output, resume)
         say(

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ogive._boosting.booster import Booster
+from ogive._boosting.exporting import CLASSES
 from ogive._cli.counting.entry import Entry
 from ogive._cli.counting.ledger import MODEL_KEY, Ledger
-
-CLASSES = "classes"  # the key in a model's metadata of what each class number stands for
 
 
 def classes_of(model: Booster, *, as_labels: bool = True) -> list[Any] | None:

@@ -9,10 +9,11 @@ from typing import Any
 
 from ogive._base.notes import plural
 from ogive._boosting.booster import Booster
+from ogive._boosting.exporting import CLASSES
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.learning.examples import ExampleReader
 from ogive._cli.learning.exports import Exports
-from ogive._cli.learning.ledger import CLASSES, ModelLedger, classes_of
+from ogive._cli.learning.ledger import ModelLedger, classes_of
 from ogive._cli.learning.validating import latest, read_validation
 from ogive._cli.saved import load
 from ogive._cli.terminal import progress_bar
