@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable
+from contextlib import nullcontext
 from pathlib import Path
 
 from ogive._base.notes import note, plural
 from ogive._cli.counting import content
 from ogive._cli.counting.entry import Entry, path_hash
 from ogive._cli.counting.lake import Lake
-from ogive._input.reading.dialect import Dialect
-from ogive._input.reading.formats import open_source
-from ogive._input.reading.locations import Location, size_of
+from ogive._input.reading.locations import Location, codec_of, size_of
 from ogive._input.reading.remote.urls import Remote
 from ogive._input.reading.source import naming
 
@@ -38,13 +37,12 @@ class Census:
         counted: list[Entry],
         named: dict[Location, str],
         columns: Collection[str] | None,
-        dialect: Dialect,
         given: str | None,
         remembered: str | None,
         can_drop: bool = True,
     ) -> None:
         self._columns = None if columns is None else {*columns}
-        self._dialect, self._given, self._can_drop = dialect, given, can_drop
+        self._given, self._can_drop = given, can_drop
         self.gone = given or remembered
         self._lake, self._has_moved = Lake(counted, named), False
         self.files = {path: Entry.of(path, place) for path, place in self._lake.places.items()}
@@ -74,11 +72,11 @@ class Census:
             with naming(path):
                 found.head, ends = content.checksums(path, found.size)
             found.fingerprint += ends
-        self._pair(lambda each: (each.place, each.size, each.ends), self._begins_with)
+        self._pair(lambda each: (each.place, each.size, each.ends), self._is_same)
         # Of two entries with one content, the one that has moved is the one whose place is empty.
         taken = {found.place for found in self._new.values()}
         self._lost = dict.fromkeys(sorted(self._lost, key=lambda entry: entry.place in taken))
-        self._pair(lambda each: (each.size, each.ends), self._begins_with)
+        self._pair(lambda each: (each.size, each.ends), self._is_same)
         pipes = [entry for entry in self._lost if not entry.origin]
         self._pair(lambda each: each.size, _came_through_pipe, pipes)
 
@@ -106,15 +104,20 @@ class Census:
         self.files[path] = entry
         del self._lost[entry]
 
-    def _begins_with(self, path: Location, entry: Entry) -> bool:
-        """Whether the file's first bytes are those that were counted. Its ends are known to be."""
+    def _follow_log(self, entry: Entry, path: Location) -> None:
+        entry.done, entry.digest = False, None
+        self._follow(entry, path)
+
+    def _is_same(self, path: Location, entry: Entry) -> bool:
+        """Whether the file has the bytes that were counted. Its size and its ends are theirs."""
         found = self._new[path]
         found.digest = found.digest or content.digest(path, found.size, self._columns)
-        is_whole = found.size == entry.size
         if entry.digest is not None:
-            digest = found.digest if is_whole else content.digest(path, entry.size, None)
-            return digest == entry.digest
-        if entry.size <= 2 * content.END_BYTES or entry.fingerprint == found.fingerprint:
+            return found.digest == entry.digest
+        return entry.fingerprint == found.fingerprint or self._ends_suffice(path, entry)
+
+    def _ends_suffice(self, path: Location, entry: Entry) -> bool:
+        if entry.size <= 2 * content.END_BYTES:
             return True
         if self.gone == DROP or not entry.has_rows:
             return False
@@ -138,9 +141,8 @@ class Census:
                 self._follow_table(entry, by_origin.get(entry.origin))
             elif self.gone == DROP:
                 self._drop(entry, by_origin.get(entry.origin))
-            elif self.gone == KEEP and path in self._new and self._has_grown(path, entry):
-                entry.done = False
-                self._follow(entry, path)
+            elif self.gone == KEEP and path in self._new and self._continues(path, entry):
+                self._follow_log(entry, path)
             else:
                 missing[entry] = path
         if self.gone == KEEP:
@@ -149,7 +151,10 @@ class Census:
             if path in self._new:
                 raise self._changed(path, entry)
         if missing and self.gone != KEEP:
-            cause = about([*missing], "was counted, but is gone or not named")
+            fate = (
+                "gone" if self._lake.was_searched_for(next(iter(missing))) else "gone or not named"
+            )
+            cause = about([*missing], f"was counted, but is {fate}")
             raise self._refusal(cause, "pass --gone keep to keep those rows")
         self.kept += missing
         for entry in self.dropped:
@@ -192,20 +197,6 @@ class Census:
         old, new = (each.stamp.rpartition("-")[2] for each in (entry, self.files[path]))
         return isinstance(path, Remote) and old != new
 
-    def _has_grown(self, path: Location, entry: Entry) -> bool:
-        found = self._new[path]
-        if found.size <= entry.size or content.ends(path, entry.size) != entry.ends:
-            return False
-        if open_source(path, self._dialect).has_types or not self._begins_with(path, entry):
-            return False
-        self._check_last_line(path, path, entry)
-        return True
-
-    def _check_last_line(self, path: Location, text: Location, entry: Entry) -> None:
-        if size_of(text) > entry.size and not content.ends_line_at(text, entry.size):
-            cause = f"{path} has changed: its last line was unfinished when it was counted"
-            raise self._refusal(cause, "restore it")
-
     def _follow_rotated(self, missing: dict[Entry, Location | None]) -> None:
         """Find the logs that were renamed, and have also grown or been packed."""
         logs = defaultdict(list)
@@ -215,29 +206,40 @@ class Census:
                 logs[start, entry.context(self._columns)].append(entry)
         lengths = sorted({length for (length, _), _ in logs})
         for path, found in [*self._new.items()] if logs else ():
+            context = found.context(self._columns)
             with naming(path):
-                keys = (
-                    (each, found.context(self._columns)) for each in content.heads(path, lengths)
-                )
-                alike = [each for key in keys for each in logs.get(key, ()) if each in missing]
-                alike.sort(key=lambda each: -each.size)
-                if log := next((each for each in alike if self._continues(path, each)), None):
-                    log.done, log.digest = False, None
-                    self._follow(log, path)
-                    del missing[log]
+                keys = [(start, context) for start in content.heads(path, lengths)]
+            alike = [each for key in keys for each in logs.get(key, ()) if each in missing]
+            alike.sort(key=lambda each: -each.size)
+            if log := next((each for each in alike if self._continues(path, each)), None):
+                self._follow_log(log, path)
+                del missing[log]
 
     def _continues(self, path: Location, entry: Entry) -> bool:
-        with content.plain(path, entry.size) as text:
+        """Whether the file begins with the lines that were counted, packed since or not."""
+        if self._new[path].context(self._columns) != entry.context(self._columns):
+            return False
+        was_packed = codec_of(Path(entry.place)) is not None
+        opened = nullcontext(path) if was_packed else content.plain(path, entry.size)
+        with naming(path), opened as text:
             if size_of(text) < entry.size or content.ends(text, entry.size) != entry.ends:
                 return False
-            if entry.digest and entry.digest != content.digest(text, entry.size, None):
-                return False
-            self._check_last_line(path, text, entry)
-        return True
+            if entry.digest is None:
+                is_same = self._ends_suffice(path, entry)
+            else:
+                is_same = entry.digest == content.digest(text, entry.size, None)
+            if (
+                is_same
+                and size_of(text) > entry.size
+                and not content.ends_line_at(text, entry.size)
+            ):
+                cause = f"{path} has changed: its last line was unfinished when it was counted"
+                raise self._refusal(cause, "restore it")
+        return is_same
 
     def _changed(self, path: Location, entry: Entry) -> GoneError:
         remedy = "restore it, rename it if all its rows are new"
-        if self._has_grown(path, entry):
+        if self._continues(path, entry):
             remedy = "pass --gone keep to keep the counted rows and add any new lines"
         elif self._new[path].origin != entry.origin:
             remedy = f"if it is not the {entry.place} of before, name the folder above it"

@@ -70,8 +70,7 @@ class Ledger:
 
     def admit(self, named: dict[Location, str], gone: str | None) -> Census:
         """Apply the rule. The caller must take the rows of any dropped entry out again."""
-        can_drop = self.key == KEY
-        census = Census(self.files, named, self.needed, self.dialect, gone, self.gone, can_drop)
+        census = Census(self.files, named, self.needed, gone, self.gone, can_drop=self.key == KEY)
         self.gone, dropped = census.gone, {*census.dropped}
         entries = dict.fromkeys([*self.files, *census.files.values()])
         self.files = [entry for entry in entries if entry not in dropped]

@@ -54,7 +54,7 @@ class Mirror:
             outdated = self._outdated(record, renewed, resume)
             made = {each.origin: each for each in record.outputs.values() if each not in outdated}
             old_places = {entry.place: output.place for entry, output in made.items()}
-            census = Census([*made], places, None, self._dialect, gone, record.gone)
+            census = Census([*made], places, None, gone, record.gone)
             record.gone = census.gone
             for path, entry in census.pending.items():
                 if path not in tasks:  # it lies beside the named ones, and has changed
@@ -113,7 +113,9 @@ class Mirror:
     def _check_places(
         self, pending: Collection[Task], record: Record, going: set[Output | None]
     ) -> None:
-        inputs = {*map(os.path.realpath, [self.saved, *(str(task.source) for task in pending)])}
+        inputs = {
+            *map(os.path.realpath, [str(self.saved), *(str(task.source) for task in pending)])
+        }
         for task in pending:
             target, output = self.folder / task.place, record.outputs.get(task.place)
             if str(target.resolve()) in inputs:
