@@ -205,6 +205,20 @@ def test_resume_follows_a_tables_schema(shell, catalog):
     assert (ogive.load("s").columns, ogive.load("s")["y"].count) == (["id", "y", "tip"], 5)
 
 
+def test_keep_spares_the_outputs_of_a_tables_deleted_rows(shell, table):
+    copied(shell, "lake/t")
+    shell(*(mirror := ("bucketize", "lake/t", "--bins", "bins", "-o", "codes/")), "--gone", "keep")
+    table.load().delete("day = '2024-01-01'")
+    shell(*mirror, "--resume")
+    table.append(rows(40, 42))
+    shell(*mirror, "--resume")
+    table.load().delete("id = 11")
+    assert "may repeat them" in shell.refuses(*mirror, "--resume")
+    assert ids(shell, "codes") == [*range(10, 42)]
+    shell(*mirror, "--resume", "--gone", "drop")
+    assert ids(shell, "codes") == ids(shell, "lake/t")
+
+
 def test_a_model_never_learns_a_tables_rewritten_rows_again(shell, table):
     update = "train", "lake/t", "--update", "m", "--target", "x", "--columns", "id", "--n-trees", 1
     shell(*update)

@@ -40,10 +40,13 @@ class Census:
         given: str | None,
         remembered: str | None,
         can_drop: bool = True,
+        deletes_files: bool = False,
     ) -> None:
         self._columns = None if columns is None else {*columns}
         self._given, self._can_drop = given, can_drop
         self.gone = given or remembered
+        # Outputs of a table's deleted rows cannot be made again, so `keep` holds for them too.
+        self._follows_tables = can_drop and not (deletes_files and self.gone == KEEP)
         self._lake, self._has_moved = Lake(counted, named), False
         self.files = {path: Entry.of(path, place) for path, place in self._lake.places.items()}
         self._new = {path: found for path, found in self.files.items() if found.origin}
@@ -177,13 +180,13 @@ class Census:
     def _follow_table(self, entry: Entry, path: Location | None) -> None:
         """A table means its current rows. It has lost this file, or some rows of it at `path`."""
         cause = f"rows of {entry.place} were counted, and its table has deleted or rewritten some"
-        if self._can_drop:
+        if self._follows_tables:
             if self._given != DROP and self._lake.omits_files_beside(entry):
                 raise self._refusal(cause, "name the whole table")
             self.dropped.append(entry)
         elif entry.revision and entry.table in self._lake.grown_tables:
             cause += ", so its new files may repeat them"
-            raise self._refusal(cause, "update between a deletion and the next append")
+            raise self._refusal(cause, "run between a deletion and the next append")
         elif self.gone != KEEP:
             raise self._refusal(cause, "pass --gone keep to go on")
         elif path in self._new:

@@ -54,7 +54,7 @@ class Mirror:
             outdated = self._outdated(record, renewed, resume)
             made = {each.origin: each for each in record.outputs.values() if each not in outdated}
             old_places = {entry.place: output.place for entry, output in made.items()}
-            census = Census([*made], places, None, gone, record.gone)
+            census = Census([*made], places, None, gone, record.gone, deletes_files=True)
             record.gone = census.gone
             for path, entry in census.pending.items():
                 if path not in tasks:  # it lies beside the named ones, and has changed
@@ -102,11 +102,13 @@ class Mirror:
         outdated = {each for each in record.outputs.values() if each.basis != self._basis}
         cause = f"{self.folder} was not made with {self.saved} as it is now, and these options"
         if outdated and resume:
-            raise ValueError(f"{cause}; leave out --resume to write every file again")
+            remedy = "choose another output, or leave out --resume to write every file again"
+            raise ValueError(f"{cause}; {remedy}")
         if (left := sorted(each.place for each in outdated - renewed)) and not self.force:
             raise ValueError(
                 f"{cause}, and the input of {self.folder / left[0]} is not named; "
-                f"name it, or pass --force to delete {plural(len(left), 'such file')}"
+                f"name it, choose another output, or pass --force to delete "
+                f"{plural(len(left), 'such file')}"
             )
         return outdated
 
