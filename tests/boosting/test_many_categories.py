@@ -97,6 +97,17 @@ def test_an_aggregated_table_is_learned(shape):
     assert_array_equal(BoostedRegressor().fit(X, y, weights).predict(X), predicted)
 
 
+def test_an_aggregated_table_of_several_blocks_is_learned():
+    X, y = make_totals(200, 200, 1)
+    weights, model = np.full(len(y), 1000), Booster(n_trees=3)
+    streamed = model.fit_stream(in_batches(9000, X, y, weights)).predict(X)
+    assert_array_equal(model.fit(X, y, weights).predict(X), streamed)
+    # Only an aggregated table's categories are judged by their weight, and not by their few rows.
+    X, y = make_totals(17_000, 2, 1)
+    model = Booster(n_trees=5, learning_rate=0.5).fit(X, y, np.full(len(y), 1000))
+    assert rmse(model.predict(X), y) < 0.2 * y.std()
+
+
 def test_a_small_table_of_groups_needs_no_weights():
     X, y = make_totals(30, 5)
     assert rmse(Booster().fit(X, y).predict(X), y) < 0.1

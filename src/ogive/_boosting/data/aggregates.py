@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._base import threads
 from ogive._boosting.data.coded import Codes
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._kernels.growing.partition import BLOCK_ROWS
@@ -43,7 +42,8 @@ def is_aggregated(
         return False
     keys, shape = np.zeros(len(rows.labels), np.int32), (n_edges + 2).tolist()
     is_counted = np.full(len(keys), True) if rows.weights is None else rows.weights > 0
-    for block, span in enumerate(threads.spans(len(keys), BLOCK_ROWS)):
+    for block, first in enumerate(range(0, len(keys), BLOCK_ROWS)):
+        span = slice(first, first + BLOCK_ROWS)
         for column, size in enumerate(shape):
             start = block * codes.block_stride + column * codes.column_stride
             stop = start + len(keys[span]) * codes.itemsize
