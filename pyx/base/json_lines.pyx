@@ -234,7 +234,7 @@ cdef class Key:
 cdef inline int32_t spell(const Scanner* scanner, const Value* value, uint8_t* out) noexcept nogil:
     """Write its text, and return the length. SHORT bytes may be overwritten in any case."""
     if value.type == BOOLEAN:
-        return snprintf(<char*>out, SHORT, b"true" if value.payload.integer else b"false")
+        return snprintf(<char*>out, SHORT, b"%s", b"true" if value.payload.integer else b"false")
     if value.type & WHOLE:
         return snprintf(<char*>out, SHORT, b"%lld", <long long>value.payload.integer)
     if not value.type & SPANNED:
