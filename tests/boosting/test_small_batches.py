@@ -41,6 +41,19 @@ def test_a_few_rows_at_a_time_teach_about_what_one_batch_does(objective, full_up
     assert before - small > 0.8 * (before - large) > 0
 
 
+@pytest.mark.parametrize("objective", ["squared_error", "poisson", "logistic", "softmax"])
+def test_a_burst_moves_its_region_no_further_than_a_full_update(objective, monkeypatch):
+    """Every tree has a leaf for the region, and each would take a step by the same rows."""
+    random = np.random.default_rng(0)
+    X, y = random.integers(0, 4, (20_000, 1)), random.integers(0, 2, 20_000)
+    model = ogive.Booster(objective).fit(X, y | (X[:, 0] == 3) & (random.random(20_000) < 0.5))
+    full, regions = ogive.from_bytes(model.to_bytes()), np.arange(4)[:, None]
+    before, burst = model.predict(regions), (np.zeros((40, 1)), np.ones(40))
+    moved = abs(model.update(*burst).predict(regions) - before).max()
+    monkeypatch.setattr(updating, "learn_small_batch", lambda *_: None)
+    assert 0 < moved < 1.2 * abs(full.update(*burst).predict(regions) - before).max()
+
+
 @pytest.mark.parametrize("half_life", [None, 1000])
 def test_the_level_follows_the_weights(half_life, full_updates):
     """2,000 rows of 0, and then 1,000 of 1, with nothing to split on."""

@@ -8,6 +8,7 @@ tree would otherwise move by the same evidence.
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ogive._base import threads
 from ogive._boosting.data.scoring import ScoredRows
@@ -27,6 +28,8 @@ from ogive._kernels.trees.relearning import ScoredLeaves, add_rows, correct_leav
 _LARGEST_SHARE = 1 / 32  # of the weight
 # Each tree moves by the learning rate, so all together could move this far towards the batch.
 _LARGEST_PULL = 1 / 3
+_LARGEST_LOCAL_PULL = 1 / 32  # the same, where rows of one region err together
+_PROBES = 4  # so many rounds tell whether they do
 _WAITING_TREES = 1 / 32  # the share of them that may wait, if that is more than one
 _WILD_MEAN = 20  # times the median error
 _MOST_QUANTILE_ROWS = 32  # more rows teach a quantile noticeably more in a full update
@@ -93,10 +96,14 @@ def _is_small(new: NewRows, memory: Memory, settings: Settings, n_rounds: int) -
 def _level_steps(
     model: Model, memory: Memory, new: NewRows, sums: TreeSums, settings: Settings
 ) -> Vector | None:
-    """How far each output should move on the whole. None if a class has much to learn."""
-    loss, steps = settings.loss, []
+    """How far each output should move overall. None if a class or region has much to learn."""
+    loss, steps, n_rounds = settings.loss, [], len(model.losses)
+    probes = np.arange(n_rounds - 1, -1, -(n_rounds // _PROBES + 1)) * model.n_outputs
     held = sums.hessians[sums.trees.starts[-model.n_outputs - 1 : -1]].tolist()  # by the last round
-    for old, pairs in zip(held, _weighted_pairs(memory, new, new.scores, settings), strict=True):
+    for output, pairs in enumerate(_weighted_pairs(memory, new, new.scores, settings)):
+        old, pull = held[output], _local_pull(new, pairs, sums, probes + output)
+        if pull * n_rounds * settings.learning_rate > _LARGEST_LOCAL_PULL:
+            return None
         # If a class's chances are right, its squared gradients are about its hessians.
         surprise = (pairs[:, 0] ** 2 / new.rows.weights).sum() if loss.most_classes else 0
         if surprise > 2 * _LARGEST_SHARE * old:
@@ -105,6 +112,24 @@ def _level_steps(
         step = -gradient / max(old + hessian, 1e-200)
         steps.append(min(max(step, -loss.largest_step), loss.largest_step))
     return np.array(steps)
+
+
+def _local_pull(new: NewRows, pairs: Vector, sums: TreeSums, trees: NDArray[np.intp]) -> float:
+    """The share of a row's error that a full step of one tree removes, thanks to the other rows in
+    its leaf, and beyond the overall level. It is about 0 for a random sample of the stream.
+
+    Every tree would take that step by the same evidence, and only the level is brought back.
+    """
+    if len(pairs) == 1:
+        return 0
+    gradients, hessians = pairs.T
+    roots = sums.trees.starts[trees, None]
+    nodes = new.leaves[trees] + roots  # [trees, rows]
+    totals = np.bincount(nodes.ravel(), np.tile(gradients, len(trees)))
+    in_leaf = (totals[nodes] - gradients) / (sums.hessians[nodes] + hessians + 1e-200)
+    overall = (gradients.sum() - gradients) / (sums.hessians[roots] + hessians + 1e-200)
+    removed = ((in_leaf - overall) * (gradients * hessians)).sum() / len(trees)
+    return float(removed / ((gradients * gradients).sum() or 1))
 
 
 def _weighted_pairs(
