@@ -43,15 +43,16 @@ def test_a_classifiers_smoothing_counts_rows_and_not_hessians():
 @pytest.mark.parametrize("replay", [40, 1000])
 @pytest.mark.parametrize("objective", ["squared_error", "absolute_error"])
 def test_an_update_learns_less_noise_with_smoothing(objective, replay):
-    random = np.random.default_rng(0)
-    X, y = random.normal(size=(900, 4)), random.normal(size=900)
-
-    def spread(smoothing):
+    def spread(smoothing, sample):
+        random = np.random.default_rng(sample)
+        X, y = random.normal(size=(900, 4)), random.normal(size=900)
         model = ogive.Booster(objective, n_trees=20, replay=replay).fit(X[:50], y[:50] / 10)
         model.smoothing = smoothing
         return model.update(X[50:600], y[50:600]).predict(X[600:]).std()
 
-    assert spread(100) < 0.9 * spread(0)
+    # For the median, one sample's ratio goes from 0.8 to 1 as a few cuts move.
+    smooth, plain = (sum(spread(each, sample) for sample in range(10)) for each in (100, 0))
+    assert smooth < 0.9 * plain
 
 
 @pytest.mark.parametrize("objective", ["squared_error", "absolute_error"])
