@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.testing import assert_array_equal
@@ -218,3 +219,21 @@ def test_ctrl_c_stops_a_tree_midway(is_sparse):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
     assert not each.rows.scores.any()  # the tree was never finished
+
+
+@pytest.mark.parametrize("n_threads", [2, 3, 9])
+def test_classes_grown_side_by_side_give_the_same_bytes(n_threads, monkeypatch):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(4000, 11))).add_prefix("x")
+    X["tag"] = pd.Categorical(tags := random.integers(0, 40, 4000))
+    y = (tags + (X["x0"] > 0) + random.integers(0, 2, 4000)) % 5
+    growers, grow = set(), grower.Grower.grow
+    monkeypatch.setattr(grower.Grower, "grow", lambda *given: growers.add(given[0]) or grow(*given))
+
+    def train(n_threads):
+        model = ogive.Booster("softmax", n_trees=4, subsample=0.8, n_threads=n_threads)
+        return model.fit(X[:3000], y[:3000], validation=(X[3000:], y[3000:])).to_bytes()
+
+    found = train(n_threads)
+    assert len(growers) == min(n_threads, 4)
+    assert found == train(1)

@@ -16,7 +16,7 @@ from ogive._boosting.data.batches import LabelledRows
 from ogive._boosting.data.coded import Codes
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.fitting.training import Plan
-from ogive._boosting.growing.grower import Grower
+from ogive._boosting.growing.rounds import RoundGrower
 from ogive._boosting.labels import Vector
 from ogive._boosting.model.state import Model
 from ogive._input import DenseTable, widen_alike
@@ -57,7 +57,7 @@ def train_shard(
             allreduce=exchange.allreduce,
         )
         numbers = order.numbers[rank]
-        grower = Grower(Codes.from_array(codes), model, rows, settings, n_threads, numbers)
+        grower = RoundGrower(Codes.from_array(codes), model, rows, settings, n_threads, numbers)
         validation = None if held is None else _validation(model, held)
         plan = replace(order.plan, n_threads=n_threads)
         for grown in plan.boost(model, grower, validation, exchange.gather):

@@ -1,7 +1,9 @@
 """Labelled rows with their scores, and the loss's derivatives there."""
 
+import copy
 import math
 from collections.abc import Iterator
+from typing import Self
 
 import numpy as np
 
@@ -34,6 +36,17 @@ class ScoredRows:
         self.pairs = np.empty((len(labels), 2), np.float32)  # each row's gradient and hessian
         self.normalizers = np.empty(len(labels)) if loss.output_per_class else None
         self.n_threads = threads.thread_count(n_threads, 25 * len(labels))  # a row is much work
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether no other machine has rows."""
+        return self.allreduce is on_one_machine
+
+    def with_own_pairs(self) -> Self:
+        """The same rows and scores, for a thread that differentiates other outputs."""
+        twin = copy.copy(self)
+        twin.pairs = np.empty_like(self.pairs)
+        return twin
 
     def begin_round(self, row_losses: Vector | None = None) -> float:
         """Return the mean loss of the present scores, and leave output 0 in `pairs`."""

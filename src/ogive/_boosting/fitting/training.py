@@ -13,7 +13,7 @@ from ogive._boosting.data.coded import encode_table
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.data.sketching import ROWS_TO_JUDGE
 from ogive._boosting.fitting.preparation import Prepared
-from ogive._boosting.growing.grower import Grower
+from ogive._boosting.growing.rounds import RoundGrower
 from ogive._boosting.labels import Labels, LocalLabels, Survey, Vector
 from ogive._boosting.metrics import greater_is_better, measure, name_of
 from ogive._boosting.model.state import Model
@@ -57,7 +57,7 @@ class Plan:
         """Yield the model after each further round, on this machine's rows."""
         (model, coded, scores, *_), loss = prepared, prepared.model.bind(self.settings).loss
         rows = ScoredRows(loss, coded.labels, coded.weights, scores, self.n_threads)
-        grower = Grower(coded.codes, model, rows, self.settings, self.n_threads)
+        grower = RoundGrower(coded.codes, model, rows, self.settings, self.n_threads)
         if held is not None:
             self.find_direction(model, LocalLabels(held.labels, held.weights))
         return self.reporting(self.boost(model, grower, held), prepared.survey, held is not None)
@@ -71,31 +71,28 @@ class Plan:
             self.greater_is_better = greater_is_better(*given)
 
     def boost(
-        self, model: Model, grower: Grower, held: LabelledRows | None, gather: Gather = np.asarray
+        self,
+        model: Model,
+        grower: RoundGrower,
+        held: LabelledRows | None,
+        gather: Gather = np.asarray,
     ) -> Iterator[Model]:
         """The rounds themselves, which on a cluster every worker goes through in step."""
-        backend, validation = grower.backend, None
         if held is not None:
             table, loss = model.read(held.table), grower.rows.loss
             held_scores = model.scores(table, self.n_threads)
             labelled = loss, held.labels, held.weights, held_scores, self.n_threads
-            validation = grower.backend_for(
+            grower.validate_on(
                 encode_table(model.bins, table, self.n_threads),
                 ScoredRows(*labelled, allreduce=grower.rows.allreduce),
             )
         if metrics := () if held is None else self.settings.metrics:
             assert held is not None
             labels, weights = gather(_stacked(held.labels, held.weights))
-        backend.gradients(0)
+        grower.begin_round()
         while not self.is_done(model):
-            trees = []
-            for output in range(model.n_outputs):
-                if output:
-                    backend.gradients(output)
-                trees.append(grower.grow(str(len(model.losses)), output))
-                if validation is not None:
-                    grower.apply(validation, trees[-1].value, held_scores[output])
-            held_loss = math.nan if validation is None else validation.gradients(0)
+            trees = grower.grow(str(len(model.losses)))
+            held_loss = grower.validation_loss()
             measured = {}
             if metrics:
                 found = measure(metrics, self.settings.loss, labels, weights, gather(held_scores))
@@ -103,7 +100,7 @@ class Plan:
                 values = gather(np.array([*found.values()])).tolist()
                 measured = dict(zip(found, values, strict=False))
             # The gradients of the next round come with the loss of this one.
-            yield (model := model.with_round(trees, (backend.gradients(0), held_loss), measured))
+            yield (model := model.with_round(trees, (grower.begin_round(), held_loss), measured))
 
     def reporting(
         self, models: Iterator[Model], survey: Survey, validates: bool

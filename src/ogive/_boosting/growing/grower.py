@@ -13,7 +13,7 @@ from ogive._boosting.data.sampling import Sampler
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.growing.category_prices import CategoryPrices
 from ogive._boosting.growing.smoothing import smoothed
-from ogive._boosting.labels import Vector, on_one_machine, too_large
+from ogive._boosting.labels import Vector, too_large
 from ogive._boosting.model.forest import Tree
 from ogive._boosting.model.monotony import directions_of, in_order
 from ogive._boosting.model.state import Model
@@ -26,6 +26,7 @@ from ogive._kernels.growing.sparse import SparseBackend
 from ogive._kernels.growing.splits import SplitRules
 
 _POOL_BYTES = 2**27  # for a tree's histograms
+FEWEST_SHARED_VALUES = 2**15  # in a smaller dense table, a second thread only delays a tree
 
 
 class Grower:
@@ -58,7 +59,7 @@ class Grower:
         zero_codes = np.add.reduceat(thresholds < 0, firsts, dtype=np.int32)
         self.prices = CategoryPrices(codes, n_edges, model, rows, settings.learning_rate)
         # Another machine of a cluster may have weights where this one has none.
-        is_unweighted = rows.weights is None and rows.allreduce is on_one_machine
+        is_unweighted = rows.weights is None and rows.is_alone
         self.rules = SplitRules(
             settings,
             n_edges,
@@ -74,12 +75,13 @@ class Grower:
         """Of the training rows, or of others that have the same bins."""
         if isinstance(codes, Entries):
             return SparseBackend(codes.entries, codes.starts, rows, self.rules, self.n_threads)
+        n_values = len(rows.pairs) * self.sampler.n_columns
         return DenseBackend(
             codes,
             rows,
             self.rules,
-            self.n_threads,
-            is_alone=rows.allreduce is on_one_machine,
+            self.n_threads if n_values >= FEWEST_SHARED_VALUES else 1,
+            is_alone=rows.is_alone,
             n_columns=len(self.sampler.all_columns),
             n_sampled=self.sampler.n_columns,
             max_depth=self.settings.max_depth,
