@@ -55,16 +55,39 @@ OGIVE_INLINE void ogive_add_row(const ogive_row_sweep *s, ptrdiff_t i, int is_li
     }
 }
 
+/* Adds rows i to i + 7, of one-byte codes, to bins of width 2. One load brings each column's eight
+ * codes, with the first in the lowest byte. */
+OGIVE_INLINE void ogive_add_eight_rows(const ogive_row_sweep *s, ptrdiff_t i, int n_columns) {
+    uint64_t codes[OGIVE_SWEEP_COLUMNS];
+    for (int k = 0; k < n_columns; k++) memcpy(codes + k, s->codes[k] + i, 8);
+#pragma GCC unroll 8
+    for (int j = 0; j < 8; j++) {
+        const ogive_two pair = ogive_load_pair(s->pairs + 2 * (i + j));
+        for (int k = 0; k < n_columns; k++) {
+            size_t place = (j ? codes[k] >> (8 * j - 1) : codes[k] << 1) & 2 * 255;
+            __asm__("" : "+r"(place));
+            *(ogive_two *)(s->bins[k] + place) += pair;
+        }
+    }
+}
+
 OGIVE_INLINE void ogive_sweep_rows(ogive_row_sweep *sweep, int is_listed, int width, int wide_codes,
                                    int n_columns) {
     ogive_row_sweep s = *sweep;
     /* Hiding how the pointers are related stops gcc from deriving them anew for each row. */
     for (int k = 0; k < n_columns; k++) __asm__("" : "+r"(s.codes[k]), "+r"(s.bins[k]));
     ptrdiff_t i = 0; /* a list moves its pointers on instead, as no register is left for an index */
-    for (ptrdiff_t n_left = s.n_rows; n_left >= 4; n_left -= 4) {
-        if ((size_t)n_left % OGIVE_PREFETCH_ROWS < 4) {
+    const int by_eights = !is_listed && !wide_codes && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__;
+    const size_t step = by_eights ? 8 : 4;
+    for (size_t n_left = s.n_rows; n_left >= step; n_left -= step) {
+        if (n_left % OGIVE_PREFETCH_ROWS < step) {
             for (int k = 0; k < n_columns; k++) __builtin_prefetch(s.codes[k] + sweep->ahead, 0, 2);
             sweep->ahead += sweep->ahead_step;
+        }
+        if (by_eights) {
+            ogive_add_eight_rows(&s, i, n_columns);
+            i += 8;
+            continue;
         }
 #pragma GCC unroll 4
         for (int j = 0; j < 4; j++)
@@ -76,7 +99,7 @@ OGIVE_INLINE void ogive_sweep_rows(ogive_row_sweep *sweep, int is_listed, int wi
             i += 4;
         }
     }
-    for (int j = 0; j < s.n_rows % 4; j++)
+    for (size_t j = 0; j < s.n_rows % step; j++)
         ogive_add_row(&s, i + j, is_listed, width, wide_codes, n_columns);
 }
 

@@ -11,6 +11,9 @@ from libc.string cimport memcpy, memset
 
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.simd cimport AVX2, current_tier
+from ogive._kernels.base.sorting cimport Entry, key_of, sort_entries
+
+import numpy as np
 
 cdef extern from "trees/coded_trees.h" nogil:
     enum:
@@ -132,6 +135,36 @@ cdef class CodedLayout:
             for row in range(count):
                 sums[row] += own[0][leaves[0][row]]
             tree += n_outputs
+
+
+def rank_by_column(const int32_t[::1] columns, const double[::1] values, Py_ssize_t n_columns):
+    """Return each column's distinct values, rising, and the place of each value among its column's.
+
+    The columns are below `n_columns`, and no value is NaN.
+    """
+    cdef Py_ssize_t i, column, start = 0, n_distinct, count = values.shape[0]
+    if columns.shape[0] != count:
+        raise ValueError("the inputs differ in shape")
+    sizes = np.bincount(columns, minlength=n_columns)
+    cdef Py_ssize_t[::1] ends = sizes.cumsum() - sizes  # of each column's entries so far
+    cdef Py_ssize_t[::1] ranks = (found_ranks := np.empty(count, np.intp))
+    cdef double[::1] distinct = (found_values := np.empty(count))
+    cdef uint8_t[::1] memory = np.empty(2 * (count + 1) * sizeof(Entry), np.uint8)
+    cdef Entry* entries = <Entry*>&memory[0]
+    cdef const Entry* order
+    for i in range(count):
+        entries[ends[columns[i]]] = Entry(key_of(values[i]), i)
+        ends[columns[i]] += 1
+    edges = []
+    for column in range(n_columns):
+        order, n_distinct = sort_entries(entries + start, entries + count, ends[column] - start), 0
+        for i in range(ends[column] - start):
+            n_distinct += i == 0 or order[i].key != order[i - 1].key
+            ranks[<Py_ssize_t>order[i].weight] = n_distinct - 1
+            distinct[start + n_distinct - 1] = values[<Py_ssize_t>order[i].weight]
+        edges.append(found_values[start:start + n_distinct])
+        start = ends[column]
+    return edges, found_ranks
 
 
 cdef inline int8_t* aligned(void* memory) noexcept nogil:

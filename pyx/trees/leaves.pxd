@@ -29,8 +29,10 @@ cdef class LeafTable:
     cdef Leaves leaves
     cdef Scratch scratch
     cdef int n_threads
+    cdef Py_ssize_t n_steps  # since the last look for Ctrl-C
 
     cdef Scores view(self, double[:, :] scores) except *
+    cdef int count_steps(self, Py_ssize_t n_steps) except -1 nogil
     cdef int add_trees(self, Py_ssize_t first, Py_ssize_t last, const double* values,
                        Scores scores) except -1 nogil
     cdef const Pair* sum_by_leaf(self, Py_ssize_t tree, PairsOf pairs_of,

@@ -5,7 +5,7 @@ from libc.stdlib cimport free
 from libc.string cimport memset
 
 from ogive._kernels.base.common cimport allocate, place, real, reserve
-from ogive._kernels.base.interrupts cimport heed_after
+from ogive._kernels.base.interrupts cimport heed
 from ogive._kernels.base.pool cimport parallel_for
 
 cdef extern from "trees/leaves.h" nogil:
@@ -64,6 +64,14 @@ cdef class LeafTable:
         cdef double* values = &scores[0, 0] if n_rows else NULL
         return Scores(values, scores.strides[0] // 8, scores.shape[0])
 
+    cdef int count_steps(self, Py_ssize_t n_steps) except -1 nogil:
+        """Look for Ctrl-C once enough work has added up, as each look takes the GIL."""
+        self.n_steps += n_steps
+        if self.n_steps < TASK_STEPS:
+            return 0
+        self.n_steps = 0
+        return heed()
+
     cdef int add_trees(self, Py_ssize_t first, Py_ssize_t last, const double* values,
                        Scores scores) except -1 nogil:
         cdef Adding job = Adding(&self.leaves, first, first, values, scores)
@@ -71,7 +79,7 @@ cdef class LeafTable:
         while n_rows and job.last < last:
             job.first, job.last = job.last, min(job.last + TASK_STEPS // n_rows + 1, last)
             parallel_for(add_to_part, &job, (n_rows - 1) // (4 * STRIP) + 1, self.n_threads)
-            heed_after((job.last - job.first) * n_rows)
+            self.count_steps((job.last - job.first) * n_rows)
         return 0
 
     cdef const Pair* sum_by_leaf(self, Py_ssize_t tree, PairsOf pairs_of,
@@ -91,7 +99,7 @@ cdef class LeafTable:
         for block in range(1, job.n_blocks):
             for node in range(size):
                 add_pair(job.sums + node, job.sums[block * job.n_lanes * size + node])
-        heed_after(32 * n_rows)  # a pass over the trees makes many such calls
+        self.count_steps(8 * (n_rows + size))
         return job.sums
 
 

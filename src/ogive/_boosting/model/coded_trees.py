@@ -4,9 +4,6 @@ A value's code is the number of its column's thresholds that lie below it. A col
 thresholds than a byte can count gets further columns of codes, after those of the table.
 """
 
-import itertools
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,7 +12,7 @@ from ogive._compute.edges import Edges
 from ogive._input import DenseTable, Table
 from ogive._kernels.base.simd import kernel_tier
 from ogive._kernels.binning.bucketize import bucketize
-from ogive._kernels.trees.coded_trees import CodedLayout
+from ogive._kernels.trees.coded_trees import CodedLayout, rank_by_column
 
 SPLIT = np.dtype(
     [("input", "i4"), ("set", "i4"), ("node", "u4"), ("left", "u4"), ("threshold", "u4")],
@@ -80,7 +77,7 @@ class CodedTrees:
         set_columns = columns[set_splits]
         cuts = np.flatnonzero(thresholds < np.inf)  # the others send every number left
         # With a threshold at each category in a set and below it, that category has its own code.
-        edges, ranks = _rank_by_column(
+        edges, ranks = rank_by_column(
             np.concatenate([set_columns[member_sets]] * 2 + [columns[cuts]]),
             np.concatenate([categories, categories - 1, thresholds[cuts]]),
             self._n_columns,
@@ -96,7 +93,9 @@ class CodedTrees:
         shifts = self._missing_left[nodes].astype(np.int32)  # see CodedLayout
         splits, first_splits = np.empty(len(nodes), SPLIT), nodes.searchsorted(self._roots)
         first_splits = np.append(first_splits, len(nodes))
-        inputs, splits["input"] = np.unique(2 * columns + shifts, return_inverse=True)
+        is_read = np.bincount(keys := 2 * columns + shifts) > 0
+        inputs = np.flatnonzero(is_read).astype(np.int32)
+        splits["input"] = is_read.cumsum()[keys] - 1
         splits["node"] = (nodes - self._roots.repeat(np.diff(first_splits))) * _FOUR_TIMES
         splits["left"] = self._left[nodes].astype(np.int64) * _FOUR_TIMES
         splits["threshold"] = (limits + shifts + 128) % 256 * _FOUR_TIMES
@@ -138,18 +137,6 @@ class Coder:
             guides = self._edges.guides(first, panel.shape[1], panel.itemsize)
             bucketize(guides, panel, codes[:, first : first + panel.shape[1]], _MISSING)
         return codes
-
-
-def _rank_by_column(
-    columns: NDArray[Any], values: NDArray[np.float64], n_columns: int
-) -> tuple[list[NDArray[np.float64]], NDArray[np.intp]]:
-    """Each column's distinct values, rising, and the place of each value among its column's."""
-    distinct, places = np.unique(values, return_inverse=True)
-    size = max(len(distinct), 1)
-    keys, places = np.unique(columns.astype(np.int64) * size + places, return_inverse=True)
-    starts, rising = keys.searchsorted(np.arange(n_columns + 1) * size), distinct[keys % size]
-    edges = [rising[start:stop] for start, stop in itertools.pairwise(starts.tolist())]
-    return edges, places - starts[columns]
 
 
 def _bitmaps(
