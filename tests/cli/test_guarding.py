@@ -56,7 +56,7 @@ def test_a_harmful_file_is_refused_and_not_recorded(shell, begun):
     arrive(3)
     result = shell.run(*GUARDED)
     assert result.exit_code == 3
-    assert "Refused days/2.csv: it would raise the validation loss" in result.stderr
+    assert "Refused days/2.csv: its labels correlate" in result.stderr
     assert "refused 1 file" in result.stdout and "1,000 rows of 2 files" in result.stdout
     assert f"mae {ogive.load('m').history['guard_mae'][-1]:.6g}" in result.stdout
     assert ogive.load("m").history["accepted"].tolist() == [True, False, True]

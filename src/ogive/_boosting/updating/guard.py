@@ -19,7 +19,8 @@ _WOBBLE_ERRORS, _WOBBLE_SHARE = 4, 0.15  # standard errors of the loss itself; a
 # A batch's labels ignore the scores if they correlate under this share as well as the held rows',
 _LEAST_AGREEMENT, _AGREEMENT_ERRORS = 0.25, 3  # and fall short by so many standard errors
 _USUAL_SIZES = 0.02, 0.98  # quantiles of a column's magnitudes
-_OTHER_UNITS = 3  # a median so many times beyond those is taken to be in other units
+# A median so many times beyond those is in other units: in an unusual batch, and in any batch.
+_LIKELY_UNITS, _SURE_UNITS = 3, 10
 _FEWEST_VALUES = 20  # for such a median
 
 
@@ -64,7 +65,8 @@ def judge(
     rise = Mean.of(loss_changes(loss, held.labels, before, after), held.weights)
     noise = math.sqrt(1 / level.n_rows + 1 / batch_loss.n_rows)  # in a difference of two means
     is_unusual = not batch_loss.value - level.value <= _CHANCE * level.deviation * noise
-    if is_unusual and (column := _rescaled_column(model, batch, held)) is not None:
+    factor = _LIKELY_UNITS if is_unusual else _SURE_UNITS
+    if (column := _rescaled_column(model, batch, held, factor)) is not None:
         return rise.value, f"{model.schema.label(column)} seems to be in other units"
     # A small batch moves the model too little for its harm to show, so look at its labels too.
     own, usual = _agreement(batch, batch_scores), _agreement(held, before)
@@ -99,7 +101,9 @@ def _agreement(rows: LabelledRows, scores: Vector) -> float:
     return float(moments[0] / np.sqrt(moments[1] * moments[2]))
 
 
-def _rescaled_column(model: Model, batch: LabelledRows, held: LabelledRows) -> int | None:
+def _rescaled_column(
+    model: Model, batch: LabelledRows, held: LabelledRows, factor: float
+) -> int | None:
     """One whose numbers are of another size than both the earlier rows' and the held ones'.
 
     Trees set such rows apart, so learning them hardly shows in the held rows' loss.
@@ -116,7 +120,7 @@ def _rescaled_column(model: Model, batch: LabelledRows, held: LabelledRows) -> i
         usual = _sizes(*known, _USUAL_SIZES)
         if model.marginals is not None:
             usual += _sizes(*model.marginals.column(column), _USUAL_SIZES)
-        if usual and not min(usual) / _OTHER_UNITS <= median[0] <= max(usual) * _OTHER_UNITS:
+        if usual and not min(usual) / factor <= median[0] <= max(usual) * factor:
             return column
     return None
 
