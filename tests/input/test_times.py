@@ -103,6 +103,8 @@ def test_zones_may_differ_but_not_be_absent():
             call(naive)
     with pytest.raises(TypeError, match=r"column 'at' held times .*, but now holds numbers"):
         served.transform(pd.DataFrame({"at": [0]}))
+    with pytest.raises(TypeError, match=r"now holds text; parse it first, .*to_datetime"):
+        served.transform(pd.DataFrame({"at": ["2013-01-01"]}))
 
 
 def test_one_column_answers_in_times_and_a_table_in_numbers():

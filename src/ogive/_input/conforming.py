@@ -126,7 +126,11 @@ def conformed(
 
 
 def changed_kind(label: str, before: Kind, now: Kind) -> KindError:
-    return KindError(f"{label} held {before.phrase}, but now holds {now.phrase}")
+    message = f"{label} held {before.phrase}, but now holds {now.phrase}"
+    if now is Kind.TEXT and before.is_time:
+        parser = "to_timedelta" if before is Kind.DURATION else "to_datetime"
+        message += f"; parse it first, as with pandas.{parser}"
+    return KindError(message)
 
 
 def category_columns(table: Table) -> dict[int, Categories]:
