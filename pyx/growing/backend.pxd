@@ -24,6 +24,7 @@ cdef struct Tree:
     Py_ssize_t n_nodes, capacity
 
 
+# Python calls one more method before each tree: `gradients`, in backend.pyx.
 cdef class Backend:
     cdef SplitRules split_rules
     cdef const Rules* rules
@@ -36,6 +37,7 @@ cdef class Backend:
     # Send these nodes' rows on to their children.
     cdef int partition(self, const int32_t* parents, Py_ssize_t count) except -1 nogil
     # Sum this machine's rows, for each child that `can_split`. No parents at all means the root.
+    # With no other machine to wait for, it may leave the summing to `best_splits`.
     cdef int build_histograms(self, const int32_t* parents, Py_ssize_t count) except -1 nogil
     # Add the other machines' sums to those histograms.
     cdef int allreduce(self) except -1 nogil

@@ -1,7 +1,18 @@
 """The backend of a dense table. It decides which histograms to build, and searches them.
 
 Where a parent has a histogram, only its smaller child is summed, and the other is the rest. On one
-machine, sums usually wait for `best_splits`, which so finds each column still in the cache.
+machine, `build_histograms` usually only lists the nodes to sum. `best_splits` then sums a few
+columns and searches them at once, while their bins are still in the cache.
+
+The work on a batch of nodes is cut up like this:
+
+    job     a node whose rows are summed, with the sibling that is found by subtraction
+    target  the node of a job, if it has enough rows to get a histogram
+    slot    the memory of one histogram, in the pool
+    group   a few columns, which one pass over the rows sums together
+    part    a run of blocks of rows, summed on its own if there are too few groups for the threads
+    task    what a thread takes at a time: some groups, for one part or for some of the jobs
+    wave    the tasks between two looks for Ctrl-C
 """
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint16_t, uintptr_t
@@ -35,7 +46,7 @@ cdef extern from "growing/small_nodes.h" nogil:
 
 cdef enum:
     MAX_BATCH = 512
-    SHORT_BATCH_BYTES = 1 << 22  # of histograms; a short table has no long passes to share
+    SHORT_BATCH_BYTES = 1 << 22  # of histograms; a short table's batches serve only its threads
     CACHED_CODES = 1 << 21  # bytes; a pass over more costs about as much for one node as for many
     TALL_TABLE = 1 << 18  # rows; threads share them out, where the column groups do not go evenly
     LONG_TASK = 1 << 20  # work; threads take turns at such tasks, in case one of them is delayed
@@ -57,7 +68,7 @@ cdef class DenseBackend(CpuBackend):
     # The present batch.
     cdef Job* jobs
     cdef Py_ssize_t n_jobs
-    cdef bint is_summed
+    cdef bint is_summed  # by `build_histograms`, as the parts or the machines must add up first
     cdef int64_t summing_work
     # The tasks under way. Each takes every so many of the column groups from the first to the last.
     cdef Py_ssize_t first_group, last_group, n_group_tasks, n_job_tasks, task_bytes
@@ -77,7 +88,7 @@ cdef class DenseBackend(CpuBackend):
                                   max(pool_bytes // slot_bytes, 2 * max_depth))
         cdef Py_ssize_t batch_bytes = pool_bytes // max_depth
         if is_alone and self.blocks.n_rows <= BLOCK:
-            batch_bytes = min(batch_bytes, <Py_ssize_t>SHORT_BATCH_BYTES)
+            batch_bytes = min(batch_bytes, <Py_ssize_t>SHORT_BATCH_BYTES) if n_threads > 1 else 0
         self.max_batch = min(max(batch_bytes // (2 * slot_bytes), 1), <Py_ssize_t>MAX_BATCH)
         self.looks_ahead = not is_alone or self.blocks.n_rows * n_sampled > CACHED_CODES
         self.builder = HistogramBuilder(self.blocks, scored_rows.pairs)
@@ -202,8 +213,8 @@ cdef class DenseBackend(CpuBackend):
             max(n_threads // n_groups, 2 if n_groups < 8 * n_threads else 1), self.blocks.n_blocks,
             self.summing_work // (2 * self.builder.n_targets * self.layout.n_sums + 1))
         for n_parts in range(2, most + 1):
-            if (count_turns(n_groups * n_parts, n_threads) * best
-                    < count_turns(n_groups * best, n_threads) * n_parts):
+            if (tasks_per_thread(n_groups * n_parts, n_threads) * best
+                    < tasks_per_thread(n_groups * best, n_threads) * n_parts):
                 best = n_parts
         return best
 
@@ -301,7 +312,9 @@ cdef class DenseBackend(CpuBackend):
             self.pool.slots[self.tree.nodes[node].histogram].owner = node
 
     cdef void search_groups(self, Py_ssize_t task) noexcept nogil:
-        cdef Py_ssize_t job, searcher = task % self.n_group_tasks, part = task // self.n_group_tasks
+        """Search the task's groups in its share of the jobs. Sum them first, unless `is_summed`."""
+        cdef Py_ssize_t job, searcher = task % self.n_group_tasks
+        cdef Py_ssize_t share = task // self.n_group_tasks
         cdef Py_ssize_t number = self.first_group + searcher
         cdef const ColumnGroup* group
         cdef char* memory = self.memory_of(task)
@@ -311,8 +324,8 @@ cdef class DenseBackend(CpuBackend):
             group = &self.layout.groups[number]
             if not self.is_summed and not is_short and self.builder.n_targets:
                 self.builder.sum_rows(group, 0, self.builder.n_targets, 0, memory)
-            for job in range(self.n_jobs * part // self.n_job_tasks,
-                             self.n_jobs * (part + 1) // self.n_job_tasks):
+            for job in range(self.n_jobs * share // self.n_job_tasks,
+                             self.n_jobs * (share + 1) // self.n_job_tasks):
                 if self.jobs[job].small:
                     self.search_small(group, job, searcher, memory)
                     continue
@@ -380,7 +393,7 @@ cdef class DenseBackend(CpuBackend):
             find_cut(self.rules, &histogram, stats, self.candidate(searcher, index))
 
 
-cdef inline Py_ssize_t count_turns(Py_ssize_t n_tasks, Py_ssize_t n_threads) noexcept nogil:
+cdef inline Py_ssize_t tasks_per_thread(Py_ssize_t n_tasks, Py_ssize_t n_threads) noexcept nogil:
     return (n_tasks + n_threads - 1) // n_threads
 
 
