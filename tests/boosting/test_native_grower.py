@@ -151,7 +151,7 @@ def test_few_histograms_give_the_same_tree(changes, monkeypatch):
     bins, trees, sizes = ogive.Sketch().update(X).bins(), [], []
     for n_bytes in (grower._POOL_BYTES, 1):
         monkeypatch.setattr(grower, "_POOL_BYTES", n_bytes)
-        each = make_grower(X, pairs, bins, settings)
+        each = make_grower(X, pairs, bins, settings, 2)  # one thread holds few in any case
         trees.append(fields_of(each.grow("0", 0)))
         sizes.append(each.backend.pool.n_slots)
     assert trees[0] == trees[1]
