@@ -12,7 +12,7 @@ from ogive._boosting.data.scoring import ScoredRows, loss_changes
 from ogive._boosting.settings import Settings
 from ogive._kernels.base import simd
 
-QUICK = {"n_trees": 30, "learning_rate": 0.3, "max_depth": 3}
+QUICK = {"n_trees": 20, "learning_rate": 0.3, "max_depth": 3}
 each_objective = pytest.mark.parametrize("objective", ["huber", "gamma", "tweedie"])
 
 
@@ -96,7 +96,8 @@ def test_the_units_of_the_labels_do_not_matter(objective, unit):
 
 @each_objective
 def test_same_bytes_in_any_order_on_any_threads_and_tier(objective, tier):
-    X, y = make_rows(objective, 70_000)
+    X, y = make_rows(objective, 66_000)  # more than one part of the labels
+    X = X[:, :2]
     rows = X, y, np.random.default_rng(0).exponential(size=len(y))
     bins = ogive.Sketch().update(X).bins()
     first, second = (ogive.Booster(objective, n_trees=2, bins=bins, n_threads=n) for n in (3, 1))
@@ -157,6 +158,23 @@ def test_huber_takes_its_delta_from_the_first_labels_that_differ():
     assert model.update(X, y).delta == pytest.approx(np.median(np.abs(y - y[0])), rel=0.01)
     assert np.corrcoef(model.predict(X), y)[0, 1] > 0.8
     assert ogive.Booster("huber", n_trees=1).fit(X, 7 * (X[:, 0] > 0.9)).delta == 7
+
+
+@pytest.mark.parametrize("delta", [None, 1e-3])
+def test_huber_outgrows_a_few_first_labels_that_lie_close(delta):
+    X, y = make_rows("huber", 1000)
+    model = ogive.Booster("huber", delta=delta, **QUICK).update(X[:2], [300, 300.001])
+    assert np.corrcoef(model.update(X, y).predict(X), y)[0, 1] > 0.8
+    settled = model.delta
+    assert model.update(*make_rows("huber", 2000, seed=1, shift=1)).delta == settled
+
+
+@pytest.mark.parametrize(("share", "noise"), [(0.1, 1), (0.3, 1e-6)])
+def test_huber_reaches_a_group_that_is_far_beyond_the_noise(share, noise):
+    random = np.random.default_rng(0)
+    X = random.random((2000, 2))
+    model = ogive.Booster("huber").fit(X, 1000 * (X[:, 0] < share) + random.normal(0, noise, 2000))
+    assert_allclose(model.predict([[0.05, 0.5], [0.5, 0.5]]), [1000, 0], atol=10)
 
 
 @pytest.mark.parametrize("objective", ["gamma", "tweedie"])

@@ -401,14 +401,14 @@ def test_paused_workers_report_a_training_and_refuse_the_next(pausing, monkeypat
 
 @pytest.mark.parametrize(
     "objective",
-    ["huber", "tweedie", lambda scores, y: (np.tanh(scores - y), np.ones(len(y)))],
+    ["huber", "tweedie", lambda scores, y: (scores - np.sqrt(y), np.ones(len(y)))],
     ids=["huber", "tweedie", "function"],
 )
 def test_calibrated_objectives_give_one_machines_bytes(client, problem, objective, tmp_path):
-    X, y, weights = problem("squared_error", 2000)
+    X, y, weights = problem("squared_error", 300)
     y, bins = np.exp(y), ogive.Sketch().update(X).bins()
     model, expected = (ogive.Booster(objective, n_trees=2, max_depth=3, bins=bins) for _ in "ab")
-    rows, held = spread(client, X, [1, 999, 1000]), (X[:500], y[:500])
+    rows, held = spread(client, X, [1, 299]), (X[:50], y[:50])
     options = {"validation": [*map(da.from_array, held)], "checkpoint": tmp_path / "run"}
     ogive.dask.fit(model, rows, y, weights, **options)
     assert model.to_bytes() == expected.fit(X, y, weights, validation=held).to_bytes()

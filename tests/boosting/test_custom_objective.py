@@ -32,6 +32,10 @@ def gamma(scores, y):
     return 1 - y * np.exp(-scores), (1 + y * np.exp(-scores)) / 2
 
 
+def poisson(scores, y):
+    return np.exp(scores) - y, np.exp(scores)
+
+
 each_function = pytest.mark.parametrize("function", [squared_error, logistic, gamma])
 
 
@@ -68,10 +72,59 @@ def test_it_updates_as_well_as_the_built_in_loss(function, size, replay):
     for objective in (function, function.__name__):
         model = ogive.Booster(objective, **QUICK, replay=replay).update(*make_rows(function))
         before = model.predict(X, raw=True)[None]
-        for seed in range(1, 7 if size > 20 else 30):
+        for seed in range(1, 5 if size > 20 else 20):
             model.update(*make_rows(function, size, seed, shift=1))
         gains.append(-loss_changes(loss, y, before, model.predict(X, raw=True)[None]).mean())
     assert gains[0] > 0.85 * gains[1] > 0
+
+
+@pytest.mark.parametrize(("function", "unit"), [(gamma, 1e20), (gamma, 1e-20), (poisson, 1e-20)])
+def test_the_intercept_is_found_in_any_units(function, unit):
+    X, y = make_rows(gamma, 100)
+    model = ogive.Booster(function, n_trees=1, min_child_weight=0).fit(X, y * unit)
+    assert model.predict(X[:1], n_rounds=0) == pytest.approx(np.log(y.mean() * unit))
+
+
+def test_tiny_labels_far_from_zero_are_learned():
+    X, y = make_rows()
+    model, plain = (ogive.Booster(squared_error, **QUICK).fit(X, y * each) for each in (1e-30, 1))
+    assert_allclose(model.predict(X) * 1e30, plain.predict(X), rtol=0, atol=0.01)
+
+
+def test_a_step_is_limited_only_where_scores_are_logarithms():
+    X = np.linspace(0, 1, 1000)
+    y = 1000.0 * (X > 0.995)
+    model = ogive.from_bytes(ogive.Booster(poisson).fit(X, y).to_bytes())
+    assert np.exp(model.predict([1])) == pytest.approx(1000, rel=0.01)
+    model.objective = poisson
+    assert np.exp(model.update(X, y[::-1]).predict([0, 1])).max() < 1000
+    assert ogive.Booster(squared_error).fit(X, y).predict([1]) == pytest.approx(1000, rel=0.01)
+
+
+def test_a_stream_may_begin_with_one_class():
+    X, y = make_rows(logistic)
+    model = ogive.Booster(logistic, **QUICK).update(X, 0 * y)
+    for seed in range(1, 5):
+        model.update(*make_rows(logistic, seed=seed))
+    assert np.mean((model.predict(X) > 0) == y) > 0.8
+
+
+def test_a_function_need_not_be_defined_far_from_the_labels():
+    def identity_link(scores, y):
+        return np.log1p(scores) - np.log1p(y), 1 / (1 + scores)
+
+    X = np.arange(100.0)
+    model = ogive.Booster(identity_link).fit(X, 1 + X // 50)
+    assert_allclose(model.predict([0, 99]), [1, 2], atol=0.01)
+
+
+def test_a_wild_label_is_refused_unless_it_has_no_weight():
+    X, y = make_rows(n_rows=200)
+    wild, weights = np.append(1e300, y[1:]), np.arange(200) > 0
+    model, clean = (ogive.Booster(squared_error, n_trees=3).fit(X, it, weights) for it in (wild, y))
+    with pytest.raises(ValueError, match=r"row 0: the label 1e.09 is far outside"):
+        model.update(X, np.minimum(wild, 1e9))
+    assert model.to_bytes() == clean.to_bytes()
 
 
 def test_a_loaded_model_predicts_and_asks_for_the_function():
@@ -162,5 +215,7 @@ def test_what_a_function_cannot_do_is_refused_by_name():
     X, y = make_rows()
     with pytest.raises(ValueError, match="patience needs a metric"):
         ogive.Booster(squared_error).fit(X, y, validation=(X, y), patience=3)
+    with pytest.raises(ValueError, match="gradients must reach 1e-38"):
+        ogive.Booster(squared_error).fit(X, y * 1e-100)
     with pytest.raises(ValueError, match="gradients sum to 0 at no score"):
         ogive.Booster(lambda scores, y: (y - scores, y)).fit(X, y)

@@ -1,6 +1,8 @@
 """`ogive train` with Huber, gamma, Tweedie and a function, against the library."""
 
 import io
+import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -8,6 +10,7 @@ import pytest
 
 import ogive
 from ogive._cli.learning.progress import Progress
+from ogive._format import container
 
 TRAIN = "train", "in.csv", "--target", "y", "--n-trees", 5
 OWN = f"{__name__}:cautious"
@@ -71,9 +74,32 @@ def test_a_stopped_update_gets_its_functions_again(shell, frame, monkeypatch):
         patch.setattr(Progress, "save", save_and_stop)
         assert shell.run(*update).exit_code
     assert ogive.load("m.updating").n_rounds == 5
+    stopped = Path("m.updating").read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(cautious, "__module__", "elsewhere")  # another function of the same name
+        before = Path("m").read_bytes()
+        assert "is not continued" in shell(*update).stderr
+    Path("m").write_bytes(before)
+    Path("m.updating").write_bytes(stopped)
     shell(*update)
     found, expected = (ogive.load(name).history["batch_worst"] for name in ("m", "unbroken"))
     np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"objective": "unasked:f"}, {"metrics": ["unasked:f"]}, {"metrics": ["unasked:f()"]}],
+)
+def test_a_module_that_only_a_file_names_is_not_imported(shell, frame, monkeypatch, setting):
+    Path("unasked.py").write_text("f = max")
+    monkeypatch.syspath_prepend(Path.cwd())
+    shell(*TRAIN, "-o", "m")
+    contents = container.Contents(*container.decode(Path("m").read_bytes()))
+    contents.state.fields["settings"] |= setting
+    Path("m").write_bytes(container.encode(contents))
+    shell.run("predict", "in.csv", "--model", "m")
+    assert "unasked:f" in shell.refuses("train", "more.csv", "--update", "m")
+    assert "unasked" not in sys.modules
 
 
 def test_an_update_asks_for_the_function(shell, frame):

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -15,9 +16,20 @@ from ogive._kernels.trees.objectives import Formula
 ObjectiveFunction = Callable[[Vector, Vector], tuple[Any, Any]]
 
 _FARTHEST_INTERCEPT = 1e38
-_MOST_REFINEMENTS = 64
+_MOST_REFINEMENTS = 65  # odd, to end on a secant: halving cannot come near a tiny score
 _BALANCED = 1e-12  # the sum of the gradients, over the sum of their sizes
-_FADED = 1e-6  # the sum of their sizes, over what it is at 0
+_FADED = 1e-3  # the sum of their sizes, over what it is at 0
+_FARTHEST_EXPONENT = 512  # the search's last step whose exponential is finite
+# Hessians that change by this ratio, so near the intercept, change exponentially.
+_STEEP_RATIO, _STEEP_DISTANCE = 1e6, 32
+
+
+class _Sums(NamedTuple):
+    """Over all rows at one score, with their weights."""
+
+    gradient: float
+    size: float  # of the gradients, without their signs
+    hessian: float
 
 
 class CustomLoss(Regression):
@@ -27,13 +39,21 @@ class CustomLoss(Regression):
     formula = Formula.GIVEN
     needs_calibration = True
     is_measured = False
+    minds_outliers = True
+    shape = math.inf
 
     def __init__(self, function: ObjectiveFunction | None) -> None:
         """A model that was loaded has no function, and can only predict."""
         self.function = function
 
     def check_labels(self, labels: Vector, weights: Vector | None, n_classes: int | None) -> Vector:
-        return labels
+        """A row without weight borrows a label, as the function may overflow on its own."""
+        if weights is None or weights.all():
+            return labels
+        return np.where(weights > 0, labels, labels[weights.argmax()])
+
+    def scale_weights(self, labels: Vector, weights: Vector | None) -> Vector | None:
+        return np.where(labels != 0, 1.0 if weights is None else weights, 0.0)
 
     def operands(self, scores: Vector, labels: Vector) -> tuple[Vector, Vector]:
         assert self.function is not None
@@ -46,28 +66,49 @@ class CustomLoss(Regression):
         return gradients[None], hessians
 
     def intercept(self, labels: Labels, survey: Survey, n_classes: int | None) -> Vector:
-        """The score at which the gradients sum to 0, or else at which they have faded away.
+        """The score at which the gradients sum to 0.
 
         Steps from 0 double until the sum changes its sign. Newton's could overflow an exponential.
+        If it only tends to 0, as for labels of one class, this is where the gradients have faded.
         """
-        near, (near_sum, first_size, _) = 0.0, self._sums(labels, 0.0)
-        if abs(near_sum) <= _BALANCED * first_size:
+        first = self._sums(labels, 0.0)
+        if abs(first.gradient) <= _BALANCED * first.size:
             return np.zeros(1)
-        far = -math.copysign(1, near_sum)
+        near, near_sum, far = 0.0, first.gradient, -math.copysign(1, first.gradient)
+        faded_at = None
         while abs(far) < _FARTHEST_INTERCEPT:
-            far_sum, size, _ = self._sums(labels, far)
-            if (far_sum > 0) != (near_sum > 0):
-                return np.array([self._root(labels, near, near_sum, far, far_sum)])
-            if size < _FADED * first_size:
-                return np.array([far])
-            near, near_sum, far = far, far_sum, 2 * far
+            sums = self._sums(labels, far)
+            if sums.gradient * math.copysign(1, far) > 0:
+                return np.array([self._root(labels, near, near_sum, far, sums.gradient)])
+            if faded_at is not None and abs(far) >= _FARTHEST_EXPONENT:
+                return np.array([faded_at])
+            faded_at = (faded_at or far) if sums.size < _FADED * first.size else None
+            near, near_sum, far = far, sums.gradient, 2 * far
         raise ValueError(
-            "the objective function's gradients sum to 0 at no score: each should be the slope of "
-            "a loss that has a minimum, as scores - y is for squared error"
+            "the objective function's gradients sum to 0 at no score within ±1e38: each should be "
+            "the slope of a loss that has a minimum there, as scores - y is for squared error"
         )
 
     def calibrate(self, labels: Labels, survey: Survey, intercept: float) -> Calibration:
-        return Calibration(0.0, 1.0, self._sums(labels, intercept)[2] / survey.total_weight)
+        """A leaf moves a score by at most 1 if the hessians change exponentially with it.
+
+        They do if scores are logarithms or log-odds, and a Newton step can then be enormous.
+        """
+        sums, largest_step = self._sums(labels, intercept), math.inf
+        mean_size = sums.size * survey.weight_scale / survey.n_weighted
+        if 0 < mean_size < 1e-38 and survey.extremes[0] < survey.extremes[1]:
+            raise ValueError("the objective function's gradients must reach 1e-38: rescale y")
+        for distance in (-_STEEP_DISTANCE, _STEEP_DISTANCE):
+            with suppress(Exception):  # the function need not be defined there
+                hessians = sums.hessian, self._sums(labels, intercept + distance).hessian
+                if max(hessians) > _STEEP_RATIO * min(hessians):
+                    largest_step = 1.0
+        return Calibration(largest_step, 1.0, sums.hessian / survey.total_weight)
+
+    def calibrated(self, calibration: Calibration) -> Self:
+        twin = super().calibrated(calibration)
+        twin.largest_step = calibration.shape
+        return twin
 
     def fingerprint(self, labels: Labels) -> str:
         """To a few digits, since NumPy's last ones differ between processors."""
@@ -106,17 +147,17 @@ class CustomLoss(Regression):
                 b, sum_b = score, total
         return score
 
-    def _sums(self, labels: Labels, score: float) -> list[float]:
-        """The weighted sums of the gradients, of their sizes and of the hessians, at one score."""
+    def _sums(self, labels: Labels, score: float) -> _Sums:
         summing = partial(self._sum_part, float(score))
         if isinstance(labels, LocalLabels):  # in one call, as the function may not be thread-safe
             parts = [summing(labels.values, labels.weights)]
         else:
             parts = labels.map_parts(summing)
-        return [*map(float, totals(*parts))]
+        return _Sums(*map(float, totals(*parts)))
 
     def _sum_part(self, score: float, labels: Vector, weights: Vector | None) -> Accumulators:
-        (gradients,), hessians = self.operands(np.full((1, len(labels)), score), labels)
+        with np.errstate(all="ignore"):  # a result that is not finite is refused anyway
+            (gradients,), hessians = self.operands(np.full((1, len(labels)), score), labels)
         terms = gradients, np.abs(gradients), hessians
         return np.concatenate([accumulate(each, weights) for each in terms])
 
@@ -129,7 +170,10 @@ def _checked(result: Any, scores: Vector, labels: Vector) -> list[Vector]:
         )
         raise TypeError(f"the objective function must return (gradients, hessians), not {found}")
     arrays = []
-    for name, given, least in zip(("gradient", "hessian"), result, (-np.inf, 0), strict=True):
+    for name, given, least, rule in [
+        ("gradient", result[0], -np.inf, "finite"),
+        ("hessian", result[1], 0, "finite, and at least 0, as np.maximum can make it"),
+    ]:
         if (values := np.asarray(given)).dtype.kind not in "biuf":
             raise TypeError(f"the objective function's {name}s must be numbers, not {values.dtype}")
         if values.shape != labels.shape:
@@ -141,8 +185,7 @@ def _checked(result: Any, scores: Vector, labels: Vector) -> list[Vector]:
             row = is_valid.argmin()
             raise ValueError(
                 f"the objective function gave the {name} {values[row]:g} for the score "
-                f"{scores[row]:g} and the label {labels[row]:g}: it must be finite"
-                + ("" if least else ", and at least 0")
+                f"{scores[row]:g} and the label {labels[row]:g}: it must be {rule}"
             )
         arrays.append(np.require(values, np.float64, ["C", "A"]))
     return arrays

@@ -24,14 +24,17 @@ from ogive._kernels.trees.objectives import (
 MAX_CLASSES = 1_000
 _ABSENT_CLASSES = 16  # so many may always be waiting for their first row
 _MOST_DILUTION = 32  # so many labels above 0 are at least one effective row, however uneven
+_FEW_LABELS = 32  # fewer may lie close together by chance, so they do not settle Huber's delta
+# Huber: so many rows, at this quantile of the distances from the intercept, can make a leaf.
+_FAR_ROWS, _FAR_QUANTILE = 100, 0.92
 LARGEST_TERM = 1e280  # far past what training gives; no sum of such scores overflows
 
 
 class Calibration(NamedTuple):
     """What a loss takes from a model's first labels, so that their units do not matter."""
 
-    shape: float  # infinite until the labels have shown it
-    factor: float
+    shape: float  # as in `Loss`; Huber's is infinite until the labels differ
+    factor: float  # as in `Loss`
     mean_hessian: float  # at the intercept: with it, the first tree tells the weight that it saw
 
 
@@ -56,8 +59,8 @@ class Loss(ABC):
     has_unit_hessians: ClassVar[bool] = False  # whether every row's is 1, times its weight
     has_log_link: ClassVar[bool] = False  # whether predictions are the exponentials of scores
     level: float | None = None  # if leaves are this quantile of the residuals, not Newton steps
-    largest_step: ClassVar[float] = math.inf  # that a leaf may add to a score
-    shape = 0.0  # the formula's constant: the quantile, Huber's delta, or Tweedie's power
+    largest_step = math.inf  # that a leaf may add to a score
+    shape = 0.0  # the quantile, Huber's delta, Tweedie's power, or a function's `largest_step`
     factor = 1.0  # on gradients and hessians, which frees the penalties from the labels' units
     needs_calibration: ClassVar[bool] = False  # as does every loss whose hessians depend on labels
     is_measured: ClassVar[bool] = True  # or else the squared gradient stands for the loss
@@ -86,6 +89,10 @@ class Loss(ABC):
     def calibrate(self, labels: Labels, survey: Survey, intercept: float) -> Calibration:
         """Only called if it `needs_calibration`."""
         raise NotImplementedError
+
+    def recalibrates(self, old: Calibration, seen: float, labels: Labels) -> bool:
+        """Whether new labels replace the calibration of a model that has `seen` so much weight."""
+        return False
 
     def calibrated(self, calibration: Calibration) -> Self:
         twin = copy.copy(self)
@@ -192,13 +199,23 @@ class Huber(_Robust):
         return np.array([label_quantile(WholeWeights(labels, survey.total_weight), 0.5)])
 
     def calibrate(self, labels: Labels, survey: Survey, intercept: float) -> Calibration:
-        """By default, delta is the median distance from the intercept of the labels that differ."""
-        whole = WholeWeights(labels, survey.total_weight)
-        distance = label_quantile(Distances(whole, intercept), 0.5)
-        delta = self.shape if self.shape < math.inf else distance or math.inf
-        factor = min(max(distance / delta, 1), 1e30)  # a row at that distance has a hessian of 1
+        """By default, delta is the median distance from the intercept of the labels that differ.
+
+        The factor gives a row at that distance a hessian of 1. Farther rows have less, so it is
+        raised if many are so far that `l2` and `min_child_weight` would keep the trees from them.
+        """
+        distances = Distances(WholeWeights(labels, survey.total_weight), intercept)
+        median, far = (label_quantile(distances, each) for each in (0.5, _FAR_QUANTILE))
+        delta = self.shape if self.shape < math.inf else median or math.inf
+        unit_distance = min(max(far / _FAR_ROWS, median), 1e12 * median)
+        factor = min(max(unit_distance / delta, 1), 1e30)
         hessians = labels.map_parts(partial(_sum_huber_hessians, intercept, delta))
-        return Calibration(delta, factor, factor * totals(*hessians)[0] / survey.total_weight)
+        mean_hessian = factor * float(totals(*hessians)[0]) / survey.total_weight
+        return Calibration(delta, factor, mean_hessian)
+
+    def recalibrates(self, old: Calibration, seen: float, labels: Labels) -> bool:
+        """Until labels have differed; or after a few, for a batch that is larger than they were."""
+        return old.shape == math.inf or (seen < _FEW_LABELS and Survey.of(labels).n_weighted > seen)
 
     def for_xgboost(self) -> tuple[str, str]:
         return "reg:squarederror", "0"  # it has no Huber loss, and predicts alike with this one
@@ -214,9 +231,10 @@ class Huber(_Robust):
 
         Wild labels may have raised the new errors or the usual loss, so the lesser counts.
         """
+        # The error that has the usual loss, on the parabola or else on the straight line.
         usual = max(math.sqrt(2 * abs(recent.usual_loss)), recent.usual_loss / self.shape)
         error = min(float(np.median(np.abs(recent.labels - recent.scores))), usual)
-        labels: Vector = scores[0] + 4 * error * (chances - 0.5)
+        labels: Vector = scores[0] + 4 * error * (chances - 0.5)  # whose median error is that
         return labels
 
 

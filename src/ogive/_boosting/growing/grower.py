@@ -46,6 +46,7 @@ class Grower:
         numbers: Sequence[range] | None = None,
     ) -> None:
         """The model gives the columns and their bins. `numbers` are as in `Sampler`."""
+        settings = model.bind(settings)  # a function's largest step comes from the calibration
         self.rows, self.settings, self.n_threads = rows, settings, threads.thread_count(n_threads)
         edges = model.bins.edges
         self.sampler = Sampler(settings, numbers or [range(len(rows.pairs))], len(edges), n_threads)

@@ -119,7 +119,10 @@ class Model:
 
     def calibrated(self, loss: Loss, labels: Labels) -> "Model":
         """With the calibration that the loss needs, unless earlier labels have settled it."""
-        if not loss.needs_calibration or ((old := self.calibration) and old.shape < np.inf):
+        if not loss.needs_calibration:
+            return self
+        old = self.calibration
+        if old is not None and not loss.recalibrates(old, self.remembered(loss).seen, labels):
             return self
         new = loss.calibrate(labels, Survey.of(labels), float(self.intercept[0]))
         return replace(self, calibration=new._replace(mean_hessian=(old or new).mean_hessian))

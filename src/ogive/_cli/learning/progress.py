@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from ogive._base.notes import note, plural
 from ogive._boosting.booster import Booster
@@ -51,7 +52,8 @@ class Tally:
 
 
 def _name(function: object) -> str:
-    return getattr(function, "__qualname__", type(function).__qualname__)
+    named: Any = function if hasattr(function, "__qualname__") else type(function)
+    return f"{getattr(named, '__module__', '')}:{named.__qualname__}"
 
 
 class Progress:
