@@ -9,6 +9,7 @@ import pytest
 
 import ogive
 from ogive._cli.learning import updating
+from ogive.sklearn import BoostedClassifier
 
 SETTINGS = {"n_trees": 8, "learning_rate": 0.5, "max_depth": 3}
 BEGIN = "--target", "y", "--n-trees", 8, "--learning-rate", 0.5, "--max-depth", 3
@@ -77,18 +78,84 @@ def test_a_file_of_several_batches_is_refused_whole_even_across_a_stop(
     arrive(3)
     arrive(4)
     shell.run(*GUARDED, "-o", "unbroken")
-    save = updating.Progress.save
-
-    def save_and_stop(*arguments):
-        save(*arguments)
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(updating.Progress, "save", save_and_stop)
-        assert shell.run(*GUARDED, "--checkpoint-seconds", 0).exit_code == 130
+    interrupt_after_a_save(monkeypatch)
+    assert shell.run(*GUARDED, "--checkpoint-seconds", 0).exit_code == 130
     result = shell.run(*GUARDED)
     assert result.exit_code == 3 and "not continued" not in result.stderr
     assert Path("m").read_bytes() == Path("unbroken").read_bytes()
+
+
+def interrupt_after_a_save(monkeypatch):
+    save = updating.Progress.save
+
+    def save_and_stop(*arguments):
+        monkeypatch.setattr(updating.Progress, "save", save)
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(updating.Progress, "save", save_and_stop)
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_refused_lines_of_a_log_can_be_mended(shell, begun, is_stopped, monkeypatch):
+    arrive(0)
+    arrive(1, pd.concat([day(1), day(2).assign(y=lambda rows: -rows.y)]))
+    run = *GUARDED, "--gone", "keep", "--checkpoint-seconds", 0
+    shell.run(*run, "-o", "unbroken")
+    if is_stopped:
+        interrupt_after_a_save(monkeypatch)
+        assert shell.run(*run).exit_code == 130
+    assert shell.run(*run).exit_code == 3
+    assert Path("m").read_bytes() == Path("unbroken").read_bytes()
+    arrive(1, pd.concat([day(1), day(2)]))
+    shell(*GUARDED)
+    assert_learned(day(1), day(0), day(2))
+
+
+def test_a_refused_file_leaves_nothing_in_the_record(shell, begun):
+    before = ogive.load("m").metadata
+    arrive(2, day(2).assign(y=lambda rows: -rows.y, late="garbled"))
+    assert shell.run(*GUARDED).exit_code == 3
+    assert ogive.load("m").metadata == before
+    arrive(2, mended := day(2, ["a", "b", "late"]))
+    shell(*GUARDED)
+    assert_learned(day(1), mended)
+
+
+def test_a_first_run_guards_all_files_but_the_first(shell, first_day, monkeypatch):
+    monkeypatch.setattr(updating, "FIRST_ROWS", 10_000)
+    assert "validation loss" in shell(*GUARDED, *BEGIN, "-o", "alone").stdout
+    arrive(2, day(2).assign(y=lambda rows: -rows.y))
+    arrive(3)
+    result = shell.run(*GUARDED, *BEGIN)
+    assert result.exit_code == 3 and "1.csv begins the model" in result.stderr
+    assert_learned(day(1), day(3))
+
+
+def test_a_stop_does_not_change_what_is_guarded(shell, first_day, small_batches, monkeypatch):
+    monkeypatch.setattr(updating, "BATCH_CELLS", 32 * 200)
+    arrive(1, pd.concat([day(1), day(5)]))
+    arrive(2)
+    run = *GUARDED, *BEGIN, "--checkpoint-seconds", 0
+    shell(*run, "-o", "unbroken")
+    interrupt_after_a_save(monkeypatch)
+    assert shell.run(*run).exit_code == 130
+    shell(*run)
+    assert Path("m").read_bytes() == Path("unbroken").read_bytes()
+
+
+@pytest.mark.parametrize("classes", [[1, 2], ["bad", "good"]])
+def test_a_classifiers_booster_knows_its_classes(shell, first_day, classes):
+    rows = day(1).assign(y=lambda rows: np.where(rows.y > 0, *classes))
+    model = BoostedClassifier(n_trees=5).fit(*split(rows))
+    model.booster_.save("m")
+    arrive(1, rows)
+    shell("predict", "days", "--model", "m", "-o", "out.csv")
+    assert pd.read_csv("out.csv").prediction.tolist() == model.predict(split(rows)[0]).tolist()
+    shell(*UPDATE, "--target", "y")
+    assert (
+        ogive.load("m").predict(rows) == model.partial_fit(*split(rows)).booster_.predict(rows)
+    ).all()
 
 
 def test_columns_come_and_go(shell, begun):
@@ -100,7 +167,7 @@ def test_columns_come_and_go(shell, begun):
     assert_learned(*days, allow_absent=True)
     arrive(5, day(5, ["a", "b", "late"]).rename(columns={"late": "Late"}))
     assert "'late'" in shell.refuses(*UPDATE)
-    assert "'late' is absent, and 'Late' is unknown" in shell.refuses(*UPDATE, "--allow-absent")
+    assert "if the unknown 'Late' is 'late', rename it" in shell.refuses(*UPDATE, "--allow-absent")
     arrive(5, day(5, ["a", "b", "late"]))
     shell(*GUARDED)
     assert_learned(*days, day(5, ["a", "b", "late"]), allow_absent=True)

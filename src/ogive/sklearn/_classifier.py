@@ -13,7 +13,9 @@ from sklearn.base import (
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
+from ogive._boosting.exporting import CLASSES
 from ogive.sklearn._boosted import BoostedEstimator
+from ogive.sklearn._exporting import as_metadata
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -44,7 +46,7 @@ class BoostedClassifier(ClassifierMixin, BoostedEstimator):
     Attributes
     ----------
     booster_ : Booster
-        Its labels are positions in `classes_`.
+        Its labels are positions in `classes_`. If those differ, `metadata["classes"]` has them.
     classes_ : array of shape (classes,)
 
     Examples
@@ -107,8 +109,7 @@ class BoostedClassifier(ClassifierMixin, BoostedEstimator):
         validation = self._check_validation(X_val, y_val, sample_weight_val, encode)
         rows = X, labels, _with_class_weights(factors, labels, weights)
         self._fit(rows, validation, labels, **_settings_for(classes))
-        self.classes_ = classes
-        return self
+        return self._set_classes(classes)
 
     def partial_fit(
         self,
@@ -178,7 +179,13 @@ class BoostedClassifier(ClassifierMixin, BoostedEstimator):
         encode = partial(_encode_classes, known, factors)
         validation = self._check_validation(X_val, y_val, sample_weight_val, encode)
         self._update((X, *encode(y, weights)), validation, force, **_settings_for(known))
-        self.classes_ = known
+        return self._set_classes(known)
+
+    def _set_classes(self, classes: NDArray[Any]) -> Self:
+        """The booster may be saved alone, so it too must know what its labels stand for."""
+        self.classes_ = classes
+        if (listed := as_metadata(classes)) != list(range(len(classes))):
+            self.booster_.metadata[CLASSES] = listed
         return self
 
     def _class_factors(self, classes: Any, labels: Any, weights: Any) -> Any:

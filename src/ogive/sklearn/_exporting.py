@@ -1,7 +1,9 @@
 """The boosted estimators' exports, which are their booster's with the names of the classes."""
 
 import copy
+from typing import Any
 
+from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from ogive import Booster
@@ -60,6 +62,11 @@ class ExportMixin:
         check_is_fitted(self)
         booster = copy.copy(self.booster_)
         if (classes := getattr(self, "classes_", None)) is not None:
-            is_plain = all(type(each) in (bool, int, float, str) for each in classes.tolist())
-            booster.metadata = {CLASSES: (classes if is_plain else classes.astype(str)).tolist()}
+            booster.metadata = {CLASSES: as_metadata(classes)}
         return booster
+
+
+def as_metadata(classes: NDArray[Any]) -> list[Any]:
+    """Classes that JSON cannot hold become text."""
+    is_plain = all(type(each) in (bool, int, float, str) for each in classes.tolist())
+    return list((classes if is_plain else classes.astype(str)).tolist())

@@ -33,7 +33,7 @@ from ogive._input.reading.table_reader import TableReader
 
 BATCH_CELLS = 2**24
 FEWEST_COLUMNS = 32  # a narrower row takes about as much memory in an update
-FIRST_ROWS = 2**14  # the first training takes in whole files until it has so many
+FIRST_ROWS = 2**14  # an unguarded first training takes in whole files until it has so many
 
 
 class _RefusedError(Exception):
@@ -57,7 +57,10 @@ class Update:
         """Start from a stopped run, or else from the model, or else from nothing."""
         self._gathered: list[tuple[Any, ...]] = []
         self._n_gathered = 0
-        self._held: Any = None  # the validation rows, while they guard the file in hand
+        self._learned: dict[Entry, Entry] = {}  # the finished files, as the model had recorded them
+        self._unused: set[str] | None = None  # likewise the columns that it skips
+        self._held: Any = None  # the validation rows
+        self._is_guarded = False  # the file in hand, which it cannot be if it begins the model
         if (stopped := self.progress.find()) is not None:
             self.model, self.tally = stopped
             for name, given in self.options.settings.items():
@@ -67,6 +70,7 @@ class Update:
                 return self._go_on()
             except GoneError as error:
                 self.progress.give_up(error.cause)
+                self._learned, self._unused = {}, None
         self.tally = Tally()
         if self.source.exists() and self.source.stat().st_size:
             self.model = load(self.source, Booster)
@@ -83,6 +87,8 @@ class Update:
     def _go_on(self) -> None:
         model = self.model
         ledger, dialect = reopen(model, self.source, self.options)
+        self._learned = {entry: replace(entry) for entry in ledger.files if entry.done}
+        self._unused = {*(ledger.unused or ())} if ledger.rows else None
         self.census = ledger.admit(self.places, self.gone)
         for key in (key for key, is_lossy in ledger.outgrown_keys().items() if is_lossy):
             raise ValueError(
@@ -118,6 +124,28 @@ class Update:
         ledger.remember(self.reader.files)
         ledger.unused = ledger.unused and [name for name in ledger.unused if name not in new]
 
+    def _attach_ledger(self) -> None:
+        """Record only what was learned: the guard has refused, or may yet refuse, all the rest.
+
+        So a log keeps the length that was learned, and a column stays new until a file brings it.
+        """
+        ledger, pending = self.reader.ledger, self.census.pending
+        files = [
+            old
+            if (old := self._learned.get(each)) and not each.done and each.rows == old.rows
+            else each
+            for each in ledger.files
+        ]
+        unused = ledger.unused
+        if unused and self._unused is not None and self.validation:
+            taken = [each for each in self.reader.files.sources if each.path not in pending]
+            unused = [
+                name
+                for name in unused
+                if name in self._unused or any(each.has(name) for each in taken)
+            ]
+        replace(ledger, files=files, unused=unused).attach(self.model)
+
     def finish(self, output: Path) -> str:
         model, ledger = self.model, self.reader.ledger
         is_first = "batch" not in model.history or self.tally.first_rows > 0
@@ -129,7 +157,7 @@ class Update:
         ]
         with Hasher(pending, [*ledger.needed, *self.reader.new_columns], ledger.files) as hasher:
             self._read(pending, hasher)
-        ledger.attach(model)
+        self._attach_ledger()
         if not model.n_rounds:
             raise ValueError("there are no rows, or every weight is zero")
         if not output.exists() or output.read_bytes() != model.to_bytes():
@@ -149,7 +177,7 @@ class Update:
 
     def _read(self, pending: dict[Location, Entry], hasher: Hasher) -> None:
         reader, ledger = self.reader, self.reader.ledger
-        held = read_validation(self.validation, reader, self.model)
+        self._held = read_validation(self.validation, reader, self.model)
         positions = [each.position for each in pending.values()]
         blocks = reader.files.batches([*ledger.needed, *reader.new_columns], positions)
         most_rows = BATCH_CELLS // max(len(ledger.columns), FEWEST_COLUMNS)
@@ -158,25 +186,27 @@ class Update:
             is_due = self.progress.is_due and not (self.census.has_pipe or self._n_gathered)
             if is_due and self.tally.rows and self.model.n_rounds:
                 hasher.record()
-                ledger.attach(self.model)
+                self._attach_ledger()
                 self.progress.save(self.model, self.tally)
 
         with progress_bar("Learning") as show:
             for path, of_one_file in groupby(blocks, lambda block: block[0].source.path):
                 entry = hasher.advance(path)
                 save_if_due()
-                self._held = held if self.model.n_rounds else None
+                self._is_guarded = self._held is not None and self.model.n_rounds > 0
                 undo = self._undoing(entry)
                 try:
                     for block, share in of_one_file:
                         self._gather(block, entry)
                         if self._n_gathered >= most_rows:
                             self._learn(path)
-                            if self._held is None:  # or else the file may yet be refused
+                            if self._held is None:  # or else a file is judged whole
                                 save_if_due()
                         show(share, self.tally.rows + self._n_gathered)
-                    if self.model.n_rounds or self._n_gathered >= FIRST_ROWS:
+                    if self.model.n_rounds or self._held or self._n_gathered >= FIRST_ROWS:
                         self._learn(path)
+                    if self._held and self.model.n_rounds and not self._is_guarded:
+                        note(f"{path} begins the model, so --validation cannot refuse it")
                 except _RefusedError as refusal:
                     note(f"Refused {path}: {refusal}")
                     undo()
@@ -229,7 +259,7 @@ class Update:
                 joined(tables),
                 np.concatenate(labels),
                 weighed,
-                validation=self._held,
+                validation=self._held if self._is_guarded or not self.model.n_rounds else None,
                 allow_absent=self.reader.files.dialect.allow_absent,
                 force=self.allow_outliers,
             )
