@@ -84,9 +84,35 @@ def test_a_refused_batch_brings_no_column_and_old_validation_rows_serve_on():
     assert "late" in model.columns
 
 
+def test_the_target_is_not_taken_for_a_new_column():
+    model, (X, y) = trained(), rows(5)
+    with pytest.raises(ValueError, match="'total' is new, and equals the labels"):
+        model.update(X.assign(total=y), y)
+    assert "total" in model.update(X.assign(total=y), y, force=True).columns
+
+
+def test_a_new_column_is_learned_from_small_batches():
+    model, (X, y) = ogive.Booster(n_trees=60, max_depth=4).fit(*rows(0, ["late"], 5000)), rows(99)
+    before = np.mean((model.predict(X) - y) ** 2)
+    for seed in range(1, 9):
+        model.update(*rows(seed, n_rows=50))
+    assert np.mean((model.predict(X) - y) ** 2) < before / 3
+
+
 def test_a_warm_start_takes_a_new_column():
     model = trained(["city"]).fit(*rows(5), warm_start=True, validation=rows(6, ["city"]))
     assert model.importances["city"] > 0.1
+
+
+def test_a_stream_of_more_trees_takes_old_validation_rows():
+    model = trained(["late"]).update(*rows(5))
+    model.fit_stream(lambda: [rows(6)], warm_start=True, validation=rows(7, ["late"]))
+    assert np.isfinite(model.history["validation"][40:]).sum() == 40
+
+
+def test_a_model_of_few_trees_learns_a_new_column():
+    model = ogive.Booster(n_trees=2).fit(*rows(0, ["late"], 20_000)).update(*rows(1))
+    assert model.importances["late"] > 0
 
 
 def test_models_that_can_gain_no_column_say_why():

@@ -83,6 +83,26 @@ def test_flipped_labels_are_refused_even_if_too_light_to_move_the_loss():
     assert model.history["accepted"].tolist() == [True, False, True]
 
 
+def test_honest_batches_of_one_shop_each_are_taken():
+    random = np.random.default_rng(0)
+
+    def sales(shops):
+        X = np.column_stack([shops, random.normal(size=(len(shops), 2))])
+        return X, shops + X[:, 1] / 10 + random.normal(size=len(shops))
+
+    model = ogive.Booster(n_trees=40, max_depth=4).fit(*sales(np.arange(5000) % 20))
+    held = sales(np.arange(2000) % 20)
+    for shop in range(20):
+        model.update(*sales(np.full(300, shop)), validation=held)
+    assert model.history["accepted"].all()
+
+
+def test_an_empty_batch_is_not_refused():
+    model, (X, y) = trained(), rows(1)
+    assert model.update(X, -y, validation=rows(99)).refusal
+    assert model.update(X[:0], y[:0], validation=rows(99)).refusal is None
+
+
 def test_a_new_class_is_judged_by_rows_that_have_it():
     X, y = rows(0, "softmax")
     model = ogive.Booster("softmax", n_trees=10, metrics="accuracy")

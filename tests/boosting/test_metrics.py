@@ -89,6 +89,10 @@ def hit_rate(y, predictions, weights):
     return np.average((predictions > 0.5) == y, weights=weights)
 
 
+def pearson(y, predictions, weights):
+    return np.corrcoef(y, predictions)[0, 1] if np.ptp(predictions) else np.nan
+
+
 def stated(y, predictions, weights):
     return brier(y, predictions, weights)
 
@@ -97,7 +101,8 @@ stated.greater_is_better = True
 
 
 @pytest.mark.parametrize(
-    ("metric", "sign"), [("auc", 1), ("rmse", -1), (brier, -1), (hit_rate, 1), (stated, 1)]
+    ("metric", "sign"),
+    [("auc", 1), ("rmse", -1), (brier, -1), (hit_rate, 1), (pearson, 1), (stated, 1)],
 )
 def test_patience_keeps_the_first_metrics_best_round(metric, sign):
     def train(**options):
@@ -107,6 +112,12 @@ def test_patience_keeps_the_first_metrics_best_round(metric, sign):
     values = sign * train().history[f"validation_{getattr(metric, '__name__', metric)}"]
     model = train(patience=40)
     assert model.n_rounds == values.argmax() + 1 == len(model.history["validation_mae"])
+
+
+def test_patience_does_not_guess_which_way_a_metric_improves():
+    model = ogive.Booster("logistic", metrics=lambda y, predictions, weights: y.mean())
+    with pytest.raises(ValueError, match="set its attribute greater_is_better"):
+        model.fit(*rows(0), validation=rows(1), patience=3)
 
 
 def test_the_history_is_bounded_and_its_series_stay_in_step(monkeypatch):

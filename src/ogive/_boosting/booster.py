@@ -34,6 +34,7 @@ from ogive._boosting.model.replay import Sample
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import MAX_ROUNDS, Settings, Tuning
 from ogive._boosting.updating.columns import (
+    check_new_columns,
     read_for_learning,
     read_known,
     widened,
@@ -254,7 +255,8 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
         allow_absent : bool
             Count a column that a frame lacks as missing, here and in `validation`.
         force : bool
-            Learn from a label or a weight that is far outside all others.
+            Learn from a label or a weight that is far outside all others, and from a new column
+            that equals y.
 
         Returns
         -------
@@ -285,6 +287,7 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
             reader.n_classes = settings.loss.count_classes(settings.n_classes)
             batch = reader.read((X, y, weights))
             if not batch.table.n_rows or (batch.weights is not None and not batch.weights.any()):
+                self._refusal = None
                 return self
             watcher = Watcher(self._updater(), reader.read_validation(validation))
             if model is None:
@@ -295,6 +298,8 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
                 (model,) = collections.deque(plan.rounds(prepared, None), 1)
                 model = watcher.begin(self._finish(plan, prepared.survey, prepared.sample, model))
             else:
+                if not force:
+                    check_new_columns(batch, model.schema.n_columns)
                 model = watcher.update(model, wide or model, batch, force=force)
             self._model, self._refusal = model, watcher.refusal
         return self
@@ -376,6 +381,7 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
             progress = Checkpoint(checkpoint, self, Booster)
             if progress.model is not None and warm_start and base is self._interrupted[0]:
                 base = self._interrupted[1]  # the same call again goes on with the same run
+            validation = with_known_columns(validation, base)
             plan = self._plan(base, validation, patience, callback)
             preparation = self._preparation(base)
             preparation.reader.read_validation(validation)  # a mistake should not wait two passes

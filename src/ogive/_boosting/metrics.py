@@ -158,10 +158,23 @@ def greater_is_better(
     if (stated := getattr(metric, "greater_is_better", None)) is not None:
         return bool(stated)
     constant = _predictions(loss, intercept[:, None].repeat(len(labels), axis=1))
-    labels, constant, weights = _with_weight(labels, constant, weights)
+    order = np.lexsort([labels] if weights is None else [weights, labels])  # as on any cluster
+    weights = None if weights is None else weights[order]
+    labels, constant, weights = _with_weight(labels[order], constant, weights)
     right = labels[:, None] == np.arange(len(intercept)) if loss.output_per_class else labels
-    close = 0.9 * right + 0.1 * constant  # a logarithm could not take the answers themselves
-    return _evaluate(metric, labels, close, weights) > _evaluate(metric, labels, constant, weights)
+    # A logarithm could not take the answers themselves, nor a correlation a constant.
+    shuffled = np.random.default_rng(0).permutation(right)
+    good, bad = (
+        _evaluate(metric, labels, predictions, weights)
+        for predictions in (0.9 * right + 0.1 * constant, 0.1 * shuffled + 0.9 * constant)
+    )
+    if not (good > bad or good < bad or math.isnan(good) or labels[0] == labels[-1]):
+        raise ValueError(
+            f"patience cannot tell whether the metric {name_of(metric)!r} should rise, as it gives "
+            f"{good:g} for good predictions and {bad:g} for bad ones: set its attribute "
+            "greater_is_better"
+        )
+    return good > bad
 
 
 def _with_weight(labels: Vector, predictions: Vector, weights: Vector | None) -> list[Vector]:

@@ -11,13 +11,13 @@ import numpy as np
 
 from ogive._base.errors import warn
 from ogive._binning.bins import make_bins
-from ogive._boosting.data.batches import named
+from ogive._boosting.data.batches import LabelledRows, named
 from ogive._boosting.data.compressed import densified
 from ogive._boosting.model.marginals import Marginals
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.renumbering import lists_of
-from ogive._input import DenseTable, Schema, Table, as_table, is_frame
+from ogive._input import DenseTable, Kind, Schema, Table, as_table, is_frame
 from ogive._input.columns import blank
 from ogive._input.frames import without_structs, wrap
 from ogive._input.schema import listed, make_schema
@@ -71,18 +71,18 @@ def _absent(known: tuple[str, ...], names: tuple[str, ...], optional: Collection
     if len(lacking) == len(known):
         raise ValueError(f"absent columns: {listed(known)}, which are all that the model has")
     absent, others = [name for name in known if name in lacking], sorted({*names} - {*known})
+    for old, other in islice(product(absent, others), _MOST_PAIRS):
+        if _are_alike(old, other):
+            raise ValueError(
+                f"absent columns: {listed(absent)}; if the unknown {other!r} is {old!r}, rename "
+                f"it, and if not, give {old!r} too, with missing values"
+            )
     if required := [name for name in absent if name not in optional]:
         beside = f", beside the unknown {listed(others)}" if others else ""
         raise ValueError(
             f"absent columns: {listed(required)}{beside}; allow_absent=True, in update or "
-            "predict, counts them as missing"
+            "predict or as an estimator's parameter, counts them as missing"
         )
-    for old, other in islice(product(absent, others), _MOST_PAIRS):
-        if _are_alike(old, other):
-            raise ValueError(
-                f"column {old!r} is absent, and {other!r} is unknown: if it is the same, rename "
-                f"it; if not, give {old!r} too, with missing values"
-            )
     return absent
 
 
@@ -137,6 +137,16 @@ def widened(model: Model, wanted: Schema, settings: Settings, *, has_given_bins:
     return replace(
         model, bins=bins, names=None, marginals=marginals, memory=memory, n_late_columns=n_late
     )
+
+
+def check_new_columns(batch: LabelledRows, n_known: int) -> None:
+    """A model never loses a column, and no guard can see that one gives the labels away."""
+    table, labels = batch.table, batch.labels
+    for column in range(n_known, table.schema.n_columns):
+        assert isinstance(table, DenseTable)
+        may_tell = table.schema.kind(column) is Kind.NUMBER and labels.min() < labels.max()
+        if may_tell and np.array_equal(table.column(slice(0, table.n_rows), column), labels):
+            raise ValueError(f"{table.schema.label(column)} is new, and equals the labels: drop it")
 
 
 def with_known_columns(validation: Any, model: Model | None, *, allow_absent: bool = False) -> Any:

@@ -69,10 +69,12 @@ def judge(
     if (column := _rescaled_column(model, batch, held, factor)) is not None:
         return rise.value, f"{model.schema.label(column)} seems to be in other units"
     # A small batch moves the model too little for its harm to show, so look at its labels too.
-    own, usual = _agreement(batch, batch_scores), _agreement(held, before)
-    if usual > 0 and own < usual - _AGREEMENT_ERRORS * noise:
+    (own, spread), (usual, usual_spread) = _agreement(batch, batch_scores), _agreement(held, before)
+    # Rows that the model scores much alike, as one shop's are, cannot correlate as well.
+    expected = usual * min(spread / usual_spread, 1) if usual > 0 else math.nan
+    if own < expected - _AGREEMENT_ERRORS * noise:
         are_reversed = own < -_CHANCE / math.sqrt(batch_loss.n_rows)
-        are_unrelated = own < _LEAST_AGREEMENT * usual  # as on some honest days too
+        are_unrelated = own < _LEAST_AGREEMENT * expected  # as on some honest days too
         if (are_reversed and rise.value >= -_CHANCE * rise.error) or (
             are_unrelated and rise.value > 0
         ):
@@ -90,15 +92,15 @@ def judge(
     return rise.value, f"it would raise the validation loss by {rise.value:.6g}{start}"
 
 
-def _agreement(rows: LabelledRows, scores: Vector) -> float:
-    """The correlation of labels and scores, over all classes. NaN if either is constant."""
+def _agreement(rows: LabelledRows, scores: Vector) -> tuple[float, float]:
+    """The correlation of labels and scores, NaN if either is constant; and the scores' variance."""
     weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
     moments = np.zeros(3)
     for output, own in enumerate(scores):
         labels = rows.labels if len(scores) == 1 else 1.0 * (rows.labels == output)
         x, y = (each - weighted_mean(each, weights) for each in (own, labels))
         moments += [weighted_mean(each, weights) for each in (x * y, x * x, y * y)]
-    return float(moments[0] / np.sqrt(moments[1] * moments[2]))
+    return float(moments[0] / np.sqrt(moments[1] * moments[2])), float(moments[1])
 
 
 def _rescaled_column(

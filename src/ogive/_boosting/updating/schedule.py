@@ -33,14 +33,23 @@ class NewRows:
     loss_ratio: float  # their mean loss, over the one that rows have just after they are learned
     old_marginals: Marginals
 
-    def trees_for_new_columns(self) -> float:
-        """The share of the trees to regrow for a column's first values, which no tree yet reads."""
+    def trees_for_new_columns(self, n_rounds: int, n_late_columns: int) -> float:
+        """The trees of one output to regrow for a column's first values, which few trees read.
+
+        A column that joined late earns them over as many batches as those values take to come.
+        """
         old, values = self.old_marginals, self.rows.values
-        is_empty = np.isnan(old.values[old.starts[:-1]])  # NaN comes last
-        if not (is_empty.any() and isinstance(values, np.ndarray)):
+        is_new = np.isnan(old.values[old.starts[:-1]])  # NaN comes last
+        is_new[len(is_new) - n_late_columns :] = True
+        if not (is_new.any() and isinstance(values, np.ndarray)):
             return 0
-        n_rows = int(np.count_nonzero(~np.isnan(values[:, is_empty]), axis=0).max())
-        return _NEW_COLUMN_TREES * min(n_rows / _NEW_COLUMN_ROWS, 1)
+        n_old_rows, n_earning = len(values) * (1 / max(self.share, 1e-300) - 1), 0.0
+        for column in np.flatnonzero(is_new).tolist():
+            cells, counts = old.column(column)
+            n_before = n_old_rows * (counts[~np.isnan(cells)].sum() / counts.sum())
+            n_now = np.count_nonzero(~np.isnan(values[:, column]))
+            n_earning = max(n_earning, min(n_now, _NEW_COLUMN_ROWS - n_before))
+        return max(_NEW_COLUMN_TREES * n_rounds, 1) * n_earning / _NEW_COLUMN_ROWS
 
     def foreign_share(
         self, error_share: float, crowding: Callable[[], float], schema: Schema | None

@@ -218,7 +218,8 @@ class Updater:
         marginals = old.blended(columns, rows.n_rows, share, model.schema, key)
 
         new, learned = NewRows(rows, leaves, scores, share, fading, loss_ratio, old), None
-        if not (settings.replay or memory.kept.n_rows or new.trees_for_new_columns()):
+        for_columns = new.trees_for_new_columns(len(model.losses), model.n_late_columns)
+        if not (settings.replay or memory.kept.n_rows or for_columns):
             learned = learn_small_batch(model, memory, new, settings, self.n_threads)
         model, memory, scores = learned or self._relearn(model, memory, new, weight, marginals)
         loss = memory.loss + (self._mean_loss(rows, scores) - memory.loss) * share
@@ -245,7 +246,7 @@ class Updater:
             rows.labels, work.new_weights, rows.weights, model.n_outputs
         )
         earned = np.array([trees_earned(n_rounds, each, foreign, trust) for each in novelty])
-        earned = np.maximum(earned, new.trees_for_new_columns() * n_rounds)
+        earned = np.maximum(earned, new.trees_for_new_columns(n_rounds, model.n_late_columns))
         due, credit, turns = take_turns(memory, earned, n_rounds)
         if work.regrows(due) and self.given_bins is None:
             key = key_of(settings.seed, f"bins {memory.n_draws}")
