@@ -300,7 +300,7 @@ def test_estimators(labels, system, tmp_path):
     server = system(model, tmp_path)
     assert_allclose(server.predict(X)[0], expected, 1e-5)
     assert (server.description["columns"], server.description.get("classes")) == (list(X), labels)
-    assert model.booster_.metadata == {}
+    assert model.booster_.metadata.get("classes") == labels
     with pytest.raises(NotFittedError):
         system(type(model)(), tmp_path)
 
