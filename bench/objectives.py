@@ -1,5 +1,9 @@
-"""Held-out loss of Huber, gamma and Tweedie beside LightGBM, on real claims and prices."""
+"""Held-out loss of Huber, gamma and Tweedie beside LightGBM, on real claims and prices.
 
+An argument, such as "claims", chooses the tables that have it in their name.
+"""
+
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -72,12 +76,19 @@ def fold_losses(objective: str, train: Rows, test: Rows) -> list[float]:
 def main() -> None:
     rows = []
     for name, objective, load in CASES:
+        if not all(word in name for word in sys.argv[1:]):
+            continue
         X, y = load()
-        n_repeats = max(25_000 // len(y), 1)  # a small table's losses differ by 1% by chance
+        # Other folds move a small table's losses by 1%, and heavy-tailed claims' by more.
+        n_repeats = 5 if "claims" in name else max(25_000 // len(y), 1)
         folds = RepeatedKFold(n_splits=N_FOLDS, n_repeats=n_repeats, random_state=0).split(X)
         losses = [fold_losses(objective, (X.iloc[a], y[a]), (X.iloc[b], y[b])) for a, b in folds]
         peer, *own = np.mean(losses, axis=0)
         rows.append([name, objective, f"{peer:.5g}", *(f"{each / peer - 1:+.1%}" for each in own)])
+        if n_repeats > 1:
+            repeats = np.reshape(losses, (n_repeats, N_FOLDS, -1)).mean(axis=1)
+            gaps = (f"{each:+.1%}" for each in repeats[:, 2] / repeats[:, 0] - 1)
+            print(f"{name}, {objective}, defaults by repeat:", *gaps)
     header = ["Table", "Objective", "LightGBM", "ogive, same settings", "Defaults", "Updated"]
     print_table(header, rows)
 
