@@ -189,6 +189,18 @@ def test_heavy_tails_pass_and_a_wild_claim_is_refused(objective):
     assert model.to_bytes() == before
 
 
+def test_the_guard_names_a_row_that_alone_does_the_harm():
+    (X, y), held = make_rows("gamma", 1200, tail=0.05), make_rows("gamma", 1000, 1, tail=0.05)
+    model = ogive.Booster("gamma", **QUICK).fit(X[200:], y[200:])
+    X, y = X[:200], y[:200]
+    assert "row" not in model.update(X, 2 * y, validation=held).refusal.replace("rows", "")
+    y[row := X[:, 0].argmin()] = 5000
+    assert (
+        f"row {row} of the batch, with the label 5000"
+        in model.update(X, y, validation=held).refusal
+    )
+
+
 def test_rare_first_claims_pass_in_any_currency():
     X, y = make_rows("gamma", 1000)
     y[5:] = 0

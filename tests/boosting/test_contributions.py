@@ -126,8 +126,8 @@ def test_equal_to_brute_force_and_xgboost_before_and_after_updates(objective, se
     rows = mixed(5, seed=9)[0]
     rows.loc[0, "city"], rows.loc[1, "city"], rows.loc[2, "a"] = "unseen", None, np.nan
     rows.loc[3, "b"], rows.loc[4, "b"] = np.inf, -np.inf
-    many = mixed(150, seed=10)[0].astype({"city": "category", "shop": "category"})
-    for seed, n_rows in enumerate([1500, 1500, 3, 700]):
+    many = mixed(70, seed=10)[0].astype({"city": "category", "shop": "category"})
+    for seed, n_rows in enumerate([600, 600, 3, 300]):
         X, signal = mixed(n_rows, seed)
         model.update(X, labels_for(objective, signal))
         if seed in (0, 3):

@@ -40,6 +40,7 @@ class CustomLoss(Regression):
     needs_calibration = True
     is_measured = False
     minds_outliers = True
+    may_be_mostly_zero = True
     shape = math.inf
 
     def __init__(self, function: ObjectiveFunction | None) -> None:
@@ -51,9 +52,6 @@ class CustomLoss(Regression):
         if weights is None or weights.all():
             return labels
         return np.where(weights > 0, labels, labels[weights.argmax()])
-
-    def scale_weights(self, labels: Vector, weights: Vector | None) -> Vector | None:
-        return np.where(labels != 0, 1.0 if weights is None else weights, 0.0)
 
     def operands(self, scores: Vector, labels: Vector) -> tuple[Vector, Vector]:
         assert self.function is not None

@@ -56,6 +56,7 @@ class Loss(ABC):
     largest_intercept: ClassVar[float] = sys.float_info.max
     label_limits: ClassVar[tuple[float, float]] = -math.inf, math.inf
     minds_outliers: ClassVar[bool] = False  # whether one label's gradient can be of any size
+    may_be_mostly_zero: ClassVar[bool] = False  # its labels, as claims are
     has_unit_hessians: ClassVar[bool] = False  # whether every row's is 1, times its weight
     has_log_link: ClassVar[bool] = False  # whether predictions are the exponentials of scores
     level: float | None = None  # if leaves are this quantile of the residuals, not Newton steps
@@ -114,7 +115,9 @@ class Loss(ABC):
 
     def scale_weights(self, labels: Vector, weights: Vector | None) -> Vector | None:
         """The weights, with 0 for labels that say nothing of how large a label may be."""
-        return weights
+        if not self.may_be_mostly_zero:
+            return weights
+        return np.where(labels != 0, 1.0 if weights is None else weights, 0.0)
 
     def novelty(self, labels: Vector, new: Vector, weights: Vector, n_outputs: int) -> Vector:
         """For each output, the share of its evidence that is `new` weight."""
@@ -311,6 +314,7 @@ class Tweedie(Poisson):
 
     name = "tweedie"
     formula = Formula.TWEEDIE
+    may_be_mostly_zero = True
     needs_calibration = True
 
     def __init__(self, power: float = 1.5) -> None:
@@ -333,9 +337,6 @@ class Tweedie(Poisson):
 
     def gradient_scale(self, labels: Vector) -> float:
         return 1.0
-
-    def scale_weights(self, labels: Vector, weights: Vector | None) -> Vector | None:
-        return np.where(labels > 0, 1.0 if weights is None else weights, 0.0)
 
     def typical_labels(self, scores: Vector, chances: Vector, recent: Outcomes) -> Vector:
         means: Vector = np.minimum(scores[0], self.largest_intercept)

@@ -22,6 +22,7 @@ _USUAL_SIZES = 0.02, 0.98  # quantiles of a column's magnitudes
 # A median so many times beyond those is in other units: in an unusual batch, and in any batch.
 _LIKELY_UNITS, _SURE_UNITS = 3, 10
 _FEWEST_VALUES = 20  # for such a median
+_WORST_SHARE, _WORST_RATIO = 0.2, 20  # a row is named if it has so much of the sum, and of the mean
 
 
 class Mean(NamedTuple):
@@ -44,8 +45,26 @@ class Mean(NamedTuple):
 
 
 def mean_loss(loss: Loss, rows: LabelledRows, scores: Vector) -> Mean:
+    return Mean.of(_row_losses(loss, rows, scores), rows.weights)
+
+
+def _row_losses(loss: Loss, rows: LabelledRows, scores: Vector) -> Vector:
     ScoredRows(loss, rows.labels, None, scores, 1).begin_round(losses := np.empty(len(rows.labels)))
-    return Mean.of(losses, rows.weights)
+    return losses
+
+
+def _blame(loss: Loss, batch: LabelledRows, scores: Vector) -> str:
+    """A clause that names the batch's worst row, if that holds much of its loss."""
+    losses = _row_losses(loss, batch, scores)
+    weights = np.ones(len(losses)) if batch.weights is None else batch.weights
+    losses = np.where(weights > 0, losses * weights, 0)
+    share = losses[row := int(losses.argmax())] / losses.sum()
+    if not share > max(_WORST_SHARE, _WORST_RATIO / np.count_nonzero(weights)):
+        return ""
+    label = f"the label {batch.labels[row]:g}"
+    if not loss.output_per_class:
+        label += f" and the prediction {loss.predict_row([scores[0, row]]):g}"
+    return f"; row {row} of the batch, with {label}, has {share:.0%} of its loss"
 
 
 def judge(
@@ -89,7 +108,8 @@ def judge(
     if rise.value <= max(_CHANCE * rise.error, 0 if is_unusual else wobble):
         return rise.value, None
     start = f" from {level.value:.6g}" if loss.is_measured else ""
-    return rise.value, f"it would raise the validation loss by {rise.value:.6g}{start}"
+    blame = _blame(loss, batch, batch_scores)
+    return rise.value, f"it would raise the validation loss by {rise.value:.6g}{start}{blame}"
 
 
 def _agreement(rows: LabelledRows, scores: Vector) -> tuple[float, float]:
