@@ -97,6 +97,29 @@ def test_honest_batches_of_one_shop_each_are_taken():
     assert model.history["accepted"].all()
 
 
+def loans(seed, n_rows):
+    """A rare class, and a weak signal among many columns, of which a model grows too sure."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, 12))
+    return X, 1.0 * (X[:, 0] + random.logistic(size=n_rows) > 3.2)
+
+
+@pytest.mark.parametrize("spoil", [np.zeros_like, np.random.default_rng(0).permutation])
+def test_dead_or_shuffled_labels_of_a_rare_class_are_refused(spoil):
+    model, held = ogive.Booster("logistic").fit(*loans(0, 3000)), loans(99, 6000)
+    for seed in range(1, 5):
+        X, y = loans(seed, 1500)
+        assert model.update(X, spoil(y), validation=held).refusal
+    assert model.update(X, y, validation=held).refusal is None
+
+
+def test_one_label_is_taken_where_the_model_or_chance_explains_it():
+    model, held, (X, y) = trained("logistic"), rows(99, "logistic", 2000), rows(1, "logistic", 3000)
+    for chosen in (2 * X[:, 0] + X[:, 1] < 6.5, np.flatnonzero(y == 0)[:3]):
+        assert not y[chosen].any()
+        assert model.update(X[chosen], y[chosen], validation=held).refusal is None
+
+
 def test_an_empty_batch_is_not_refused():
     model, (X, y) = trained(), rows(1)
     assert model.update(X, -y, validation=rows(99)).refusal

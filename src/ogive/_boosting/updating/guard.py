@@ -18,6 +18,8 @@ _CHANCE = 2  # standard errors
 _WOBBLE_ERRORS, _WOBBLE_SHARE = 4, 0.15  # standard errors of the loss itself; a share of the loss
 # A batch's labels ignore the scores if they correlate under this share as well as the held rows',
 _LEAST_AGREEMENT, _AGREEMENT_ERRORS = 0.25, 3  # and fall short by so many standard errors
+_FEWEST_OTHERS = 7  # if so many other labels are due, having none has a chance under 1 in 1,000
+_FORESEEN = 0.25  # the model foresaw a label if its loss is under this share of that in other rows
 _USUAL_SIZES = 0.02, 0.98  # quantiles of a column's magnitudes
 # A median so many times beyond those is in other units: in an unusual batch, and in any batch.
 _LIKELY_UNITS, _SURE_UNITS = 3, 10
@@ -88,15 +90,18 @@ def judge(
     if (column := _rescaled_column(model, batch, held, factor)) is not None:
         return rise.value, f"{model.schema.label(column)} seems to be in other units"
     # A small batch moves the model too little for its harm to show, so look at its labels too.
+    may_harm = rise.value >= -_CHANCE * rise.error
+    if may_harm and (label := _stuck_label(loss, batch, batch_loss, held, before)) is not None:
+        return rise.value, f"all its labels are {label:g}, unlike the validation rows'"
     (own, spread), (usual, usual_spread) = _agreement(batch, batch_scores), _agreement(held, before)
     # Rows that the model scores much alike, as one shop's are, cannot correlate as well.
     expected = usual * min(spread / usual_spread, 1) if usual > 0 else math.nan
     if own < expected - _AGREEMENT_ERRORS * noise:
         are_reversed = own < -_CHANCE / math.sqrt(batch_loss.n_rows)
         are_unrelated = own < _LEAST_AGREEMENT * expected  # as on some honest days too
-        if (are_reversed and rise.value >= -_CHANCE * rise.error) or (
-            are_unrelated and rise.value > 0
-        ):
+        # Noise can lower the loss of a model that is too sure, while it spoils its ranking.
+        is_worse = rise.value > 0 or _agreement(held, after)[0] < usual
+        if (are_reversed and may_harm) or (are_unrelated and is_worse):
             return rise.value, (
                 f"its labels correlate with the model's scores by {own:.2f}, "
                 f"but the validation rows' by {usual:.2f}"
@@ -110,6 +115,20 @@ def judge(
     start = f" from {level.value:.6g}" if loss.is_measured else ""
     blame = _blame(loss, batch, batch_scores)
     return rise.value, f"it would raise the validation loss by {rise.value:.6g}{start}{blame}"
+
+
+def _stuck_label(
+    loss: Loss, batch: LabelledRows, batch_loss: Mean, held: LabelledRows, held_scores: Vector
+) -> float | None:
+    """The label of all its rows, as from a dead feed, unless chance or the model explains that."""
+    labels = batch.labels if batch.weights is None else batch.labels[batch.weights > 0]
+    label = float(labels[0])
+    if (labels != label).any() or (loss.output_per_class and label >= len(held_scores)):
+        return None
+    n_others = batch_loss.n_rows * Mean.of(1.0 * (held.labels != label), held.weights).value
+    elsewhere = mean_loss(loss, held._replace(labels=np.full(len(held.labels), label)), held_scores)
+    is_foreseen = batch_loss.value < _FORESEEN * elsewhere.value
+    return None if n_others < _FEWEST_OTHERS or is_foreseen else label
 
 
 def _agreement(rows: LabelledRows, scores: Vector) -> tuple[float, float]:
