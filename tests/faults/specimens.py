@@ -79,6 +79,11 @@ def make_specimens():
     for part in (slice(0, 150), slice(150, 153)):
         rare = untidy[["x", "tag"]].assign(who=[*"ab" * 75, *map(str, range(50))])
         light.update(rare[part], labels[part], np.full(200, 0.01)[part])
+    watched = ogive.Booster(metrics=["mae"], **small)  # with a refusal, and a late column
+    held = frame, 1.0 * (frame["a"] > 0)
+    watched.fit(frame[["a", "b"]], held[1], validation=held)
+    for sign in (-1, 1):
+        watched.update(frame, sign * held[1], validation=held)
     holes = scipy.sparse.csr_array(many[:60].round())
     folded.metadata = {"files": ["a.csv"]}
     return {
@@ -111,6 +116,7 @@ def make_specimens():
         "booster of ties": tied.fit(close, np.arange(40) % 4),
         "booster of tied cuts": ogive.Booster(**small).fit(close, np.arange(40) % 4),
         "light learner": light,
+        "watched booster": watched,
         "serving copy": deciles.for_serving(),
         "booster of sparse NaN": ogive.Booster(**small).fit(holes, labels[:60]),
         "provisional sketch": ogive.Sketch().update(few).update(frame[:0]),

@@ -47,7 +47,7 @@ class NewRows:
         for column in np.flatnonzero(is_new).tolist():
             cells, counts = old.column(column)
             n_before = n_old_rows * (counts[~np.isnan(cells)].sum() / counts.sum())
-            n_now = np.count_nonzero(~np.isnan(values[:, column]))
+            n_now = int(np.count_nonzero(~np.isnan(values[:, column])))
             n_earning = max(n_earning, min(n_now, _NEW_COLUMN_ROWS - n_before))
         return max(_NEW_COLUMN_TREES * n_rounds, 1) * n_earning / _NEW_COLUMN_ROWS
 
