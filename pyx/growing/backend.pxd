@@ -5,14 +5,15 @@ from ogive._kernels.growing.splits cimport NodeStats, Rules, Split, SplitRules
 cdef enum:
     NONE = -1
 
+# The fields are narrow, as a tree can have millions of nodes.
 cdef struct Node:
     NodeStats stats
     Split split  # its best one, once it has been searched
     uint64_t path  # 1 at the root; a node's children have twice its own, and that plus 1
-    int32_t depth
     int32_t left  # its left child, which the right one follows; 0 until it has children
-    bint can_split  # neither the limit on depth nor those on a child's size forbid it
-    bint is_split  # the tree has taken its split
+    uint8_t depth
+    uint8_t can_split  # neither the limit on depth nor those on a child's size forbid it
+    uint8_t is_split  # the tree has taken its split
     # These two are the backend's.
     int32_t histogram  # where it keeps the node's histogram, or NONE
     int64_t n_rows  # of this machine's rows that the tree is fitted to

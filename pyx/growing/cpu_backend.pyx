@@ -59,7 +59,7 @@ cdef class CpuBackend(Backend):
         if self.drawn is not None and self.blocks.n_rows:
             self.sample = &self.drawn[0]
         self.blocks.n_groups = 2 if self.sample else 1
-        self.blocks.reserve(tree.capacity)
+        self.blocks.prepare(tree, NULL, 0)
         if is_fitted:
             self.choose_grids()
             self.share(round_block, self.blocks.n_blocks, ROW_WORK * self.blocks.n_rows)
@@ -107,7 +107,7 @@ cdef class CpuBackend(Backend):
             return 0
         for i in range(count):
             n_rows += nodes[parents[i]].n_rows
-        self.blocks.reserve(self.tree.capacity)
+        self.blocks.prepare(self.tree, parents, count)
         self.task_nodes, self.n_task_nodes = parents, count
         self.share(split_block, self.blocks.n_blocks, ROW_WORK * n_rows)
         for i in range(count):
@@ -206,7 +206,7 @@ cdef inline Sums round_and_sum(CpuBackend backend, Py_ssize_t block) noexcept no
     if backend.rules.min_child_rows > 0:
         for i in range(length):
             n_rows += pairs[2 * i + 1] > 0
-    for i in range(backend.blocks.spans_of(block, 0).stop, length):  # those left out
+    for i in range(backend.blocks.span_of(block, 0, 0).stop, length):  # those left out
         total.gradient -= pairs[2 * rows[i]]
         total.hessian -= pairs[2 * rows[i] + 1]
         n_rows -= pairs[2 * rows[i] + 1] > 0

@@ -223,7 +223,7 @@ cdef class DenseBackend(CpuBackend):
         cdef double gradient, hessian, shift = self.shifts.squares
         cdef Span span
         for block in range(self.blocks.n_blocks):
-            first, span = block * self.blocks.block_rows, self.blocks.spans_of(block, 0)[node]
+            first, span = block * self.blocks.block_rows, self.blocks.span_of(block, 0, node)
             for i in range(span.start, span.stop):
                 row = self.blocks.rows[first + i]
                 gradient, hessian = self.pairs[first + row, 0], self.pairs[first + row, 1]

@@ -38,18 +38,17 @@ cdef class HistogramBuilder:
         """Copy the targets' pairs, so that each sweep reads them in sequence."""
         cdef Py_ssize_t target, i, count = 0, first = block * self.blocks.block_rows
         cdef const uint16_t* rows = self.blocks.rows + first
-        cdef const Span* spans = self.blocks.spans_of(block, 0)
         cdef const float* pairs = &self.pairs[first, 0]
         cdef float* out = &self.gathered[first, 0]
         cdef Span span
         for target in range(self.n_targets):
-            span = spans[self.targets[target].node]
+            span = self.blocks.span_of(block, 0, self.targets[target].node)
             count += span.stop - span.start
         self.n_gathered[block] = count
         if self.blocks.n_rows > BLOCK and 8 * count > self.blocks.length(block):
             prefetch_all(pairs, 8 * self.blocks.length(block))
         for target in range(self.n_targets):
-            span = spans[self.targets[target].node]
+            span = self.blocks.span_of(block, 0, self.targets[target].node)
             for i in range(span.start, span.stop):
                 memcpy(out + 2 * i, pairs + 2 * rows[i], 8)
 
@@ -120,7 +119,7 @@ cdef class HistogramBuilder:
                 sweep.ahead_step = (sweep.ahead_step * self.blocks.block_rows
                                     // (self.n_gathered[block] + 1))
             for target in range(first, last):
-                span = self.blocks.spans_of(block, 0)[self.targets[target].node]
+                span = self.blocks.span_of(block, 0, self.targets[target].node)
                 if span.start == span.stop:
                     continue
                 for k in range(sweep.n_columns):

@@ -8,6 +8,10 @@ from ogive._kernels.growing.splits cimport Rules
 cdef struct Span:
     uint16_t start, stop
 
+# The numbers of the borders at which a node's rows start and stop, in every block.
+cdef struct Extent:
+    int32_t start, stop
+
 cdef enum:
     BLOCK = 32768  # the most rows in a block: their numbers take 16 bits, and codes fit the cache
 
@@ -21,11 +25,14 @@ cdef class Partition:
     cdef Py_ssize_t n_rows, n_blocks, block_rows
     cdef uint16_t[::1] lists
     cdef uint16_t* rows  # the blocks' lists, one after another
-    cdef Span* spans  # [groups, blocks, capacity]
-    cdef Py_ssize_t capacity  # nodes
+    cdef uint16_t* borders  # [groups, blocks, capacity]: places in a block's list
+    cdef Py_ssize_t capacity
+    cdef Extent* extents  # one for each node
     cdef int n_groups  # 1, or 2 if some rows are left out of the sample
 
-    cdef int reserve(self, Py_ssize_t capacity) except -1 nogil
+    cdef int prepare(self, const Tree* tree, const int32_t* parents,
+                     Py_ssize_t count) except -1 nogil
+    cdef int reserve(self, Py_ssize_t n_nodes) except -1 nogil
     cdef void restart(self, Py_ssize_t block, const uint8_t* drawn, int tier) noexcept nogil
     cdef void split(self, Py_ssize_t block, const Tree* tree, const Rules* rules,
                     const int32_t* parents, Py_ssize_t count) noexcept nogil
@@ -39,8 +46,12 @@ cdef class Partition:
     cdef inline const char* codes_of(self, Py_ssize_t block, Py_ssize_t column) noexcept nogil:
         return self.codes + block * self.block_stride + column * self.column_stride
 
-    cdef inline Span* spans_of(self, Py_ssize_t block, int group) noexcept nogil:
-        return self.spans + (group * self.n_blocks + block) * self.capacity
+    cdef inline uint16_t* borders_of(self, Py_ssize_t block, int group) noexcept nogil:
+        return self.borders + (group * self.n_blocks + block) * self.capacity
+
+    cdef inline Span span_of(self, Py_ssize_t block, int group, int32_t node) noexcept nogil:
+        cdef const uint16_t* borders = self.borders_of(block, group)
+        return Span(borders[self.extents[node].start], borders[self.extents[node].stop])
 
 
 cdef extern from * nogil:

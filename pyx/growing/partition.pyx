@@ -4,6 +4,7 @@ from libc.stdlib cimport free
 from libc.string cimport memcpy
 
 from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.memory cimport reallocate
 from ogive._kernels.growing.splits cimport Split
 
 import numpy as np
@@ -31,6 +32,8 @@ cdef class Partition:
     Each block lists its rows so that a node's are together, in rising order. Group 0 has the rows
     that the tree is fitted to. Those that a sample leaves out are group 1: they follow the splits
     and get their leaves' values, but are never summed.
+
+    A block notes only the borders between nodes: the root's two, and one for each split.
     """
 
     def __init__(self, const uint8_t[::1] codes, int itemsize, Py_ssize_t block_stride,
@@ -52,19 +55,35 @@ cdef class Partition:
         self.n_blocks = (n_rows - 1) // self.block_rows + 1
 
     def __dealloc__(self):
-        free(self.spans)
+        free(self.borders)
+        free(self.extents)
 
-    cdef int reserve(self, Py_ssize_t capacity) except -1 nogil:
-        """Make room for the spans of so many nodes."""
+    cdef int prepare(self, const Tree* tree, const int32_t* parents,
+                     Py_ssize_t count) except -1 nogil:
+        """Must come before the blocks `split` these parents or, if there are none, `restart`."""
+        cdef Py_ssize_t i
+        cdef int32_t left, middle
+        self.reserve(tree.capacity)
+        self.extents[0] = Extent(0, 1)
+        for i in range(count):
+            left = tree.nodes[parents[i]].left
+            middle = 2 + left // 2
+            self.extents[left] = Extent(self.extents[parents[i]].start, middle)
+            self.extents[left + 1] = Extent(middle, self.extents[parents[i]].stop)
+        return 0
+
+    cdef int reserve(self, Py_ssize_t n_nodes) except -1 nogil:
+        cdef Py_ssize_t i, capacity = 2 + n_nodes // 2
         if capacity <= self.capacity:
             return 0
-        cdef Span* spans = <Span*>allocate(2 * self.n_blocks * capacity * sizeof(Span))
-        cdef Py_ssize_t i
+        self.extents = <Extent*>reallocate(self.extents, n_nodes * sizeof(Extent))
+        cdef uint16_t* borders = <uint16_t*>allocate(
+            2 * self.n_blocks * capacity * sizeof(uint16_t))
         for i in range(self.n_groups * self.n_blocks if self.capacity else 0):
-            memcpy(spans + i * capacity, self.spans + i * self.capacity,
-                   self.capacity * sizeof(Span))
-        free(self.spans)
-        self.spans, self.capacity = spans, capacity
+            memcpy(borders + i * capacity, self.borders + i * self.capacity,
+                   self.capacity * sizeof(uint16_t))
+        free(self.borders)
+        self.borders, self.capacity = borders, capacity
         return 0
 
     cdef void restart(self, Py_ssize_t block, const uint8_t* drawn, int tier) noexcept nogil:
@@ -77,8 +96,8 @@ cdef class Partition:
         if drawn:
             middle = ogive_divide(Rule(drawn + block * self.block_rows, False, 0, 1, NULL), rows,
                                   length, spare, tier)
-            self.spans_of(block, 1)[0] = Span(middle, length)
-        self.spans_of(block, 0)[0] = Span(0, middle)
+            self.borders_of(block, 1)[0], self.borders_of(block, 1)[1] = middle, length
+        self.borders_of(block, 0)[0], self.borders_of(block, 0)[1] = 0, middle
 
     cdef void split(self, Py_ssize_t block, const Tree* tree, const Rules* rules,
                     const int32_t* parents, Py_ssize_t count) noexcept nogil:
@@ -89,7 +108,6 @@ cdef class Partition:
         cdef const Split* split
         cdef Rule rule
         cdef Span whole
-        cdef Span* spans
         cdef uint16_t* rows = self.rows + block * self.block_rows
         cdef uint16_t[BLOCK] spare
         for i in range(count):
@@ -99,11 +117,10 @@ cdef class Partition:
             if split.has_set:
                 rule.members = tree.sets + parents[i] * rules.set_bytes
             for group in range(self.n_groups):
-                spans = self.spans_of(block, group)
-                whole = spans[parents[i]]
+                whole = self.span_of(block, group, parents[i])
                 middle = whole.start + ogive_divide(rule, rows + whole.start,
                                                     whole.stop - whole.start, spare, rules.tier)
-                spans[left], spans[left + 1] = Span(whole.start, middle), Span(middle, whole.stop)
+                self.borders_of(block, group)[self.extents[left].stop] = middle
 
     cdef void add_values(self, Py_ssize_t block, const int32_t* leaves, const double* values,
                          Py_ssize_t count, double* scores) noexcept nogil:
@@ -116,7 +133,7 @@ cdef class Partition:
         prefetch_all(scores, self.length(block) * sizeof(double))
         for group in range(self.n_groups):
             for leaf in range(count):
-                span, value = self.spans_of(block, group)[leaves[leaf]], values[leaf]
+                span, value = self.span_of(block, group, leaves[leaf]), values[leaf]
                 for i in range(span.start, span.stop):
                     scores[rows[i]] += value
 
@@ -125,5 +142,5 @@ cdef class Partition:
         cdef Py_ssize_t block
         cdef int64_t count = 0
         for block in range(self.n_blocks):
-            count += self.spans_of(block, 0)[node].stop - self.spans_of(block, 0)[node].start
+            count += self.span_of(block, 0, node).stop - self.span_of(block, 0, node).start
         return count

@@ -115,7 +115,7 @@ cdef class SparseBackend(CpuBackend):
         for group in range(self.blocks.n_groups if self.is_staging else 1):
             for index in range(self.n_task_nodes):
                 node = self.task_nodes[index]
-                span = self.blocks.spans_of(block, group)[node]
+                span = self.blocks.span_of(block, group, node)
                 for i in range(span.start, span.stop):
                     owners[rows[i]] = index
                 if self.is_staging:

@@ -11,8 +11,9 @@ cdef extern from "growing/sums.h" nogil:
 cdef struct Split:
     double gain  # 0 if the node is best left whole
     Sums left
-    int32_t column, code
-    bint missing_left, has_set
+    int32_t column
+    uint16_t code
+    uint8_t missing_left, has_set
 
 cdef struct Rules:
     double l1, l2, min_child_weight, random_cuts
