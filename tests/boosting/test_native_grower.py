@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 import ogive
 from ogive._boosting.data.coded import encode_table
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.growing import grower
+from ogive._boosting.growing import grower, rounds
 from ogive._boosting.labels import on_one_machine
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
@@ -237,3 +237,22 @@ def test_classes_grown_side_by_side_give_the_same_bytes(n_threads, monkeypatch):
     found = train(n_threads)
     assert len(growers) == min(n_threads, 4)
     assert found == train(1)
+
+
+@pytest.mark.parametrize("objective", ["squared_error", "absolute_error", "softmax"])
+@pytest.mark.parametrize("n_trained", [1000, 3000])
+def test_validation_rows_without_codes_change_no_byte(objective, n_trained, monkeypatch):
+    random = np.random.default_rng(0)
+    x, tags = random.normal(size=4000), random.integers(0, 9, 4000)
+    y = np.digitize(x + tags % 2 + random.normal(size=4000), [0, 1])
+    X = pd.DataFrame({"x": np.where(tags == 3, np.nan, x), "tag": tags.astype(str)})
+
+    def train():
+        model = ogive.Booster(objective, n_trees=4, subsample=0.8, smoothing=2)
+        held = X[n_trained:], y[n_trained:]
+        return model.fit(X[:n_trained], y[:n_trained], validation=held).to_bytes()
+
+    coded = train()
+    monkeypatch.setattr(rounds, "_MOST_HELD_CODES", 0)
+    monkeypatch.setattr(rounds, "encode_table", None)
+    assert train() == coded

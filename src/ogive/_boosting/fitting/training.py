@@ -9,7 +9,6 @@ import numpy as np
 
 from ogive._base.errors import warn
 from ogive._boosting.data.batches import LabelledRows
-from ogive._boosting.data.coded import encode_table
 from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.data.sketching import ROWS_TO_JUDGE
 from ogive._boosting.fitting.preparation import Prepared
@@ -82,10 +81,8 @@ class Plan:
             table, loss = model.read(held.table), grower.rows.loss
             held_scores = model.scores(table, self.n_threads)
             labelled = loss, held.labels, held.weights, held_scores, self.n_threads
-            grower.validate_on(
-                encode_table(model.bins, table, self.n_threads),
-                ScoredRows(*labelled, allreduce=grower.rows.allreduce),
-            )
+            rows = ScoredRows(*labelled, allreduce=grower.rows.allreduce)
+            grower.validate_on(table, model.bins, rows)
         if metrics := () if held is None else self.settings.metrics:
             assert held is not None
             labels, weights = gather(_stacked(held.labels, held.weights))
