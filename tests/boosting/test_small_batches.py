@@ -54,6 +54,27 @@ def test_a_burst_moves_its_region_no_further_than_a_full_update(objective, monke
     assert 0 < moved < 1.2 * abs(full.update(*burst).predict(regions) - before).max()
 
 
+@pytest.mark.parametrize("objective", ["squared_error", "poisson", "logistic", "softmax"])
+@pytest.mark.parametrize("n_rows", [1, 4])
+def test_a_burst_in_pieces_moves_its_region_about_as_far_as_in_one(objective, n_rows, full_updates):
+    random = np.random.default_rng(0)
+    X, y = random.integers(0, 4, (20_100, 1)), random.integers(0, 2, 20_100)
+    model = ogive.Booster(objective).fit(X[100:], y[100:])
+    for row in range(100):
+        model.update(X[[row]], y[[row]])
+    assert len(full_updates) < 5
+    twin, whole = (ogive.from_bytes(model.to_bytes()) for _ in range(2))
+    regions, piece = np.arange(4)[:, None], (np.zeros((n_rows, 1)), np.ones(n_rows))
+    before = model.predict(regions)
+    for _ in range(40 // n_rows):
+        model.update(*piece)
+        twin = ogive.from_bytes(twin.update(*piece).to_bytes())
+    whole.update(np.zeros((40, 1)), np.ones(40))
+    moved, in_one = (abs(each.predict(regions) - before).max() for each in (model, whole))
+    assert 0.8 * in_one < moved < 1.3 * in_one
+    assert model.to_bytes() == twin.to_bytes()
+
+
 @pytest.mark.parametrize("half_life", [None, 1000])
 def test_the_level_follows_the_weights(half_life, full_updates):
     """2,000 rows of 0, and then 1,000 of 1, with nothing to split on."""

@@ -36,6 +36,7 @@ class Memory:
     candidates: NDArray[np.int64]  # categories without a code: see admission.py
     leaves: NDArray[Any] | None = None  # [trees, kept rows]: saves time, and is not saved
     series: Mapping[str, Vector] = field(default_factory=dict)  # each as long as `batch_losses`
+    recent_errors: Vector = field(default_factory=lambda: np.empty(0))  # see bursts.py
 
     @classmethod
     def blank(cls, n_columns: int, n_outputs: int, weight: float, loss: float) -> "Memory":
@@ -84,6 +85,8 @@ class Memory:
             name: getattr(self, name) for name in ("credit", "turns", "gradients", "batch_losses")
         }
         arrays["candidates"] = narrowed(self.candidates)
+        if len(self.recent_errors):
+            arrays["recent_errors"] = self.recent_errors
         for name, sample in (("kept", self.kept), ("waiting", self.waiting)):
             arrays |= {f"{name}_{part}": array for part, array in sample._asdict().items()}
             if isinstance(sample.values, SparseRows):
@@ -110,6 +113,8 @@ class Memory:
             widened(record, "candidates", np.int64, None),
             series=restore_series(record, "series", len(losses)),
         )
+        if "recent_errors" in record.arrays:
+            memory = replace(memory, recent_errors=record.array("recent_errors", np.float64, None))
         if not (
             0 < memory.weight < np.inf
             and math.isfinite(memory.loss)
@@ -118,6 +123,8 @@ class Memory:
             and (np.diff(memory.candidates) > 0).all()
             and len(memory.gradients) <= n_nodes
             and np.isfinite(memory.gradients).all()
+            and np.isfinite(memory.recent_errors).all()
+            and (memory.recent_errors[:2] >= 0).all()
         ):
             raise ValueError("the state of the updates is out of range")
         return memory

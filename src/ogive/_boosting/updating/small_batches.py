@@ -17,6 +17,7 @@ from ogive._boosting.model.memory import MOST_CREDIT, Memory
 from ogive._boosting.model.monotony import directions_of
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
+from ogive._boosting.updating.bursts import probe_trees
 from ogive._boosting.updating.recentring import ERROR_RANGE, QUANTILE_DAMPING, usual_error
 from ogive._boosting.updating.relearning import DAMPING, ratio
 from ogive._boosting.updating.schedule import NewRows, trees_earned
@@ -29,27 +30,34 @@ _LARGEST_SHARE = 1 / 32  # of the weight
 # Each tree moves by the learning rate, so all together could move this far towards the batch.
 _LARGEST_PULL = 1 / 3
 _LARGEST_LOCAL_PULL = 1 / 32  # the same, where rows of one region err together
-_PROBES = 4  # so many rounds tell whether they do
 _WAITING_TREES = 1 / 32  # the share of them that may wait, if that is more than one
 _WILD_MEAN = 20  # times the median error
 _MOST_QUANTILE_ROWS = 32  # more rows teach a quantile noticeably more in a full update
 
 
 def learn_small_batch(
-    model: Model, memory: Memory, new: NewRows, settings: Settings, n_threads: int | None
+    model: Model,
+    memory: Memory,
+    new: NewRows,
+    old_pairs: list[Vector],
+    settings: Settings,
+    n_threads: int | None,
 ) -> tuple[Model, Memory, Vector] | None:
-    """The next model and memory, and the rows' new scores. None if it takes a full update."""
+    """The next model and memory, and the rows' new scores. None if it takes a full update.
+
+    `old_pairs` are the `weighted_pairs` at the rows' present scores.
+    """
     rows, loss, n_rounds = new.rows, settings.loss, len(model.losses)
     trust, most_credit = max(trust_in_stand_ins(rows.n_rows), new.share), memory.credit.max()
     earned = trees_earned(n_rounds, new.share, 0, trust)
     most_waiting = min(max(_WAITING_TREES * n_rounds, 1), MOST_CREDIT)
-    if most_credit + earned >= most_waiting or not _is_small(new, memory, settings, n_rounds):
+    if most_credit + earned >= most_waiting:
         return None
     sums = TreeSums.of_model(
         model, memory.gradients, settings, directions_of(settings, model.schema)
     )
     sums.fade(new.fading)
-    if (level_steps := _level_steps(model, memory, new, sums, settings)) is None:
+    if (level_steps := _level_steps(model, new, old_pairs, sums, settings)) is None:
         return None
 
     trees, n_outputs, faded = sums.trees, model.n_outputs, sums.hessians.copy()
@@ -73,7 +81,7 @@ def learn_small_batch(
         damping = DAMPING
     else:
         sums.gradients[:], scores, damping = 0, new.scores, QUANTILE_DAMPING
-    for output, pairs in enumerate(_weighted_pairs(memory, new, scores, settings)):
+    for output, pairs in enumerate(weighted_pairs(memory, new, scores, settings)):
         correct_leaves(sums.kernel, table, pairs, output, n_outputs, damping)
     moved = sums.kernel.means(sums.kernel.fitted(True) - trees.nodes.value)
     back = (level_steps - moved.reshape(n_rounds, n_outputs).sum(axis=0)) / n_rounds
@@ -82,7 +90,7 @@ def learn_small_batch(
     return model, replace(memory, credit=memory.credit + earned, gradients=gradients), scores
 
 
-def _is_small(new: NewRows, memory: Memory, settings: Settings, n_rounds: int) -> bool:
+def is_small(new: NewRows, memory: Memory, settings: Settings, n_rounds: int) -> bool:
     if new.share > min(_LARGEST_SHARE, _LARGEST_PULL / (n_rounds * settings.learning_rate)):
         return False
     if settings.loss.level is None:
@@ -94,14 +102,14 @@ def _is_small(new: NewRows, memory: Memory, settings: Settings, n_rounds: int) -
 
 
 def _level_steps(
-    model: Model, memory: Memory, new: NewRows, sums: TreeSums, settings: Settings
+    model: Model, new: NewRows, old_pairs: list[Vector], sums: TreeSums, settings: Settings
 ) -> Vector | None:
     """How far each output should move overall. None if a class or region has much to learn."""
     loss, steps, n_rounds = settings.loss, [], len(model.losses)
-    probes = np.arange(n_rounds - 1, -1, -(n_rounds // _PROBES + 1)) * model.n_outputs
+    probes = probe_trees(model)
     held = sums.hessians[sums.trees.starts[-model.n_outputs - 1 : -1]].tolist()  # by the last round
-    for output, pairs in enumerate(_weighted_pairs(memory, new, new.scores, settings)):
-        old, pull = held[output], _local_pull(new, pairs, sums, probes + output)
+    for output, pairs in enumerate(old_pairs):
+        old, pull = held[output], _local_pull(new, pairs, sums, probes[output])
         if pull * n_rounds * settings.learning_rate > _LARGEST_LOCAL_PULL:
             return None
         # If a class's chances are right, its squared gradients are about its hessians.
@@ -132,7 +140,7 @@ def _local_pull(new: NewRows, pairs: Vector, sums: TreeSums, trees: NDArray[np.i
     return float(removed / ((gradients * gradients).sum() or 1))
 
 
-def _weighted_pairs(
+def weighted_pairs(
     memory: Memory, new: NewRows, scores: Vector, settings: Settings
 ) -> list[Vector]:
     """Each output's gradients and hessians, [rows, 2]."""

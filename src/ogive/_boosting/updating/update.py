@@ -25,11 +25,12 @@ from ogive._boosting.model.state import Model
 from ogive._boosting.model.ties import count_ties
 from ogive._boosting.settings import Settings
 from ogive._boosting.updating.admission import admitting
+from ogive._boosting.updating.bursts import watch_for_burst
 from ogive._boosting.updating.recentring import Recentring
 from ogive._boosting.updating.relearning import Relearning, RowsInHand
 from ogive._boosting.updating.renumbering import with_bins_of
 from ogive._boosting.updating.schedule import NewRows, take_turns, trees_earned
-from ogive._boosting.updating.small_batches import learn_small_batch
+from ogive._boosting.updating.small_batches import is_small, learn_small_batch, weighted_pairs
 from ogive._boosting.updating.stand_ins import stand_ins, trust_in_stand_ins
 from ogive._kernels.trees.objectives import exponential, logarithm
 
@@ -219,12 +220,18 @@ class Updater:
 
         new, learned = NewRows(rows, leaves, scores, share, fading, loss_ratio, old), None
         for_columns = new.trees_for_new_columns(len(model.losses), model.n_late_columns)
-        if not (settings.replay or memory.kept.n_rows or for_columns):
-            learned = learn_small_batch(model, memory, new, settings, self.n_threads)
+        needs_full_way, recent = settings.replay or memory.kept.n_rows or for_columns, np.empty(0)
+        if not needs_full_way and is_small(new, memory, settings, len(model.losses)):
+            pairs = weighted_pairs(memory, new, scores, settings)
+            recent, is_burst = watch_for_burst(model, memory.recent_errors, new, pairs)
+            if not is_burst:
+                learned = learn_small_batch(model, memory, new, pairs, settings, self.n_threads)
         model, memory, scores = learned or self._relearn(model, memory, new, weight, marginals)
         loss = memory.loss + (self._mean_loss(rows, scores) - memory.loss) * share
         n_draws = (memory.n_draws + 1) % MAX_COUNT
-        memory = replace(memory, seen=seen, weight=weight, loss=loss, n_draws=n_draws)
+        memory = replace(
+            memory, seen=seen, weight=weight, loss=loss, n_draws=n_draws, recent_errors=recent
+        )
         return model, memory, marginals
 
     def _relearn(
