@@ -11,9 +11,7 @@ from ogive._base.wording import Clause, Message, sentence
 # Controls, surrogates and line separators; then the marks that reorder the text around them.
 UNSAFE_CATEGORIES = {"Cc", "Cs", "Zl", "Zp"}
 UNSAFE_DIRECTIONS = {"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"}
-WARNING = Message(
-    "Warning: ", ""
-)  # begins a grave note; in Python every note is a warning
+WARNING = Message("Warning: ", "")  # begins a grave note; in Python every note is a warning
 _listener: ContextVar[Callable[[Message], None]] = ContextVar(
     "listener", default=lambda message: warn(printable(message.python))
 )

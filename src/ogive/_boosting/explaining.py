@@ -1,6 +1,6 @@
 """The methods of `Booster` that explain a trained model."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ogive._input import Table
 _MOST_BARS = 200
 
 
-class Explaining(threads.Threaded, ABC):
+class Explaining(threads.Threaded):
     _settings: Settings
 
     @abstractmethod

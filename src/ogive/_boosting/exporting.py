@@ -1,7 +1,7 @@
 """The methods of `Booster` that write a trained model for other systems."""
 
 import os
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -26,7 +26,7 @@ def writer_for(library: str) -> ModuleType:
         raise ModuleNotFoundError(message, name=error.name) from error
 
 
-class Exporting(ABC):
+class Exporting:
     _settings: Settings
     metadata: dict[str, Any]
 
