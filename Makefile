@@ -16,7 +16,7 @@ demo: $(VENV)/.built $(VENV)/.demo
 	$(BIN)/python docs/examples/monthly.py build/monthly.png
 
 test: $(VENV)/.built $(VENV)/.test
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses logical --maxprocesses 4 --dist loadfile
 
 # Any warning fails the build, and a broken link or anchor is one.
 docs: $(VENV)/.built $(VENV)/.docs

@@ -363,7 +363,7 @@ def test_a_deserted_cluster_is_an_error(monkeypatch):
         Client(cluster),
         pytest.raises(ConnectionError, match="no workers"),
     ):
-        ogive.dask.fit(model, X, X, callback=lambda done: done.round > 1 or cluster.scale(0))
+        ogive.dask.fit(model, X, X, callback=lambda done: done.round == 1 and cluster.scale(0))
 
 
 def pause(dask_worker):

@@ -48,13 +48,13 @@ def test_the_trees_are_the_dense_ones(settings, n_rows, dtype, monkeypatch):
     y = {"softmax": np.digitize(y, [-0.5, 0.5]), "logistic": y > 0}.get(
         settings.get("objective"), y
     )
-    made, make = [], grower.SparseBackend
-    monkeypatch.setattr(grower, "SparseBackend", lambda *each: made.append(1) or make(*each))
-    model = ogive.Booster(n_trees=3, n_threads=3, **settings).fit(X, y, weights, validation=(X, y))
+    with monkeypatch.context() as patch:
+        patch.setattr(grower, "DenseBackend", None)  # neither training nor validation may use it
+        model = ogive.Booster(n_trees=3, n_threads=3, **settings)
+        model.fit(X, y, weights, validation=(X, y))
     dense = ogive.Booster(n_trees=3, bins=model.bins, **settings)
     dense.fit(X.toarray(), y, weights, validation=(X.toarray(), y))
     assert trees_of(model) == trees_of(dense)
-    assert len(made) == 2  # for training and for validation
     assert_array_equal(model.history["validation"], dense.history["validation"])
     assert_array_equal(model.predict(X.tocsc()), dense.predict(X.toarray()))
 

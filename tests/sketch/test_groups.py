@@ -190,7 +190,7 @@ def test_many_keys_of_three_parts_equal_polars(n_rows):
 
 def test_keys_as_they_are_written(tmp_path):
     (path := tmp_path / "a.csv").write_text("version,x\n1.1,1\n1.10,2\n")
-    assert ogive.sketch(path, by="version").keys == [1.1]
+    assert ogive.sketch(path, by="version").keys == ["1.1", "1.10"]
     assert ogive.sketch(path, by="version", categorical=["version=text"]).keys == ["1.1", "1.10"]
     with pytest.raises(ValueError, match=r"keys were \['x'\]"):
         ogive.sketch(path, by="x", columns=["x"]) + ogive.sketch(path, by="version")
