@@ -13,7 +13,7 @@ from libc.math cimport sqrt
 from libc.string cimport memset
 
 from ogive._kernels.base.sorting cimport key_of, sort_entries
-from ogive._kernels.growing.splits cimport beats, gain_of, is_allowed, less, more
+from ogive._kernels.growing.splits cimport beats, gain_of, is_allowed, less, min_gain, more
 
 cdef enum:
     FEW_CATEGORIES = 32  # among more, even the best few are mostly noise, and no choice is free
@@ -77,7 +77,7 @@ cdef inline void try_sets(const Rules* rules, const Sums* bins, int32_t column,
                 choice = rules.log_factorials[count] - (
                     rules.log_factorials[size] + rules.log_factorials[count - size])
                 gain = gain_of(left, 0, node, rules) - cost * max(choice - free_choice, 0.0)
-                if gain > node.min_gain and (beats(gain, column, best) or (
+                if gain > min_gain(node) and (beats(gain, column, best) or (
                         best_end >= 0 and gain == best.gain and left.hessian > best.left.hessian)):
                     best[0] = Split(
                         gain, left, column, n_edges,

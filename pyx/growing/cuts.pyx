@@ -7,7 +7,17 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy
 
 from ogive._kernels.growing.splits cimport (
-    Sums, beats, gain_of, is_allowed, is_bounded, is_enough, less, more, shrunk_square)
+    Sums,
+    beats,
+    gain_of,
+    is_allowed,
+    is_bounded,
+    is_enough,
+    less,
+    min_gain,
+    more,
+    shrunk_square,
+)
 from ogive._kernels.trees.sampling cimport scrambled
 
 cdef extern from "growing/cuts.h" nogil:
@@ -68,7 +78,7 @@ cdef inline void try_cuts(const Rules* rules, const Histogram* histogram, const 
     cdef Sums added
     while True:
         # The slack lets every cut pass that the exact formula would choose, ties included.
-        needed = node.score + max(best.gain, node.min_gain)
+        needed = node.score + max(best.gain, min_gain(node))
         # With a score of 0, the many cuts that l1 leaves no gain at all must not pass.
         limits.score = needed = needed - fabs(needed) * 1e-13 if needed else 1e-200
         scan.threshold = max(needed * node.inverse_scale - scan.mean * scan.mean, 0.0)
@@ -129,7 +139,7 @@ cdef void try_cut_after(const Rules* rules, const Histogram* histogram, const No
                 ) / (left_scale * right_scale) - node.score
     if is_empty(bin_at(histogram, histogram.n_bins)):
         missing_left = code >= rules.zero_codes[column]
-    if gain > node.min_gain and (beats(gain, column, best) or (
+    if gain > min_gain(node) and (beats(gain, column, best) or (
             gain == best.gain and column == best.column
             and (missing_left << 16) + code < (best.missing_left << 16) + best.code)):
         best[0] = Split(gain, left, column, code, missing_left, False)
@@ -192,7 +202,7 @@ cdef inline void offer(const Rules* rules, const NodeStats* node, Sums left, int
         return
     cdef int direction = rules.directions[column] * (code < rules.n_edges[column])
     cdef double gain = gain_of(left, direction, node, rules)
-    if gain > node.min_gain and beats(gain, column, best):
+    if gain > min_gain(node) and beats(gain, column, best):
         best[0] = Split(gain, left, column, code, missing_left, False)
 
 

@@ -39,7 +39,6 @@ cdef struct NodeStats:
     bint is_root
     # Set by `prepare_search`.
     double score  # if it is left whole
-    double min_gain  # any less is rounding error: the rows all agree
     double inverse_scale  # 1 / (hessian + 2 * l2)
 
 # One column's bins in one node, by rising code. The bin of missing values follows the last.
@@ -58,8 +57,12 @@ cdef class SplitRules:
 
 cdef inline void prepare_search(NodeStats* node, const Rules* rules) noexcept nogil:
     node.score = score(node.total.gradient, node.total.hessian, node, rules)
-    node.min_gain = fabs(node.score) * 1e-12
     node.inverse_scale = 1 / (node.total.hessian + 2 * rules.l2)
+
+
+cdef inline double min_gain(const NodeStats* node) noexcept nogil:
+    """Any less is rounding error: the rows all agree."""
+    return fabs(node.score) * 1e-12
 
 
 cdef inline Sums more(Sums some, Sums others) noexcept nogil:
