@@ -5,8 +5,10 @@ values are distinct and rising, with NaN last.
 """
 from libc.math cimport NAN, floor, isnan
 from libc.stdint cimport UINT64_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy, memmove
 
 from ogive._kernels.base.interrupts cimport STRETCH, heed_after
+from ogive._kernels.base.pool cimport parallel_for
 from ogive._kernels.base.sorting cimport Entry, key_of, sort_entries, value_of
 from ogive._kernels.trees.sampling cimport scrambled
 
@@ -15,6 +17,7 @@ import numpy as np
 cdef enum:
     MOST_RANKS = 1 << 14  # in a table of the value at each rank
     SLACK = 8  # entries that are always written, so that short runs need no branch
+    THREAD_VALUES = 8192  # the fewest that repay another thread
 
 # One column of marginals. `below[i]` is the count of all values before value i.
 cdef struct Column:
@@ -32,6 +35,44 @@ cdef struct Cumulative:
 cdef struct Random:
     uint64_t key, step
 
+ctypedef void (*ColumnStep)(const Job* job, Py_ssize_t column, double* scratch) noexcept nogil
+
+# Old marginals and new values, on whose columns threads work apart.
+cdef struct Job:
+    const int64_t* old_starts
+    const double* old_values
+    const int32_t* old_counts
+    const uint8_t* is_category
+    const int64_t* starts
+    const double* values
+    uint64_t key
+    Py_ssize_t n_columns
+    Py_ssize_t longest  # more than any column's old and new values together
+    void* details  # a Resampling or a Transport
+
+cdef struct Resampling:
+    const double* weights
+    double share
+    Py_ssize_t n_draws, most_numbers
+    const int64_t* places  # where each column's room starts in `values` and `counts`
+    int64_t* sizes
+    double* values
+    int32_t* counts
+
+cdef struct Transport:
+    const int64_t* firsts
+    Py_ssize_t n_rows
+    double mixing
+    double* moved
+    int64_t* n_added
+
+# The columns between two looks for Ctrl-C. Each task takes every `n_tasks`th.
+cdef struct Wave:
+    const Job* job
+    ColumnStep step
+    Py_ssize_t first, last, n_tasks, scratch_size
+    double* scratch
+
 
 cdef inline double uniform(Random* random) noexcept nogil:
     random.step += 1
@@ -42,47 +83,111 @@ cdef inline uint64_t order_of(double value) noexcept nogil:
     return UINT64_MAX if isnan(value) else key_of(value)
 
 
+cdef inline const double* first_of(const double[::1] values) noexcept:
+    return &values[0] if values.shape[0] else NULL
+
+
+cdef Job job_of(const int64_t[::1] old_starts, const double[::1] old_values,
+                const int32_t[::1] old_counts, const uint8_t[::1] is_category,
+                const int64_t[::1] starts, const double[::1] values, uint64_t key,
+                void* details) noexcept:
+    cdef Job job = Job(&old_starts[0], first_of(old_values), NULL, &is_category[0], &starts[0],
+                       first_of(values), key, is_category.shape[0], 0, details)
+    cdef Py_ssize_t column
+    if old_counts.shape[0]:
+        job.old_counts = &old_counts[0]
+    for column in range(job.n_columns):
+        job.longest = max(job.longest, count_values(&job, column, column + 1) + 1)
+    return job
+
+
+cdef inline Py_ssize_t count_values(const Job* job, Py_ssize_t first,
+                                    Py_ssize_t last) noexcept nogil:
+    return job.old_starts[last] - job.old_starts[first] + job.starts[last] - job.starts[first]
+
+
+cdef int share_columns(ColumnStep step, const Job* job, Py_ssize_t scratch_size,
+                       Py_ssize_t n_threads) except -1:
+    """Take the step in every column. Each thread has so many numbers of scratch memory."""
+    n_threads = min(n_threads, job.n_columns,
+                    count_values(job, 0, job.n_columns) // THREAD_VALUES + 1)
+    cdef double[::1] scratch = np.empty(n_threads * scratch_size)
+    cdef Wave wave = Wave(job, step, 0, 0, n_threads, scratch_size, &scratch[0])
+    with nogil:
+        while wave.last < job.n_columns:
+            wave.first = wave.last
+            while (wave.last < job.n_columns
+                   and count_values(job, wave.first, wave.last) < n_threads * STRETCH):
+                wave.last += 1
+            parallel_for(take_steps, &wave, n_threads, n_threads)
+            heed_after(count_values(job, wave.first, wave.last))
+    return 0
+
+
+cdef void take_steps(void* context, Py_ssize_t task) noexcept nogil:
+    cdef const Wave* wave = <const Wave*>context
+    cdef Py_ssize_t column = wave.first + task
+    while column < wave.last:
+        wave.step(wave.job, column, wave.scratch + task * wave.scratch_size)
+        column += wave.n_tasks
+
+
 def resample(const int64_t[::1] old_starts, const double[::1] old_values,
              const int32_t[::1] old_counts, const int64_t[::1] starts, const double[::1] values,
              const double[::1] weights, double share, Py_ssize_t n_draws, Py_ssize_t most_numbers,
-             const uint8_t[::1] is_category, uint64_t key):
+             const uint8_t[::1] is_category, uint64_t key, int n_threads):
     """Return marginals in which these weighted values have this share, and the old ones the rest.
 
     A column's counts are those of `n_draws` evenly spaced ranks, or of fewer where that would give
     over `most_numbers` values. The ranks start at random, so that no share is biased.
     """
-    cdef Py_ssize_t n_columns = is_category.shape[0], column, i, first, n_new, size, n_ranks
-    cdef Py_ssize_t room = 0, longest = 0, n_steps = 0
-    for column in range(n_columns):
-        size = old_starts[column + 1] - old_starts[column] + starts[column + 1] - starts[column]
-        room += min(size, n_draws if is_category[column] else min(n_draws, most_numbers))
-        longest = max(longest, size)
-    found_starts = np.zeros(n_columns + 1, np.int64)
-    found_values, found_counts = np.empty(room + longest), np.empty(room + longest, np.int32)
-    cdef int64_t[::1] stops = found_starts
-    cdef double[::1] out_values = found_values, scratch = np.empty(6 * longest)
-    cdef int32_t[::1] out_counts = found_counts
-    cdef Cumulative merged = Cumulative(&scratch[0], &scratch[longest], 0)
-    cdef Entry* entries = <Entry*>&scratch[2 * longest]
-    cdef double offset
-    with nogil:
-        for column in range(n_columns):
-            first, n_new = starts[column], starts[column + 1] - starts[column]
-            for i in range(n_new):
-                entries[i] = Entry(order_of(values[first + i]), weights[first + i])
-            first, size = old_starts[column], old_starts[column + 1] - old_starts[column]
-            merge(&old_values[first] if size else NULL, &old_counts[first] if size else NULL, size,
-                  sort_entries(entries, entries + longest, n_new), n_new, share, &merged)
-            offset, first = scrambled(key, column) * 2.0 ** -53, stops[column]
-            n_ranks = n_draws if is_category[column] else count_ranks(merged, n_draws, most_numbers)
-            size = draw(merged, n_ranks, offset, &out_values[first], &out_counts[first])
-            if size > most_numbers and not is_category[column]:  # by rare chance
-                size = draw(merged, most_numbers, offset, &out_values[first], &out_counts[first])
-            stops[column + 1] = first + size
-            n_steps = n_steps % STRETCH + merged.size
-            heed_after(n_steps)
-    size = stops[n_columns]
+    cdef Resampling details
+    cdef Job job = job_of(old_starts, old_values, old_counts, is_category, starts, values, key,
+                          &details)
+    cdef int64_t[::1] places = np.zeros(job.n_columns + 1, np.int64)
+    cdef int64_t[::1] stops = (found_starts := np.zeros(job.n_columns + 1, np.int64))
+    cdef Py_ssize_t column, size
+    for column in range(job.n_columns):
+        size = n_draws if is_category[column] else min(n_draws, most_numbers)
+        places[column + 1] = places[column] + min(size, count_values(&job, column, column + 1))
+    cdef double[::1] out_values = (found_values := np.empty(places[job.n_columns]))
+    cdef int32_t[::1] out_counts = (found_counts := np.empty(places[job.n_columns], np.int32))
+    details = Resampling(first_of(weights), share, n_draws, most_numbers, &places[0], &stops[1],
+                         &out_values[0], &out_counts[0])
+    share_columns(resample_column, &job, 6 * job.longest, n_threads)
+    for column in range(job.n_columns):  # close the gaps, and turn the sizes into stops
+        size = stops[column + 1]
+        memmove(&out_values[stops[column]], &out_values[places[column]], size * sizeof(double))
+        memmove(&out_counts[stops[column]], &out_counts[places[column]], size * sizeof(int32_t))
+        stops[column + 1] += stops[column]
+    size = stops[job.n_columns]
     return found_starts, found_values[:size], found_counts[:size]
+
+
+cdef void resample_column(const Job* job, Py_ssize_t column, double* scratch) noexcept nogil:
+    cdef const Resampling* own = <const Resampling*>job.details
+    cdef Py_ssize_t i, first = job.starts[column], n_new = job.starts[column + 1] - first
+    cdef Cumulative merged = Cumulative(scratch, scratch + job.longest, 0)
+    cdef Entry* entries = <Entry*>(scratch + 2 * job.longest)
+    for i in range(n_new):
+        entries[i] = Entry(order_of(job.values[first + i]), own.weights[first + i])
+    first = job.old_starts[column]
+    merge(job.old_values + first, job.old_counts + first, job.old_starts[column + 1] - first,
+          sort_entries(entries, entries + job.longest, n_new), n_new, own.share, &merged)
+
+    # A draw may overrun the column's room, so it goes where the entries were.
+    cdef double* values = scratch + 2 * job.longest
+    cdef int32_t* counts = <int32_t*>(values + job.longest)
+    cdef double offset = scrambled(job.key, column) * 2.0 ** -53
+    cdef Py_ssize_t n_ranks = own.n_draws
+    if not job.is_category[column]:
+        n_ranks = count_ranks(merged, own.n_draws, own.most_numbers)
+    cdef Py_ssize_t size = draw(merged, n_ranks, offset, values, counts)
+    if size > own.most_numbers and not job.is_category[column]:  # by rare chance
+        size = draw(merged, own.most_numbers, offset, values, counts)
+    memcpy(own.values + own.places[column], values, size * sizeof(double))
+    memcpy(own.counts + own.places[column], counts, size * sizeof(int32_t))
+    own.sizes[column] = size
 
 
 cdef void merge(const double* old_values, const int32_t* old_counts, Py_ssize_t n_old,
@@ -153,51 +258,49 @@ def transport(const int64_t[::1] old_starts, const double[::1] old_values,
               const int32_t[::1] old_counts, const uint8_t[::1] is_category,
               const int64_t[::1] starts, const double[::1] values, const int64_t[::1] firsts,
               Py_ssize_t n_rows, double mixing, uint64_t key, double[::1] moved,
-              int64_t[::1] n_added, Py_ssize_t first_column, Py_ssize_t last_column):
+              int64_t[::1] n_added, int n_threads):
     """Change the cells of `n_rows` rows as little as will give them the old marginals.
 
     Value i is in the cells from firsts[i] up to firsts[i + 1], whose new values go to `moved`.
     With the chance `mixing`, a cell takes any old value instead. A column's other cells are absent
     zeros, and `n_added` says how many of them become each old value.
     """
-    cdef Py_ssize_t column, i, size, n_absent, n_steps = 0
-    cdef double total
-    cdef Py_ssize_t longest = np.diff(starts[first_column:last_column + 1]).max() + 1
-    cdef Py_ssize_t widest = np.diff(old_starts[first_column:last_column + 1]).max() + 1
-    cdef uint64_t[::1] scratch = np.empty(4 * longest, np.uint64)
-    cdef double[:, ::1] sums = np.zeros((2, widest))
-    cdef double[::1] by_rank = np.empty(MOST_RANKS + SLACK)
-    cdef Entry* entries = <Entry*>&scratch[0]
-    cdef const Entry* order
-    cdef Column old
-    cdef Random random
-    with nogil:
-        for column in range(first_column, last_column):
-            old.values, old.below = &old_values[old_starts[column]], &sums[0, 0]
-            old.size = old_starts[column + 1] - old_starts[column]
-            old.n_present = old.size - (order_of(old.values[old.size - 1]) == UINT64_MAX)
-            for i in range(old.size):
-                sums[0, i + 1] = sums[0, i] + old_counts[old_starts[column] + i]
-            size = starts[column + 1] - starts[column]
-            for i in range(size):
-                entries[i] = Entry(order_of(values[starts[column] + i]), starts[column] + i)
-            n_absent = n_rows - (firsts[starts[column + 1]] - firsts[starts[column]])
-            total, old.by_rank = old.below[old.size], NULL
-            if total <= min(8 * (n_rows - n_absent), MOST_RANKS):  # enough cells repay the table
-                old.by_rank = list_by_rank(old, &by_rank[0])
-            if n_absent:
-                entries[size] = Entry(key_of(0.0), -1)
-                size += 1
-            order = sort_entries(entries, entries + longest, size)
-            random = Random(scrambled(key, column), 0)
-            if is_category[column]:
-                move_categories(old, order, size, &firsts[0], n_rows, mixing, &random, &moved[0],
-                                &sums[1, 0])
-            else:
-                move_numbers(old, order, size, &firsts[0], n_rows, n_absent, mixing, &random,
-                             &moved[0] if moved.shape[0] else NULL, &n_added[old_starts[column]])
-            n_steps = n_steps % STRETCH + size
-            heed_after(n_steps)
+    cdef Transport details = Transport(&firsts[0], n_rows, mixing, NULL, &n_added[0])
+    if moved.shape[0]:
+        details.moved = &moved[0]
+    cdef Job job = job_of(old_starts, old_values, old_counts, is_category, starts, values, key,
+                          &details)
+    share_columns(transport_column, &job, 6 * job.longest + MOST_RANKS + SLACK, n_threads)
+
+
+cdef void transport_column(const Job* job, Py_ssize_t column, double* scratch) noexcept nogil:
+    cdef const Transport* own = <const Transport*>job.details
+    cdef Entry* entries = <Entry*>scratch
+    cdef double* below = scratch + 4 * job.longest
+    cdef Py_ssize_t i, old_first = job.old_starts[column], first = job.starts[column]
+    cdef Py_ssize_t size = job.starts[column + 1] - first
+    cdef Py_ssize_t n_absent = own.n_rows - (own.firsts[first + size] - own.firsts[first])
+    cdef Column old = Column(job.old_values + old_first, below, NULL,
+                             job.old_starts[column + 1] - old_first, 0)
+    old.n_present = old.size - (order_of(old.values[old.size - 1]) == UINT64_MAX)
+    below[0] = 0
+    for i in range(old.size):
+        below[i + 1] = below[i] + job.old_counts[old_first + i]
+    if below[old.size] <= min(8 * (own.n_rows - n_absent), MOST_RANKS):  # the table is repaid
+        old.by_rank = list_by_rank(old, below + 2 * job.longest)
+    for i in range(size):
+        entries[i] = Entry(order_of(job.values[first + i]), first + i)
+    if n_absent:
+        entries[size] = Entry(key_of(0.0), -1)
+        size += 1
+    cdef const Entry* order = sort_entries(entries, entries + job.longest, size)
+    cdef Random random = Random(scrambled(job.key, column), 0)
+    if job.is_category[column]:
+        move_categories(old, order, size, own.firsts, own.n_rows, own.mixing, &random, own.moved,
+                        below + job.longest)
+    else:
+        move_numbers(old, order, size, own.firsts, own.n_rows, n_absent, own.mixing, &random,
+                     own.moved, own.n_added + old_first)
 
 
 cdef const double* list_by_rank(Column old, double* table) noexcept nogil:
@@ -305,6 +408,7 @@ cdef void move_categories(Column old, const Entry* order, Py_ssize_t size, const
     """
     cdef Py_ssize_t start = 0, stop, place, entry, i, cell
     cdef double n_cells, due, scale = n_rows / old.below[old.size]
+    lack[0] = 0
     for place in range(old.size):
         while start < size and order[start].key < order_of(old.values[place]):
             start += 1

@@ -1,9 +1,11 @@
 """A model's marginals and the rows made up from them, against plain counting."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import ogive
 from ogive._boosting.data.compressed import SparseRows, densified
 from ogive._boosting.model.marginals import Marginals, WeightedColumns
 from ogive._boosting.updating.stand_ins import independent_rows, make_up
@@ -99,3 +101,15 @@ def test_values_that_differ_only_in_their_last_bits_stay_apart(n_rows):
     columns = WeightedColumns.of_rows(X[:, None], np.ones(n_rows), 0)
     found = Marginals.of(columns, n_rows, Schema(1), 0)
     assert_array_equal(found.values.repeat(found.counts), np.sort(X))
+
+
+def test_threads_share_the_columns_and_change_no_byte():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(16_000, 12))).add_prefix("x")
+    X["tag"], y = (9 * X["x0"]).round().astype(str), X["x0"] * X["x1"]
+
+    def run(n_threads):
+        model = ogive.Booster(n_trees=6, n_threads=n_threads).fit(X[:5000], y[:5000])
+        return model.update(X[5000:], y[5000:]).to_bytes()
+
+    assert run(1) == run(3)

@@ -136,20 +136,27 @@ class Marginals(NamedTuple):
         return WeightedColumns(self.starts, self.values, self.counts.astype(np.float64))
 
     def blended(
-        self, new: WeightedColumns, n_rows: int, share: float, schema: Schema, key: int
+        self,
+        new: WeightedColumns,
+        n_rows: int,
+        share: float,
+        schema: Schema,
+        key: int,
+        n_threads: int = 1,
     ) -> "Marginals":
         """With so many new rows, which have this share of the weight."""
         n_draws = min((self.n_draws if len(self.counts) else 0) + n_rows, MOST_DRAWS)
         if _MOST_COPIES * n_rows < share * n_draws:  # the new rows' counts would stand out
             n_draws = max(int(_MOST_COPIES * n_rows / share), min(n_draws, _FEWEST_DRAWS))
         most = min(max(_MOST_VALUES // schema.n_columns, _FEWEST_NUMBERS), _MOST_NUMBERS)
-        return Marginals(*resample(*self, *new, share, n_draws, most, category_flags(schema), key))
+        flags = category_flags(schema)
+        return Marginals(*resample(*self, *new, share, n_draws, most, flags, key, n_threads))
 
     def coarse(self, schema: Schema, key: int, most: int = _FEWEST_NUMBERS) -> "Marginals":
         """With at most so many values in a column of numbers."""
         none = np.zeros_like(self.starts), np.empty(0), np.empty(0)
         return Marginals(
-            *resample(*self, *none, 0, self.n_draws, most, category_flags(schema), key)
+            *resample(*self, *none, 0, self.n_draws, most, category_flags(schema), key, 1)
         )
 
     def export(self) -> SavedState:

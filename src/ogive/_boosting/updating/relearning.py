@@ -164,7 +164,7 @@ class Relearning:
         if output := index % self.model.n_outputs:
             self.everyone.differentiate(output)
         pairs, old, nodes = self.everyone.pairs, self.sums.trees[index], self.sums.trees.span(index)
-        pairs[:, 0] -= (self.rows.weights - self.rows.own_weights) * self.old_pairs[output][:, 0]
+        pairs[:, 0] -= self._borrowed_gradients[output]
         refitted = self.sums.of_rows(old, self.leaves[index], pairs)
         tree, leaves = self._propose(index)
         fresh = self.sums.of_rows(
@@ -234,6 +234,11 @@ class Relearning:
     def _errors(self) -> Vector:
         errors: Vector = np.sum([pairs[:, 0] ** 2 for pairs in self.old_pairs], axis=0)
         return errors
+
+    @cached_property
+    def _borrowed_gradients(self) -> list[Vector]:
+        borrowed = self.rows.weights - self.rows.own_weights
+        return [borrowed * pairs[:, 0] for pairs in self.old_pairs]
 
     @cached_property
     def _grower(self) -> Grower:

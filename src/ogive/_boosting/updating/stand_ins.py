@@ -147,9 +147,7 @@ def make_up(
         firsts = np.append(0, copies[rows].cumsum())
     moved, n_added = np.empty(firsts[-1]), np.zeros(len(old.values), np.int64)
     work = *old, category_flags(schema), starts, cells, firsts, n_rows, mixing, key, moved, n_added
-    n_threads = threads.thread_count(n_threads, 8 * len(moved))
-    parts = threads.spans(n_columns, -(-n_columns // n_threads))
-    threads.run(lambda i: transport(*work, parts[i].start, parts[i].stop), len(parts), n_threads)
+    transport(*work, threads.thread_count(n_threads, 8 * len(moved)))
     if isinstance(sources, np.ndarray):
         return in_float32_if_exact(moved).reshape(n_columns, n_rows).T
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base import threads
 from ogive._base.limits import MAX_COUNT
 from ogive._binning.bins import Bins, numbered
 from ogive._boosting.data.batches import LabelledRows, check_size
@@ -216,7 +217,8 @@ class Updater:
         columns = WeightedColumns.of_rows(rows.values, rows.multiplicities, key, share)
         if (old := model.marginals) is None:
             old = guessed(model.bins, Marginals.of(columns, rows.n_rows, model.schema, key), key)
-        marginals = old.blended(columns, rows.n_rows, share, model.schema, key)
+        n_threads = threads.thread_count(self.n_threads, 8 * len(columns.values))
+        marginals = old.blended(columns, rows.n_rows, share, model.schema, key, n_threads)
 
         new, learned = NewRows(rows, leaves, scores, share, fading, loss_ratio, old), None
         for_columns = new.trees_for_new_columns(len(model.losses), model.n_late_columns)

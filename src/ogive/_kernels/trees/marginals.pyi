@@ -13,6 +13,7 @@ def resample(
     most_numbers: int,
     is_category: NDArray[np.uint8],
     key: int,
+    n_threads: int,
 ) -> tuple[NDArray[np.int64], NDArray[np.float64], NDArray[np.int32]]: ...
 def transport(
     old_starts: NDArray[np.int64],
@@ -27,6 +28,5 @@ def transport(
     key: int,
     moved: NDArray[np.float64],
     n_added: NDArray[np.int64],
-    first_column: int,
-    last_column: int,
+    n_threads: int,
 ) -> None: ...
