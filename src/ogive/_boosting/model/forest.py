@@ -166,7 +166,8 @@ class Forest:
     def find_leaves(self, table: Table, n_threads: int | None) -> NDArray[Any]:
         """The node that each row reaches in each tree: [trees, rows]."""
         leaves = np.empty((len(self.depths), table.n_rows), self.place_type)
-        coder = self._coder_for(table)
+        if (coder := self._coder_for(table)) is not None:  # so quick that few batches repay threads
+            n_threads = threads.thread_count(n_threads, leaves.size // 8)
 
         def find(rows: slice) -> None:
             if coder is None:
