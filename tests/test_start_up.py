@@ -62,3 +62,19 @@ def test_an_old_address_opens_before_anything_is_imported():
 def test_names_are_listed_before_they_are_imported():
     assert set(fresh("import ogive; print(*dir(ogive))")) >= set(ogive.__all__)
     assert not hasattr(ogive, "Sketches")
+
+
+def test_the_users_function_may_import_pandas(tmp_path, monkeypatch):
+    (tmp_path / "own.py").write_text(
+        "import pandas\n\n"
+        "def error(y, predictions, weights):\n"
+        "    return (pandas.Series(y) - predictions).abs().max()\n"
+    )
+    (tmp_path / "a.csv").write_text("x,y\n" + "".join(f"{i},{i % 7}\n" for i in range(50)))
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=":")
+    command = [sys.executable, "-m", "ogive", "train", "a.csv", "--target", "y"]
+    for files in (["--update", "m.ogive"], ["b.csv", "--update", "m.ogive"]):
+        (tmp_path / "b.csv").write_text("x,y\n1,1\n2,102\n")
+        options = [*files, "--metrics", "own:error", "--allow-outliers"]
+        subprocess.run([*command, *options], cwd=tmp_path, check=True)
+    assert ogive.load(tmp_path / "m.ogive").history["batch_error"][-1] == pytest.approx(100, abs=1)

@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from importlib.util import find_spec
 
 from ogive._base.deferred import DeferredModule
+from ogive._cli.without_pandas import refuse_pandas
 
 EXTRA = ("click", "filelock", "matplotlib", "pyarrow", "rich")
 # Slow to import, and needed only for some files.
@@ -30,14 +31,6 @@ def main() -> None:
         sys.exit(f"Error: {error.strerror}")
 
 
-class _WithoutPandas:
-    """Arrow imports pandas if it can, only to ask whether a list is a Series."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the ogive command does not use pandas", name=name)
-
-
 @contextmanager
 def _quick_imports() -> Iterator[None]:
     """Start with as little work as can be. Modules imported here keep the deferred stand-ins."""
@@ -45,7 +38,7 @@ def _quick_imports() -> Iterator[None]:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     deferred = {name: DeferredModule(name, name) for name in DEFERRED if name not in sys.modules}
     sys.modules.update(deferred)
-    sys.meta_path.insert(0, _WithoutPandas())
+    refuse_pandas()
     gc.disable()
     try:
         yield

@@ -12,6 +12,7 @@ from ogive._boosting.custom_loss import CustomLoss
 from ogive._boosting.losses import LOSSES
 from ogive._boosting.settings import Settings
 from ogive._cli.options import check_same
+from ogive._cli.without_pandas import allow_pandas
 
 
 def _resolve(_context: click.Context, _option: click.Parameter, text: str) -> Any:
@@ -24,6 +25,7 @@ def _resolve(_context: click.Context, _option: click.Parameter, text: str) -> An
 
 def imported(text: str) -> Any:
     """The function MODULE:FUNCTION. Only what the user typed is imported, never a file's words."""
+    allow_pandas()
     try:
         function = pkgutil.resolve_name(text)
     except (ImportError, AttributeError, ValueError) as error:
