@@ -58,7 +58,7 @@ class WholeWeights:
         exponent = 52 - math.frexp(self.total_weight)[1]
 
         def call(labels: Vector, weights: Vector | None) -> _Result:
-            weights = np.ones(len(labels)) if weights is None else weights
+            weights = weights_or_ones(labels, weights)
             return function(labels, np.rint(np.ldexp(weights, exponent)))
 
         return self.labels.map_parts(call)
@@ -110,6 +110,10 @@ class Survey:
 def weight_scale(total: float, n_rows: int) -> float:
     """What brings light weights up to a mean of 1, as the penalties count in rows."""
     return min(max(n_rows / total, 1.0), 1e300)
+
+
+def weights_or_ones(labels: Vector, weights: Vector | None) -> Vector:
+    return np.ones(len(labels)) if weights is None else weights
 
 
 def total_weight(

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base import threads
-from ogive._boosting.labels import Allreduce, Labels, Vector, on_one_machine
+from ogive._boosting.labels import Allreduce, Labels, Vector, on_one_machine, weights_or_ones
 from ogive._kernels.trees.selection import choose_digits, read_keys, tally_digits
 
 _LEAF_PRECISION = 33  # a sign, an exponent, and as many digits as a gradient has
@@ -88,7 +88,7 @@ def _tally_labels(
     found: NDArray[np.uint64], n_found: int, n_bits: int, labels: Vector, weights: Vector | None
 ) -> Vector:
     tallies, leaves = np.zeros((1, 2**n_bits)), np.zeros(len(labels), np.uint8)
-    weights = np.ones(len(labels)) if weights is None else weights
+    weights = weights_or_ones(labels, weights)
     slots, found = np.zeros(1, np.int32), found.copy()  # Dask may deliver it unaligned
     tally_digits(leaves, slots, labels, weights, found, n_found, n_bits, 64, tallies)
     return tallies

@@ -18,7 +18,7 @@ from ogive._boosting.data.batches import BatchReader, check_size, read_floats
 from ogive._boosting.data.coded import encode
 from ogive._boosting.data.sampling import key_of
 from ogive._boosting.fitting.resuming import Run
-from ogive._boosting.labels import LocalLabels, Vector
+from ogive._boosting.labels import LocalLabels, Vector, weights_or_ones
 from ogive._boosting.model.marginals import count_bins
 from ogive._boosting.model.replay import Sample, reservoir_size
 from ogive._boosting.model.ties import tally_ties
@@ -156,9 +156,7 @@ def join_labels(pieces: Sequence[Piece]) -> LocalLabels:
     values = np.concatenate([np.empty(0), *(each.labels for each in pieces)])
     if all(each.weights is None for each in pieces):
         return LocalLabels(values, None)
-    weights = [
-        np.ones(len(each.labels)) if each.weights is None else each.weights for each in pieces
-    ]
+    weights = [weights_or_ones(each.labels, each.weights) for each in pieces]
     return LocalLabels(values, np.concatenate(weights))
 
 

@@ -14,6 +14,7 @@ from ogive._binning.bins import Bins
 from ogive._boosting.data.batches import LabelledRows
 from ogive._boosting.data.compressed import is_thin
 from ogive._boosting.data.entries import CELL, ENTRY, Entries, EntryCoder
+from ogive._boosting.labels import weights_or_ones
 from ogive._boosting.settings import MAX_CELLS
 from ogive._input import SparseTable, Table
 from ogive._kernels.growing.partition import BLOCK_ROWS
@@ -103,7 +104,7 @@ class Cache(contextlib.ExitStack):
         """Return the batch's codes, if they are dense."""
         table, labels, weights = batch
         self._write(self.labels, labels)
-        self._write(self.weights, np.ones(len(labels)) if weights is None else weights)
+        self._write(self.weights, weights_or_ones(labels, weights))
         self.weighted |= weights is not None
         if not self.n_rows and stays_sparse(bins, table):
             self.coder = EntryCoder(bins)

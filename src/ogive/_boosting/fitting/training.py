@@ -13,7 +13,7 @@ from ogive._boosting.data.scoring import ScoredRows
 from ogive._boosting.data.sketching import ROWS_TO_JUDGE
 from ogive._boosting.fitting.preparation import Prepared
 from ogive._boosting.growing.rounds import RoundGrower
-from ogive._boosting.labels import Labels, LocalLabels, Survey, Vector
+from ogive._boosting.labels import Labels, LocalLabels, Survey, Vector, weights_or_ones
 from ogive._boosting.metrics import greater_is_better, measure, name_of
 from ogive._boosting.model.state import Model
 from ogive._boosting.settings import Settings
@@ -148,7 +148,7 @@ class Plan:
 
 
 def _stacked(labels: Vector, weights: Vector | None) -> Vector:
-    return np.stack([labels, np.ones(len(labels)) if weights is None else weights])
+    return np.stack([labels, weights_or_ones(labels, weights)])
 
 
 def _warn_if_held_back(model: Model, survey: Survey, settings: Settings, *, is_first: bool) -> None:

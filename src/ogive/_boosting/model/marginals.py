@@ -17,7 +17,7 @@ from ogive._boosting.data.compressed import SparseRows, Values
 from ogive._boosting.data.entries import EntryCoder
 from ogive._boosting.data.sampling import systematic_sample
 from ogive._boosting.data.sketching import category_weights
-from ogive._boosting.labels import Vector
+from ogive._boosting.labels import Vector, weights_or_ones
 from ogive._format.narrowing import narrowed, widened
 from ogive._format.record import SavedState
 from ogive._input import Floats, Schema, as_doubles
@@ -215,7 +215,7 @@ def count_bins(bins: Bins, batch: LabelledRows, codes: NDArray[Any] | None) -> V
             dtype=np.float64,
         )
     coder = EntryCoder(bins)
-    weights = np.ones(len(batch.labels)) if weights is None else weights
+    weights = weights_or_ones(batch.labels, weights)
     totals = np.zeros(len(coder.counts))
     for span in entry_ranges(batch.table):
         cells = coder.cells_of(SparseRows.of(batch.table, span), span.start, coder.zero_codes)

@@ -17,7 +17,7 @@ from ogive._boosting.data.compressed import (
 )
 from ogive._boosting.data.sampling import key_of, systematic_sample
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.labels import Vector
+from ogive._boosting.labels import Vector, weights_or_ones
 from ogive._boosting.losses import Loss
 from ogive._boosting.settings import Settings
 from ogive._input import Schema, Table, widen_alike
@@ -44,7 +44,7 @@ class Sample(NamedTuple):
     @classmethod
     def of(cls, batch: LabelledRows, most: int, worth: Vector | None, key: int) -> "Sample":
         """Copy a batch's rows, or as `thinned` does a sample of them."""
-        weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
+        weights = weights_or_ones(batch.labels, batch.weights)
         rows, chances = _choose_rows(weights, worth, batch.labels, most, key)
         own = weights[rows]
         return cls(_take_rows(batch.table, rows), batch.labels[rows], own / chances, own)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ogive._boosting.data.batches import LabelledRows
 from ogive._boosting.data.scoring import ScoredRows, loss_changes
-from ogive._boosting.labels import Vector
+from ogive._boosting.labels import Vector, weights_or_ones
 from ogive._boosting.losses import Loss
 from ogive._boosting.metrics import weighted_mean
 from ogive._boosting.model.state import Model
@@ -58,7 +58,7 @@ def _row_losses(loss: Loss, rows: LabelledRows, scores: Vector) -> Vector:
 def _blame(loss: Loss, batch: LabelledRows, scores: Vector) -> str:
     """A clause that names the batch's worst row, if that holds much of its loss."""
     losses = _row_losses(loss, batch, scores)
-    weights = np.ones(len(losses)) if batch.weights is None else batch.weights
+    weights = weights_or_ones(losses, batch.weights)
     losses = np.where(weights > 0, losses * weights, 0)
     share = losses[row := int(losses.argmax())] / losses.sum()
     if not share > max(_WORST_SHARE, _WORST_RATIO / np.count_nonzero(weights)):
@@ -133,7 +133,7 @@ def _stuck_label(
 
 def _agreement(rows: LabelledRows, scores: Vector) -> tuple[float, float]:
     """The correlation of labels and scores, NaN if either is constant; and the scores' variance."""
-    weights = np.ones(len(rows.labels)) if rows.weights is None else rows.weights
+    weights = weights_or_ones(rows.labels, rows.weights)
     moments = np.zeros(3)
     for output, own in enumerate(scores):
         labels = rows.labels if len(scores) == 1 else 1.0 * (rows.labels == output)

@@ -14,7 +14,14 @@ from ogive._boosting.data.batches import LabelledRows, check_size
 from ogive._boosting.data.compressed import has_sparse_nan, row_cells
 from ogive._boosting.data.sampling import key_of
 from ogive._boosting.data.scoring import ScoredRows
-from ogive._boosting.labels import LocalLabels, Vector, too_large, total_weight, weight_scale
+from ogive._boosting.labels import (
+    LocalLabels,
+    Vector,
+    too_large,
+    total_weight,
+    weight_scale,
+    weights_or_ones,
+)
 from ogive._boosting.losses import Loss, check_class_count
 from ogive._boosting.model.forest import JoinedTrees, Tree
 from ogive._boosting.model.marginals import Marginals, WeightedColumns, guessed
@@ -317,7 +324,7 @@ class Updater:
         row_bytes = 16 * n_cells + 2 * len(model.trees) * model.forest.place_type.itemsize
         most = _WORKING_BYTES // (row_bytes + 48 * model.n_outputs + 128)
         if len(batch.labels) > (most := max(most, self.settings.replay or 1)):
-            weights = np.ones(len(batch.labels)) if batch.weights is None else batch.weights
+            weights = weights_or_ones(batch.labels, batch.weights)
             scores = model.scores(batch.table, self.n_threads)
             worth = measure_worth(self.settings.loss, batch.labels, weights, scores, self.n_threads)
         return Sample.of(batch, most, worth, key_of(self.settings.seed, f"new {memory.n_draws}"))
