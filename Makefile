@@ -4,6 +4,7 @@ VENV ?= .venv
 OLDEST ?= $(VENV)-oldest
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet
+APT = $(if $(filter 0,$(shell id -u)),,sudo) apt-get --quiet --yes
 INSTALL_OLDEST = $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/python \
 	--resolution lowest-direct --requirements pyproject.toml
 
@@ -54,8 +55,7 @@ test-tensorflow: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python tests/interop/exchange.py --tensorflow1 $(TF1) --tensorflow2 $(TF2)
 	$(BIN)/python tests/interop/compare_summary_ops.py $(TF2)
 
-# Spark needs Java 17 or later.
-test-spark: $(VENV)/.built $(VENV)/.test $(VENV)/.spark
+test-spark: $(VENV)/.built $(VENV)/.test $(VENV)/.spark $(VENV)/.java
 	$(BIN)/python -m pytest -q tests/interop/spark.py
 
 lint: $(VENV)/.test $(VENV)/.lint
@@ -97,6 +97,12 @@ $(VENV)/.created:
 $(VENV)/.built: $(VENV)/.created pyproject.toml setup.py $(wildcard pyx/*/*)
 	@echo "Compiling the kernels; this takes a minute or two."
 	$(INSTALL) --editable .
+	touch $@
+
+# Spark needs Java 17 or later. Where there is no apt-get, install it yourself.
+$(VENV)/.java: $(VENV)/.created
+	"$${JAVA_HOME:+$$JAVA_HOME/bin/}java" --version || \
+		{ $(APT) update && $(APT) install default-jre-headless; }
 	touch $@
 
 # One stamp for each dependency group in pyproject.toml.

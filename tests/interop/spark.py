@@ -1,7 +1,6 @@
 """Files that a real Spark writes, read by ogive and by DuckDB. `make test-spark` runs it."""
 
 import datetime as dt
-import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +11,6 @@ import duckdb
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from pyspark.sql import SparkSession
 
 import ogive
 
@@ -28,20 +26,12 @@ select id, if(id % 7 = 0, null, id / 8) as x, cast(id / 100 as decimal(12, 2)) a
 from range(0, 60, 1, 2)
 """
 COLUMNS = ["id", "x", "price", "release", "year", "time", "day"]
+REBASING = "datetimeRebaseModeInWrite", "int96RebaseModeInWrite"
 
 
 @pytest.fixture(scope="module")
-def lake(tmp_path_factory):
+def lake(spark, tmp_path_factory):
     root = tmp_path_factory.mktemp("spark")
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.host": "127.0.0.1",
-        "spark.ui.enabled": "false",
-        "spark.sql.session.timeZone": "UTC",
-        "spark.sql.warehouse.dir": str(root / "warehouse"),
-    }
-    spark = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
     try:
         rows = spark.sql(ROWS)
         rows.write.partitionBy("release", "year").parquet(f"{root}/parquet")
@@ -53,13 +43,14 @@ def lake(tmp_path_factory):
         stream = spark.readStream.schema(rows.schema).option("header", True).csv(f"{root}/csv")
         sink = stream.writeStream.option("checkpointLocation", f"{root}/progress")
         sink.trigger(availableNow=True).start(f"{root}/streamed").awaitTermination()
-        for mode in ("datetimeRebaseModeInWrite", "int96RebaseModeInWrite"):
+        for mode in REBASING:
             spark.conf.set(f"spark.sql.parquet.{mode}", "LEGACY")
         rows.write.parquet(f"{root}/legacy")
         spark.conf.set("spark.sql.parquet.outputTimestampType", "TIMESTAMP_MILLIS")
         rows.write.parquet(f"{root}/legacy-millis")
     finally:
-        spark.stop()
+        for name in (*REBASING, "outputTimestampType"):
+            spark.conf.unset(f"spark.sql.parquet.{name}")
     # What a task leaves if it dies before its commit.
     shutil.copytree(root / "parquet/release=3.1", root / "parquet/_temporary/0/release=3.1")
     part = next(root.glob("streamed/part-*"))
