@@ -40,13 +40,13 @@ def lazy_batches(source: Any, wanted: Collection[str] | None) -> Iterator[Any]:
             raise TypeError("this Polars cannot yield a lazy frame's batches: upgrade to 1.34")
         empty = polars.DataFrame(schema=source.collect_schema())
         pieces = source.collect_batches(chunk_size=min(_batch_rows(empty), _PIECE_ROWS))
-        return _evenly(empty, pieces, polars.concat)
+        return even_batches(empty, pieces, polars.concat)
     with importing:
         import pyarrow as pa
 
     reader = _arrow_reader(source, wanted)
     tables = (pa.Table.from_batches([batch]) for batch in reader)
-    return _evenly(reader.schema.empty_table(), tables, pa.concat_tables)
+    return even_batches(reader.schema.empty_table(), tables, pa.concat_tables)
 
 
 def _arrow_reader(source: Any, wanted: Collection[str] | None) -> Any:
@@ -95,7 +95,9 @@ def _batch_rows(table: Any) -> int:
     return max(BATCH_CELLS // max(int(table.shape[1]), 4), 1)
 
 
-def _evenly(empty: Any, pieces: Iterable[Any], join: Callable[[list[Any]], Any]) -> Iterator[Any]:
+def even_batches(
+    empty: Any, pieces: Iterable[Any], join: Callable[[list[Any]], Any]
+) -> Iterator[Any]:
     """Engines cut their results differently from run to run, and a sketch's bytes follow cuts."""
     size, held, n_held, has_given = _batch_rows(empty), [], 0, False
     for piece in pieces:
