@@ -1,4 +1,4 @@
-"""Gives each category its place in a list."""
+"""Gives each category of a list its code."""
 cimport cython
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, int64_t, uint64_t
@@ -11,17 +11,26 @@ from ogive._kernels.base.cells cimport (
 from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.keys cimport MISSING, Index, Key, build_index, find_slot
 
+import numpy as np
+
 
 @cython.final
 cdef class Vocabulary:
-    """It never changes, so threads may share it."""
+    """`codes` has one for each value, and then one for all other values.
+
+    It never changes, so threads may share it.
+    """
 
     cdef readonly Cells values
+    cdef const int32_t[::1] table
     cdef Key* keys
     cdef Index index
 
-    def __cinit__(self, Cells values not None):
+    def __cinit__(self, Cells values not None, codes):
         cdef int64_t place, size = values.layout.size
+        self.table = np.array(codes, np.int32)
+        if self.table.shape[0] != size + 1:
+            raise ValueError("the categories and their codes differ in number")
         if (values.lengths() == MISSING).any():
             raise ValueError("a category is missing")
         self.values, self.index = values, new_index()
@@ -37,20 +46,24 @@ cdef class Vocabulary:
         free(self.keys)
         free(self.index.slots)
 
+    @property
+    def codes(self):
+        return np.asarray(self.table).tolist()
+
     def find(self, Cells cells not None, float[::1] out):
-        """Write each cell's place: the number of values if it has none, and NaN if missing."""
+        """Write each cell's code, or NaN if it is missing."""
         if out.shape[0] != cells.layout.size:
             raise ValueError("the cells and out differ in length")
         cdef int64_t row, index
-        cdef int32_t place, rare = <int32_t>self.values.layout.size
+        cdef int32_t place, code, rare = <int32_t>self.values.layout.size
         cdef Key key
-        cdef int32_t[CACHED] places  # of the dictionary's entries, or -1
-        memset(places, -1, sizeof(places))
+        cdef int32_t[CACHED] codes  # of the dictionary's entries, or -1
+        memset(codes, -1, sizeof(codes))
         with nogil:
             for row in range(cells.layout.size):
                 index = cache_index(&cells.layout, row)
-                if index >= 0 and places[index] >= 0:
-                    out[row] = places[index]
+                if index >= 0 and codes[index] >= 0:
+                    out[row] = codes[index]
                     continue
                 read_key(&cells.layout, row, &key)
                 if key.length == MISSING:
@@ -59,7 +72,7 @@ cdef class Vocabulary:
                 if <uint64_t>key.length > LONGEST:
                     refuse(key.length)
                 place = find_slot(&self.index, self.keys, &key)[0]
-                place = rare if place < 0 else place
-                out[row] = place
+                code = self.table[rare if place < 0 else place]
+                out[row] = code
                 if index >= 0:
-                    places[index] = place
+                    codes[index] = code

@@ -29,6 +29,7 @@ from ogive._kernels.binning.vocabulary import Vocabulary
 
 _JSON_FORMAT = 1
 _JSON_FORMAT_OF_KINDS = 2  # a reader of format 1 would take categories for numbers
+_JSON_FORMAT_OF_CODES = 3  # a reader of format 2 would take a category's place for its code
 _JSON_KINDS = {(kind.public, kind is Kind.ZONED, kind is Kind.CODE): kind for kind in Kind}
 _JSON_INFINITIES = {"-Infinity": -math.inf, "Infinity": math.inf}  # JSON has no such numbers
 
@@ -37,8 +38,8 @@ class Bins(Persistent, kind="bins"):
     """Each column's edges, which turn values into codes. `Sketch.bins` chooses them from data.
 
     A value's code is the number of edges below it: `edges[code - 1] < value <= edges[code]`. A
-    time is compared as microseconds. A category's code is its place in `categories`, and all others
-    share the next.
+    time is compared as microseconds. The values in `categories` have the codes in `category_codes`,
+    and all others share the one in `other_codes`.
 
     Parameters
     ----------
@@ -62,6 +63,8 @@ class Bins(Persistent, kind="bins"):
     >>> bins = ogive.Sketch().update([["UA", 1], ["AA", 2]]).bins()
     >>> bins.kinds, bins.categories, bins.transform([["UA", 1], ["DL", 2]]).tolist()
     (['category', 'number'], [['AA', 'UA'], None], [[1, 0], [2, 1]])
+    >>> bins.category_codes, bins.other_codes
+    ([[0, 1], None], [2, None])
     """
 
     def __init__(
@@ -92,6 +95,7 @@ class Bins(Persistent, kind="bins"):
         if needed > self._max_bins:
             raise ValueError(f"{needed - 1} edges need max_bins={needed} or more, not {max_bins}")
         self._edges = Edges(edges)
+        self._budgets: list[int] | None = None  # each column's most bins, if not all `max_bins`
         self._vocabularies: dict[int, Vocabulary] = {}
         self._row_coder: RowCoder | None = None  # built on first use
 
@@ -110,11 +114,24 @@ class Bins(Persistent, kind="bins"):
 
     @property
     def categories(self) -> list[list[Category] | None]:
-        """For each column of categories, the values that have a code, in that order; else None."""
+        """For each column of categories, the values that it lists; else None."""
         found: list[list[Category] | None] = [None] * self._schema.n_columns
         for column, vocabulary in self._vocabularies.items():
             found[column] = decode(*vocabulary.values.to_bytes(), self._schema.kind(column))
         return found
+
+    @property
+    def category_codes(self) -> list[list[int] | None]:
+        """For each column of categories, the code of each of its `categories`; else None.
+
+        It is the value's place in that list, unless the bins came from `like=` or `best_bins`.
+        """
+        return [own and own[:-1] for own in codes_of(self)]
+
+    @property
+    def other_codes(self) -> list[int | None]:
+        """For each column of categories, the code of any value that it does not list; else None."""
+        return [None if own is None else own[-1] for own in codes_of(self)]
 
     @property
     def max_bins(self) -> int:
@@ -212,7 +229,9 @@ class Bins(Persistent, kind="bins"):
         """
         if self._row_coder is None:
             reader = row_reader(self._schema, self.categories)
-            self._row_coder = RowCoder(reader, self._edges.columns, self._max_bins)
+            self._row_coder = RowCoder(
+                reader, _edges_of_places(self), codes_of(self), self._max_bins
+            )
         return self._row_coder.codes(row)
 
     def to_json(self) -> str:
@@ -222,7 +241,8 @@ class Bins(Persistent, kind="bins"):
         -------
         str
             Strict JSON, in which an infinite edge is the string "Infinity" or "-Infinity". Its
-            "format" is 1 if all columns hold numbers, and else 2.
+            "format" is 1 if all columns hold numbers, 3 if a category's code is not its place in
+            its list, and else 2.
 
         Examples
         --------
@@ -243,6 +263,11 @@ class Bins(Persistent, kind="bins"):
                 values and [*map(_for_json, values)] for values in self.categories
             ]
             fields["numbered"] = [kind is Kind.CODE for kind in kinds]
+        if _is_recoded(self):
+            fields["format"] = _JSON_FORMAT_OF_CODES
+            fields |= {"category_codes": self.category_codes, "other_codes": self.other_codes}
+        if self._budgets:
+            fields["budgets"] = self._budgets
         return json.dumps(fields)
 
     @classmethod
@@ -272,27 +297,34 @@ class Bins(Persistent, kind="bins"):
         """
         try:
             fields = json.loads(text)
-            if fields["format"] not in (_JSON_FORMAT, _JSON_FORMAT_OF_KINDS):
+            if fields["format"] not in (_JSON_FORMAT, _JSON_FORMAT_OF_KINDS, _JSON_FORMAT_OF_CODES):
                 raise ValueError(f"these bins have format {fields['format']!r}: upgrade ogive")
             edges = [[_JSON_INFINITIES.get(x, x) for x in column] for column in fields["edges"]]
             bins = cls(edges, max_bins=fields["max_bins"], columns=fields["columns"])
+            bins._take_budgets(fields.get("budgets"))
             if fields["format"] == _JSON_FORMAT:
                 return bins
             described = zip(fields["kinds"], fields["zoned"], fields["numbered"], strict=True)
             schema = bins._schema.with_kinds(_JSON_KINDS[each] for each in described)
-            values = {}
+            values, codes = {}, {}
             for column in schema.category_columns:
                 given, kind = list(fields["categories"][column]), schema.kind(column)
                 given = given if kind is Kind.TEXT else [_JSON_INFINITIES.get(x, x) for x in given]
                 values[column] = to_cells(given, kind, schema.label(column))
-            return bins._with_kinds(schema, values)
+                if fields["format"] == _JSON_FORMAT_OF_CODES:
+                    own = [*fields["category_codes"][column], fields["other_codes"][column]]
+                    codes[column] = [check_integer("a code", each, 0, MAX_BINS) for each in own]
+            return bins._with_kinds(schema, values, codes)
         except (LookupError, TypeError, RecursionError, json.JSONDecodeError) as error:
             raise ValueError(f"the text is not what Bins.to_json writes: {error!r}") from None
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Bins):
             return NotImplemented
-        ours, theirs = ((each._schema, each._max_bins, each.categories) for each in (self, other))
+        ours, theirs = (
+            (each._schema, each._max_bins, each.categories, codes_of(each))
+            for each in (self, other)
+        )
         return ours == theirs and all(
             map(np.array_equal, self._edges.columns, other._edges.columns)
         )
@@ -315,6 +347,12 @@ class Bins(Persistent, kind="bins"):
             parts = (each.values.to_bytes() for each in self._vocabularies.values())
             lengths, data = map(np.concatenate, zip(*parts, strict=True))
             record.arrays.update(category_lengths=lengths, category_bytes=data)
+        if _is_recoded(self):
+            codes = [each.codes for each in self._vocabularies.values()]
+            record.arrays["category_counts"] = np.array([len(own) - 1 for own in codes], np.int64)
+            record.arrays["category_codes"] = np.concatenate(codes, dtype=np.int32)
+        if self._budgets:
+            record.fields["budgets"] = self._budgets
         return record
 
     @classmethod
@@ -325,24 +363,47 @@ class Bins(Persistent, kind="bins"):
             raise ValueError("the counts of edges are absent or negative")
         columns = np.split(edges, np.cumsum(sizes)[:-1])
         bins = cls(columns, max_bins=record.fields["max_bins"], columns=record.fields["columns"])
+        bins._take_budgets(record.fields.get("budgets"))
         if "kinds" not in record.fields:
             return bins
-        schema, values = bins._schema.with_kinds(map(Kind, record.fields["kinds"])), {}
+        schema, values, codes = bins._schema.with_kinds(map(Kind, record.fields["kinds"])), {}, {}
         if places := schema.category_columns:
-            lengths = record.array("category_lengths", np.int32, int(sizes[places].sum()))
+            counts = sizes[places]
+            if "category_codes" in record.arrays:
+                counts = record.array("category_counts", np.int64, len(places))
+                if counts.min() < 0:
+                    raise ValueError("a count of categories is negative")
+                joined = record.array(
+                    "category_codes", np.int32, sum(counts.tolist()) + len(places)
+                )
+                parts = np.split(joined, np.cumsum(counts + 1)[:-1])
+                codes = {column: own.tolist() for column, own in zip(places, parts, strict=True)}
+            lengths = record.array("category_lengths", np.int32, int(counts.sum()))
             cells = Cells.of_bytes(lengths, record.array("category_bytes", np.uint8, None))
-            for column, stop in zip(places, np.cumsum(sizes[places]), strict=True):
-                values[column] = cells.cut(stop - sizes[column], stop)
+            for column, count, stop in zip(places, counts, np.cumsum(counts), strict=True):
+                values[column] = cells.cut(stop - count, stop)
                 check_spelling(values[column], schema.kind(column))
-        return bins._with_kinds(schema, values)
+        return bins._with_kinds(schema, values, codes)
 
-    def _with_kinds(self, schema: Schema, values: Mapping[int, Cells]) -> Self:
-        """Finish new bins."""
+    def _take_budgets(self, budgets: Iterable[object] | None) -> None:
+        if budgets is not None:
+            checked = [
+                check_integer("a column's budget", budget, len(edges) + 1, self._max_bins)
+                for budget, edges in zip(budgets, self._edges.columns, strict=True)
+            ]
+            self._budgets = checked if min(checked) < self._max_bins else None
+
+    def _with_kinds(
+        self, schema: Schema, values: Mapping[int, Cells], codes: Mapping[int, Sequence[int]]
+    ) -> Self:
+        """Finish new bins. In a column that `codes` lacks, a value's code is its place."""
         self._schema = replace(self._schema, kinds=schema.kinds)
         for column, cells in sorted(values.items()):
-            if not np.array_equal(self._edges.columns[column], np.arange(len(cells))):
+            own, edges = codes.get(column, range(len(cells) + 1)), self._edges.columns[column]
+            is_each_used = {*own} == {*range(len(edges) + 1)}
+            if not (is_each_used and np.array_equal(edges, np.arange(len(edges)))):
                 raise ValueError(f"the edges of {schema.label(column)} do not fit its categories")
-            self._vocabularies[column] = Vocabulary(cells)
+            self._vocabularies[column] = Vocabulary(cells, own)
         return self
 
 
@@ -351,14 +412,20 @@ def make_bins(
     edges: Sequence[NDArray[np.float64]],
     categories: Mapping[int, Sequence[Category]],
     max_bins: int,
+    *,
+    codes: Mapping[int, Sequence[int]] | None = None,
+    budgets: Sequence[int] | None = None,
 ) -> Bins:
     """Bins of any kinds, from float64 edges that are known to be strictly increasing.
 
-    The edges of a column of categories are not read.
+    The edges of a column of categories are not read. Its `codes` are those of its categories and
+    then that of all other values; by default, their places. `budgets` are for a later `like=`.
     """
+    codes = codes or {}
     edges, values = [each + 0.0 for each in edges], {}  # a copy, in which -0.0 is 0.0
     for column in schema.category_columns:
-        edges[column] = np.arange(len(categories[column]), dtype=np.float64)
+        last = max(codes[column]) if column in codes else len(categories[column])
+        edges[column] = np.arange(last, dtype=np.float64)
         values[column] = to_cells(categories[column], schema.kind(column), schema.label(column))
     for each in edges:
         each.flags.writeable = False
@@ -366,7 +433,47 @@ def make_bins(
     Persistent.__init__(bins)
     bins._schema = make_schema(len(edges), schema.names)
     bins._take_edges(edges, max_bins)
-    return bins._with_kinds(schema, values)
+    bins._take_budgets(budgets)
+    return bins._with_kinds(schema, values, codes)
+
+
+def codes_of(bins: Bins) -> list[list[int] | None]:
+    """For each column of categories, their codes and then that of all other values; else None."""
+    found = bins._vocabularies
+    return [found[i].codes if i in found else None for i in range(bins._schema.n_columns)]
+
+
+def budgets_of(bins: Bins) -> list[int]:
+    """The most bins that each column was allowed."""
+    return list(bins._budgets or [bins._max_bins] * bins._schema.n_columns)
+
+
+def coded_by_place(bins: Bins) -> Bins:
+    """The same bins, with each category's place in its list for its code, as trees need."""
+    if not _is_recoded(bins):
+        return bins
+    for column, vocabulary in bins._vocabularies.items():
+        if len(vocabulary.values) > len(bins._edges.columns[column]):
+            raise ValueError(
+                f"these bins group the categories of {bins._schema.label(column)}, which a booster "
+                "cannot take: train on bins.transform(X), with that column in `categorical`"
+            )
+    lists = {column: own for column, own in enumerate(bins.categories) if own is not None}
+    return make_bins(bins._schema, bins.edges, lists, bins._max_bins)
+
+
+def _is_recoded(bins: Bins) -> bool:
+    """Whether any category's code is not its place."""
+    lists = (each.codes for each in bins._vocabularies.values())
+    return any(own != [*range(len(own))] for own in lists)
+
+
+def _edges_of_places(bins: Bins) -> list[NDArray[np.float64]]:
+    """The edges, but in a column of categories those that give each place in its list a bin."""
+    edges = bins.edges
+    for column, vocabulary in bins._vocabularies.items():
+        edges[column] = np.arange(len(vocabulary.values), dtype=np.float64)
+    return edges
 
 
 def numbered(table: Table, bins: Bins) -> Table:

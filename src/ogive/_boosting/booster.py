@@ -16,7 +16,7 @@ from ogive._base.errors import warn
 from ogive._base.files import StrPath
 from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
-from ogive._binning.bins import Bins
+from ogive._binning.bins import Bins, coded_by_place
 from ogive._boosting.custom_loss import CustomLoss, ObjectiveFunction
 from ogive._boosting.data.batches import labelled_batches
 from ogive._boosting.explaining import Explaining
@@ -118,7 +118,8 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
         What `history` records beside the loss: "auc", "average_precision", "accuracy", "mae",
         "rmse", or `f(y, predictions, weights)`, which returns a number. They can be assigned.
     bins : Bins, optional
-        Fixed bins, in place of `max_bins`. They are never refreshed.
+        Fixed bins, in place of `max_bins`. They are never refreshed. The model numbers categories
+        by their places in `bins.categories`, and refuses bins in which several share a code.
     n_threads : int, optional
         By default every core allowed. It changes no result, and is not saved.
 
@@ -152,7 +153,7 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
         if unknown := settings.keys() - Settings().as_dict():
             raise TypeError(f"Booster() got an unexpected keyword argument {min(unknown)!r}")
         self._settings = Settings(objective, **settings)
-        self._fixed_bins = bins
+        self._fixed_bins = None if bins is None else coded_by_place(bins)
         self._finished: Model | None = None
         # During a callback: its thread, and the model that it sees.
         self._so_far: tuple[int, Model] | None = None
@@ -726,6 +727,8 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
     def _restore(cls, record: SavedState) -> Self:
         settings = Settings(**record.fields["settings"])
         bins = None if (part := record.part("bins")) is None else Bins._restore(part)
+        if bins is not None and coded_by_place(bins) is not bins:
+            raise ValueError("the codes of the model's categories are not their places")
         booster = cls(**settings.as_dict(), bins=bins if record.fields["bins_given"] else None)
         if not all(str(name).startswith("bins.") for name in record.arrays):
             if bins is None:

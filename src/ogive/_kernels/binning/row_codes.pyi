@@ -7,6 +7,10 @@ from ogive._kernels.base.row import RowReader
 
 class RowCoder:
     def __init__(
-        self, reader: RowReader, columns: Sequence[NDArray[np.float64]], missing: int
+        self,
+        reader: RowReader,
+        columns: Sequence[NDArray[np.float64]],
+        category_codes: list[list[int] | None],
+        missing: int,
     ) -> None: ...
     def codes(self, row: object) -> list[int]: ...
