@@ -30,6 +30,7 @@ from ogive._kernels.base.keys cimport (
     find_slot,
     mix,
 )
+from ogive._kernels.sketch.counter_heap cimport CounterHeap, add_to_counter, cut_least
 
 import numpy as np
 
@@ -156,12 +157,87 @@ cdef class CategorySummary:
         other = other.flattened()
         return self.with_layer(other, most, self.n_below + self.n_top + other.n_top > most)
 
+    def with_rows(self, Cells cells not None, const double[::1] weights, Py_ssize_t most):
+        """Return what merging each row on its own would give. Weights are positive, or None."""
+        cdef Py_ssize_t row, size = 0, n_rows = cells.layout.size
+        if (weights is not None and weights.shape[0] != n_rows) or most < 1:
+            raise ValueError("the weights and the cells differ in length, or there is no room")
+        cdef Py_ssize_t n_entries = self.n_below + self.n_top
+        cdef Entry* rows = <Entry*>allocate(n_rows * sizeof(Entry))
+        cdef double total_weight = self.total_weight
+        cdef CategorySummary result
+        try:
+            for row in range(n_rows):
+                read_key(&cells.layout, row, &rows[size].key)
+                if rows[size].key.length == MISSING:
+                    continue
+                if <uint64_t>rows[size].key.length > LONGEST:
+                    refuse(rows[size].key.length)
+                rows[size].counter = rows[size].weight = 1 if weights is None else weights[row]
+                total_weight, size = total_weight + rows[size].weight, size + 1
+            if not size:
+                return self
+            if n_entries + size <= most and 4 * size < n_entries:
+                result = self.with_layer(layer_of(rows, size), most, False)
+            else:
+                result = self.flattened().counting(rows, size, most)
+        finally:
+            free(rows)
+        result.count, result.total_weight = self.count + size, total_weight
+        return result
+
+    cdef CategorySummary counting(self, const Entry* rows, Py_ssize_t n_rows, Py_ssize_t most):
+        """This flat summary's entries and shortfall after these rows, with a cut after each."""
+        cdef CategorySummary result = CategorySummary()
+        cdef Py_ssize_t i, n_keys = self.n_top, room = self.n_top + n_rows
+        cdef Entry* entries = <Entry*>allocate((room + n_keys) * sizeof(Entry) + room * (
+            sizeof(Key) + 2 * sizeof(double) + 2 * sizeof(int32_t)))
+        cdef Entry* older = entries + room  # those of this summary that stay, which are in order
+        cdef Entry* kept
+        cdef Key* keys = <Key*>(older + n_keys)
+        cdef double* weights = <double*>(keys + room)
+        cdef int32_t* owners = <int32_t*>(weights + 2 * room)
+        cdef CounterHeap heap = CounterHeap(weights + room, owners, owners + room, 0)
+        cdef Index index = new_index()
+        cdef int32_t* slot
+        cdef Py_ssize_t size = 0, n_older = 0
+        result.shortfall = self.shortfall
+        try:
+            with nogil:
+                memset(heap.places, -1, room * sizeof(int32_t))
+                for i in range(n_keys):
+                    keys[i], weights[i] = self.entries[i].key, self.entries[i].weight
+                    add_to_counter(&heap, <int32_t>i, self.entries[i].counter)
+                build_index(&index, keys, n_keys, room)
+                for i in range(n_rows):
+                    if (slot := find_slot(&index, keys, &rows[i].key))[0] < 0:
+                        slot[0], keys[n_keys], n_keys = <int32_t>n_keys, rows[i].key, n_keys + 1
+                    if heap.places[slot[0]] < 0:
+                        weights[slot[0]] = 0
+                    weights[slot[0]] += rows[i].weight
+                    add_to_counter(&heap, slot[0], rows[i].weight)
+                    if heap.size > most:
+                        result.shortfall += cut_least(&heap)
+                for i in range(n_keys):
+                    if heap.places[i] >= 0:
+                        kept = (older if i < self.n_top else entries) + size
+                        kept.key, kept.weight = keys[i], weights[i]
+                        kept.counter = heap.counters[heap.places[i]]
+                        size, n_older = size + 1, n_older + (i < self.n_top)
+                qsort(entries + n_older, size - n_older, sizeof(Entry), compare_entries)
+                interleave(older, n_older, entries, size)
+                result.fill(entries, size)
+        finally:
+            free(index.slots)
+            free(entries)
+        return result
+
     cdef CategorySummary flattened(self):
         return self if self.below is None else self.with_layer(
             CategorySummary(), self.n_below + self.n_top, True)
 
     cdef CategorySummary with_layer(self, CategorySummary top, Py_ssize_t most, bint flattens):
-        """Stack a flat summary on this one, and join the layers that are then too small."""
+        """Stack a summary of one layer on this one, and join the layers that are then too small."""
         cdef CategorySummary result = CategorySummary(), below = self
         cdef Py_ssize_t size = top.n_top
         result.count = self.count + top.count
@@ -224,6 +300,24 @@ cdef class CategorySummary:
                 end += entries[i].key.length
         self.n_top = size
         return 0
+
+
+cdef CategorySummary layer_of(Entry* rows, Py_ssize_t n_rows):
+    """Sort single rows in place, with the repeats of a key in their order, and copy them."""
+    cdef CategorySummary layer = CategorySummary()
+    cdef Py_ssize_t i
+    for i in range(n_rows):
+        rows[i].counter = i
+    qsort(rows, n_rows, sizeof(Entry), compare_numbered)
+    for i in range(n_rows):
+        rows[i].counter = rows[i].weight
+    layer.fill(rows, n_rows)
+    return layer
+
+
+cdef int compare_numbered(const void* a, const void* b) noexcept nogil:
+    """Entries whose counters hold their positions for now, which makes the sort stable."""
+    return compare_entries(a, b) or <int>((<const Entry*>a).counter - (<const Entry*>b).counter)
 
 
 cdef int add_cells(Tally* tally, Cells cells, const double* weights) except -1 nogil:

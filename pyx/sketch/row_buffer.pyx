@@ -6,26 +6,22 @@ any other moves to a storage of its own.
 
 The buffer in a `State` never changes: `with_dense` and `with_sparse` return a longer one. A Sketch
 also holds an open copy, to which `try_append` adds the commonest inputs in place, without a table
-or a lock. It neither runs Python nor releases the GIL, so other threads and a fork see all of a
-batch or none.
+or a lock. Once it has read its input, it neither runs Python nor releases the GIL, so other threads
+and a fork see all of a batch or none. The open copy also lists its rows' categories.
 """
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from cpython.dict cimport PyDict_Next
-from cpython.float cimport PyFloat_AS_DOUBLE
-from cpython.long cimport PyLong_AsLongLongAndOverflow
-from cpython.ref cimport PyObject
-from cpython.unicode cimport PyUnicode_CheckExact, PyUnicode_Compare
-from libc.math cimport NAN
+from libc.stdlib cimport free
 from libc.string cimport memcpy
 
+from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.single_row cimport SingleRowReader, read_number
 from ogive._kernels.base.transpose cimport Panel, view_panel
 from ogive._kernels.base.weights cimport Scan, scan
 from ogive._kernels.sketch.row_storage cimport RowStorage
 
 import numpy as np
 
-cdef object FLOAT64 = np.float64, FLOAT32 = np.float32, INT64 = np.int64
 cdef object ARRAY = np.ndarray, DOUBLES = np.dtype(np.float64), FLOATS = np.dtype(np.float32)
 
 # Within these limits, decay only lowers the unit of the stored weights: see weighing.py.
@@ -36,6 +32,8 @@ cdef enum:
     SPARE_ROWS = 16  # in a new storage, so that the first few single rows need no other
     SPARE_BYTES = 16384  # the most that those take
     DOUBLING_BYTES = 65536  # a larger storage grows fourfold, since moving it takes fresh pages
+    FEW_COLUMNS = 256  # a row of so many is read onto the stack
+    CELL_BYTES = 64  # that Python takes for a listed category, beside its text
 
 
 cpdef Py_ssize_t bytes_of(str layout, Py_ssize_t n_rows, Py_ssize_t n_values, Py_ssize_t itemsize):
@@ -59,8 +57,10 @@ cdef class RowBuffer:
     cdef readonly double weight, unit  # the sketch's totals, with those changes
     cdef bint is_open
     cdef Py_ssize_t max_rows, max_batch_rows
-    cdef tuple names
-    cdef dict positions  # of the names; made for the first dict
+    cdef SingleRowReader reader
+    cdef list categories  # row after row, as the reader gives them
+    cdef Py_ssize_t first_listed  # the row at which they begin
+    cdef Py_ssize_t list_room  # in bytes
 
     def __cinit__(self):
         self.layout = "dense"
@@ -165,45 +165,49 @@ cdef class RowBuffer:
         longer.end_batch(stop - start)
         return longer
 
-    def open(self, tuple names, Py_ssize_t max_bytes, Py_ssize_t max_batch_rows, double weight,
-             double unit):
+    def open(self, SingleRowReader reader not None, Py_ssize_t max_bytes,
+             Py_ssize_t max_batch_rows, double weight, double unit):
         """Let `try_append` and `try_decay` work, for a sketch of this total weight and unit.
 
-        The buffer stays below `max_bytes`, and within its storage.
+        The buffer stays below `max_bytes`, and within its storage. Its categories take as much.
         """
-        self.names, self.positions, self.max_batch_rows = names, None, max_batch_rows
+        self.reader, self.max_batch_rows = reader, max_batch_rows
+        self.categories, self.first_listed, self.list_room = [], self.n_rows, max_bytes
         self.weight, self.unit = weight, unit
         self.is_open = MIN_UNIT <= unit and MIN_WEIGHT <= weight <= MAX_WEIGHT
-        if self.is_open and self.n_rows and self.layout == "dense" and max_batch_rows:
+        if (self.is_open and self.n_rows and self.layout == "dense"
+                and reader.n_columns == self.storage.panel.n_columns):
             self.max_rows = min(self.storage.capacity, (max_bytes - 1) // self.dense_row_bytes())
 
     def close(self):
         self.is_open, self.max_rows = False, 0
 
+    def listed(self, Py_ssize_t start, Py_ssize_t stop):
+        """For each column of categories, its cells in these rows, which `try_append` added."""
+        if self.reader is None or not self.first_listed <= start <= stop <= self.n_rows:
+            raise IndexError("the rows were not appended to this buffer")
+        cdef Py_ssize_t width = self.reader.n_categories
+        start, stop = (start - self.first_listed) * width, (stop - self.first_listed) * width
+        return [self.categories[start + column:stop:width] for column in range(width)]
+
     def try_append(self, batch, weights):
-        """Append a number, a dict of a number for each name, or a small array of floats.
+        """Append one value, a dict of a value for each name, or a small array of floats.
 
         Return False, with nothing changed, for any other input, valid or not, or if it is full.
         """
-        if type(batch) is dict and self.positions is None:
-            # First of all, since making a dict may run the garbage collector, and so Python.
-            self.positions = {name: column for column, name in enumerate(self.names or ())}
-        if self.n_rows >= self.max_rows or self.n_rows != self.storage.n_claimed:
+        cdef double[FEW_COLUMNS] few
+        cdef double* values
+        if not self.has_room():
             return False
         if type(batch) is ARRAY:
-            return self.try_array(batch, weights)
-        cdef double weight = 1
-        if not self.storage.panel.wide or not (weights is None or read_number(weights, &weight)):
-            return False
-        weight /= self.unit
-        if not self.can_add(weight):
-            return False
-        cdef double* row = <double*>self.storage.panel.data + self.n_rows
-        if not (self.read_dict(<dict>batch, row) if type(batch) is dict
-                else self.storage.panel.n_columns == 1 and read_number(batch, row)):
-            return False
-        self.storage.weights_data[self.n_rows] = weight
-        return self.commit(1, weight)
+            return self.reader.kinds is None and self.try_array(batch, weights)
+        if self.reader.n_columns <= FEW_COLUMNS:
+            return self.try_row(batch, weights, few)
+        values = <double*>allocate(self.reader.n_columns * sizeof(double))
+        try:
+            return self.try_row(batch, weights, values)
+        finally:
+            free(values)
 
     def try_decay(self, factor):
         """Multiply the unit by a factor. Return False, with nothing changed, if it cannot."""
@@ -261,6 +265,9 @@ cdef class RowBuffer:
         if n_new:
             self.storage.is_last_data[self.n_rows - 1] = True
 
+    cdef bint has_room(self) noexcept:
+        return self.n_rows < self.max_rows and self.n_rows == self.storage.n_claimed
+
     cdef bint can_add(self, double weight) noexcept:
         return weight > 0 and self.weight + weight <= MAX_WEIGHT
 
@@ -291,28 +298,25 @@ cdef class RowBuffer:
             self.storage.drop_weightless(start, start + panel.n_rows)
         return self.commit(found.n_positive, weight)
 
-    cdef bint read_dict(self, dict row, double* out) except -1:
-        """Write a row into the storage. Return whether it has a number or None for each name."""
-        cdef Py_ssize_t cursor = 0, index = 0, column, stride = self.storage.panel.column_stride
-        cdef PyObject* name = NULL
-        cdef PyObject* value = NULL
-        if self.names is None or self.positions is None or not (
-                len(row) == len(self.names) == self.storage.panel.n_columns):
+    cdef bint try_row(self, row, weight, double* values) except -1:
+        """`values` is room for the row: other threads may append while it is being read."""
+        cdef list categories = [] if self.reader.n_categories else None
+        cdef double stored = 1
+        cdef Py_ssize_t n_bytes = 0
+        if not ((weight is None or read_number(weight, &stored))
+                and self.reader.read(row, values, categories)):
             return False
-        while PyDict_Next(row, &cursor, &name, &value):
-            if not PyUnicode_CheckExact(<object>name):
-                return False
-            column = index
-            if name != <PyObject*>self.names[index] and PyUnicode_Compare(
-                    <object>name, self.names[index]):
-                if (column := self.positions.get(<object>name, -1)) < 0:
-                    return False
-            if <object>value is None:
-                out[column * stride] = NAN
-            elif not read_number(<object>value, out + column * stride):
-                return False
-            index += 1
-        return True
+        if categories is not None:
+            for cell in categories:
+                n_bytes += CELL_BYTES + (0 if cell is None else len(cell))
+        stored /= self.unit
+        if not (self.has_room() and self.can_add(stored) and n_bytes <= self.list_room
+                and self.storage.write_row(values, self.n_rows)):
+            return False
+        if categories is not None:
+            self.categories.extend(categories)
+        self.storage.weights_data[self.n_rows], self.list_room = stored, self.list_room - n_bytes
+        return self.commit(1, stored)
 
 
 cdef bint view_floats(array, Panel* out) except -1:
@@ -350,21 +354,4 @@ cdef bint read_weights(weights, Py_ssize_t count, double* out) except -1:
     else:
         for i in range(count):
             out[i] = (<const float*>panel.data)[i * panel.row_stride]
-    return True
-
-
-cdef inline bint read_number(number, double* out) except -1:
-    """Return whether it is of a common class, and float64 holds it exactly."""
-    cdef int overflows = 0
-    cdef long long whole
-    if type(number) is float or type(number) is FLOAT64:
-        out[0] = PyFloat_AS_DOUBLE(number)
-    elif type(number) is int or type(number) is INT64:
-        whole = PyLong_AsLongLongAndOverflow(number, &overflows)
-        out[0] = whole
-        return not overflows and -(1LL << 53) <= whole <= 1LL << 53
-    elif type(number) is FLOAT32:
-        out[0] = number
-    else:
-        return False
     return True

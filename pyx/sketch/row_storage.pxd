@@ -18,4 +18,5 @@ cdef class RowStorage:
 
     cdef int copy_from(self, RowStorage other, Py_ssize_t n_rows) except -1
     cdef void write(self, Panel source, Py_ssize_t row, Py_ssize_t column) noexcept nogil
+    cdef bint write_row(self, const double* values, Py_ssize_t row) noexcept nogil
     cdef Py_ssize_t drop_weightless(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil

@@ -72,6 +72,20 @@ cdef class RowStorage:
         else:
             copy_columns(source, out, stride)
 
+    cdef bint write_row(self, const double* values, Py_ssize_t row) noexcept nogil:
+        """Write a value for each dense column. Return whether the storage holds them exactly."""
+        cdef Py_ssize_t column, stride = self.panel.column_stride
+        cdef double value
+        for column in range(self.panel.n_columns):
+            value = values[column]
+            if self.panel.wide:
+                (<double*>self.panel.data)[column * stride + row] = value
+            elif <float>value == value or value != value:
+                (<float*>self.panel.data)[column * stride + row] = <float>value
+            else:
+                return False
+        return True
+
     cdef Py_ssize_t drop_weightless(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Remove the dense rows of weight 0 from start:stop. Return how many rows stay."""
         cdef Py_ssize_t column, first, count = stop - start

@@ -8,6 +8,7 @@ import scipy.sparse
 from numpy.testing import assert_array_equal
 
 from ogive import Sketch
+from ogive._kernels.base.single_row import SingleRowReader
 from ogive._kernels.sketch.row_buffer import RowBuffer
 
 
@@ -20,7 +21,7 @@ def test_it_holds_each_batch_less_its_rows_of_no_weight(tier, n_columns, dtypes)
         values = [values, np.asfortranarray(values), values[::-1, ::-1]][step % 3]
         weights = random.integers(0, 3, n_rows).astype(float)
         buffer = buffer.copy()
-        buffer.open(None, 2**20, 300, 1, 1)
+        buffer.open(SingleRowReader(n_columns, None, None, np.isnan), 2**20, 300, 1, 1)
         if step % 4 == 1 or not buffer.try_append(values, weights):
             panels = [(0, values[:, :1]), (1, values[:, 1:])] if step % 2 else [(0, values)]
             buffer = buffer.with_dense(panels, weights, 2**20)

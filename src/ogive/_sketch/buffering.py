@@ -4,13 +4,17 @@ Buffering only puts off a pass over the pivots: when the buffer is flushed chang
 insertion.pyx). So it is never saved, and a checkpoint holds the summaries with its rows in them.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ogive._compute.dispatch import Batches
 from ogive._input import DenseTable, DeviceTable, Schema, SparseTable, Table, Weights
+from ogive._input.cells import is_missing
+from ogive._kernels.base.cells import Cells
+from ogive._kernels.base.single_row import SingleRowReader
 from ogive._kernels.sketch.row_buffer import RowBuffer, bytes_of
+from ogive._sketch.weighing import Totals
 
 EMPTY = RowBuffer()
 
@@ -25,6 +29,35 @@ _MAX_VALUES_UNDER_GIL = 2**18  # `RowBuffer.try_append` holds the GIL while it c
 class WeightedRows(NamedTuple):
     table: Table
     weights: Weights
+
+
+class Buffered(Protocol):
+    """The state of a sketch or of groups."""
+
+    @property
+    def buffer(self) -> RowBuffer: ...
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def totals(self) -> Totals: ...
+
+
+def opened(state: Buffered, max_bytes: int, max_batch_rows: int) -> RowBuffer:
+    """A copy of the state's buffer that holds the state, and appends rows in place."""
+    buffer, schema, totals = state.buffer.copy(state), state.schema, state.totals
+    if 0 < totals.n_rows < 2**62:
+        reader = SingleRowReader(schema.n_columns, schema.names, schema.kinds, is_missing)
+        buffer.open(reader, max_bytes, max_batch_rows, totals.weight, totals.unit)
+    return buffer
+
+
+def appended_categories(buffer: RowBuffer, schema: Schema, rows: slice) -> dict[int, Cells]:
+    """By column, the categories in rows that a buffer from `opened` has appended in place."""
+    columns = zip(schema.category_columns, buffer.listed(rows.start, rows.stop), strict=True)
+    return {
+        column: Cells.of_objects(np.fromiter(cells, object, len(cells)), bytes, is_text=True)
+        for column, cells in columns
+    }
 
 
 def buffer_capacity(n_columns: int, n_pivots: int) -> int:

@@ -17,10 +17,12 @@ from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.buffering import (
     EMPTY,
     WeightedRows,
+    appended_categories,
     buffer_capacity,
     layout_of,
     likely_pivots,
     max_appended_rows,
+    opened,
     read_batches,
     should_buffer,
     with_batch,
@@ -62,6 +64,10 @@ class State(NamedTuple):
     def is_bound(self) -> bool:
         """Whether rows have fixed the columns: its own, or those of earlier panes."""
         return self.totals.n_rows > 0 or self.filled is not None
+
+    @property
+    def has_only_categories(self) -> bool:
+        return len(self.tables) == len(self.summaries)
 
     @property
     def expected(self) -> Schema | None:
@@ -106,7 +112,8 @@ class State(NamedTuple):
         if state.tables:
             work = state.tables, settings.max_categories, category_columns(table), weights
             state = state._replace(tables=dispatch.fold_categories(*work, n_threads), totals=totals)
-            if len(state.tables) == len(state.summaries):
+            # A single row goes on, since only a buffer that has rows can take more in place.
+            if state.has_only_categories and table.n_rows > 1:
                 return state
         if not should_buffer(table, self.n_rows, epsilon):
             state = state._replace(totals=totals)
@@ -122,23 +129,26 @@ class State(NamedTuple):
         return state.flushed(n_threads)._replace(buffer=buffer.emptied())
 
     def open_buffer(self) -> RowBuffer:
-        """A copy of the buffer that appends numbers in place, where `updated` would do no more.
+        """A copy of the buffer that appends rows in place, where `updated` would do no more.
 
-        It stays closed if a row might fix the columns' names, or have to be converted to a kind.
+        It stays closed if a row might fix the columns' names.
         """
-        buffer, schema, totals = self.buffer.copy(self), self.schema, self.totals
-        if not (schema.kinds or self.is_provisional) and 0 < totals.n_rows < 2**62:
-            epsilon = self.settings.accuracy.epsilon
-            max_rows = max_appended_rows(schema.n_columns, totals.n_rows, epsilon)
-            capacity = buffer_capacity(schema.n_columns, self.n_pivots)
-            buffer.open(schema.names, capacity, min(max_rows, FEW_ROWS), totals.weight, totals.unit)
-        return buffer
+        if self.is_provisional:
+            return self.buffer.copy(self)
+        n_columns = self.schema.n_columns
+        max_rows = max_appended_rows(n_columns, self.n_rows, self.settings.accuracy.epsilon)
+        return opened(self, buffer_capacity(n_columns, self.n_pivots), min(max_rows, FEW_ROWS))
 
     def synced(self, buffer: RowBuffer) -> "State":
         """With the rows and the decay that a buffer from `open_buffer` has taken so far."""
-        buffer = buffer.copy()  # in one step, since another thread may be appending
-        n_rows = self.n_rows + buffer.n_rows - self.buffer.n_rows
-        return self._replace(buffer=buffer, totals=Totals(n_rows, buffer.weight, buffer.unit))
+        closed = buffer.copy()  # in one step, since another thread may be appending
+        start, stop, tables = self.buffer.n_rows, closed.n_rows, self.tables
+        if tables and start < stop:
+            weights, most = closed.read(start)[1], self.settings.max_categories
+            found = appended_categories(buffer, self.schema, slice(start, stop))
+            tables = {i: tables[i].with_rows(cells, weights, most) for i, cells in found.items()}
+        totals = Totals(self.n_rows + stop - start, closed.weight, closed.unit)
+        return self._replace(tables=tables, buffer=closed, totals=totals)
 
     def flushed(self, n_threads: int | None) -> "State":
         """With the buffer's rows in the summaries. It saves, answers and goes on as this does."""
@@ -148,6 +158,8 @@ class State(NamedTuple):
 
     def with_batches(self, batches: dispatch.Batches, n_threads: int | None) -> "State":
         """With these in the summaries, in place of the buffer. The totals stay as they are."""
+        if self.has_only_categories:  # a new tuple tells a snapshot that the buffer starts again
+            return self._with((*self.summaries,), self.plans)
         work = self.summaries, self.plans, self.settings.accuracy, batches
         return self._with(*dispatch.insert_batches(*work, n_threads))
 

@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._kernels.base.single_row import SingleRowReader
+
 MOST_UNSETTLED: float
 LEAST_UNIT: float
 
@@ -35,12 +37,13 @@ class RowBuffer:
     ) -> RowBuffer: ...
     def open(
         self,
-        names: tuple[str, ...] | None,
+        reader: SingleRowReader,
         max_bytes: int,
         max_batch_rows: int,
         weight: float,
         unit: float,
     ) -> None: ...
     def close(self) -> None: ...
+    def listed(self, start: int, stop: int) -> list[list[str | bytes | None]]: ...
     def try_append(self, batch: object, weights: object) -> bool: ...
     def try_decay(self, factor: object) -> bool: ...
