@@ -29,7 +29,6 @@ cdef struct Column:
     int64_t n_samples  # that the refused rows should give, or 0 if none were refused
     int64_t n_bounds  # pivots beside a refused gap
     int64_t missing
-    double refused_share  # of the weight that was last tallied
 
 
 @cython.final
@@ -52,7 +51,7 @@ cdef class Rounds:
             self.summaries.append(result)
             self.fit_float32 = self.fit_float32 and fits_float32(summary)
             self.columns[self.n_columns] = Column(<PyObject*>refinement, <PyObject*>result,
-                                                  Scratch(NULL, 0), summary.size, 0, 0, 0, 0)
+                                                  Scratch(NULL, 0), summary.size, 0, 0, 0)
             self.n_columns += 1
 
     def __dealloc__(self):
@@ -64,11 +63,10 @@ cdef class Rounds:
         return np.array([self.columns[i].size for i in range(self.n_columns)], np.int64)
 
     def refusals(self):
-        """Each column's samples wanted, pivots beside refused gaps, and share of weight refused."""
+        """Each column's samples wanted, and its pivots beside refused gaps."""
         places = range(self.n_columns)
         return (np.array([self.columns[i].n_samples for i in places], np.int64),
-                np.array([self.columns[i].n_bounds for i in places], np.int64),
-                np.array([self.columns[i].refused_share for i in places]))
+                np.array([self.columns[i].n_bounds for i in places], np.int64))
 
     def write_trees(self, slice columns, const int64_t[::1] sizes, tree_key[:, ::1] trees):
         """Write the tree of each column's pivots, or an empty one where `sizes` has 0."""
@@ -151,18 +149,13 @@ cdef int absorb_slots(Column* column, const tally* slots, Scratch* room) except 
     cdef Py_ssize_t i, size = column.size, n_slots = 2 * size + 2
     cdef double* tallies = <double*>reserve(room, n_slots * sizeof(double))
     cdef uint8_t* refused = <uint8_t*>reserve(&column.refused, n_slots)
-    cdef double total = 0, left = 0
     for i in range(n_slots):
         tallies[i] = slots[i]
     column.missing += <int64_t>tallies[n_slots - 1]
     column.n_samples = (<Refinement>column.refinement).absorb_tallies(tallies, refused)
     if column.n_samples:
-        for i in range(n_slots - 1):
-            total += tallies[i]
-            left += tallies[i] * refused[i]
         for i in range(size):
             column.n_bounds += refused[i] | refused[i + 1]
-    column.refused_share = left / total if left else 0
     return 0
 
 

@@ -36,13 +36,18 @@ def check_range(name: str, block: NDArray[Any], first_row: int, low: int, high: 
 def check_finite(
     sums: Sums, pair: list[NDArray[Any]], nodes: NDArray[Any] | None, first_row: int
 ) -> None:
-    """Name the row of (gradients, hessians), on the host or a GPU, that has spoiled `sums`."""
+    """Name the row of (gradients, hessians) that has spoiled `sums`."""
     # A row that is not finite spoils a cell in every column, so one column tells.
     if not sums.is_finite(slice(1)):
-        for name, vector in zip(("gradients", "hessians"), pair, strict=True):
-            bad = ~np.isfinite(vector) & (True if nodes is None else nodes >= 0)
-            for row in np.flatnonzero(bad)[:1].tolist():
-                raise not_finite(name, first_row + row, float(vector[row]))
+        check_rows(pair, nodes, first_row)
+
+
+def check_rows(pair: list[NDArray[Any]], nodes: NDArray[Any] | None, first_row: int) -> None:
+    """Raise for the first row that counts and is not finite, on the host or a GPU."""
+    for name, vector in zip(("gradients", "hessians"), pair, strict=True):
+        bad = ~np.isfinite(vector) & (True if nodes is None else nodes >= 0)
+        for row in np.flatnonzero(bad)[:1].tolist():
+            raise not_finite(name, first_row + row, float(vector[row]))
 
 
 def out_of_range(

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import random
 import shlex
 import struct
 import subprocess
@@ -17,6 +18,7 @@ from compute.gpu.instances import FOLDER, INSTANCES
 # A small device, so that modest inputs span several blocks and outgrow shared memory.
 ATTRIBUTES = {"MaxSharedMemoryPerBlockOptin": 64 * 1024, "MultiProcessorCount": 3}
 EXPRESSIONS = [expression for each in INSTANCES.values() for expression in each]
+orders = random.Random(0)  # seeds each launch's order of blocks and threads
 _one_launch = threading.Lock()
 
 
@@ -33,9 +35,9 @@ def library():
     with tempfile.TemporaryDirectory() as folder:
         source, built = Path(folder, "kernels.cpp"), Path(folder, "kernels.so")
         source.write_text("\n".join(lines))
-        options = ["-std=c++17", "-O1", "-fno-strict-aliasing", "-shared", "-fPIC", "-pthread"]
+        options = ["-std=c++17", "-O1", "-fno-strict-aliasing", "-ffp-contract=off"]
         compiler = shlex.split(os.environ.get("CXX", "c++"))
-        subprocess.run([*compiler, *options, source, "-o", built], check=True)
+        subprocess.run([*compiler, *options, "-shared", "-fPIC", source, "-o", built], check=True)
         return ctypes.CDLL(str(built))
 
 
@@ -70,8 +72,9 @@ class RawKernel:
         assert isinstance(args, tuple)
         words = b"".join(_word(*pair) for pair in zip(self.parameters, args, strict=True))
         with _one_launch:
-            within = self.run((ctypes.c_uint * 5)(*grid, *block, shared_mem), words)
-        assert within, "the kernel wrote past its shared memory"
+            shape = (ctypes.c_uint * 6)(*grid, *block, shared_mem, orders.getrandbits(31))
+            is_sound = self.run(shape, words)
+        assert is_sound, "the kernel wrote past its shared memory, or a thread missed a barrier"
 
 
 def _word(parameter, argument):

@@ -8,7 +8,7 @@ import ogive
 FOLDER = Path(ogive.__file__).parent / "_compute" / "gpu"
 VALUES = ("float", "double")
 CODES = ("unsigned char", "unsigned short")
-SHARED = ("true", "false")
+SHARED = WEIGHTED = ("true", "false")
 
 
 def every(name, *choices):
@@ -19,11 +19,13 @@ INSTANCES = {
     "bucketize.cu": every("bucketize", VALUES, (*CODES, "int", "float"), SHARED),
     "convert.cu": ["convert<float, double>", "convert<double, float>"],
     "deviations.cu": every("sum_deviations", VALUES),
+    "fixed_point.cu": [*every("find_bits", VALUES), "sum_groups", "settle"],
     "fold.cu": [
-        *every("tally", VALUES, ("unsigned", "double"), SHARED),
-        *every("keep_refused", VALUES, SHARED),
+        *every("tally", VALUES, WEIGHTED, SHARED),
+        *every("mark_refused", VALUES, SHARED),
+        *every("pack_marked", VALUES),
     ],
     "histogram.cu": every("accumulate", CODES, VALUES, SHARED),
     "moments.cu": every("describe", VALUES),
-    "sample.cu": every("sample", VALUES),
+    "sample.cu": every("sample", VALUES, SHARED),
 }

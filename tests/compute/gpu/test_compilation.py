@@ -7,7 +7,7 @@ import pytest
 from compute.gpu import host_arrays, host_kernels
 from compute.gpu.instances import FOLDER, INSTANCES
 
-from ogive._compute.gpu.sources import read_source
+from ogive._compute.gpu.sources import OPTIONS, read_source
 
 real = pytest.importorskip("cupy")
 
@@ -22,7 +22,7 @@ def compile_with_nvrtc(source, expressions, *options):
             nvrtc.addNameExpression(program, expression)
         try:
             # CuPy adds the last two.
-            given = ("--std=c++17", *options, "-ftz=true", "--device-as-default-execution-space")
+            given = (*OPTIONS, *options, "-ftz=true", "--device-as-default-execution-space")
             nvrtc.compileProgram(program, given)
         finally:
             assert not nvrtc.getProgramLog(program).strip()
@@ -37,6 +37,7 @@ def test_every_instance_compiles_and_keeps_subnormals(file):
     ptx, machine_code = compile_with_nvrtc(read_source(file), INSTANCES[file], "-arch=sm_90")
     assert machine_code and ptx.count(".entry") == len(INSTANCES[file])
     assert ".ftz" not in ptx
+    assert not re.search(r"\b(atom|red)\.\S*f(32|64)", ptx), "a sum depends on the threads' order"
     assert not re.search(r"\.local\b", ptx), "an array has left the registers"
 
 

@@ -78,4 +78,4 @@ def test_bad_rows_change_nothing(cupy, place, bad):
 def test_only_the_sums_go_to_the_host(cupy, downloaded):
     codes, ones = cupy.zeros((5000, 2), np.uint8), cupy.asarray(np.ones(5000))
     histogram = make_histogram(2).update(codes, ones, ones)
-    assert sum(downloaded) == 3 * histogram.count.nbytes
+    assert downloaded == [8, 8, *[histogram.count.nbytes] * 3]  # first, the bits that terms span

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._compute.gpu.launch import Lanes, element_strides, launch
+from ogive._kernels.base.exact_sums import ACCUMULATOR_SIZE, rounded
 
-_SHARED_BYTES = 3 * 8 * 1024
+_SPAN_ROWS, _SPAN_TILES = 8192, 32  # as in the kernel
 _MOST_LOSS = 2**12  # of precision, in taking the squared offset from the mean square
 
 
@@ -21,18 +22,19 @@ def measure_columns(
     with np.errstate(under="ignore"):
         centers = landmarks[:, 0] * scales
         for _ in range(3):
-            sums = cupy.zeros((len(scales), 3))
+            sums = cupy.zeros((3 * len(scales), ACCUMULATOR_SIZE), np.uint64)
             frames = cupy.asarray(np.stack([scales, centers, unit], axis=1))
             launch(
                 "deviations.cu",
                 "sum_deviations",
                 (values.dtype,),
-                values.shape,
+                (-(-len(values) // _SPAN_ROWS) * _SPAN_TILES, len(scales)),
                 *(values, *element_strides(values), *values.shape, weights, frames, sums),
                 width=Lanes.choose(values, 1).width,
-                shared=_SHARED_BYTES,
+                least_rows=1,
             )
-            weight, distances, squares = sums.get().T
+            found = [rounded(each) for each in sums.get().view(np.int64)]
+            weight, distances, squares = np.reshape(found, (-1, 3)).T
             offsets, squares = np.divide([distances, squares], np.where(weight, weight, 1))
             variances = np.maximum(squares - offsets**2, 0)
             centers, before = centers + offsets, centers

@@ -1,9 +1,9 @@
-// The sketch's two searching passes over rows.
+// The sketch's passes over rows: tallying them, and keeping those of some gaps.
 //
 // `plan` holds, for each column, its rows, its pivots, and where its slots start. Null weights are
 // all 1, and a row of weight 0 is skipped. With m pivots there are 2m + 2 slots, as in refine.pyx:
 // the gaps, the pivots, NaN.
-#include "common.cuh"
+#include "fixed_point.cuh"
 
 struct Plan {
     int64 n_rows, size, first_slot;
@@ -26,37 +26,40 @@ __device__ void find_slots(const Tree<Key<Value>, SHARED>& tree, int size, const
     }
 }
 
-// Add each row's weight to its slot; the last slot counts rows instead. Without weights, a Tally
-// is an integer, which shared memory adds natively.
+// Add each row to its slot: 1 to a tally of one word or, if WEIGHTED, a window of its weight's bits
+// to one of four words. `missing` then counts each column's rows that fall in the last slot.
 // SHARED needs room for `lanes` trees, and then for `n_cells` tallies in each lane.
-template <typename Value, typename Tally, bool SHARED>
+template <typename Value, bool WEIGHTED, bool SHARED>
 __global__ void tally(const Value* values, int64 row_stride, int64 column_stride,
                       const double* weights, int64 weight_stride, const int64* plans,
                       int64 n_columns, const Key<Value>* trees, int64 depth, int64 lanes,
-                      Tally* tallies, int64 n_cells) {
-    constexpr bool WEIGHTED = sizeof(Tally) == sizeof(double);
+                      int64 n_cells, int64 window, unsigned* tallies, unsigned* missing) {
+    constexpr int WORDS = WEIGHTED ? 4 : 1;
+    typedef Whole<WORDS> Tally;
     const Plan plan = read_plan(plans, n_columns);
     const int64 column = plan.n_rows ? own_column() : 0;
     const int n_slots = 2 * plan.size + 2, width = blockDim.x;
     const Tree<Key<Value>, SHARED> tree(trees + (column << depth), depth, lanes);
     values += column * column_stride, weights += column * weight_stride;
-    tallies += plan.first_slot;
+    tallies += WORDS * plan.first_slot;
 
     // A column of few distinct values gets many copies, so that its atomics do not queue.
-    Tally* cells = (Tally*)((Key<Value>*)shared_memory + (lanes << depth)) + threadIdx.x;
+    unsigned* cells = (unsigned*)((Key<Value>*)shared_memory + (lanes << depth)) + threadIdx.x;
     int copies = 1;
     if (SHARED) {
         while (copies < 128 && 2 * copies * n_slots <= n_cells) copies *= 2;
-        for (int cell = threadIdx.y; cell < copies * n_slots; cell += blockDim.y)
+        for (int cell = threadIdx.y; cell < WORDS * copies * n_slots; cell += blockDim.y)
             cells[cell * width] = 0;
         __syncthreads();
     }
-    Tally* sums = SHARED ? cells + threadIdx.y % copies * width : tallies;
-    const int stride = SHARED ? copies * width : 1;
+    unsigned* sums = SHARED ? cells + threadIdx.y % copies * width : tallies;
+    const int slot_stride = SHARED ? copies * width : WORDS;
+    const int word_stride = SHARED ? n_slots * slot_stride : 1;
 
-    // Sorted rows and dominant values repeat a slot: such a run costs one atomic.
+    // Sorted rows and dominant values repeat a slot: such a run costs one addition.
     int last = 0;
-    Tally pending = 0;
+    unsigned n_missing = 0;
+    Tally pending;
     for_rows(plan.n_rows, [&](int64 row, auto rows) {
         constexpr int N = decltype(rows)::COUNT;
         Value value[N];
@@ -65,80 +68,78 @@ __global__ void tally(const Value* values, int64 row_stride, int64 column_stride
         load(values, row_stride, row, value);
         if (WEIGHTED) load(weights, 1, row, weight);
         find_slots(tree, plan.size, value, slots);
+#pragma unroll
         for (int k = 0; k < N; k++) {
             if (slots[k] != last) {
-                if (pending > 0) atomicAdd(sums + last * stride, pending);
-                last = slots[k], pending = 0;
+                pending.add_to(sums + last * slot_stride, word_stride);
+                last = slots[k], pending = {};
             }
-            pending += !WEIGHTED ? 1 : last == n_slots - 1 ? weight[k] > 0 : (Tally)weight[k];
+            if constexpr (!WEIGHTED) pending.words[0]++;
+            else if (last == n_slots - 1) n_missing += weight[k] > 0;
+            else pending += to_fixed_point(weight[k], window);
         }
     });
-    if (pending > 0) atomicAdd(sums + last * stride, pending);
+    pending.add_to(sums + last * slot_stride, word_stride);
+    if (n_missing) atomicAdd(missing + column, n_missing);
 
     if (SHARED) {
         __syncthreads();
         for (int slot = threadIdx.y; slot < n_slots; slot += blockDim.y) {
-            Tally sum = 0;
-            for (int copy = 0; copy < copies; copy++) sum += cells[slot * stride + copy * width];
-            if (sum > 0) atomicAdd(tallies + slot, sum);
+            Tally sum;
+            for (int copy = 0; copy < copies; copy++)
+                sum += Tally::read(cells + slot * slot_stride + copy * width, word_stride);
+            sum.add_to(tallies + WORDS * slot, 1);
         }
     }
 }
 
-// Pack the rows that fall in a refused gap, in any order. `counts` goes on past `capacity`, so the
-// caller can see that it must ask again. It needs two words of shared memory for each column,
-// after the trees if SHARED.
+// Mark the rows that fall in a refused gap. Each column has `n_marks` marks, one for each 32 rows:
+// its low half has a bit for each row, and its high half counts those bits.
+// SHARED needs room for `lanes` trees.
 template <typename Value, bool SHARED>
-__global__ void keep_refused(const Value* values, int64 row_stride, int64 column_stride,
+__global__ void mark_refused(const Value* values, int64 row_stride, int64 column_stride,
                              const double* weights, int64 weight_stride, const int64* plans,
                              int64 n_columns, const Key<Value>* trees, int64 depth, int64 lanes,
-                             int64 longest, const unsigned char* refused, Value* kept_values,
-                             double* kept_weights, int64 capacity, unsigned* counts) {
+                             const unsigned char* refused, uint64* marks, int64 n_marks) {
     const Plan plan = read_plan(plans, n_columns);
     const int64 column = plan.n_rows ? own_column() : 0;
     const Tree<Key<Value>, SHARED> tree(trees + (column << depth), depth, lanes);
     values += column * column_stride, weights += column * weight_stride;
-    refused += column << depth;
-
-    // The block counts its rows, and then takes room for all of them with one global atomic.
-    unsigned* found = (unsigned*)((Key<Value>*)shared_memory + SHARED * (lanes << depth));
-    found += 2 * threadIdx.x;
-    unsigned* first_place = found + 1;
-    if (threadIdx.y == 0) *found = 0;
+    refused += column << depth, marks += column * n_marks;
     __syncthreads();
 
-    const Stripe stripe(longest);
-    const int64 stop = stripe.stop < plan.n_rows ? stripe.stop : plan.n_rows;
-    for (int64 top = stripe.start; top < stripe.stop; top += BATCH * blockDim.y) {
-        const int64 row = top + threadIdx.y;
-        Value value[BATCH];
-        int slots[BATCH];
-        if (row + (BATCH - 1) * blockDim.y < stop) {
-            load(values, row_stride, row, value);
-        } else {
-            for (int k = 0; k < BATCH; k++)
-                value[k] = row + k * blockDim.y < stop ? values[(row + k * blockDim.y) * row_stride]
-                                                       : value_of<Value>(Order<Value>::MAGNITUDE);
-        }
+    for_rows(plan.n_rows, [&](int64 row, auto rows) {
+        constexpr int N = decltype(rows)::COUNT;
+        Value value[N];
+        int slots[N];
+        load(values, row_stride, row, value);
         find_slots(tree, plan.size, value, slots);
-        unsigned wanted = 0, count = 0;
-        for (int k = 0; k < BATCH; k++) {
-            if (slots[k] > plan.size || !refused[slots[k]]) continue;
-            if (!weights || weights[row + k * blockDim.y] > 0) wanted |= 1 << k, count++;
+        for (int k = 0; k < N; k++, row += blockDim.y)
+            if (slots[k] <= plan.size && refused[slots[k]] && (!weights || weights[row] > 0))
+                atomicAdd(marks + row / 32, 1ULL << 32 | 1ULL << row % 32);
+    });
+}
+
+// Copy the marked rows, in their order, to `capacity` places for each column. `through` is the
+// running sum of the marks' counts, over all columns.
+template <typename Value>
+__global__ void pack_marked(const Value* values, int64 row_stride, int64 column_stride,
+                            const double* weights, int64 weight_stride, const int64* plans,
+                            int64 n_columns, const uint64* marks, const int64* through,
+                            int64 n_marks, Value* kept_values, double* kept_weights, int64 capacity) {
+    const Plan plan = read_plan(plans, n_columns);
+    const int64 column = plan.n_rows ? own_column() : 0;
+    values += column * column_stride, weights += column * weight_stride;
+    marks += column * n_marks, through += column * n_marks;
+    const int64 start = column * capacity - (column ? through[-1] : 0);
+
+    for_rows(plan.n_rows, [&](int64 row, auto rows) {
+        for (int k = 0; k < decltype(rows)::COUNT; k++, row += blockDim.y) {
+            const unsigned onward = (unsigned)marks[row / 32] >> row % 32;
+            if (!(onward & 1)) continue;
+            const int64 place = start + through[row / 32] - __popc(onward);
+            kept_values[place] = values[row * row_stride];
+            if (weights) kept_weights[place] = weights[row];
         }
-        int64 place = count ? atomicAdd(found, count) : 0;
-        if (!__syncthreads_or(count)) continue;
-        if (threadIdx.y == 0 && *found) {
-            *first_place = atomicAdd(counts + column, *found);
-            *found = 0;
-        }
-        __syncthreads();
-        if (count) place += *first_place;
-        for (int k = 0; k < BATCH; k++) {
-            if (!(wanted >> k & 1) || place >= capacity) continue;
-            kept_values[column * capacity + place] = value[k];
-            if (weights) kept_weights[column * capacity + place] = weights[row + k * blockDim.y];
-            place++;
-        }
-    }
+    });
 }

@@ -1,16 +1,18 @@
 """Sums a batch of rows into a new histogram."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import cupy
 import numpy as np
 
 from ogive._compute.gpu.arrays import as_floats, packed, upload
+from ogive._compute.gpu.fixed_point import EMPTY_WINDOW, SUM_BYTES, FixedPointSums, find_windows
 from ogive._compute.gpu.launch import Lanes, element_strides, launch
-from ogive._compute.sums import Sums, check_finite, check_range
+from ogive._compute.sums import Sums, check_range, check_rows
 
-_CELL_BYTES = 20  # two float64 sums and a 32-bit count
+_CELL_BYTES = 2 * SUM_BYTES + 4  # with a 32-bit count
 
 
 def build_histogram(
@@ -32,10 +34,21 @@ def build_histogram(
         pair = [as_floats(gradients), as_floats(hessians)]
         if pair[0].dtype != pair[1].dtype:
             pair = [as_floats(vector, np.float64) for vector in pair]
+        return _sum(codes, pair, nodes, shape)
 
-        column_bytes = n_nodes * n_slots * _CELL_BYTES
-        lanes = Lanes.choose(codes, column_bytes)
-        gradient, hessian, counts = (cupy.zeros(shape, dtype) for dtype in ("f8", "f8", "u8"))
+
+def _sum(codes: Any, pair: list[Any], nodes: Any, shape: tuple[int, int, int]) -> Sums:
+    windows = []
+    for vector in pair:
+        if (found := find_windows(vector, nodes)) is None:
+            check_rows(pair, nodes, 0)
+        windows.append(found or [EMPTY_WINDOW])
+    n_nodes, _, n_slots = shape
+    column_bytes = n_nodes * n_slots * _CELL_BYTES
+    lanes = Lanes.choose(codes, column_bytes)
+    gradient, hessian = FixedPointSums(*shape), FixedPointSums(*shape)
+    for both in zip_longest(*windows, fillvalue=EMPTY_WINDOW):
+        counts = cupy.zeros(shape, np.uint64)
         launch(
             "histogram.cu",
             "accumulate",
@@ -43,13 +56,13 @@ def build_histogram(
             codes.shape,
             *(codes, *element_strides(codes), *codes.shape),
             *(*pair, nodes, n_nodes, n_slots, lanes.number),
-            *(gradient, hessian, counts),
+            *(*both, gradient.words, hessian.words, counts),
             width=lanes.width,
             shared=lanes.fit * lanes.number * column_bytes,
         )
-        sums = Sums(gradient.get(), hessian.get(), counts.get().view(np.int64))
-        check_finite(sums, pair, nodes, 0)
-    return sums
+        gradient.settle(both[0])
+        hessian.settle(both[1])
+    return Sums(gradient.totals.get(), hessian.totals.get(), counts.get().view(np.int64))
 
 
 def stack_codes(features: Sequence[Any], n_buckets: int) -> Any:

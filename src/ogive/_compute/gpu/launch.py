@@ -6,17 +6,15 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from ogive._compute.gpu.sources import read_source
+from ogive._compute.gpu.sources import OPTIONS, read_source
 
 _C_TYPES = {
     "float32": "float",
     "float64": "double",
     "uint8": "unsigned char",
     "uint16": "unsigned short",
-    "uint32": "unsigned",
     "int32": "int",
 }
-_ROWS_PER_THREAD = 16  # fewer would not repay a block's setting up of its shared memory
 _MOST_BLOCK_ROWS = 2**31  # a block counts in 32 bits
 _WARP = 32
 
@@ -62,11 +60,13 @@ def launch(
     width: int = 1,
     shared: int = 0,
     most_threads: int = 1024,
+    least_rows: int = 16,
     n_stripes: int = 0,
 ) -> None:
     """Run `name<template>` over (rows, columns), a block taking `width` columns and `shared` bytes.
 
-    Rows are dealt out to `n_stripes` blocks, by default as many as fill the device.
+    Rows are dealt out to `n_stripes` blocks, by default as many as fill the device while each
+    thread has `least_rows`: fewer would not repay a block's setting up of its shared memory.
     An int is passed as int64, None as null, and an array as a bare pointer, without its strides.
     """
     n_rows, n_columns = shape
@@ -74,11 +74,12 @@ def launch(
         return
     parameters = (str(p).lower() if isinstance(p, bool) else _C_TYPES[p.name] for p in template)
     device = cupy.cuda.Device().id
-    kernel, n_threads = _load(device, file, f"{name}<{', '.join(parameters)}>")
+    expression = f"{name}<{', '.join(parameters)}>" if template else name
+    kernel, n_threads = _load(device, file, expression)
     height, n_groups = min(n_threads, most_threads) // width, -(-n_columns // width)
     if not n_stripes:
         # A multiprocessor holds one or two blocks; whole waves leave none idle at the end.
-        n_stripes = min(2 * _limits(device)[1] // n_groups, n_rows // (height * _ROWS_PER_THREAD))
+        n_stripes = min(2 * _limits(device)[1] // n_groups, n_rows // (height * least_rows))
         n_stripes = max(n_stripes, -(-n_rows // _MOST_BLOCK_ROWS))
     arguments = tuple(np.int64(each) if isinstance(each, int) else each for each in arguments)
     kernel((n_groups, n_stripes), (width, height), arguments, shared_mem=shared)
@@ -92,9 +93,7 @@ def _limits(device: int) -> tuple[int, int]:
 
 @cache
 def _load(device: int, file: str, expression: str) -> tuple[Any, int]:
-    module = cupy.RawModule(
-        code=read_source(file), options=("--std=c++17",), name_expressions=[expression]
-    )
+    module = cupy.RawModule(code=read_source(file), options=OPTIONS, name_expressions=[expression])
     kernel = module.get_function(expression)
     kernel.max_dynamic_shared_size_bytes = _limits(device)[0]
     return kernel, kernel.max_threads_per_block

@@ -1,4 +1,6 @@
 // Counts, extremes and moments of a long array, reading it once.
+//
+// The length alone fixes each thread's rows and the tree that merges them, so every run agrees.
 #include "common.cuh"
 
 constexpr int N_LIMITS = 4;

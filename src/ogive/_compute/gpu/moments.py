@@ -46,7 +46,7 @@ def measure_moments(values: Any, limits: NDArray[np.float64]) -> Moments:
 
 
 def count_values(edges: Edges, values: Any) -> Distribution:
-    """Count 1-D `values` by the edges below them. The two sums are taken in no fixed order."""
+    """Count 1-D `values` by the edges below them."""
     n_edges = len(edges.columns[0])
     counts = np.zeros(n_edges + 1, np.int64)
     for rows in threads.spans(len(values), BLOCK_VALUES):

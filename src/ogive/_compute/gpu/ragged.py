@@ -6,12 +6,13 @@ import cupy
 import numpy as np
 
 from ogive._compute.gpu.arrays import as_floats
+from ogive._compute.gpu.fixed_point import sum_groups
 
 
 def count_ragged(splits: Any, values: Any, weights: Any, limit: int) -> tuple[Any, Any]:
     """Return the sorted distinct (row, value) pairs with value < `limit`, and each one's sum.
 
-    As on the CPU, except that floats are added in float64 and in no fixed order.
+    As on the CPU, except that floats are added exactly, and rounded afterwards.
     """
     places = cupy.flatnonzero(values < np.int64(limit))
     dtype = np.dtype(np.int64) if weights is None else weights.dtype
@@ -31,7 +32,8 @@ def count_ragged(splits: Any, values: Any, weights: Any, limit: int) -> tuple[An
     weights = weights[places[order]]
     if dtype.kind == "f":
         groups = cupy.cumsum(is_last) - is_last
-        return indices, as_floats(cupy.bincount(groups, as_floats(weights, np.float64)), dtype)
+        sums = sum_groups(as_floats(weights, np.float64), groups, len(lasts))
+        return indices, as_floats(sums, dtype)
     # Each half of the bits is summed apart, where an overflow shows.
     low = _steps(cupy.cumsum(weights & np.int64(2**32 - 1))[lasts])
     high = _steps(cupy.cumsum(weights >> 32)[lasts]) + (low >> 32)

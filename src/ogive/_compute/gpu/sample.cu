@@ -47,11 +47,12 @@ __device__ int count_picks(const Key* keys, int count, int n_picks, int* counts,
 
 // A block takes one stripe of a column. `plans` holds each column's rows, the most values that a
 // stripe gives, and where the column's values start in `out`; NaN fills what a stripe leaves.
-// It needs shared memory for `room` keys, a power of two, and then for an int a thread.
-template <typename Value>
+// It needs shared memory for `room` keys, a power of two, and then for an int a thread. Without
+// SHARED, each block has its keys in `scratch` instead, so that every device takes the same sample.
+template <typename Value, bool SHARED>
 __global__ void sample(const Value* values, int64 row_stride, int64 column_stride,
                        const double* weights, int64 weight_stride, const int64* plans, int64 room,
-                       int64 oversampling, Value* out) {
+                       int64 oversampling, Key<Value>* scratch, Value* out) {
     constexpr Key<Value> NONE = Order<Value>::MAGNITUDE;
     const int64 column = blockIdx.x;
     const int wanted = plans[3 * column + 1];
@@ -59,8 +60,9 @@ __global__ void sample(const Value* values, int64 row_stride, int64 column_strid
     const Stripe stripe(plans[3 * column]);
     const int64 n_rows = stripe.stop - stripe.start;
     out += plans[3 * column + 2] + blockIdx.y * (int64)wanted;
-    Key<Value>* keys = (Key<Value>*)shared_memory;
-    int* counts = (int*)(keys + room);
+    Key<Value>* keys =
+        SHARED ? (Key<Value>*)shared_memory : scratch + (column * gridDim.y + blockIdx.y) * room;
+    int* counts = (int*)((Key<Value>*)shared_memory + SHARED * room);
 
     int size = 1;
     while (size < room && size < n_rows && size < oversampling * wanted) size *= 2;

@@ -7,7 +7,6 @@ at last the few rows that are left. Columns go through each round together, to s
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import cupy
 import numpy as np
 from numpy.typing import NDArray
 
@@ -77,10 +76,10 @@ class _Block:
                 candidates, counts = sample(rows, wanted)
                 self.share(rounds.insert, starts_of(counts), counts, candidates, None, 0)
             self.absorb(rows)
-            n_samples, n_bounds, refused_shares = rounds.refusals()
+            n_samples, n_bounds = rounds.refusals()
             if not n_samples.any():
                 break
-            rows, sizes = self.keep_refused(rows, n_bounds, refused_shares), rounds.sizes()
+            rows, sizes = self.keep_refused(rows, n_bounds), rounds.sizes()
             wanted = np.minimum(
                 _EVEN_SHARE * n_samples + 3, np.maximum(_MOST_CANDIDATES, 2 * sizes)
             )
@@ -102,20 +101,17 @@ class _Block:
         tallies = tally(rows, trees, sizes)
         self.share(self.rounds.absorb, rows.lengths, starts_of(2 * sizes + 2), tallies)
 
-    def keep_refused(
-        self, rows: Rows, n_bounds: NDArray[np.int64], shares: NDArray[np.float64]
-    ) -> Rows:
+    def keep_refused(self, rows: Rows, n_bounds: NDArray[np.int64]) -> Rows:
         trees = empty_trees(len(n_bounds), n_bounds.max(), rows.values.itemsize)
         refused = np.zeros(trees.shape, np.uint8)
         self.share(self.rounds.write_bounds, trees, refused)
-        guess = min(int(1.25 * (shares * rows.lengths).max()) + 1024, rows.shape[0])
-        return keep_refused(rows, trees, n_bounds, refused, guess)
+        return keep_refused(rows, trees, n_bounds, refused)
 
     def insert_rows(self, rows: Rows) -> None:
         longest, n_columns = rows.shape
         if longest:
             values, weights = (
-                None if each is None else cupy.ascontiguousarray(each[:, :longest]).get().ravel()
+                None if each is None else each[:, :longest].get().ravel()
                 for each in (rows.values.T, rows.weights)
             )
             starts = longest * np.arange(n_columns, dtype=np.int64)
