@@ -11,6 +11,7 @@ import numpy as np
 from ogive._boosting.exact_sums import Accumulators, accumulate, totals
 from ogive._boosting.labels import Labels, LocalLabels, Survey, Vector
 from ogive._boosting.losses import Calibration, Outcomes, Regression, mean_square
+from ogive._input.tensors import from_tensor
 from ogive._kernels.trees.objectives import Formula
 
 ObjectiveFunction = Callable[[Vector, Vector], tuple[Any, Any]]
@@ -172,7 +173,7 @@ def _checked(result: Any, scores: Vector, labels: Vector) -> list[Vector]:
         ("gradient", result[0], -np.inf, "finite"),
         ("hessian", result[1], 0, "finite, and at least 0, as np.maximum can make it"),
     ]:
-        if (values := np.asarray(given)).dtype.kind not in "biuf":
+        if (values := np.asarray(from_tensor(given))).dtype.kind not in "biuf":
             raise TypeError(f"the objective function's {name}s must be numbers, not {values.dtype}")
         if values.shape != labels.shape:
             raise ValueError(

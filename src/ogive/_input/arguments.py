@@ -10,6 +10,7 @@ from ogive._input.decimals import Decimals
 from ogive._input.devices import gpu_of, on_gpu
 from ogive._input.frames import find_reader, wrap
 from ogive._input.numbers import as_array, widen_alike
+from ogive._input.tensors import from_tensor
 
 
 def as_numbers(data: Any, name: str, *, gpu: bool = False, exact: bool = False) -> NDArray[Any]:
@@ -25,7 +26,7 @@ def unwrap(data: Any, *, exact: bool = False) -> Any:
     """Read a numeric series or frame, since its library's own conversion may round otherwise."""
     if isinstance(data, np.ndarray | list | tuple | float | int) or on_gpu(data):
         return data
-    wrapped = wrap(data)
+    wrapped = wrap(data := from_tensor(data))
     if not isinstance(wrapped, nw.Series | nw.DataFrame):
         return data
     columns = []

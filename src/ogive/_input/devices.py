@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ogive._input.tensors import from_tensor
+
 _CUDA, _CUDA_MANAGED = 2, 13  # DLPack's device types
 
 
@@ -63,4 +65,4 @@ def using_gpu_of(data: Any) -> AbstractContextManager[object]:
 
 def to_host(data: Any, name: str) -> Any:
     """Fetch a small argument if it is on a GPU."""
-    return as_cupy(data, name).get() if on_gpu(data) else data
+    return as_cupy(data, name).get() if on_gpu(data := from_tensor(data)) else data

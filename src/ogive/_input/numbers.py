@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ogive._input.cells import is_missing
 from ogive._input.devices import as_cupy, on_gpu
+from ogive._input.tensors import from_tensor, is_tensor
 
 Floats = NDArray[np.floating[Any]]
 
@@ -30,7 +31,9 @@ def as_array(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
     """
     if type(data) is np.ndarray and data.dtype.kind in "biuf":  # a small batch notices the rest
         return data
-    if on_gpu(data):
+    if isinstance(data, list | tuple) and data and is_tensor(data[0]):
+        data = [from_tensor(each) for each in data]
+    if on_gpu(data := from_tensor(data)):
         if not gpu:
             raise TypeError(
                 f"{name} is on a GPU, but this call runs on the CPU: "
@@ -48,6 +51,8 @@ def as_array(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
             array = np.ma.MaskedArray(array, [np.ma.getmaskarray(row) for row in data])
     if array.dtype == object:
         return _plain_cells(array, name)
+    if array.dtype.kind == "V" and np.can_cast(array.dtype, np.float32):  # JAX's bfloat16, say
+        return array.astype(np.float32)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array

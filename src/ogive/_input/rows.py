@@ -15,6 +15,7 @@ from ogive._input.devices import on_gpu
 from ogive._input.frames import is_frame
 from ogive._input.kinds import Kind
 from ogive._input.schema import Schema, in_column_order, make_schema
+from ogive._input.tensors import from_tensor
 from ogive._input.times import cell_microseconds
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES
 from ogive._kernels.base.row import RowReader
@@ -46,7 +47,7 @@ class _Arranger:
         self.labels: Any = None  # a pandas index in that order, which a frame's rows all share
 
     def __call__(self, row: Any) -> Any:
-        schema, pandas = self.schema, sys.modules.get("pandas")
+        schema, pandas, row = self.schema, sys.modules.get("pandas"), from_tensor(row)
         if isinstance(row, np.ndarray) and row.ndim == 1 and row.dtype.kind in "biufOUT":
             return row.tolist()
         if pandas and isinstance(row, pandas.Series):

@@ -17,6 +17,7 @@ from ogive._input.frames import STORED_INDEX, without_structs, wrap
 from ogive._input.lazy import is_dask, is_lazy, lazy_batches
 from ogive._input.schema import Schema, listed, make_schema
 from ogive._input.sources import is_sparse
+from ogive._input.tensors import from_tensor, is_tensor
 
 
 def open_stream(
@@ -78,7 +79,7 @@ def _is_stored(source: Any) -> bool:
 
 
 def _is_table(data: Any) -> bool:
-    if isinstance(data, np.ndarray) or on_gpu(data) or is_sparse(data):
+    if isinstance(data, np.ndarray) or is_tensor(data) or on_gpu(data) or is_sparse(data):
         return True
     return not is_dask(data) and isinstance(wrap(data), nw.DataFrame | nw.Series)
 
@@ -119,7 +120,7 @@ def _split_as_it_is(table: Any, choice: Choice) -> Batch:
         chosen, *others = choice.places(make_schema(len(names), names))
         y, weights = (None if i is None else frame[:, i].to_native() for i in others)
         return frame[:, chosen].to_native(), y, weights
-    array = np.array(table, object) if isinstance(table, list | tuple) else table
+    array = np.array(table, object) if isinstance(table, list | tuple) else from_tensor(table)
     if len(array.shape) != 2:
         raise ValueError("a single column has no columns to choose from")
     chosen, *others = choice.places(Schema(array.shape[1]))

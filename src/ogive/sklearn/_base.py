@@ -17,6 +17,7 @@ from ogive._input import Kind, is_frame
 from ogive._input.arguments import unwrap
 from ogive._input.cells import kind_of_cell
 from ogive._input.conforming import Chosen, check_categorical, find_chosen
+from ogive._input.tensors import from_tensor
 
 
 def _has_numpy_times(X: Any) -> bool:
@@ -55,6 +56,7 @@ class Estimator(BaseEstimator):
             if 0 in X.shape:
                 raise ValueError(f"X needs a row and a column, but has shape {X.shape}")
             return X
+        X = from_tensor(X)
         check = partial(
             check_array, accept_sparse=True, ensure_all_finite=False, estimator=self, input_name="X"
         )
@@ -95,7 +97,7 @@ def unchangeable(name: str) -> ValueError:
 
 
 def check_vector(values: Any, name: str, dtype: str | None) -> Any:
-    values = unwrap(values) if dtype else values  # check_array would round decimals otherwise
+    values = unwrap(values) if dtype else from_tensor(values)  # check_array would round decimals
     if np.ma.isMaskedArray(values) and values.mask.any():
         raise ValueError(f"{name} has masked entries")
     return check_array(values, ensure_2d=False, dtype=dtype, input_name=name)
