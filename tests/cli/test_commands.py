@@ -157,13 +157,15 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "fewest"), [("command-line.md", 9), ("files.md", 1), ("lakes.md", 3)]
+    ("name", "fewest"), [("command-line.md", 9), ("files.md", 1), ("gate.md", 5), ("lakes.md", 3)]
 )
 def test_the_examples_in_the_manual(tmp_path, name, fewest):
     """Run each `$` line on the real flights; the lines shown under it must be printed."""
     page = (Path(__file__).parents[2] / "docs" / name).read_text("utf-8")
     examples = re.findall(r"^\$ (.*)\n((?:(?!\$ |```).*\n)*)", page, re.MULTILINE)
     assert len(examples) >= fewest
+    for limits in re.findall(r"^```toml\n(.*?)^```", page, re.MULTILINE | re.DOTALL):
+        (tmp_path / "limits.toml").write_text(limits)
     source = str(Path(ogive.__file__).parents[1])
     environment = os.environ | {"PYTHONPATH": source, "PYTHON": sys.executable}
     prelude = 'python() { "$PYTHON" "$@"; }; ogive() { python -m ogive "$@"; }; '

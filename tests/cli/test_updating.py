@@ -369,7 +369,7 @@ def test_which_options_are_remembered(shell, begun):
         ("--target y", "Missing option '-o' / '--output'"),
         ("-o m", "Missing option '--target'"),
         ("--target y -o m --gone keep", "only with --update"),
-        ("--update m --gone drop", "only --gone keep"),
+        ("--update m --gone drop", "'drop' is not 'keep'"),
         ("--target y -o m --allow-outliers", "only with --update"),
     ],
 )

@@ -12,7 +12,7 @@ from ogive import __version__
 from ogive._base.errors import for_command
 from ogive._base.files import replacing
 from ogive._base.notes import notes_to, printable
-from ogive._cli import claiming, comparing, options, report
+from ogive._cli import claiming, comparing, options, report, verdicts
 from ogive._cli.claiming import claim
 from ogive._cli.counting.census import KEEP
 from ogive._cli.destination import Destination, destination
@@ -27,7 +27,9 @@ from ogive._cli.terminal import print_note, say
 from ogive._cli.writing import DASH, piped
 from ogive._input.conforming import KindError
 from ogive._input.reading.locations import Location
+from ogive._sketch.comparing import Drift
 from ogive._sketch.display.description import describe
+from ogive._sketch.gate.limits import Limits
 from ogive._sketch.groups.grouped import GroupedSketch
 from ogive._sketch.sketch import Sketch
 
@@ -115,7 +117,7 @@ def ogive() -> None:
 @options.columns
 @options.choosing
 @options.weight
-@click.option("--by", multiple=True, metavar="A,B", help="Keep a sketch for each of these keys.")
+@options.by
 @options.epsilon
 @options.tails
 @options.max_categories
@@ -206,6 +208,7 @@ def merge(sketches: tuple[Path, ...], output: Path, force: bool, **choices: Any)
 @options.columns
 @options.choosing
 @options.weight
+@options.by
 @options.epsilon
 @options.max_categories
 @click.option(
@@ -216,6 +219,11 @@ def merge(sketches: tuple[Path, ...], output: Path, force: bool, **choices: Any)
     help="Exit with 1 if a column's distance is certainly above D, as when it is gone or goes "
     "missing. Errors exit with 2.",
 )
+@click.option(
+    "--limits",
+    type=options.INPUT,
+    help="A TOML file of limits for columns and keys. Exit with 1 unless all certainly hold.",
+)
 @options.as_json
 @options.picture
 @options.force
@@ -224,6 +232,7 @@ def compare(
     old: str,
     new: str,
     limit: float | None,
+    limits: Path | None,
     as_json: bool,
     picture: Path | None,
     force: bool,
@@ -231,19 +240,23 @@ def compare(
 ) -> None:
     """Measure how far each column has drifted from OLD to NEW.
 
-    Each is a sketch, or a file, folder, quoted glob or URL of data.
+    Each is a sketch, or a file, folder, quoted glob or URL of data. Keys are compared one by one.
     """
     if limit is not None and not 0 <= limit <= 1:
         raise ValueError(f"--max-distance takes a share from 0 to 1, not {limit:g}")
-    drift, inputs = comparing.measure_drift(old, new, Sketching(**settings))
+    rules = None if limits is None else Limits(limits, limit)
+    sides, inputs = comparing.read_sides(old, new, Sketching(**settings))
     if picture is not None:
+        if sides.has_keys:
+            raise ValueError("--plot takes sketches and data without --by")
+        drift = Drift(*sides[:4])
         save_picture(drift.plot, len(drift.low), picture, inputs, force)
-    verdicts = None if limit is None else comparing.judge(drift, limit)
-    say(comparing.as_json(drift, verdicts, limit) if as_json else drift._table(verdicts).text())
-    if limit is not None and verdicts is not None:
-        comparing.note_verdicts(drift, verdicts, limit)
-        if comparing.DRIFTED in verdicts:
-            raise SystemExit(1)
+    if rules is None:
+        passed = verdicts.report_drift(sides, limit, as_json)
+    else:
+        passed = verdicts.report_gate(sides, rules, as_json)
+    if not passed:
+        raise SystemExit(1)
 
 
 @ogive.command()

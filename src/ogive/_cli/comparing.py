@@ -1,4 +1,4 @@
-"""`ogive compare`: the drift between two sketches, each saved or made from files."""
+"""`ogive compare`: its two sides, each a saved sketch or made from files."""
 
 from collections.abc import Sequence
 from contextlib import closing
@@ -16,9 +16,8 @@ from ogive._base.notes import note, plural
 from ogive._cli import options
 from ogive._cli.counting.ledger import Ledger
 from ogive._cli.remembered import with_saved_words
-from ogive._cli.report import dump, json_number
-from ogive._cli.saved import column_names, load_sketch
-from ogive._cli.sketching import Sketching
+from ogive._cli.saved import AnySketch, column_names, load_sketch
+from ogive._cli.sketching import Sketching, empty_sketch, over_keys
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import DASH
 from ogive._format.container import MAGIC
@@ -33,32 +32,24 @@ from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
 from ogive._input.schema import listed
-from ogive._sketch.comparing import Drift
 from ogive._sketch.display.shapes import columns_of
-from ogive._sketch.distances import Cause
-from ogive._sketch.sketch import Sketch
+from ogive._sketch.gate.pairs import Sides
+from ogive._sketch.groups.grouped import GroupedSketch
 
-DRIFTED, WITHIN, UNDECIDED = "drifted", "within", "undecided"
 _MAX_CATEGORIES = 2**16  # of a side that is read from files: it is never saved, so can be finer
 _LONGEST_TEXT = 256  # characters read of a cell that was not asked for, which may be prose
-_CAUSES = {
-    Cause.VALUES: "",
-    Cause.NEW_CATEGORIES: ": rows moved to new categories",
-    Cause.MISSING: ": the share of missing cells changed",
-    Cause.NO_VALUES: ": every cell is missing on one side",
-    Cause.NO_ROWS: ": a side has no rows",
-    Cause.GONE: ": gone from the new side",
-}
 
 
-def measure_drift(old: str, new: str, request: Sketching) -> tuple[Drift, list[Location]]:
+def read_sides(old: str, new: str, request: Sketching) -> tuple[Sides, list[Location]]:
     """Also return the inputs. Files are read as the other side was, so that the kinds agree."""
     if old == new == str(DASH):
         raise ValueError("only one side can come from stdin")
     names = old, new
     found = [_open(name, request) for name in names]
     sides: list[Any] = [sketch for sketch, _ in found]
-    are_saved = all(sides)
+    saved = {name: side for name, side in zip(names, sides, strict=True) if side is not None}
+    request = replace(request, by=_keys(saved, request, None in sides))
+    are_saved = None not in sides
     blanks: list[int | None] = []
     unasked: set[str] = set()
     for side, (_, places) in enumerate(found):
@@ -69,12 +60,12 @@ def measure_drift(old: str, new: str, request: Sketching) -> tuple[Drift, list[L
         else:
             ledger = Ledger.of(sides[side])
             blanks.append(0 if ledger is None else ledger.n_blank)
+    n_rows = sides[0]._state.n_rows, sides[1]._state.n_rows
     _count_blank_rows(sides, names, blanks)
-    if not (found[0][0] or found[1][0] or request.columns or request.reading.get("all_columns")):
+    if not (saved or request.columns or request.reading.get("all_columns")):
         # A column that the old files left empty shows its kind only in the new ones.
-        empty = {
-            each.name for each in columns_of(sides[0]._schema) if not sides[0].count[each.index]
-        }
+        counts = over_keys(sides[0].count)
+        empty = {each.name for each in columns_of(sides[0]._schema) if not counts[each.index]}
         later = (each for each in columns_of(sides[1]._schema) if each.kind is not Kind.NUMBER)
         unasked |= empty.intersection(each.name for each in later)
     before, after = (
@@ -82,11 +73,27 @@ def measure_drift(old: str, new: str, request: Sketching) -> tuple[Drift, list[L
     )
     if before and after and before != after:
         note(f"Warning: {old} has {before}, but {new} has {after}")
-    drift = Drift(sides[0], sides[1], _chosen(sides, are_saved, request), unasked)
-    return drift, found[0][1] + found[1][1]
+    wanted = _chosen(sides, are_saved, request)
+    return Sides(sides[0], sides[1], wanted, unasked, n_rows), found[0][1] + found[1][1]
 
 
-def _count_blank_rows(sides: list[Sketch], names: Sequence[str], blanks: list[int | None]) -> None:
+def _keys(saved: dict[str, AnySketch], request: Sketching, has_files: bool) -> Sequence[str]:
+    """The columns by which files are grouped: those of a saved side, if there is one."""
+    grouped = {name: side for name, side in saved.items() if isinstance(side, GroupedSketch)}
+    for name in saved.keys() - grouped.keys() if grouped or request.by else ():
+        raise ValueError(f"{name} was made without --by, so it has no keys to compare")
+    for name, side in grouped.items():
+        ledger, parts = Ledger.of(side), side._state.keys.schema
+        if by := ledger.by if ledger else parts and parts.names:
+            given = ",".join(split_names(request.by, by)) or None
+            options.check_same(Path(name), "by", given, ",".join(by), "compare")
+            return by
+        if has_files and not request.by:
+            raise ValueError(f"the keys of {name} have no names; give their columns with --by")
+    return request.by
+
+
+def _count_blank_rows(sides: list[Any], names: Sequence[str], blanks: list[int | None]) -> None:
     """Columns that all go missing at once leave blank rows, which reading passes over.
 
     Their weights are missing too, so each gets the mean weight of the other rows.
@@ -100,11 +107,15 @@ def _count_blank_rows(sides: list[Sketch], names: Sequence[str], blanks: list[in
     for sketch, name, n_blank in zip(sides, names, blanks, strict=True):
         if n_blank:
             weight = sketch._state.totals.weight / max(sketch._state.n_rows, 1) or 1
-            sketch.update(np.full((1, sketch._schema.n_columns), np.nan), [n_blank * weight])
+            row = [np.full((1, sketch._schema.n_columns), np.nan), [n_blank * weight]]
+            if isinstance(sketch, GroupedSketch):  # their keys are missing too
+                ledger = Ledger.of(sketch)
+                row.insert(0, [(None,) * len(ledger.by if ledger else ())])
+            sketch.update(*row)
             note(f"{name}: the comparison counts {plural(n_blank, 'blank row')} as missing cells")
 
 
-def _open(name: str, request: Sketching) -> tuple[Sketch | None, list[Location]]:
+def _open(name: str, request: Sketching) -> tuple[AnySketch | None, list[Location]]:
     """The sketch, if that is what the name holds, and the files."""
     path = Path(name)
     places: list[Location] = [path]
@@ -115,8 +126,6 @@ def _open(name: str, request: Sketching) -> tuple[Sketch | None, list[Location]]
         if not (isinstance(first, Pipe) and _is_saved(first.open())):
             return None, places
         sketch = load_sketch(path, first.open().read(), or_window=True)
-    if not isinstance(sketch, Sketch):
-        raise ValueError(f"{name} has a sketch for each key; compare takes those made without --by")
     return sketch, places
 
 
@@ -128,11 +137,11 @@ def _is_saved(file: BinaryIO) -> bool:
 def _sketch(
     places: list[Location],
     request: Sketching,
-    other: Sketch | None,
+    other: AnySketch | None,
     name: str,
     is_old: bool,
     unasked: set[str],
-) -> tuple[Sketch, int]:
+) -> tuple[AnySketch, int]:
     """Also count the blank rows. `name` is that of the `other` side.
 
     The first of two sets of files adds to `unasked` the text and times that no option chose.
@@ -143,7 +152,8 @@ def _sketch(
     reading, n_blank = request.reading, 0
     if other is None:
         reader = TableReader(places, Dialect(**reading))
-        reserved = [] if weight is None else [weight]
+        by = reader.choose_keys(split_names(request.by, reader.chooser.owners))
+        reserved = [*by, *([] if weight is None else [weight])]
         reader.chooser.takes_text = True
         columns = reader.choose_columns(request.columns, request.exclude, reserved)
         unasked |= reader.chooser.unasked
@@ -152,7 +162,13 @@ def _sketch(
         # A column that was empty takes any kind.
         reader = TableReader(places, replace(dialect, all_columns=True))
         columns = _expect(reader, other, name, request)
-        known = {*(other.columns or ()), weight or ""}
+        by = reader.choose_keys(split_names(request.by, reader.chooser.owners))
+        kinds = other._state.keys.kinds if isinstance(other, GroupedSketch) else []
+        # NUMBER is the kind of a key that has only been missing.
+        reader.kinds |= {
+            key: kind for key, kind in zip(by, kinds, strict=False) if kind is not Kind.NUMBER
+        }
+        known = {*(other.columns or ()), *by, weight or ""}
         was_chosen = ledger is not None and ledger.unused is None  # with --columns
         if is_old and (request.columns or not was_chosen):
             if request.columns or ledger is None:
@@ -164,11 +180,11 @@ def _sketch(
         most = max(most, other.max_categories)
     settings: dict[str, Any] = {} if epsilon is None else {"epsilon": epsilon}
     settings["max_categories"] = most if request.max_categories is None else request.max_categories
-    sketch = Sketch(**settings)
     if not columns:  # all are gone, so the files' own names are all that there is to tell
-        return sketch.update(no_rows(dict.fromkeys(reader.chooser.owners, Kind.NUMBER))), 0
-    sketch.update(reader.no_rows(columns))
-    ledger = Ledger(columns, weight, reader.dialect, unused=None if request.columns else [])
+        nothing = no_rows(dict.fromkeys(reader.chooser.owners, Kind.NUMBER))
+        return empty_sketch(nothing, bool(by), settings), 0
+    sketch = empty_sketch(reader.no_rows(columns), bool(by), settings)
+    ledger = Ledger(columns, weight, reader.dialect, unused=None if request.columns else [], by=by)
 
     def widen(added: list[str]) -> None:
         columns.extend(added)
@@ -177,8 +193,7 @@ def _sketch(
 
     with progress_bar("Sketching") as show:
         for batch, share in reader.batches(ledger.needed, widen=widen):
-            table = reader.table(_shortened(batch, unasked), columns)
-            sketch.update(table, reader.weights(batch, weight))
+            sketch.update(*ledger.arguments(reader, _shortened(batch, unasked)))
             n_blank += batch.n_blank
             show(share, sketch._state.n_rows)
     ledger.remember(reader)
@@ -196,15 +211,16 @@ def _shortened(batch: FileRows, names: set[str]) -> FileRows:
     return replace(batch, cells=cells)
 
 
-def _expect(reader: TableReader, other: Sketch, name: str, request: Sketching) -> list[str]:
+def _expect(reader: TableReader, other: AnySketch, name: str, request: Sketching) -> list[str]:
     """The other side's columns that these files have."""
     known = column_names(other.columns, Path(name))
     wanted = _wanted(known, request)
     absent = {*wanted}.intersection(*(source.lacking(wanted) for source in reader.sources))
     if not (columns := [each for each in wanted if each not in absent]):
         return []
-    part = other[columns]
-    reader.expect(part._schema, np.flatnonzero(part.count == 0).tolist(), learns=True)
+    places = other._schema.find(columns)
+    vacant = np.flatnonzero(over_keys(other.count)[places] == 0).tolist()
+    reader.expect(other._schema.select(places), vacant, learns=True)
     for column, finding in reader.chooser.findings(columns).items():
         is_other = finding is not UNSEEN and finding.kind not in (None, reader.kinds[column])
         if is_other and not interruptibly(partial(_is_readable, reader, column)):
@@ -246,7 +262,7 @@ def _is_among(column: str, names: Sequence[str]) -> bool:
     return any(column == name or column.startswith(f"{name}.") for name in names)
 
 
-def _chosen(sides: list[Sketch], are_saved: bool, request: Sketching) -> set[str]:
+def _chosen(sides: list[AnySketch], are_saved: bool, request: Sketching) -> set[str]:
     names = [[column.name for column in columns_of(side._schema)] for side in sides]
     known = [*dict.fromkeys(names[0] + names[1])]
     asked = [*request.columns, *(request.exclude if are_saved else ())]
@@ -259,44 +275,3 @@ def _chosen(sides: list[Sketch], are_saved: bool, request: Sketching) -> set[str
     if sides[0].columns and wanted.isdisjoint(names[0]):
         raise ValueError(f"the old side has no column {listed(sorted(wanted))}")
     return wanted
-
-
-def judge(drift: Drift, limit: float) -> list[str]:
-    cases = [np.ravel(drift.low) > limit, np.ravel(drift.high) > limit]
-    return [*map(str, np.select(cases, [DRIFTED, UNDECIDED], WITHIN))]
-
-
-def note_verdicts(drift: Drift, verdicts: list[str], limit: float) -> None:
-    """A line for each way in which columns failed, or could not be judged."""
-    lines: dict[str, list[str]] = {}
-    for change, verdict in zip(drift._changes, verdicts, strict=True):
-        if verdict == DRIFTED:
-            cause = change.distance.cause
-            why = f": {change.kinds}" if cause is Cause.KIND else _CAUSES[cause]
-            phrase = f"certainly drifted by more than {limit:g}{why}"
-        elif verdict == UNDECIDED and change.is_rough:
-            phrase = f"may have drifted by more than {limit:g}, but sampling could explain it"
-        elif verdict == UNDECIDED:
-            finer = "more --max-categories" if change.before.kind.is_category else "less --epsilon"
-            phrase = f"may have drifted by more than {limit:g}; sketches with {finer} would decide"
-        else:
-            continue
-        lines.setdefault(phrase, []).append(change.before.name)
-    if drift.only_new:
-        lines["cannot be judged, being only on the new side"] = drift.only_new
-    for phrase, names in lines.items():
-        note(f"{plural(len(names), 'column')} ({listed(names)}) {phrase}")
-
-
-def as_json(drift: Drift, verdicts: list[str] | None, limit: float | None) -> str:
-    table = drift._table(verdicts).to_dict()
-    keys = ["name" if key == "column" else key.replace(" ", "_") for key in table]
-    rows = (
-        [json_number(cell) if isinstance(cell, float) else cell for cell in row]
-        for row in zip(*table.values(), strict=True)
-    )
-    return dump(
-        ({} if limit is None else {"max_distance": limit})
-        | {"columns": [dict(zip(keys, row, strict=True)) for row in rows]}
-        | {"only_old": drift.only_old, "only_new": drift.only_new}
-    )

@@ -55,6 +55,9 @@ force = click.option("--force", is_flag=True, help="Replace a file of another ki
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, in full precision.")
 picture = click.option("--plot", "picture", type=OUTPUT, help="Also draw a .png, .svg or .pdf.")
 weight = click.option("--weight", metavar="COLUMN", help="The column of row weights.")
+by = click.option(
+    "--by", multiple=True, metavar="A,B", help="Keep a sketch for each of these keys."
+)
 checkpoint_seconds = click.option(
     "--checkpoint-seconds",
     type=click.FloatRange(0),

@@ -80,7 +80,7 @@ def groups_as_json(
             own[place] |= _json_extras(groups[key], column)
             own[place].pop("histogram", None)
     found = [
-        {"key": _json_key(keys[i], *parts.kinds), "columns": described[i]}
+        {"key": json_key(keys[i], *parts.kinds), "columns": described[i]}
         for i in sorted_places(keys)
     ]
     return dump(
@@ -96,9 +96,9 @@ def _json_settings(sketch: Sketch | GroupedSketch) -> dict[str, Any]:
     return {"epsilon": sketch.epsilon} | ({"tails": sketch.tails} if sketch.tails else {})
 
 
-def _json_key(key: Any, *kinds: Kind) -> Any:
+def json_key(key: Any, *kinds: Kind) -> Any:
     if isinstance(key, tuple):
-        return [*map(_json_key, key, kinds)]
+        return [*map(json_key, key, kinds)]
     if isinstance(key, np.generic):
         return format_key(key, *kinds)
     return json_number(key) if isinstance(key, float) else key

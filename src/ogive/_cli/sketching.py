@@ -34,6 +34,7 @@ class Sketching:
     columns: Sequence[str]
     exclude: Sequence[str]
     weight: str | None
+    by: Sequence[str]
     epsilon: float | None
     max_categories: int | None
     reading: dict[str, Any]
@@ -43,7 +44,6 @@ class Sketching:
 class Request(Sketching):
     """With `resume`, the options left out are the saved ones."""
 
-    by: Sequence[str]
     tails: float | Literal["none"] | None
     resume: bool
     checkpoint_seconds: float
@@ -78,12 +78,7 @@ class Run:
                 due = time.monotonic() + checkpoint_seconds
                 for batch, share in batches:
                     entry = hasher.advance(batch.source.path)
-                    weights = reader.weights(batch, ledger.weight)
-                    table = reader.table(batch, ledger.columns)
-                    if isinstance(sketch, GroupedSketch):
-                        sketch.update(reader.table(batch, ledger.by), table, weights)
-                    else:
-                        sketch.update(table, weights)
+                    sketch.update(*ledger.arguments(reader, batch))
                     entry.advance(batch)
                     show(share, rows := rows + batch.cells.num_rows)
                     if signals or (can_stop and time.monotonic() >= due):
@@ -137,14 +132,18 @@ def _begin(reader: TableReader, places: dict[Location, str], request: Request) -
     settings = {name: value for name, value in given.items() if value is not None}
     if request.tails == "none":
         settings["tails"] = None
-    no_rows = reader.no_rows(columns)  # files without rows still leave named columns
-    sketch = (
-        GroupedSketch(**settings).update([], no_rows) if by else Sketch(**settings).update(no_rows)
-    )
+    sketch = empty_sketch(reader.no_rows(columns), bool(by), settings)
     unused: list[str] | None = None if request.columns else []
     ledger = Ledger(columns, request.weight, reader.dialect, unused=unused, by=by)
     _record_skipped(reader, ledger, request, [*reader.sources[0].names, *reader.sources[0].fields])
     return Run(sketch, ledger, reader, ledger.admit(places, request.gone), False)
+
+
+def empty_sketch(no_rows: Any, has_keys: bool, settings: dict[str, Any]) -> AnySketch:
+    """Files without rows still leave named columns."""
+    if has_keys:
+        return GroupedSketch(**settings).update([], no_rows)
+    return Sketch(**settings).update(no_rows)
 
 
 def _record_skipped(reader: TableReader, ledger: Ledger, request: Request, seen: list[str]) -> None:
@@ -169,7 +168,7 @@ def _resume(path: Path, places: dict[Location, str], request: Request) -> Run:
     check_same(path, "by", by or None, ",".join(ledger.by) or None, "--resume")
     ledger.amend_dialect(request.reading)
     ledger.check_columns(request.columns, request.exclude, "--resume")
-    n_others = int(_over_keys(sketch.count + sketch.missing).max(initial=0)) - ledger.rows
+    n_others = int(over_keys(sketch.count + sketch.missing).max(initial=0)) - ledger.rows
     if n_others > 0:
         note(
             f"Warning: {path} holds {plural(n_others, 'row')} from no file on its record; "
@@ -183,7 +182,7 @@ def _resume(path: Path, places: dict[Location, str], request: Request) -> Run:
     reader = TableReader(list(census.pending), ledger.dialect)
     reader.allow_absent_keys(ledger.columns)
     run = Run(sketch, ledger, reader, census, True)
-    ledger.prepare(reader, sketch._schema, np.flatnonzero(_over_keys(sketch.count) == 0).tolist())
+    ledger.prepare(reader, sketch._schema, np.flatnonzero(over_keys(sketch.count) == 0).tolist())
     if not request.columns:
         _record_skipped(reader, ledger, request, ledger.unused or [])
         excluded = reader.chooser.leaves(split_names(request.exclude, ledger.columns))
@@ -229,5 +228,5 @@ def _start_over(ledger: Ledger, census: Census, request: Request) -> Run:
     return _begin(reader, places, replace(request, columns=columns, exclude=exclude))
 
 
-def _over_keys(counts: Any) -> Any:
+def over_keys(counts: Any) -> Any:
     return np.atleast_2d(counts).sum(axis=0)

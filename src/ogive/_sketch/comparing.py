@@ -14,6 +14,7 @@ from ogive._sketch.display.formats import format_bounds, format_number
 from ogive._sketch.display.shapes import Column, columns_of
 from ogive._sketch.display.tables import Table
 from ogive._sketch.distances import Cause, Distance, distance, largest_shift, missing_share
+from ogive._sketch.measures import Measures
 from ogive._sketch.sketch import Sketch
 
 
@@ -65,11 +66,13 @@ class Drift:
         rough: Collection[str] = (),
     ) -> None:
         self._old, self._new = old, new
-        pairs, self.only_new = _match(old, new, wanted)
+        pairs, self.only_new = match_columns(old, new, wanted)
         self._changes = [_measure(old, new, *pair, pair[0].name in rough) for pair in pairs]
         self.only_old = [before.name for before, after in pairs if after is None]
         self.columns = [before.name for before, _ in pairs] if old.columns or new.columns else None
-        place = 0 if old._schema.is_vector and new._schema.is_vector else slice(None)
+        self._gather(0 if old._schema.is_vector and new._schema.is_vector else slice(None))
+
+    def _gather(self, place: int | slice) -> None:
         figures = np.array([each.distance[:3] for each in self._changes]).reshape(-1, 3).T.copy()
         self.low, self.high, self.psi = figures[:, place]
         self.cause = np.array([each.distance.cause.value for each in self._changes], str)[place]
@@ -167,8 +170,8 @@ def compare(old: Sketch, new: Sketch) -> Drift:
     return drift
 
 
-def _match(
-    old: Sketch, new: Sketch, wanted: Collection[str] | None
+def match_columns(
+    old: Measures, new: Measures, wanted: Collection[str] | None
 ) -> tuple[list[tuple[Column, Column | None]], list[str]]:
     """Each wanted column of the old side with its match, and the names that only the new has."""
     before, after = old._schema, new._schema

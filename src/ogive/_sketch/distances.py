@@ -10,7 +10,7 @@ from ogive._input import Kind
 from ogive._input.categories import Category
 from ogive._input.numbers import cast
 from ogive._kernels.sketch.categories import CategorySummary
-from ogive._sketch.categories import heaviest_first
+from ogive._sketch.categories import NO_CATEGORIES, heaviest_first
 from ogive._sketch.curves import Curve, rounding_in, shares_of
 from ogive._sketch.state import State
 
@@ -96,6 +96,31 @@ def largest_shift(old: State, new: State | None) -> Distance:
 def missing_share(state: State) -> float:
     """Of the weight, in a state of one column."""
     return _weight_of_missing(state) / state.totals.weight if state.n_rows else 0.0
+
+
+def missing_bounds(state: State) -> tuple[float, float]:
+    """Of `missing_share`, which is a single division if the weights are whole."""
+    weights = float(_weight_of_missing(state)), float(state.totals.weight)
+    is_exact = not weights[0] or all(each.is_integer() for each in weights)
+    share = missing_share(state)
+    return _widened(share, share, 0 if is_exact else rounding_in(2 * state.n_rows), 0)[:2]
+
+
+def unseen_bounds(old: State, new: State) -> tuple[float, float, list[Category]]:
+    """The share of the new side's values that are categories which the old side never had, and
+    those that seem to be such, heaviest first. One that a side did not keep may be either."""
+    before, after, kind = old.tables.get(0, NO_CATEGORIES), new.tables[0], new.schema.kind(0)
+    sides = [dict(zip(*heaviest_first(table, kind), strict=True)) for table in (before, after)]
+    known, found = _codes_at_one_precision(sides) if kind is Kind.CODE else sides
+    fresh = [value for value in found if value not in known]
+    weight, total = sum(found[value] for value in fresh), after.total_weight
+    unkept = max(total - sum(found.values()), 0) if after.shortfall else 0
+    is_exact = not (weight or unkept) or all(each % 1 == 0 for each in (total, *found.values()))
+    margin = 0 if is_exact else rounding_in(2 * after.count)
+    bounds = _widened(
+        0 if before.shortfall else weight / total, (weight + unkept) / total, margin, 0
+    )
+    return bounds.low, bounds.high, fresh
 
 
 def _weight_of_values(state: State) -> float:

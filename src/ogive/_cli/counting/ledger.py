@@ -14,7 +14,7 @@ from ogive._input.reading.columns.choosing import split_names
 from ogive._input.reading.columns.keys import count_twins, key_kind
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
-from ogive._input.reading.source import folder_keys
+from ogive._input.reading.source import FileRows, folder_keys
 from ogive._input.reading.table_reader import TableReader
 
 KEY, MODEL_KEY = "ogive sketch", "ogive train"
@@ -91,6 +91,11 @@ class Ledger:
     @property
     def needed(self) -> list[str]:
         return [*self.columns, *self.by, *([] if self.weight is None else [self.weight])]
+
+    def arguments(self, reader: TableReader, batch: FileRows) -> tuple[Any, ...]:
+        """Those of the sketch's `update`."""
+        weights, table = reader.weights(batch, self.weight), reader.table(batch, self.columns)
+        return (reader.table(batch, self.by), table, weights) if self.by else (table, weights)
 
     def amend_dialect(self, options: dict[str, Any]) -> None:
         self.dialect = replace(self.dialect, **with_words(options, vars(self.dialect)))

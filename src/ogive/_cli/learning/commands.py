@@ -13,7 +13,7 @@ from ogive._boosting.metrics import METRICS
 from ogive._boosting.settings import Settings, Tuning
 from ogive._cli import claiming, options
 from ogive._cli.claiming import claim
-from ogive._cli.counting.census import DROP
+from ogive._cli.counting.census import KEEP
 from ogive._cli.counting.hashing import snapshots
 from ogive._cli.destination import Destination, destination
 from ogive._cli.learning.exports import Exports
@@ -104,7 +104,7 @@ def tuning(command: options.Command) -> options.Command:
     "--export-serving", type=options.OUTPUT, help="Also write a small copy, without any rows."
 )
 @options.checkpoint_seconds
-@options.gone("With --update, go on if a learned file is gone or has grown. Remembered.")
+@options.gone("With --update, go on if a learned file is gone or has grown. Remembered.", [KEEP])
 @options.force
 @options.reading
 def train(
@@ -139,8 +139,6 @@ def train(
             raise click.UsageError(f"{options.flag(name)} applies only with --update")
     if patience is not None and (update is not None or not validation):
         raise click.UsageError("--patience needs --validation, and does not apply with --update")
-    if gone == DROP:
-        raise click.UsageError("a model cannot give rows back, so it takes only --gone keep")
     places = options.find(files, chosen.reading)
     held = list(options.find(validation, chosen.reading)) if validation else []
     learned = {os.path.abspath(str(path)) for path in places} if held else set()

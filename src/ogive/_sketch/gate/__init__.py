@@ -1,0 +1,1 @@
+"""Two sketches set against each other key by key, and judged by a file of limits."""
