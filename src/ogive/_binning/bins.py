@@ -5,14 +5,15 @@ import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ogive._base import threads
 from ogive._base.errors import warn
 from ogive._base.limits import MAX_BINS, check_integer
+from ogive._binning.boundaries import boundaries_of
 from ogive._compute import dispatch
 from ogive._compute.edges import Edges
 from ogive._format.persistent import Persistent
@@ -26,6 +27,9 @@ from ogive._input.schema import Schema, make_schema
 from ogive._kernels.base.cells import Cells
 from ogive._kernels.binning.row_codes import RowCoder
 from ogive._kernels.binning.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from ogive._binning.sql.expressions import SqlWriter
 
 _JSON_FORMAT = 1
 _JSON_FORMAT_OF_KINDS = 2  # a reader of format 1 would take categories for numbers
@@ -233,6 +237,95 @@ class Bins(Persistent, kind="bins"):
                 reader, _edges_of_places(self), codes_of(self), self._max_bins
             )
         return self._row_coder.codes(row)
+
+    def boundaries(
+        self, dtype: DTypeLike = "float32", *, subnormals: bool | None = None
+    ) -> list[NDArray[np.floating] | None]:
+        """The edges for a system that sends a tie right, so that it gives the same codes.
+
+        A value of `dtype` that is not missing has as its code the number of boundaries that it
+        reaches: `boundaries[code - 1] <= value < boundaries[code]`. Keras's `Discretization`,
+        Spark's `Bucketizer` and `np.digitize` count so.
+
+        Parameters
+        ----------
+        dtype : {"float32", "float64"}
+            What the system compares: float32 in Keras, float64 in Spark, and in NumPy the type of
+            the values. Float64 boundaries suit any values; float32 ones only float32 values.
+        subnormals : bool, optional
+            Whether the system tells subnormal numbers from 0. TensorFlow does not, and needs False,
+            which keeps zeros left of an edge at 0. None is True, with a warning if float32 has
+            such an edge.
+
+        Returns
+        -------
+        list of ndarray or None
+            For each column, the least value of `dtype` above each edge but +inf. Float32 ones may
+            repeat. None for categories, and for times in float32, which cannot hold microseconds.
+
+        Raises
+        ------
+        ValueError
+            If `dtype` is another type.
+
+        Examples
+        --------
+        >>> bins, x = ogive.Bins([0.5, 2.0]), np.array([0.5, 1, 2, 7], "float32")
+        >>> [boundaries] = bins.boundaries("float32")
+        >>> print(boundaries, np.digitize(x, boundaries), bins.transform(x))
+        [0.50000006 2.0000002 ] [0 1 1 2] [0 1 1 2]
+        """
+        return boundaries_of(self._schema, self._edges.columns, dtype, subnormals)
+
+    def to_sql(
+        self, dialect: str = "duckdb", *, columns: Iterable[str] | None = None
+    ) -> dict[str, str]:
+        """Write SQL that gives the codes of `transform`. It needs the extra `sql`.
+
+        Parameters
+        ----------
+        dialect : str
+            "duckdb", "postgres", "spark" or "sqlite", which are tested in those engines; or
+            "bigquery", "databricks", "snowflake" or "trino", which are only generated.
+        columns : list of str, optional
+            The columns to write. By default, all.
+
+        Returns
+        -------
+        dict
+            For each column's name, an expression of the table's column of that name. NULL and NaN
+            get `missing_code`.
+
+        Raises
+        ------
+        ValueError
+            If the columns have no names, or the dialect cannot express a name, kind or category.
+        KeyError
+            If `columns` names one that the bins lack.
+
+        Examples
+        --------
+        >>> import sqlite3
+        >>> code = ogive.Bins([[0.5, 2.0]], columns=["age"]).to_sql("sqlite")["age"]
+        >>> rows = "SELECT 2 AS age UNION ALL SELECT NULL"
+        >>> sqlite3.connect(":memory:").execute(f"SELECT {code} FROM ({rows})").fetchall()
+        [(1,), (3,)]
+        """
+        writer, schema = sql_writer(self, dialect), self._schema
+        if schema.names is None:
+            raise ValueError("SQL needs the columns' names: make the bins from a frame")
+        if isinstance(columns, str):
+            columns = [columns]
+        places = range(schema.n_columns) if columns is None else schema.find(columns)
+        chosen = {schema.names[place]: place for place in places}
+        writer.check_distinct([*chosen])
+        edges, categories, codes = self._edges.columns, self.categories, codes_of(self)
+        return {
+            name: writer.expression(
+                name, schema.kind(i), edges[i], categories[i] or [], codes[i] or []
+            )
+            for name, i in chosen.items()
+        }
 
     def to_json(self) -> str:
         """Write the bins for a reader in any language, without `metadata`.
@@ -479,6 +572,18 @@ def _edges_of_places(bins: Bins) -> list[NDArray[np.float64]]:
 def numbered(table: Table, bins: Bins) -> Table:
     """A table of the bins' columns as the numbers that their edges cut."""
     return coded(conformed(as_numbers_of(table, bins._schema), bins._schema), bins._vocabularies)
+
+
+def sql_writer(bins: Bins, dialect: str) -> "SqlWriter":
+    """Imports sqlglot, which loads each dialect on first use."""
+    try:
+        with threads.importing:
+            from ogive._binning.sql.expressions import SqlWriter
+
+            return SqlWriter(dialect, bins.missing_code)
+    except ModuleNotFoundError as error:
+        message = f"SQL needs {error.name}: pip install 'ogive[sql]'"
+        raise ModuleNotFoundError(message, name=error.name) from error
 
 
 def schema_of(bins: Bins) -> Schema:

@@ -1,0 +1,1 @@
+"""Bins as SQL. Importing any module here needs sqlglot."""
