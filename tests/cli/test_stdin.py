@@ -136,4 +136,4 @@ def test_a_signal_ends_a_run_that_waits(shell):
         process.stdin.flush()
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 128 + signal.SIGTERM
-    assert os.listdir() == []
+    assert os.listdir() == ["s"] and ogive.load("s").count.tolist() == [153_000] * 2

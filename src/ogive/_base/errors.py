@@ -99,6 +99,7 @@ class ReadError(ValueError):
         self.file = None if file is None else str(file)
         self.row = None if row is None else int(row)
         self.column = column
+        self._alike: Any = None  # of a cell: a mask of all in its batch that have the same fault
         place = self.file
         if row is not None:  # without a row, it is for the clauses to name the column
             place = f"{place}, {unit} {row}" + ("" if column is None else f", column {column!r}")

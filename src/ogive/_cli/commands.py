@@ -16,6 +16,7 @@ from ogive._cli import claiming, comparing, options, report, verdicts
 from ogive._cli.claiming import claim
 from ogive._cli.counting.census import KEEP
 from ogive._cli.destination import Destination, destination
+from ogive._cli.following import follow
 from ogive._cli.merging import merge_sketches
 from ogive._cli.pictures import save_picture
 from ogive._cli.remembered import note_words_beyond_json, with_saved_words
@@ -27,6 +28,7 @@ from ogive._cli.terminal import print_note, say
 from ogive._cli.writing import DASH, piped
 from ogive._input.conforming import KindError
 from ogive._input.reading.locations import Location
+from ogive._input.reading.pipes import Pipe
 from ogive._sketch.comparing import Drift
 from ogive._sketch.display.description import describe
 from ogive._sketch.gate.limits import Limits
@@ -129,13 +131,17 @@ def ogive() -> None:
 def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -> None:
     """Summarize the columns of FILES in one pass.
 
-    By default it reads the numeric ones.
+    By default it reads the numeric ones. A pipe that lasts is saved on a timer, and when stopped.
     """
     request = Request(**settings)
     if request.resume and output == DASH:
         raise click.UsageError("--resume needs a file, not -o -")
     places = options.find(files, request.reading)
-    write_sketch(lambda path: sketch_files(places, path, request), output, list(places), force)
+    pipe, *others = places
+    if isinstance(pipe, Pipe) and not others and output != DASH:
+        write_sketch(lambda path: follow(pipe, path, request), output, [], force)
+    else:
+        write_sketch(lambda path: sketch_files(places, path, request), output, list(places), force)
 
 
 @ogive.command()

@@ -22,6 +22,7 @@ from ogive._cli.writing import partial_path
 from ogive._input.reading.columns.choosing import split_names
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
+from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
 from ogive._sketch.groups.grouped import GroupedSketch
 from ogive._sketch.sketch import Sketch
@@ -59,9 +60,10 @@ class Run:
     reader: TableReader
     census: Census
     is_resumed: bool
+    n_before: int = 0  # the rows that earlier runs counted
 
     def count(self, partial: Path, checkpoint_seconds: float) -> None:
-        sketch, ledger, reader, pending = self.sketch, self.ledger, self.reader, self.census.pending
+        ledger, reader, pending = self.ledger, self.reader, self.census.pending
         positions = [entry.position for entry in pending.values()]
         batches = reader.batches(ledger.needed, positions, widen=self.widen)
         rows, worth_keeping, can_stop = ledger.rows, partial.exists(), not self.census.has_pipe
@@ -78,7 +80,7 @@ class Run:
                 due = time.monotonic() + checkpoint_seconds
                 for batch, share in batches:
                     entry = hasher.advance(batch.source.path)
-                    sketch.update(*ledger.arguments(reader, batch))
+                    self.add(batch)
                     entry.advance(batch)
                     show(share, rows := rows + batch.cells.num_rows)
                     if signals or (can_stop and time.monotonic() >= due):
@@ -93,6 +95,9 @@ class Run:
                 partial.unlink(missing_ok=True)
             raise
 
+    def add(self, batch: FileRows) -> None:
+        self.sketch.update(*self.ledger.arguments(self.reader, batch))
+
     def widen(self, added: list[str]) -> None:
         note(f"Added {', '.join(map(repr, added))}, which earlier rows count as missing")
         self.sketch._widened(added)
@@ -103,25 +108,40 @@ class Run:
         self.ledger.attach(self.sketch)
         self.sketch.save(path)
 
+    def summary(self, output: Path) -> str:
+        sketch, ledger = self.sketch, self.ledger
+        added = f" ({ledger.rows - self.n_before:,} new)" if self.is_resumed else ""
+        keys = f"{plural(len(sketch), 'key')}, " if isinstance(sketch, GroupedSketch) else ""
+        return (
+            f"{output}: {plural(ledger.rows, 'row')}{added}, "
+            f"{plural(len(ledger.columns), 'column')}, {keys}{plural(len(ledger.files), 'file')}"
+        )
+
 
 def sketch_files(places: dict[Location, str], output: Path, request: Request) -> str:
     """Count the files into `output`, by way of a partial file that a later run can pick up."""
-    partial, places = partial_path(output, request.resume), snapshots(places)
-    has_output = request.resume and output.exists() and holds(output, SKETCH)
-    if partial.exists() or has_output:
-        run = _resume(partial if partial.exists() else output, places, request)
-    else:
-        run = _begin(TableReader(list(places), Dialect(**request.reading)), places, request)
-    sketch, ledger, rows_before = run.sketch, run.ledger, run.ledger.rows
+    partial = partial_path(output, request.resume)
+    run = open_run(saved_run(output, request), snapshots(places), request)
     run.count(partial, request.checkpoint_seconds)
     run.save(output)
     partial.unlink(missing_ok=True)
-    added = f" ({ledger.rows - rows_before:,} new)" if run.is_resumed else ""
-    keys = f"{plural(len(sketch), 'key')}, " if isinstance(sketch, GroupedSketch) else ""
-    return (
-        f"{output}: {plural(ledger.rows, 'row')}{added}, {plural(len(ledger.columns), 'column')}, "
-        f"{keys}{plural(len(ledger.files), 'file')}"
-    )
+    return run.summary(output)
+
+
+def saved_run(output: Path, request: Request) -> tuple[Path, AnySketch] | None:
+    """What --resume goes on with, and where it lies."""
+    if (partial := partial_path(output, request.resume)).exists():
+        return partial, load_sketch(partial)
+    has_output = request.resume and output.exists() and holds(output, SKETCH)
+    return (output, load_sketch(output)) if has_output else None
+
+
+def open_run(
+    saved: tuple[Path, AnySketch] | None, places: dict[Location, str], request: Request
+) -> Run:
+    if saved is None:
+        return _begin(TableReader(list(places), Dialect(**request.reading)), places, request)
+    return _resume(*saved, places, request)
 
 
 def _begin(reader: TableReader, places: dict[Location, str], request: Request) -> Run:
@@ -154,8 +174,7 @@ def _record_skipped(reader: TableReader, ledger: Ledger, request: Request, seen:
         ledger.skipped = sorted({*ledger.skipped, *(reader.chooser.owners.keys() - known)})
 
 
-def _resume(path: Path, places: dict[Location, str], request: Request) -> Run:
-    sketch = load_sketch(path)
+def _resume(path: Path, sketch: AnySketch, places: dict[Location, str], request: Request) -> Run:
     if (ledger := Ledger.of(sketch)) is None:
         raise ValueError(
             f"{path} does not say which files it counted; sketch the new ones apart, then merge"
@@ -181,7 +200,7 @@ def _resume(path: Path, places: dict[Location, str], request: Request) -> Run:
         return run
     reader = TableReader(list(census.pending), ledger.dialect)
     reader.allow_absent_keys(ledger.columns)
-    run = Run(sketch, ledger, reader, census, True)
+    run = Run(sketch, ledger, reader, census, True, ledger.rows)
     ledger.prepare(reader, sketch._schema, np.flatnonzero(over_keys(sketch.count) == 0).tolist())
     if not request.columns:
         _record_skipped(reader, ledger, request, ledger.unused or [])

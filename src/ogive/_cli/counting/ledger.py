@@ -41,6 +41,8 @@ class Ledger:
     by: list[str] = field(default_factory=list)  # the keys of a grouped sketch
     gone: str | None = None  # the remembered --gone
     skipped: list[str] = field(default_factory=list)  # unused, but only for want of --allow-absent
+    n_bad_rows: int = 0  # that live pipes have skipped
+    n_bad_cells: int = 0  # that they have counted as missing
 
     @classmethod
     def of(cls, holder: Persistent) -> Self | None:

@@ -1,7 +1,7 @@
 """Decoding the next batch while the caller works on this one."""
 
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 from ogive._base.cores import usable_cores
@@ -9,11 +9,15 @@ from ogive._base.notes import note, notes_to
 from ogive._base.wording import Message
 
 Item = TypeVar("Item")
+_IDLE_SECONDS = 0.05
 _MOST_THREADS = 4  # each holds an item, and more would only wait for the caller
 
 
-def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
-    """The items, made on another thread. Their notes and errors come in their turn."""
+def one_ahead(items: Iterator[Item], idle: Callable[[], object] | None = None) -> Iterator[Item]:
+    """The items, made on another thread. Their notes and errors come in their turn.
+
+    `idle` is called again and again while the caller waits for one.
+    """
     notes: list[Message] = []
 
     def make() -> Item | None:
@@ -24,6 +28,8 @@ def one_ahead(items: Iterator[Item]) -> Iterator[Item]:
     try:
         ahead = decoder.submit(make)
         while True:
+            while idle and not wait([ahead], _IDLE_SECONDS).done:
+                idle()
             ahead.exception()  # waits
             while notes:
                 note(notes.pop(0))

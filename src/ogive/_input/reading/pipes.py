@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 KEPT_BYTES = 1 << 25  # even in the last pass, as errors are explained from the start
-_CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 20
 _POLL_SECONDS = 0.2
 
 
@@ -34,7 +34,7 @@ class Pipe:
 
     def __init__(self, path: Path | None = None) -> None:
         """None is stdin."""
-        self._path = path
+        self.path = path
         self.name = "stdin" if path is None else path.name
         self.length = self.checksum = 0  # of all that has come so far
         self.is_kept_whole = False
@@ -46,7 +46,14 @@ class Pipe:
         weakref.finalize(self, self._kept.close)
 
     def __str__(self) -> str:
-        return str(self._path or self.name)
+        return str(self.path or self.name)
+
+    def connect(self) -> BinaryIO:
+        """A named pipe waits here for its writer."""
+        if self._stream is None:
+            self._stream = open(self.path or "", "rb")  # noqa: SIM115
+            weakref.finalize(self, self._stream.close)
+        return self._stream
 
     def open(self) -> BinaryIO:
         era = self._era
@@ -64,7 +71,7 @@ class Pipe:
         self._is_last_pass = True
 
     def drain(self) -> None:
-        while self._read(self.length, _CHUNK_BYTES):
+        while self._read(self.length, CHUNK_BYTES):
             pass
 
     def close(self) -> None:
@@ -80,7 +87,7 @@ class Pipe:
                     continue
                 if start < self.length or era not in (None, self._era):
                     raise PassedError
-                return self._take(min(size, _CHUNK_BYTES))
+                return self._take(min(size, CHUNK_BYTES))
 
     def _take(self, size: int) -> bytes:
         may_drop = self._is_last_pass and self.length >= KEPT_BYTES  # as it is before the wait
@@ -94,15 +101,20 @@ class Pipe:
         return data
 
     def _wait_for(self, size: int) -> bytes:
-        if self._stream is None:
-            self._stream = open(self._path or "", "rb")  # noqa: SIM115
-            weakref.finalize(self, self._stream.close)
+        while (data := self._poll(size, _POLL_SECONDS)) is None:
+            pass
+        return data
+
+    def _poll(self, size: int, seconds: float) -> bytes | None:
+        """None if nothing has come by then."""
+        stream = self.connect()
         with suppress(io.UnsupportedOperation):  # unless a program has put a buffer in its place
-            while not self._is_closed:  # before each read, as a trickle never leaves it idle
-                if select.select([self._stream.fileno()], [], [], _POLL_SECONDS)[0]:
-                    return os.read(self._stream.fileno(), size)
-            raise InterruptedError("the run was stopped")
-        return self._stream.read(size)
+            descriptor = stream.fileno()
+            if self._is_closed:  # before each read, as a trickle never leaves it idle
+                raise InterruptedError("the run was stopped")
+            is_ready = select.select([descriptor], [], [], seconds)[0]
+            return os.read(descriptor, size) if is_ready else None
+        return stream.read(size)
 
 
 def keep_whole(paths: Iterable[object]) -> None:

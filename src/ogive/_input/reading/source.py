@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 from urllib.parse import unquote_to_bytes
 
 import numpy as np
@@ -47,10 +47,12 @@ class FileRows:
         row = f"{self.source.unit} {self.row_numbers[index]}"
         return f"{self.source.path}, {row}, column {column!r}"
 
-    def error(self, column: str, index: int, *clauses: Clause) -> ReadError:
-        """About one cell."""
+    def error(self, column: str, index: int, *clauses: Clause, alike: Any = None) -> ReadError:
+        """About one cell. `alike` is a mask of all that have its fault."""
         file, row = self.source, int(self.row_numbers[index])
-        return ReadError(*clauses, file=file.path, row=row, column=column, unit=file.unit)
+        error = ReadError(*clauses, file=file.path, row=row, column=column, unit=file.unit)
+        error._alike = np.arange(len(self.row_numbers)) == index if alike is None else alike
+        return error
 
 
 class Source(ABC):

@@ -173,18 +173,19 @@ class TableReader:
         *,
         again: bool = False,
         widen: Callable[[list[str]], object] | None = None,
+        idle: Callable[[], object] | None = None,
     ) -> Iterator[tuple[FileRows, float]]:
         """Each batch, and the share of all bytes read. The next two are decoded meanwhile.
 
         A pipe that will be read `again` is kept on disk. `widen` is told of the keys that a pipe
-        adds, just before the first batch that holds them.
+        adds, just before the first batch that holds them. `idle` is that of `one_ahead`.
         """
         self.require(columns := list(dict.fromkeys(columns)))
         for source in () if again else self.sources:
             if isinstance(source.path, Pipe):
                 source.path.begin_last_pass()
         batches = self._read(columns, positions or [0] * len(self.sources))
-        batches = one_ahead(one_ahead(batches))  # with one in reserve, cores are idle less often
+        batches = one_ahead(one_ahead(batches), idle)  # with one in reserve, cores wait less often
         return self._with_late_keys(batches, columns, widen)
 
     def _with_late_keys(
@@ -272,7 +273,8 @@ class TableReader:
             return None
         numbers = to_numbers(batch, name, self._dialect_of(batch, name), Role(if_missing=None))
         weights = np.asarray(numbers.cast(pa.float64(), safe=False))
-        for index in np.flatnonzero(~np.isfinite(weights) | (weights < 0))[:1]:
+        for index in np.flatnonzero(is_bad := ~np.isfinite(weights) | (weights < 0))[:1]:
             value = "missing" if np.isnan(weights[index]) else weights[index]
-            raise batch.error(name, index, f"the weight is {value}, not a finite number >= 0")
+            problem = f"the weight is {value}, not a finite number >= 0"
+            raise batch.error(name, index, problem, alike=is_bad)
         return weights

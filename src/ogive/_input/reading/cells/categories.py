@@ -56,10 +56,12 @@ def to_codes(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arr
     cells = batch.cells.column(name)
     if is_text(cells.type):
         text = tidy(cells, dialect)
-        index = pc.index(pc.match_substring_regex(text, IDLE_ZERO), True).as_py()
+        is_padded = pc.match_substring_regex(text, IDLE_ZERO).fill_null(False)
+        index = pc.index(is_padded, True).as_py()
         if index >= 0 and role.can_categorize and not batch.source.is_typed(name):
             problem = f"{shorten(text[index].as_py())!r} would lose a zero among numbers"
-            raise batch.error(name, index, problem, *Role(can_categorize=True).ways_out(name))
+            remedies = Role(can_categorize=True).ways_out(name)
+            raise batch.error(name, index, problem, *remedies, alike=is_padded)
         if not pc.match_substring(text, "x", ignore_case=True).true_count:  # Arrow reads 0x10
             for whole in (pa.int64(), pa.uint64()):  # float64 would confuse long identifiers
                 with suppress(pa.ArrowInvalid):

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ogive._base.errors import ReadError
 from ogive._base.notes import WARNING, shorten
 from ogive._base.wording import Clause
 from ogive._input.kinds import Kind
@@ -148,7 +147,8 @@ def _plain_notation(
     valid = pc.match_substring_regex(text, NOTATIONS[dialect.decimal or ".", dialect.thousands])
     index = pc.index(valid, False).as_py()
     if index >= 0:
-        raise _not_a_number(batch, name, index, dialect, role)
+        problem = _not_a_number(batch, name, index, dialect, role)
+        raise batch.error(name, index, *problem, alike=pc.invert(valid).fill_null(False))
     if dialect.thousands:
         text = pc.replace_substring_regex(text, THOUSANDS[dialect.thousands], "")
     return pc.replace_substring(pc.replace_substring(text, ",", "."), MINUS, "-")
@@ -160,7 +160,7 @@ def is_truth(text: pa.Array) -> bool:
 
 def _not_a_number(
     batch: FileRows, name: str, index: int, dialect: Dialect, role: Role
-) -> ReadError:
+) -> list[Clause]:
     text = tidy(batch.cells.column(name), dialect)
     cell = text[index].as_py()
     texts = [each for each in batch.cells.columns if is_text(each.type)]
@@ -179,7 +179,7 @@ def _not_a_number(
         # No option for one column mends rows that put words in several.
         if not remedies[0] or sum(map(has_words, texts)) < 2:
             remedies += [advice.about_word(cell, text, role), *role.ways_out(name)]
-    return batch.error(name, index, f"{shorten(cell)!r} is not a number", *remedies)
+    return [f"{shorten(cell)!r} is not a number", *remedies]
 
 
 def _check_rounding(cells: pa.Array, numbers: pa.Array, batch: FileRows, name: str) -> None:

@@ -51,7 +51,8 @@ def to_times(batch: FileRows, name: str, kind: Kind, dialect: Dialect, role: Rol
     text = time_text(coded.dictionary, dialect)
     found, clashes = read_any(text, forms)
     is_filled = np.asarray(text.is_valid())
-    for index in np.flatnonzero(is_filled & ((found.kinds != KINDS.index(kind)) | clashes))[:1]:
+    is_bad = is_filled & ((found.kinds != KINDS.index(kind)) | clashes)
+    for index in np.flatnonzero(is_bad)[:1]:
         row = pc.index(coded.indices, index).as_py()
         problem: str | Message
         cell = text[index].as_py()
@@ -68,7 +69,8 @@ def to_times(batch: FileRows, name: str, kind: Kind, dialect: Dialect, role: Rol
             problem = f"is not {what} as ISO 8601 writes it" if forms == [ISO] else "fits no format"
             outside = batch.source.about_row(batch.row_numbers[row])
             problem = sentence(problem, outside, *remedies, *role.ways_out(name))
-        raise batch.error(name, row, f"{shorten(cell)!r} " + problem)
+        alike = pa.array(is_bad).take(coded.indices).fill_null(False)
+        raise batch.error(name, row, f"{shorten(cell)!r} " + problem, alike=alike)
     return pa.array(found.micros, EMPTY_TYPES[kind], mask=~is_filled).take(coded.indices)
 
 

@@ -15,6 +15,7 @@ from ogive._input.reading.csv.footer import MOST_NOTES, footnotes, last_rows, su
 from ogive._input.reading.csv.layout import Layout
 from ogive._input.reading.csv.parser import Block
 from ogive._input.reading.dialect import Dialect
+from ogive._input.reading.live import tolerant
 from ogive._input.reading.locations import Location
 from ogive._input.reading.source import FileRows, Source, naming
 from ogive._input.reading.text import MAX_LINE, text_size
@@ -85,6 +86,10 @@ class CsvSource(Source):
         n_last = n_footer + MOST_NOTES + 1
         held: list[Block] = []
         for block in read_blocks(self.layout, BLOCK_BYTES):
+            if block is None:  # a pause, at which no row may wait
+                while held and not n_footer:
+                    yield self._above(held.pop(0), np.inf)
+                continue
             held.append(block)
             while len(held) > 1:
                 n_below = sum((~each.blank).sum() + len(each.ragged) for each in held[1:])
@@ -93,6 +98,9 @@ class CsvSource(Source):
                 yield self._above(held.pop(0), np.inf)
         last = last_rows(held, self.layout.delimiter, n_last)
         footer, notes = last[:n_footer], footnotes(last[n_footer:], held, self.dialect)
+        pipe = tolerant(self.path)
+        if pipe and pipe.is_cut:  # these are not its last rows
+            notes = []
         if notes:
             self._footer = notes[-1][0].row, n_footer + len(notes)
         end = footer[-1].row if footer else np.inf
@@ -104,7 +112,11 @@ class CsvSource(Source):
         other = "if it is data, pass " + option(keep_footer=True)
         for row, label in () if self.dialect.keep_footer else doubts:
             problem = f"{shorten(label)!r} reads like a total or a note, and not like data"
-            raise ReadError(problem, self.about_row(row), other, file=self.path, row=row)
+            error = ReadError(problem, self.about_row(row), other, file=self.path, row=row)
+            if not pipe:
+                raise error
+            pipe.reject(error, np.concatenate([block.rows[block.rows >= row] for block in held]))
+            held = [self._above(block, row) for block in held]
         if not self.dialect.keep_footer and (subtotal := subtotal_above(footer, held)):
             problem = f"{shorten(subtotal)!r} reads like a subtotal; delete all such rows"
             raise ReadError(problem, other, file=self.path)
@@ -114,12 +126,16 @@ class CsvSource(Source):
         yield from held
 
     def _above(self, block: Block, end: float) -> Block:
-        """Its rows before row `end`, none of which may be ragged."""
+        """Its rows before row `end`, none of which may be ragged, except in a live pipe."""
         for row, text, width in block.ragged:
             if row < end:
                 cells = f"{plural(width, 'cell')}, not {len(self.layout.names)}"
                 remedy = self.about_row(row) or "correct the row"
-                raise ReadError(f"{shorten(text)!r} has {cells}", remedy, file=self.path, row=row)
+                error = ReadError(f"{shorten(text)!r} has {cells}", remedy, file=self.path, row=row)
+                if not (pipe := tolerant(self.path)):
+                    raise error
+                pipe.reject(error, [each.row for each in block.ragged if each.row < end])
+                break
         count = int(block.rows.searchsorted(end))
         return Block(block.cells[:count], block.rows[:count], [])
 

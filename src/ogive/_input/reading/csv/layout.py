@@ -15,6 +15,7 @@ from ogive._input.reading.csv.parser import split
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
 from ogive._input.reading.notation import looks_numeric
+from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.text import MAX_LINE, not_text, open_utf8
 
 DELIMITERS = "\t;,|\x01"  # a tie goes to the earlier, as commas also occur in names and numbers
@@ -44,6 +45,7 @@ class Layout:
     def __init__(self, path: Location, dialect: Dialect, is_hive: bool) -> None:
         self.path, self.dialect, self.is_hive = path, dialect, is_hive
         lines, skip = _first_lines(path, dialect), dialect.skip or 0
+        self._piped = lines if isinstance(path, Pipe) else []  # reading them again might wait
         if is_hive:  # whose quotes enclose nothing
             lines = [line.replace('"', "'") for line in lines]
         may_skip = dialect.skip is None and dialect.header is not False
@@ -80,7 +82,8 @@ class Layout:
 
     def other_start(self, row: int | None) -> Clause:
         """How to read from the longest run of like rows with numbers, if that explains `row`."""
-        lines, start, tables = _first_lines(self.path, self.dialect), self.lines_before_data, []
+        lines = self._piped or _first_lines(self.path, self.dialect)
+        start, tables = self.lines_before_data, []
         for mark in dict.fromkeys(self.delimiter + DELIMITERS + RARE_DELIMITERS):
             rows, index = _sample_rows(lines, 0, mark), 0
             for (width, has_number), group in groupby(rows, lambda r: (len(r.cells), r.has_number)):

@@ -14,6 +14,7 @@ from ogive._base.wording import option
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.json.blocks import read_blocks
 from ogive._input.reading.json.shapes import NO_SHAPE, Shape, members
+from ogive._input.reading.live import tolerant
 from ogive._input.reading.locations import Location, folders_of, size_of
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.remote.urls import Remote
@@ -56,7 +57,9 @@ class JsonSource(Source):
     def batches(self, columns: Sequence[str], after: int = 0) -> Iterator[FileRows]:
         shape = self.shape
         for block, n_before in self._blocks(keeps_values=True):
-            shape = self.with_keys(shape, root := block.root())
+            earlier, shape = shape, self.with_keys(shape, root := block.root())
+            if (pipe := tolerant(self.path)) and pipe.is_live:
+                shape = self._bear_with(earlier, shape, columns, n_before + 1)
             late = self._late_keys(shape, columns)
             read = {name: shape.inner[name] for name in (*columns, *late) if name in shape.inner}
             self._check_dots(shape, [*columns, *late])
@@ -75,11 +78,24 @@ class JsonSource(Source):
                 news = {name: found[name] for name in late}
                 yield FileRows(self, cells, numbers[rows], position, share, late=news)
         for name in sorted({*columns} - shape.named().keys()):
-            if not (after or self.dialect.allow_absent):
+            if not (after or self.dialect.allow_absent or tolerant(self.path)):
                 remedy = option(allow_absent=True) + " counts its cells as missing"
                 raise ReadError(
                     f"no line has the key {name!r}", remedy, file=self.path, column=name
                 )
+
+    def _bear_with(self, earlier: Shape, shape: Shape, columns: Sequence[str], line: int) -> Shape:
+        """In a live pipe, warn of what a file is refused for. Return the shape to go on with."""
+        kept = shape.with_objects_of(earlier)
+        found, named = shape.named(), kept.named()
+        for name in sorted({*columns} - named.keys()):
+            self.note_once(name, f"Warning: {self.path}: no line so far has the key {name!r}")
+        for name in (name for name, each in found.items() if each.types != named[name].types):
+            problem = f"{name!r} holds more than objects from line {line:,} on"
+            self.note_once(
+                f"{name}.", f"Warning: {self.path}: {problem}", "its fields are missing there"
+            )
+        return kept
 
     def _check_dots(self, shape: Shape, columns: Sequence[str]) -> None:
         """Among strings a number becomes text, in which 2.125 would be read as 2125."""

@@ -1,6 +1,6 @@
 """The types of JSON values, which no file declares, and the values as Arrow arrays."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,17 @@ class Shape:
         types = self.types | other.types | JsonType.OPAQUE * (len(inner) > most_keys)
         counts = self.n_numbers + other.n_numbers, self.n_words + other.n_words
         return Shape(types, {} if types & JsonType.OPAQUE else inner, *counts)
+
+    def with_objects_of(self, earlier: "Shape") -> "Shape":
+        """As if the keys that held only objects before had held nothing else since."""
+        if earlier.types != JsonType.OBJECT or self.types & JsonType.OPAQUE:
+            return self
+        inner = {
+            name: each.with_objects_of(earlier.inner.get(name, NO_SHAPE))
+            for name, each in self.inner.items()
+            if name is not None
+        }
+        return replace(self, types=JsonType.OBJECT, inner=inner)
 
     @property
     def arrow_type(self) -> pa.DataType:

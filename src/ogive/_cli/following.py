@@ -1,0 +1,183 @@
+"""`ogive sketch` of one pipe, which may never end: it saves on a timer, and when it is stopped."""
+
+import time
+import zlib
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ogive._base.errors import ReadError, for_command
+from ogive._base.files import replacing
+from ogive._base.notes import note, plural
+from ogive._cli.counting.entry import Entry
+from ogive._cli.counting.hashing import Hasher
+from ogive._cli.counting.ledger import Ledger
+from ogive._cli.signals import deferred_signals
+from ogive._cli.sketching import Request, Run, open_run, saved_run
+from ogive._cli.terminal import progress_bar
+from ogive._cli.writing import partial_path
+from ogive._input.reading.live import HEAD_BYTES, LivePipe, tolerant
+from ogive._input.reading.pipes import Pipe
+from ogive._input.reading.source import FileRows
+
+SKIPPED = 3  # the exit status of a pipe that ended, but had faults
+
+
+def follow(plain: Pipe, output: Path, request: Request) -> str:
+    """Until it is live, a pipe is read as a file is: a fault is an error, and nothing is saved."""
+    saved = saved_run(output, request)
+    ledger = None if saved is None else Ledger.of(saved[1])
+    reading = (vars(ledger.dialect) if ledger else {}) | request.reading
+    n_above = (reading.get("skip") or 0) + (reading.get("header") is not False)
+    pipe = LivePipe(plain.path, request.checkpoint_seconds, n_above)
+    follower = None
+    with closing(pipe), deferred_signals() as pipe.signals:
+        try:
+            repeated = _repeated(pipe, ledger.files if ledger else [])
+            run = open_run(saved, {pipe: pipe.name}, request)
+            follower = Follower(run, pipe, repeated, output, request.checkpoint_seconds)
+            follower.count()
+        except (ValueError, TypeError, OSError):
+            if follower and pipe.is_live:
+                follower.save()
+            elif not pipe.signals:
+                _raise_first_fault(pipe)
+            if not pipe.signals:
+                raise
+        else:
+            follower.finish()
+    summary = follower.run.summary(output) if follower else "no rows had come"
+    if pipe.signals:
+        note("Stopped", summary, "its last line was unfinished" * bool(pipe.unfinished))
+        raise SystemExit(128 + pipe.signals[0])
+    if follower and follower.has_faults:
+        note(summary)
+        raise SystemExit(SKIPPED)
+    return summary
+
+
+def _repeated(pipe: LivePipe, counted: list[Entry]) -> Entry | None:
+    """The live stream that this one gives again from its start, as `tail -n +1 -f` does."""
+    streams = [entry for entry in counted if entry.head and entry.rows and not entry.origin]
+    head = pipe.read_head(min(max((entry.size for entry in streams), default=0), HEAD_BYTES))
+    for entry in sorted(streams, key=lambda entry: -entry.size):
+        if entry.head == f"{zlib.crc32(head[: entry.size]):08x}":
+            note(f"{pipe} begins with {plural(entry.rows, 'counted row')}, which it passes over")
+            pipe.n_counted, pipe.repeats = (
+                entry.position,
+                (entry.size, int(entry.digest or "0", 16)),
+            )
+            return entry
+    return None
+
+
+def _raise_first_fault(pipe: LivePipe) -> None:
+    if errors := [error for error, _ in pipe.take_faults().values()]:
+        raise min(errors, key=lambda error: error.row or np.inf) from None
+
+
+class Follower:
+    def __init__(
+        self, run: Run, pipe: LivePipe, repeated: Entry | None, output: Path, seconds: float
+    ) -> None:
+        self.run, self.pipe, self.output, self.seconds = run, pipe, output, seconds
+        self.entry = run.census.pending[pipe]
+        if repeated:
+            run.ledger.files.remove(self.entry)
+            self.entry = next(each for each in run.ledger.files if vars(each) == vars(repeated))
+        self.has_faults = self._has_news = False
+        self._due = pipe.due
+        self._original = output.read_bytes() if run.is_resumed and output.exists() else None
+
+    def count(self) -> None:
+        run, after = self.run, [self.entry.position]
+        batches = run.reader.batches(run.ledger.needed, after, widen=run.widen, idle=self._tick)
+        with progress_bar("Sketching") as show:
+            for batch, _ in batches:
+                self.entry.advance(self._add(batch))
+                self._has_news = True
+                show(0, self.entry.rows)
+                self._tick()
+
+    def finish(self) -> None:
+        run, pipe = self.run, self.pipe
+        if not pipe.is_live:
+            _raise_first_fault(pipe)
+        others = [entry for entry in run.ledger.files if entry is not self.entry]
+        try:
+            with Hasher({pipe: self.entry}, run.ledger.needed, others):
+                pass
+        except ValueError:  # only its end shows that a stream was counted before
+            if self._original and pipe.is_live:
+                with replacing(self.output) as draft:
+                    draft.write_bytes(self._original)
+            raise
+        self.save()
+
+    def save(self) -> None:
+        """With a warning for each kind of fault since the last save."""
+        run, pipe, entry = self.run, self.pipe, self.entry
+        length, checksum = pipe.progress
+        if length < pipe.repeats[0] or (pipe.signals and not (entry.rows or run.is_resumed)):
+            return  # what is at the output is better than that
+        entry.digest, entry.done = f"{checksum:08x}", True
+        entry.fingerprint = f"{length}-0-{entry.digest}"
+        entry.head = f"{zlib.crc32(pipe.head[:length]):08x}" if pipe.is_live else entry.head
+        faults = pipe.take_faults()
+        self.has_faults |= bool(faults)
+        run.ledger.n_bad_rows += sum(n for name, (_, n) in faults.items() if name is None)
+        run.ledger.n_bad_cells += sum(n for name, (_, n) in faults.items() if name is not None)
+        try:
+            run.save(self.output)
+            partial_path(self.output, resume=True).unlink(missing_ok=True)
+            self._has_news = False
+        finally:
+            for column, (error, count) in faults.items():
+                skipped, missing = plural(count, "bad row"), plural(count, "bad cell")
+                fate = f"skipped {skipped}" if column is None else f"counted {missing} as missing"
+                note(f"Warning: {fate}, from {for_command(error)}")
+
+    def _tick(self) -> None:
+        """Between batches, and while the pipe is quiet."""
+        if time.monotonic() >= self._due and (self._has_news or self.pipe.has_faults):
+            self.pipe.is_live = True
+            try:
+                self.save()
+            except OSError as error:  # a disk that is full now may have room at the next save
+                note(f"Warning: {self.output} was not saved: {error.strerror or error}")
+            self.pipe.due = self._due = time.monotonic() + self.seconds
+
+    def _add(self, batch: FileRows) -> FileRows:
+        """Count the rows, and return those counted. A cell that cannot be read is missing; but a
+        row is skipped for want of its key, weight or time, and so is a header that comes again."""
+        while True:
+            try:
+                self.run.add(batch)
+            except ReadError as error:
+                name, cells = error.column, batch.cells
+                if not tolerant(self.pipe) or name not in cells.schema.names:
+                    raise
+                column = cells.column(name)
+                is_bad = np.asarray(column.is_valid() if error._alike is None else error._alike)
+                is_needed = name not in self.run.ledger.columns
+                if pa.types.is_string(column.type):
+                    is_header = is_bad & np.asarray(pc.equal(column, name).fill_null(False))
+                    is_bad, is_needed = (
+                        (is_header, True) if is_header.any() else (is_bad, is_needed)
+                    )
+                if not is_bad.any():
+                    raise
+                rows = np.asarray(batch.row_numbers)[is_bad]
+                self.pipe.reject(error, rows, None if is_needed else name)
+                if is_needed:
+                    batch = batch.filter(~is_bad)
+                else:
+                    kept = column.take(pa.array(np.arange(len(column)), mask=is_bad))
+                    place = cells.schema.get_field_index(name)
+                    batch = replace(batch, cells=cells.set_column(place, name, kept))
+            else:
+                return batch
