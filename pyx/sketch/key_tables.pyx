@@ -4,6 +4,7 @@ from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
+from ogive._kernels.base.arrow cimport unaligned_int64
 from ogive._kernels.base.cells cimport (
     INT64, LONGEST, Cells, Layout, index_at, is_null, new_index, read_key, refuse,
 )
@@ -18,7 +19,7 @@ import numpy as np
 cdef enum:
     RATIO = 4  # each level has this many times the keys of the next, so there are few
     MOST_LEVELS = 32
-    STRIP = 64  # rows whose look-ups wait for memory together
+    STRIP = 256  # rows whose look-ups wait for memory together
 
 cdef struct Level:
     Index index
@@ -50,7 +51,7 @@ cdef class KeyTable:
         if numbers.shape[0] != cells.layout.size:
             raise ValueError("the numbers and the keys differ in length")
         if not (n_levels and cells.layout.size):
-            numbers[:] = -1
+            np.asarray(numbers).fill(-1)
             return False
         with nogil:
             if not find_dense(levels, n_levels, &cells.layout, &numbers[0]):
@@ -70,18 +71,26 @@ cdef class KeyTable:
         if numbers.shape[0] != cells.layout.size or (weighted and len(weights) != len(numbers)):
             raise ValueError("the numbers, the weights and the keys differ in length")
         cdef KeyTable top = KeyTable()
-        cdef Py_ssize_t row
-        cdef Key key
+        cdef Py_ssize_t i, count, row = 0
+        cdef Py_ssize_t[STRIP] rows
+        cdef Key[STRIP] keys
         top.level = Level(new_index(), NULL, len(self), 0, 0)
         with nogil:
-            for row in range(cells.layout.size):
-                if weighted and not weights[row] > 0:
-                    numbers[row] = -1
-                elif numbers[row] < 0:
-                    read_key(&cells.layout, row, &key)
-                    if <uint64_t>(key.length - MISSING) > LONGEST - MISSING:
-                        refuse(key.length)
-                    numbers[row] = admit(&top.level, &key)
+            while row < cells.layout.size:
+                count = 0
+                while row < cells.layout.size and count < STRIP:
+                    rows[count] = row
+                    if weighted and not weights[row] > 0:
+                        numbers[row] = -1
+                    else:
+                        count += numbers[row] < 0
+                    row += 1
+                for i in range(count):
+                    read_key(&cells.layout, rows[i], keys + i)
+                    if <uint64_t>(keys[i].length - MISSING) > LONGEST - MISSING:
+                        refuse(keys[i].length)
+                for i in range(count):
+                    numbers[rows[i]] = admit(&top.level, keys + i)
         if not top.level.size:
             return self
         top.settle_on(self)
@@ -160,39 +169,65 @@ cdef int find_dense(const Level* levels, Py_ssize_t n_levels, const Layout* cell
         return False
     cdef int32_t* known = <int32_t*>allocate((span + 1) * sizeof(int32_t))
     memset(known, 255, (span + 1) * sizeof(int32_t))
-    for row in range(own.size):
+    cdef bint is_plain = own.form == INT64 and own.validity == NULL
+    cdef const unaligned_int64* plain = <const unaligned_int64*>own.items + own.offset * is_plain
+    row = 0
+    while row < own.size:
+        while is_plain and row < own.size - 1 and (
+                place := <uint64_t>plain[row] - <uint64_t>low) <= span and known[place] >= 0:
+            numbers[row] = known[place]
+            row += 1
         place = <uint64_t>index_at(&own, own.offset + row) - <uint64_t>low
         if place > span or is_null(&own, own.offset + row):
             read_key(cells, row, &key)
             numbers[row] = find(levels, n_levels, &key)
-            continue
-        if known[place] < 0:
-            read_key(cells, row, &key)
-            known[place] = find(levels, n_levels, &key)
-        numbers[row] = known[place]
+        else:
+            if known[place] < 0:
+                read_key(cells, row, &key)
+                known[place] = find(levels, n_levels, &key)
+            numbers[row] = known[place]
+        row += 1
     free(known)
     return True
 
 
 cdef void find_strip(const Level* levels, Py_ssize_t n_levels, const Layout* cells,
                      Py_ssize_t start, Py_ssize_t count, int32_t* numbers) noexcept nogil:
-    """Most keys lie at their first probe of the first level. The others get a full search."""
+    """All the keys probe once, and then those that must probe again. So no branch is missed."""
     cdef Key[STRIP] keys
-    cdef uint64_t[STRIP] slots
-    cdef int32_t[STRIP] others
-    cdef Py_ssize_t i, n_others = 0
+    cdef uint64_t[STRIP] hashes
+    cdef int32_t[STRIP] probing, absent  # lists of rows
+    cdef Py_ssize_t i, k, n_probing, n_left, n_absent = count
+    cdef uint64_t step, differs
+    cdef int32_t row, place
+    cdef const Key* known
+    cdef Level level
     for i in range(count):
         read_key(cells, start + i, keys + i)
-        slots[i] = hash_of(&levels.index, keys + i) & levels.index.mask
-        prefetch(levels.index.slots + slots[i])
     for i in range(count):
-        numbers[i] = max(levels.index.slots[slots[i]], 0)
-        prefetch(levels.keys + numbers[i])
-    for i in range(count):
-        others[n_others] = <int32_t>i
-        n_others += not are_equal(levels.keys + numbers[i], keys + i)
-    for i in range(n_others):
-        numbers[others[i]] = find(levels, n_levels, keys + others[i])
+        hashes[i], absent[i] = hash_of(&levels.index, keys + i), <int32_t>i
+    for k in range(n_levels):
+        level, n_probing, n_absent, step = levels[k], n_absent, 0, 0
+        memcpy(probing, absent, n_probing * sizeof(int32_t))
+        while n_probing:
+            for i in range(n_probing):
+                row = probing[i]
+                numbers[row] = level.index.slots[(hashes[row] + step) & level.index.mask]
+                prefetch(level.keys + max(numbers[row], 0))
+            n_left = 0
+            for i in range(n_probing):
+                row = probing[i]
+                place = numbers[row]
+                known = level.keys + (place & ~(place >> 31))
+                differs = ((known.head[0] ^ keys[row].head[0]) | (known.head[1] ^ keys[row].head[1])
+                           | <uint64_t>(known.length ^ keys[row].length))
+                if keys[row].length > HEAD:
+                    differs = not are_equal(known, keys + row)
+                numbers[row] = <int32_t>(level.first + place) | place >> 31
+                absent[n_absent], probing[n_left] = row, row
+                n_absent += place < 0
+                n_left += (differs != 0) & (place >= 0)
+            n_probing, step = n_left, step + 1
 
 
 cdef inline int32_t find(const Level* levels, Py_ssize_t n_levels, const Key* key) noexcept nogil:
@@ -221,6 +256,28 @@ cdef int make_room(Level* level) except -1 nogil:
         raise ValueError("there are too many keys")
     level.keys, level.room = <Key*>reallocate(level.keys, room * sizeof(Key)), room
     return build_index(&level.index, level.keys, level.size, room)
+
+
+def number_pairs(int32_t[::1] firsts, const int32_t[::1] seconds, Py_ssize_t n_firsts,
+                 Py_ssize_t n_seconds):
+    """Replace each row's first number by its pair's, in the order of their arrival. -1 stays.
+
+    Return the pairs, each as first * n_seconds + second. It takes memory for all possible ones.
+    """
+    if firsts.shape[0] != seconds.shape[0]:
+        raise ValueError("the parts differ in length")
+    cdef int32_t[::1] known = np.full(n_firsts * n_seconds, -1, np.int32)
+    cdef int64_t[::1] pairs = np.empty(min(known.shape[0], firsts.shape[0]), np.int64)
+    cdef Py_ssize_t row, pair, n_pairs = 0
+    with nogil:
+        for row in range(firsts.shape[0]):
+            if firsts[row] >= 0:
+                pair = firsts[row] * n_seconds + seconds[row]
+                if known[pair] < 0:
+                    known[pair], pairs[n_pairs] = <int32_t>n_pairs, pair
+                    n_pairs += 1
+                firsts[row] = known[pair]
+    return np.asarray(pairs[:n_pairs])
 
 
 def join_parts(list parts):

@@ -1,5 +1,6 @@
 """The summaries of one column for many keys, packed: a key costs no object, and a value 8 bytes."""
 cimport cython
+from cpython.ref cimport PyObject
 from libc.math cimport NAN
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
@@ -63,7 +64,8 @@ cdef class Page:
         if not (counts.shape[0] == moments.shape[0] == plan_sizes.shape[0] <= KEYS
                 and counts.shape[1] == moments.shape[1] == 3 and pivots.shape[1] == 4):
             raise ValueError("the summaries' arrays differ in shape")
-        writer.begin()
+        cdef Page page = Page()
+        writer.begin(page)
         for key in range(counts.shape[0]):
             size = counts[key, 0]
             head = Head(counts[key, 1], counts[key, 2],
@@ -80,7 +82,8 @@ cdef class Page:
             else:
                 writer.write(head, own, size)
             start, used = start + size, used + n_bytes
-        return writer.finish()
+        writer.finish()
+        return page
 
     def counts(self):
         """Each key's pivots, counted rows and missing rows."""
@@ -148,7 +151,8 @@ cdef class Page:
         cdef Scratch room = Scratch(NULL, 0)
         cdef Py_ssize_t key
         cdef Pivot* pivots
-        writer.begin()
+        cdef Page page = Page()
+        writer.begin(page)
         try:
             with nogil:
                 for key in range(KEYS):
@@ -157,53 +161,65 @@ cdef class Page:
                                  fade(pivots, self.heads[key].size, factor))
         finally:
             free(room.data)
-        return writer.finish()
+        writer.finish()
+        return page
 
-    def read_properties(self, double[:, :] out):
-        """Write [keys, PROPERTIES], for as many keys as there is room for."""
-        if out.shape[0] > KEYS or out.shape[1] != len(PROPERTIES):
-            raise ValueError("out has the wrong shape")
-        cdef Scratch room = Scratch(NULL, 0)
-        cdef Py_ssize_t key, size
-        cdef const Pivot* pivots
-        cdef Measures found
-        try:
-            with nogil:
-                for key in range(out.shape[0]):
-                    pivots, size = self.pivots(key, &room), self.heads[key].size
-                    found = measure(pivots, size)
-                    out[key, 0] = found.total
-                    out[key, 1] = found.widest / found.total / 2 if size else 0
-                    out[key, 2] = pivots[0].value if size else NAN
-                    out[key, 3] = pivots[size - 1].value if size else NAN
-                    out[key, 4], out[key, 5] = mean_and_std(
-                        self.heads[key].moments, remembered(pivots, found.total) if size else NAN,
-                        remembered(pivots + size - 1, found.total) if size else NAN)
-        finally:
-            free(room.data)
+    cdef int read_properties(self, Py_ssize_t key, Scratch* room, double* out) except -1 nogil:
+        cdef const Pivot* pivots = self.pivots(key, room)
+        cdef Py_ssize_t size = self.heads[key].size
+        cdef Measures found = measure(pivots, size)
+        out[0] = found.total
+        out[1] = found.widest / found.total / 2 if size else 0
+        out[2] = pivots[0].value if size else NAN
+        out[3] = pivots[size - 1].value if size else NAN
+        out[4], out[5] = mean_and_std(
+            self.heads[key].moments, remembered(pivots, found.total) if size else NAN,
+            remembered(pivots + size - 1, found.total) if size else NAN)
+        return 0
 
-    def read_quantiles(self, const double[::1] shares, double[:, ::1] out):
-        """Write [keys, shares], for as many keys as there is room for."""
-        if out.shape[0] > KEYS or not out.shape[1] == shares.shape[0] > 0:
-            raise ValueError("out has the wrong shape")
-        cdef Scratch room = Scratch(NULL, 0), sums = Scratch(NULL, 0)
-        cdef Py_ssize_t key, size, i
-        cdef const Pivot* pivots
-        try:
-            with nogil:
-                for key in range(out.shape[0]):
-                    if self.heads[key].width == 1 and (size := self.heads[key].size):
-                        for i in range(shares.shape[0]):
-                            out[key, i] = self.numbers[
-                                self.heads[key].start + place_of(shares[i], size)]
-                        continue
-                    pivots, size = self.pivots(key, &room), self.heads[key].size
-                    write_middles(pivots, size, <double*>reserve(&sums, 8 * size + 8))
-                    quantiles_of(pivots, size, <double*>sums.data, &shares[0], shares.shape[0],
-                                 &out[key, 0])
-        finally:
-            free(room.data)
-            free(sums.data)
+    cdef int read_quantiles(self, Py_ssize_t key, const double* shares, Py_ssize_t count,
+                            Scratch* rooms, double* out) except -1 nogil:
+        """It uses two rooms."""
+        cdef Py_ssize_t i, size = self.heads[key].size
+        if self.heads[key].width == 1 and size:
+            for i in range(count):
+                out[i] = self.numbers[self.heads[key].start + place_of(shares[i], size)]
+            return 0
+        cdef const Pivot* pivots = self.pivots(key, rooms)
+        cdef double* middles = <double*>reserve(rooms + 1, (size + 1) * sizeof(double))
+        write_middles(pivots, size, middles)
+        quantiles_of(pivots, size, middles, shares, count, out)
+        return 0
+
+
+def read_properties(tuple pages not None, double[:, ::1] out):
+    """Write [keys, PROPERTIES], for as many of the pages' keys as there is room for."""
+    if out.shape[0] > KEYS * len(pages) or out.shape[1] != len(PROPERTIES):
+        raise ValueError("out has the wrong shape")
+    cdef Scratch room = Scratch(NULL, 0)
+    cdef Py_ssize_t key
+    try:
+        with nogil:
+            for key in range(out.shape[0]):
+                (<Page>page_at(pages, key // KEYS)).read_properties(key % KEYS, &room, &out[key, 0])
+    finally:
+        free(room.data)
+
+
+def read_quantiles(const double[::1] shares, tuple pages not None, double[:, ::1] out):
+    """Write [keys, shares], for as many of the pages' keys as there is room for."""
+    if out.shape[0] > KEYS * len(pages) or not out.shape[1] == shares.shape[0] > 0:
+        raise ValueError("out has the wrong shape")
+    cdef Scratch[2] rooms = [Scratch(NULL, 0), Scratch(NULL, 0)]
+    cdef Py_ssize_t key
+    try:
+        with nogil:
+            for key in range(out.shape[0]):
+                (<Page>page_at(pages, key // KEYS)).read_quantiles(
+                    key % KEYS, &shares[0], shares.shape[0], rooms, &out[key, 0])
+    finally:
+        free(rooms[0].data)
+        free(rooms[1].data)
 
 
 cdef inline Py_ssize_t n_numbers(Head head) noexcept nogil:
@@ -223,8 +239,9 @@ cdef class Writer:
     def __dealloc__(self):
         free(self.numbers)
 
-    cdef begin(self):
-        self.page, self.n_keys, self.used = Page(), 0, 0
+    cdef void begin(self, Page page) noexcept nogil:
+        """The page is new, and nobody reads it until `finish`."""
+        self.page, self.n_keys, self.used = <PyObject*>page, 0, 0
 
     cdef double* add(self, Head head) except NULL nogil:
         """Return where the next key's numbers go."""
@@ -233,8 +250,8 @@ cdef class Writer:
             self.numbers = <double*>reallocate(self.numbers, 2 * needed * sizeof(double))
             self.room = 2 * needed
         head.start, self.used = self.used, needed - 1
-        self.page.heads[self.n_keys] = head
-        self.page.n_pivots += head.size
+        (<Page>self.page).heads[self.n_keys] = head
+        (<Page>self.page).n_pivots = (<Page>self.page).n_pivots + head.size
         self.n_keys += 1
         return self.numbers + head.start
 
@@ -273,11 +290,8 @@ cdef class Writer:
             memcpy(numbers, page.numbers + head.start, sizeof(double) * n_numbers(head))
         return 0
 
-    cdef Page finish(self):
-        cdef Page page = self.page
-        page.numbers = <double*>allocate(self.used * sizeof(double))
+    cdef int finish(self) except -1 nogil:
+        (<Page>self.page).numbers = <double*>allocate(self.used * sizeof(double))
         if self.used:
-            with nogil:
-                memcpy(page.numbers, self.numbers, self.used * sizeof(double))
-        self.page = None
-        return page
+            memcpy((<Page>self.page).numbers, self.numbers, self.used * sizeof(double))
+        return 0

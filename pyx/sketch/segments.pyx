@@ -1,17 +1,18 @@
-"""Folds rows into a page of keys, or merges other keys into it, in one call."""
+"""Folds rows into pages of keys, or merges other keys into them, many pages in one call."""
 cimport cython
-from cpython.ref cimport PyObject
+from libc.stddef cimport ptrdiff_t
 from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.stdlib cimport free
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from ogive._kernels.base.common cimport Scratch, real, reserve
 from ogive._kernels.base.memory cimport prefetch
-from ogive._kernels.base.sorting cimport Entry, key_of
+from ogive._kernels.base.simd cimport current_tier
+from ogive._kernels.base.sorting cimport Entry, key_of, sort_entries
 from ogive._kernels.sketch.fold cimport Fold
 from ogive._kernels.sketch.insertion cimport Inserter
 from ogive._kernels.sketch.moments cimport Weighed, combined, measure_rows
-from ogive._kernels.sketch.pages cimport KEYS, Head, Page, Writer
+from ogive._kernels.sketch.pages cimport KEYS, Head, Page, Writer, new_pages, page_at
 from ogive._kernels.sketch.refine cimport Refinement
 from ogive._kernels.sketch.rows cimport Rows
 from ogive._kernels.sketch.summary cimport (
@@ -19,37 +20,55 @@ from ogive._kernels.sketch.summary cimport (
     measure, prune, unite, weighed,
 )
 
-import numpy as np
+cdef extern from "sketch/sorting_network.h" nogil:
+    enum:
+        RUNS "OGIVE_RUNS"
+        # Up to here, sorting the rows of an exact summary beats tallying them.
+        SORTED_ROWS "OGIVE_LONGEST_RUN"
+    void sort_runs "ogive_sort_runs"(int tier, double** runs, const ptrdiff_t* sizes)
 
 cdef enum:
-    SORTED_ROWS = 1024  # up to here, sorting the rows of an exact summary beats tallying them
     BLOCK_ROWS = 80 * 1024
     AHEAD = 24  # rows between a prefetch and its use
 
+# A page's rows, key after key.
+cdef struct Gathered:
+    double* values
+    double* weights  # or NULL
+    int32_t* batches  # or NULL
+    Py_ssize_t[KEYS + 2] starts  # of each key's rows
 
-def order_rows(const int32_t[::1] numbers, Py_ssize_t n_pages):
-    """Return where each page's rows start, and the rows page after page, but for those of -1.
+# A key's new values, where they are few and unweighted, and its summary stays exact.
+cdef struct Run:
+    double* values  # sorted, less the missing ones; or NULL for any other key
+    Py_ssize_t size
+    Weighed weighed
 
-    Each is the row times KEYS, plus its key's place on the page.
-    """
-    if numbers.shape[0] > 2 ** 32 // KEYS:
-        raise ValueError("there are too many rows")
-    cdef int64_t[::1] starts = np.zeros(n_pages + 2, np.int64)
-    cdef uint32_t[::1] rows = np.empty(numbers.shape[0], np.uint32)
-    cdef int64_t* ends = &starts[1]
-    cdef Py_ssize_t row, page
+
+def count_rows(const int32_t[::1] numbers, int64_t[::1] counts):
+    """Add each row to the count of its key's page, but for those of -1."""
+    cdef Py_ssize_t row, n_keys = counts.shape[0] * KEYS
     cdef uint32_t number
     with nogil:
         for row in range(numbers.shape[0]):
-            if (number := <uint32_t>numbers[row]) < n_pages * KEYS:
-                ends[number // KEYS + 1] += 1
-        for page in range(n_pages):
-            ends[page + 1] += ends[page]
+            if (number := <uint32_t>numbers[row]) < n_keys:
+                counts[number // KEYS] += 1
+
+
+def place_rows(const int32_t[::1] numbers, Py_ssize_t first, int64_t[::1] ends, uint32_t[::1] out):
+    """Write the rows that `count_rows` counted at their pages' `ends`, which it moves on.
+
+    Each is the row, counted from `first`, times KEYS, plus its key's place on the page.
+    """
+    if first + numbers.shape[0] > 2 ** 32 // KEYS:
+        raise ValueError("there are too many rows")
+    cdef Py_ssize_t row, n_keys = ends.shape[0] * KEYS
+    cdef uint32_t number
+    with nogil:
         for row in range(numbers.shape[0]):
-            if (number := <uint32_t>numbers[row]) < n_pages * KEYS:
-                rows[ends[number // KEYS]] = <uint32_t>row * KEYS + number % KEYS
+            if (number := <uint32_t>numbers[row]) < n_keys:
+                out[ends[number // KEYS]] = <uint32_t>(first + row) * KEYS + number % KEYS
                 ends[number // KEYS] += 1
-    return np.asarray(starts[: n_pages + 1]), np.asarray(rows[: starts[n_pages]])
 
 
 @cython.final
@@ -78,86 +97,121 @@ cdef class Segments:
         free(self.weights.data)
         free(self.batches.data)
 
-    def fold(self, Page page not None, const uint32_t[::1] rows, const real[:] values,
-             const double[::1] weights):
-        """Return the page with its `rows`, as `order_rows` gives them, of positive weight."""
-        cdef Py_ssize_t key, start, count, n_rows = rows.shape[0]
-        cdef bint weighted = weights is not None
-        cdef double* kept_values = <double*>reserve(&self.values, n_rows * sizeof(double))
-        cdef double* kept_weights = <double*>reserve(&self.weights, weighted * n_rows * 8)
-        cdef Py_ssize_t[KEYS + 2] starts
-        cdef Head head
-        if weighted and weights.shape[0] != values.shape[0]:
-            raise ValueError("there must be a weight for each value")
-        self.writer.begin()
+    def fold(self, tuple pages not None, const int64_t[::1] places, const int64_t[::1] page_starts,
+             const uint32_t[::1] rows, const real[:] values, const double[::1] weights,
+             const int32_t[::1] batches=None):
+        """Return the pages at these places, with their `rows`, as `place_rows` wrote them.
+
+        Weights are positive. If `batches` numbers each row's batch, the rows are inserted one by
+        one: see insertion.pyx.
+        """
+        cdef bint weighted = weights is not None, inserts = batches is not None
+        if (weighted and weights.shape[0] != values.shape[0]) or (
+                inserts and batches.shape[0] != values.shape[0]):
+            raise ValueError("there must be a weight and a batch for each value")
+        cdef tuple result = new_pages(places.shape[0])
+        cdef Py_ssize_t i, first, n_rows
+        cdef Gathered own
         try:
             with nogil:
-                gather(rows, values, &weights[0] if weighted else NULL, NULL, starts, kept_values,
-                       kept_weights, NULL)
-                for key in range(KEYS):
-                    if (start := starts[key]) == starts[key + 1]:
-                        self.writer.copy(page, key)
-                        continue
-                    head = page.heads[key]
-                    self.take(page.unpack(key, &self.own), head.size)
-                    while count := min(starts[key + 1] - start, <Py_ssize_t>BLOCK_ROWS):
-                        self.absorb(&head, kept_values + start,
-                                    kept_weights + start if weighted else NULL, count)
-                        if (start := start + count) < starts[key + 1]:
-                            reserve(&self.own, self.refinement.size * sizeof(Pivot))
-                            copy_pivots(<Pivot*>self.own.data, self.refinement.pivots,
-                                        self.refinement.size)
-                            self.take(<Pivot*>self.own.data, self.refinement.size)
-                    self.writer.write(head, self.refinement.pivots, self.refinement.size)
+                for i in range(places.shape[0]):
+                    first = page_starts[places[i]]
+                    n_rows = page_starts[places[i] + 1] - first
+                    own.values = <double*>reserve(&self.values, 8 * n_rows)
+                    own.weights = <double*>reserve(&self.weights, 8 * n_rows) if weighted else NULL
+                    own.batches = <int32_t*>reserve(&self.batches, 4 * n_rows) if inserts else NULL
+                    gather(&rows[first], n_rows, values, &weights[0] if weighted else NULL,
+                           &batches[0] if inserts else NULL, &own)
+                    self.writer.begin(<Page>page_at(result, i))
+                    self.fold_page(<Page>page_at(pages, places[i]), &own)
+                    self.writer.finish()
         finally:
             self.summary.pivots = NULL  # which it would free
-        return self.writer.finish()
+        return result
 
-    def insert(self, Page page not None, const uint32_t[::1] rows, const double[:] values,
-               const double[::1] weights, const int32_t[::1] batches):
-        """As `fold`, but row by row: see insertion.pyx. `batches` numbers each row's batch."""
-        cdef Py_ssize_t key, n_rows = rows.shape[0]
-        cdef bint weighted = weights is not None
-        cdef double* kept_values = <double*>reserve(&self.values, n_rows * sizeof(double))
-        cdef double* kept_weights = <double*>reserve(&self.weights, weighted * n_rows * 8)
-        cdef int32_t* kept_batches = <int32_t*>reserve(&self.batches, n_rows * sizeof(int32_t))
-        cdef Py_ssize_t[KEYS + 2] starts
-        if batches.shape[0] != values.shape[0] or (
-                weighted and weights.shape[0] != values.shape[0]):
-            raise ValueError("there must be a weight and a batch for each value")
-        self.writer.begin()
-        with nogil:
-            gather(rows, values, &weights[0] if weighted else NULL, &batches[0], starts,
-                   kept_values, kept_weights, kept_batches)
-            for key in range(KEYS):
-                if starts[key] == starts[key + 1]:
-                    self.writer.copy(page, key)
-                else:
-                    self.insert_key(page, key, kept_values + starts[key],
-                                    kept_weights + starts[key] if weighted else NULL,
-                                    kept_batches + starts[key], starts[key + 1] - starts[key])
-        return self.writer.finish()
+    def merge(self, tuple pages not None, const int64_t[::1] places, tuple others not None,
+              const int32_t[:, ::1] numbers):
+        """Return the pages at these places, with summaries among `others` merged into their keys.
 
-    def merge(self, Page page not None, tuple others not None, const int32_t[::1] numbers):
-        """Return the page with, for each key, the summary of that number among `others`, or -1."""
-        cdef (PyObject*)[KEYS] sources
-        cdef Py_ssize_t key
-        if numbers.shape[0] != KEYS:
+        `numbers` is [pages, KEYS], and gives the other key for each of these, or -1.
+        """
+        if numbers.shape[0] != len(pages) or numbers.shape[1] != KEYS:
             raise ValueError("there must be a number for each key")
-        for key in range(KEYS):
-            if numbers[key] >= len(others) * KEYS:
-                raise IndexError("there is no such key")
-            sources[key] = NULL
-            if numbers[key] >= 0:
-                sources[key] = <PyObject*><Page?>others[numbers[key] // KEYS]
-        self.writer.begin()
+        cdef tuple result = new_pages(places.shape[0])
+        cdef Py_ssize_t i, key, number
         with nogil:
-            for key in range(KEYS):
-                if sources[key] == NULL:
-                    self.writer.copy(page, key)
-                else:
-                    self.merge_key(page, key, <Page>sources[key], numbers[key] % KEYS)
-        return self.writer.finish()
+            for i in range(places.shape[0]):
+                self.writer.begin(<Page>page_at(result, i))
+                for key in range(KEYS):
+                    if (number := numbers[places[i], key]) < 0:
+                        self.writer.copy(<Page>page_at(pages, places[i]), key)
+                    else:
+                        self.merge_key(<Page>page_at(pages, places[i]), key,
+                                       <Page>page_at(others, number // KEYS), number % KEYS)
+                self.writer.finish()
+        return result
+
+    cdef int fold_page(self, Page page, const Gathered* rows) except -1 nogil:
+        cdef Run[KEYS] runs
+        cdef Py_ssize_t key, start, count
+        cdef const double* weights
+        cdef bint has_runs = not (rows.weights or rows.batches)
+        if has_runs:
+            find_runs(page, rows.starts, rows.values, exact_capacity(self.accuracy.epsilon), runs)
+        for key in range(KEYS):
+            start, count = rows.starts[key], rows.starts[key + 1] - rows.starts[key]
+            weights = rows.weights + start if rows.weights else NULL
+            if not count:
+                self.writer.copy(page, key)
+            elif rows.batches:
+                self.insert_key(page, key, rows.values + start, weights, rows.batches + start,
+                                count)
+            elif has_runs and runs[key].values:
+                self.add_run(page, key, runs[key], count)
+            else:
+                self.fold_key(page, key, rows.values + start, weights, count)
+        return 0
+
+    cdef int fold_key(self, Page page, Py_ssize_t key, const double* values, const double* weights,
+                      Py_ssize_t n_rows) except -1 nogil:
+        cdef Head head = page.heads[key]
+        cdef Py_ssize_t count, start = 0
+        self.take(page.unpack(key, &self.own), head.size)
+        while count := min(n_rows - start, <Py_ssize_t>BLOCK_ROWS):
+            self.absorb(&head, values + start, weights + start if weights else NULL, count)
+            if (start := start + count) < n_rows:
+                reserve(&self.own, self.refinement.size * sizeof(Pivot))
+                copy_pivots(<Pivot*>self.own.data, self.refinement.pivots, self.refinement.size)
+                self.take(<Pivot*>self.own.data, self.refinement.size)
+        return self.writer.write(head, self.refinement.pivots, self.refinement.size)
+
+    cdef int add_run(self, Page page, Py_ssize_t key, Run run, Py_ssize_t n_rows) except -1 nogil:
+        """Write what `fold_key` would make of these rows."""
+        cdef Head head = page.heads[key]
+        cdef const Pivot* known = NULL
+        cdef Py_ssize_t i, size = 0, n_repeats = 0
+        cdef double weight = 0
+        if head.size:
+            known = page.pivots(key, &self.own)
+            weight = finite_weight(known, head.size, measure(known, head.size).total)
+        head.moments = combined(Weighed(head.moments, weight), run.weighed).moments
+        head.count += run.size
+        head.missing += n_rows - run.size
+        for i in range(1, run.size):
+            n_repeats += run.values[i] == run.values[i - 1]
+        if not (head.size or n_repeats):
+            head.size, head.width, head.has_plan = <int32_t>run.size, 1, False
+            memcpy(self.writer.add(head), run.values, run.size * sizeof(double))
+            return 0
+        cdef Pivot* new = <Pivot*>reserve(&self.other, run.size * sizeof(Pivot))
+        cdef Py_ssize_t first = 0  # of the values that equal this one
+        cdef bint is_new
+        for i in range(run.size):
+            is_new = i == 0 or run.values[i] != run.values[i - 1]
+            size, first = size + is_new, i if is_new else first
+            new[size - 1] = Pivot(run.values[i], i + 1 - first, 0, 0)
+        cdef Pivot* both = <Pivot*>reserve(&self.both, (head.size + size) * sizeof(Pivot))
+        return self.writer.write(head, both, unite(known, head.size, new, size, both))
 
     cdef void take(self, Pivot* pivots, Py_ssize_t size) noexcept nogil:
         self.summary.pivots, self.summary.size = pivots, size
@@ -222,11 +276,45 @@ cdef class Segments:
         return self.writer.write(head, both, size)
 
 
-cdef void gather(const uint32_t[::1] rows, const real[:] values, const double* weights,
-                 const int32_t* batches, Py_ssize_t* starts, double* kept_values,
-                 double* kept_weights, int32_t* kept_batches) noexcept nogil:
-    """Copy a page's rows key after key, and write where each key's rows start."""
-    cdef Py_ssize_t key, i, place, n_rows = rows.shape[0]
+cdef void find_runs(Page page, const Py_ssize_t* starts, double* values, double capacity,
+                    Run* runs) noexcept nogil:
+    """Describe each key's run, and sort its values in place."""
+    cdef Entry[2 * KEYS] by_size
+    cdef Py_ssize_t key, i, count, n_runs = 0
+    cdef Run* run
+    for key in range(KEYS):
+        run, count = runs + key, starts[key + 1] - starts[key]
+        run.values = NULL
+        if not (0 < count <= SORTED_ROWS and page.heads[key].width < 4
+                and page.heads[key].size + count <= capacity):
+            continue
+        run.values, run.size = values + starts[key], count
+        run.weighed = measure_rows(run.values, True, NULL, count)
+        if run.weighed.weight < count:  # which leaves out the missing and the infinite values
+            run.size = 0
+            for i in range(count):
+                run.values[run.size] = run.values[i]
+                run.size += run.values[i] == run.values[i]
+        by_size[n_runs] = Entry(run.size, key)
+        n_runs += 1
+    # Runs that are sorted together all take as long as the longest.
+    cdef const Entry* order = sort_entries(by_size, by_size + KEYS, n_runs)
+    cdef (double*)[RUNS] lanes
+    cdef ptrdiff_t[RUNS] sizes
+    while n_runs:
+        for i in range(RUNS):
+            lanes[i], sizes[i] = NULL, 0
+            if n_runs:
+                n_runs -= 1
+                run = runs + <Py_ssize_t>order[n_runs].weight
+                lanes[i], sizes[i] = run.values, run.size
+        sort_runs(current_tier(), lanes, sizes)
+
+
+cdef void gather(const uint32_t* rows, Py_ssize_t n_rows, const real[:] values,
+                 const double* weights, const int32_t* batches, Gathered* out) noexcept nogil:
+    cdef Py_ssize_t key, i, place
+    cdef Py_ssize_t* starts = out.starts
     memset(starts, 0, (KEYS + 2) * sizeof(Py_ssize_t))
     for i in range(n_rows):
         starts[rows[i] % KEYS + 2] += 1
@@ -236,11 +324,11 @@ cdef void gather(const uint32_t[::1] rows, const real[:] values, const double* w
         prefetch(&values[rows[min(i + AHEAD, n_rows - 1)] // KEYS])
         place = starts[rows[i] % KEYS + 1]
         starts[rows[i] % KEYS + 1] = place + 1
-        kept_values[place] = values[rows[i] // KEYS]
+        out.values[place] = values[rows[i] // KEYS]
         if weights:
-            kept_weights[place] = weights[rows[i] // KEYS]
+            out.weights[place] = weights[rows[i] // KEYS]
         if batches:
-            kept_batches[place] = batches[rows[i] // KEYS]
+            out.batches[place] = batches[rows[i] // KEYS]
 
 
 cdef inline double finite_total(const Pivot* pivots, Py_ssize_t size) noexcept nogil:

@@ -194,3 +194,25 @@ def test_keys_as_they_are_written(tmp_path):
     assert ogive.sketch(path, by="version", categorical=["version=text"]).keys == ["1.1", "1.10"]
     with pytest.raises(ValueError, match=r"keys were \['x'\]"):
         ogive.sketch(path, by="x", columns=["x"]) + ogive.sketch(path, by="version")
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_short_runs_equal_a_plain_sort(tier, dtype):
+    """Unweighted rows go through the sorting network, and rows that each weigh 1 do not."""
+    random = np.random.default_rng(5)
+    sizes = [*range(1, 140), 255, 256, 257, 511, 513, 1023, 1024, 1025]
+    keys = random.permutation(np.arange(len(sizes)).repeat(sizes))
+    plain, weighted, seen = ogive.GroupedSketch(), ogive.GroupedSketch(), np.empty(0, dtype)
+    for _ in range(2):
+        values = random.normal(size=len(keys)).astype(dtype)
+        values[keys % 3 == 1] = values[keys % 3 == 1].round(1)
+        odd = (keys % 4 == 0) & (random.random(len(keys)) < 0.3)
+        values[odd] = random.choice([np.nan, np.inf, -np.inf, -0.0, 0.0], odd.sum())
+        plain.update(keys, values)
+        weighted.update(np.append(keys, 0), np.append(values, 0), np.append(np.ones(len(keys)), 0))
+        assert plain.to_bytes() == weighted.to_bytes()
+        seen = np.append(seen, values)
+    for key, found in zip(plain.keys, plain.quantile([0, 0.3, 0.5, 1]).T, strict=True):
+        own = seen[(np.tile(keys, 2) == key) & ~np.isnan(seen)]
+        if 0 < len(own) <= 2000:
+            assert_array_equal(found, np.quantile(own, [0, 0.3, 0.5, 1], method="inverted_cdf"))

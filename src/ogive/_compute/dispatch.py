@@ -20,6 +20,7 @@ from ogive._compute.cpu.groups import merge_groups as merge_groups
 from ogive._compute.cpu.groups import number_keys as number_keys
 from ogive._compute.cpu.groups import padded as padded
 from ogive._compute.cpu.groups import read_groups as read_groups
+from ogive._compute.cpu.groups import regroup as regroup
 from ogive._compute.cpu.inserting import Batches as Batches  # nor has the buffer
 from ogive._compute.cpu.inserting import Plans as Plans
 from ogive._compute.cpu.inserting import insert_batches as insert_batches

@@ -40,7 +40,7 @@ class Schema:
         """For kinds other than numbers."""
         return [column for column, kind in enumerate(self.kinds or ()) if kind in kinds]
 
-    def find(self, keys: Iterable[object]) -> list[int]:
+    def find(self, keys: Iterable[object], noun: str = "column") -> list[int]:
         """The places of distinct columns, each given by its name or its position."""
         keys, found = list(keys), []
         names = self.names if any(isinstance(key, str) for key in keys) else None
@@ -48,17 +48,17 @@ class Schema:
         for key in keys:
             if isinstance(key, numbers.Integral) and not isinstance(key, bool):
                 if not -self.n_columns <= (place := int(key)) < self.n_columns:
-                    raise IndexError(f"there is no column {place}, among {self.n_columns:,}")
+                    raise IndexError(f"there is no {noun} {place}, among {self.n_columns:,}")
                 found.append(place % self.n_columns)
             elif not isinstance(key, str):
-                raise TypeError(f"a column is given by its name or position, not {key!r:.40}")
+                raise TypeError(f"a {noun} is given by its name or position, not {key!r:.40}")
             elif key not in places:
                 known = listed(self.names) if self.names else "not named"
-                raise KeyError(f"there is no column {key!r}: they are {known}")
+                raise KeyError(f"there is no {noun} {key!r}: they are {known}")
             else:
                 found.append(places[key])
         if not found or len({*found}) < len(found):
-            raise ValueError("choose one column or more, and each only once")
+            raise ValueError(f"choose one {noun} or more, and each only once")
         return found
 
     def select(self, columns: Sequence[int]) -> "Schema":

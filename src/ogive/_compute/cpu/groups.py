@@ -1,7 +1,6 @@
 """Work on pages of keys' summaries. Keys are independent, so threads share out the pages."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,11 +12,13 @@ from ogive._input import DenseTable
 from ogive._kernels.base.cells import Cells
 from ogive._kernels.sketch.key_tables import KeyTable
 from ogive._kernels.sketch.pages import PAGE_KEYS, Page
-from ogive._kernels.sketch.segments import Segments, order_rows
+from ogive._kernels.sketch.regrouping import Regrouper
+from ogive._kernels.sketch.segments import Segments, count_rows, place_rows
 
 Pages = tuple[Page, ...]  # of one column
 NO_ROWS = Page()
 _STRETCH = 2**15
+_TASK_VALUES = 2**22  # so that Ctrl-C need not wait long
 _COST = 8  # of a grouped value, in those of a plain sketch
 
 
@@ -70,19 +71,8 @@ def fold_groups(
     n_threads: int | None,
 ) -> tuple[Pages, ...]:
     """Return the columns' pages, which must cover every key, with these rows of these keys."""
-    starts, order = order_rows(numbers, len(columns[0]))
-    touched = np.flatnonzero(np.diff(starts)).tolist()
-
-    def fold(column: int) -> Pages:
-        pages, values = columns[column], table.column(rows, column)
-
-        def step(segments: Segments, place: int) -> Page:
-            own = order[starts[place] : starts[place + 1]]
-            return segments.fold(pages[place], own, values, weights)
-
-        return _replaced(pages, touched, step, accuracy, len(order), n_threads)
-
-    return tuple(map(fold, range(len(columns))))
+    values = (table.column(rows, column) for column in range(len(columns)))
+    return _fold(columns, accuracy, values, numbers, weights, None, n_threads)
 
 
 def insert_groups(
@@ -92,25 +82,13 @@ def insert_groups(
     numbers: NDArray[np.int32],
     n_threads: int | None,
 ) -> tuple[Pages, ...]:
-    """As `fold_groups`, for float64 rows that have waited: see insertion.pyx."""
-    starts, order = order_rows(numbers, len(columns[0]))
-    touched = np.flatnonzero(np.diff(starts)).tolist()
+    """As `fold_groups`, for rows that have waited: see insertion.pyx."""
     table, weights, ends = batches
     assert isinstance(table, DenseTable)
-    cells = np.asarray(table.source)
     unless_ones = None if (weights == 1).all() else weights
     of_rows = np.arange(len(ends), dtype=np.int32).repeat(np.diff(ends, prepend=0))
-
-    def insert(column: int) -> Pages:
-        pages, values = columns[column], cells[:, column]
-
-        def step(segments: Segments, place: int) -> Page:
-            own = order[starts[place] : starts[place + 1]]
-            return segments.insert(pages[place], own, values, unless_ones, of_rows)
-
-        return _replaced(pages, touched, step, accuracy, len(order), n_threads)
-
-    return tuple(map(insert, range(len(columns))))
+    values = np.asarray(table.source).T
+    return _fold(columns, accuracy, values, numbers, unless_ones, of_rows, n_threads)
 
 
 def merge_groups(
@@ -123,44 +101,115 @@ def merge_groups(
     """`numbers` says which of the keys of `pages` each of the others' is."""
     sources = np.full((len(pages), PAGE_KEYS), -1, np.int32)
     sources.ravel()[numbers] = np.arange(len(numbers))
-    touched = np.flatnonzero(sources.max(axis=1) >= 0).tolist()
+    touched = np.flatnonzero(sources.max(axis=1) >= 0)
 
-    def step(segments: Segments, place: int) -> Page:
-        return segments.merge(pages[place], others, sources[place])
+    def step(segments: Segments, places: NDArray[np.int64]) -> Pages:
+        return segments.merge(pages, places, others, sources)
 
     return _replaced(pages, touched, step, accuracy, 0, n_threads)
 
 
+def regroup(
+    pages: Pages,
+    sources: NDArray[np.int32],
+    starts: NDArray[np.int64],
+    accuracy: Accuracy,
+    n_threads: int | None,
+) -> Pages:
+    """The pages of new keys, of which key i merges the old sources[starts[i]:starts[i + 1]]."""
+    result = list(padded((), len(starts) - 1))
+
+    def task(span: slice) -> None:
+        own = starts[span.start * PAGE_KEYS : span.stop * PAGE_KEYS + 1]
+        result[span] = Regrouper(pages, accuracy).regroup(sources, own)
+
+    _share(task, len(result), sum(page.n_pivots for page in pages), n_threads)
+    return tuple(result)
+
+
 def read_groups(
-    pages: Pages, read: Callable[[Page, Any], None], out: NDArray[Any], n_threads: int | None
+    pages: Pages,
+    read: Callable[[Pages, NDArray[np.float64]], None],
+    out: NDArray[np.float64],
+    n_threads: int | None,
 ) -> None:
-    """Have each page write its keys' rows of `out`."""
-    n_values = sum(page.n_pivots for page in pages) + out.size
+    """Have the pages write their keys' rows of `out`."""
 
-    def task(place: int) -> None:
-        read(pages[place], out[place * PAGE_KEYS : (place + 1) * PAGE_KEYS])
+    def task(span: slice) -> None:
+        read(pages[span], out[span.start * PAGE_KEYS : span.stop * PAGE_KEYS])
 
-    threads.run(task, len(pages), threads.thread_count(n_threads, n_values))
+    _share(task, len(pages), sum(page.n_pivots for page in pages) // 2 + out.size, n_threads)
+
+
+def _fold(
+    columns: Sequence[Pages],
+    accuracy: Accuracy,
+    values: Iterable[NDArray[np.floating]],
+    numbers: NDArray[np.int32],
+    weights: NDArray[np.float64] | None,
+    batches: NDArray[np.int32] | None,
+    n_threads: int | None,
+) -> tuple[Pages, ...]:
+    starts, order = _order_rows(numbers, len(columns[0]), n_threads)
+    touched = np.flatnonzero(starts[1:] > starts[:-1])
+
+    def fold(pages: Pages, own: NDArray[np.floating]) -> Pages:
+        def step(segments: Segments, places: NDArray[np.int64]) -> Pages:
+            return segments.fold(pages, places, starts, order, own, weights, batches)
+
+        return _replaced(pages, touched, step, accuracy, len(order), n_threads)
+
+    return tuple(map(fold, columns, values))
+
+
+def _order_rows(
+    numbers: NDArray[np.int32], n_pages: int, n_threads: int | None
+) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
+    """Where each page's rows start, and the rows page after page, as `place_rows` writes them."""
+    n_threads = threads.thread_count(n_threads, len(numbers) // 4)
+    parts = threads.spans(len(numbers), -(-len(numbers) // n_threads))
+    counts = np.zeros((len(parts), n_pages + 16), np.int64)[:, :n_pages]  # a cache line apart
+    threads.run(lambda i: count_rows(numbers[parts[i]], counts[i]), len(parts), n_threads)
+    starts = np.append(0, counts.sum(axis=0).cumsum())
+    counts[:] = starts[:-1] + counts.cumsum(axis=0) - counts
+    order = np.empty(starts[-1], np.uint32)
+
+    def place(index: int) -> None:
+        place_rows(numbers[parts[index]], parts[index].start, counts[index], order)
+
+    threads.run(place, len(parts), n_threads)
+    return starts, order
 
 
 def _replaced(
     pages: Pages,
-    places: list[int],
-    step: Callable[[Segments, int], Page],
+    places: NDArray[np.int64],
+    step: Callable[[Segments, NDArray[np.int64]], Pages],
     accuracy: Accuracy,
     n_rows: int,
     n_threads: int | None,
 ) -> Pages:
-    result, idle = list(pages), list[Segments]()
+    result, idle, listed = list(pages), list[Segments](), places.tolist()
 
-    def task(index: int) -> None:
+    def task(span: slice) -> None:
         try:
             segments = idle.pop()
         except IndexError:
             segments = Segments(accuracy)
-        result[places[index]] = step(segments, places[index])
+        for place, page in zip(listed[span], step(segments, places[span]), strict=True):
+            result[place] = page
         idle.append(segments)
 
-    n_values = _COST * n_rows + 2 * sum(pages[place].n_pivots for place in places)
-    threads.run(task, len(places), threads.thread_count(n_threads, n_values))
+    n_values = _COST * n_rows + 2 * sum(pages[place].n_pivots for place in listed)
+    _share(task, len(listed), n_values, n_threads)
     return tuple(result)
+
+
+def _share(
+    task: Callable[[slice], None], n_pages: int, n_values: int, n_threads: int | None
+) -> None:
+    """Give it spans of the pages: a few for each thread, since each ends in a wait for the GIL."""
+    n_threads = threads.thread_count(n_threads, n_values)
+    n_tasks = 4 * n_threads - 3 + n_values // _TASK_VALUES
+    spans = threads.spans(n_pages, max(n_pages // n_tasks, 1))
+    threads.run(lambda index: task(spans[index]), len(spans), n_threads)

@@ -7,21 +7,23 @@ class Segments:
     def __init__(self, accuracy: tuple[float, float, bool]) -> None: ...
     def fold(
         self,
-        page: Page,
+        pages: tuple[Page, ...],
+        places: NDArray[np.int64],
+        page_starts: NDArray[np.int64],
         rows: NDArray[np.uint32],
         values: NDArray[np.floating],
         weights: NDArray[np.float64] | None,
-    ) -> Page: ...
-    def insert(
+        batches: NDArray[np.int32] | None = None,
+    ) -> tuple[Page, ...]: ...
+    def merge(
         self,
-        page: Page,
-        rows: NDArray[np.uint32],
-        values: NDArray[np.floating],
-        weights: NDArray[np.float64] | None,
-        batches: NDArray[np.int32],
-    ) -> Page: ...
-    def merge(self, page: Page, others: tuple[Page, ...], numbers: NDArray[np.int32]) -> Page: ...
+        pages: tuple[Page, ...],
+        places: NDArray[np.int64],
+        others: tuple[Page, ...],
+        numbers: NDArray[np.int32],
+    ) -> tuple[Page, ...]: ...
 
-def order_rows(
-    numbers: NDArray[np.int32], n_pages: int
-) -> tuple[NDArray[np.int64], NDArray[np.uint32]]: ...
+def count_rows(numbers: NDArray[np.int32], counts: NDArray[np.int64]) -> None: ...
+def place_rows(
+    numbers: NDArray[np.int32], first: int, ends: NDArray[np.int64], out: NDArray[np.uint32]
+) -> None: ...

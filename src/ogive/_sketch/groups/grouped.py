@@ -1,13 +1,13 @@
 """GroupedSketch: a sketch for each key, in one object."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ogive._base import threads
-from ogive._base.caching import cached_property
 from ogive._compute import dispatch
 from ogive._compute.accuracy import DEFAULT_TAILS
 from ogive._format.persistent import Persistent
@@ -15,16 +15,19 @@ from ogive._format.record import SavedState
 from ogive._input import DenseTable, as_table, as_weights
 from ogive._input.conforming import conformed
 from ogive._input.single import single_row, single_weight
-from ogive._kernels.sketch.pages import PROPERTIES, Page
+from ogive._kernels.sketch.pages import PROPERTIES, Page, read_properties, read_quantiles
 from ogive._sketch.categories import DEFAULT_CATEGORIES, read_property
 from ogive._sketch.display.description import USUAL_SHARES, describe
 from ogive._sketch.display.tables import Table
 from ogive._sketch.groups.keys import KeyColumns, is_one_key
+from ogive._sketch.groups.regrouping import dropped, rolled_up, selected
 from ogive._sketch.groups.saving import export_groups, restore_groups
 from ogive._sketch.groups.state import GroupState
+from ogive._sketch.groups.view import View
 from ogive._sketch.measures import Measures, as_shares, as_values, shaped
 from ogive._sketch.settings import Settings, check_factor
 from ogive._sketch.sketch import Sketch
+from ogive._sketch.watching import tell_watchers
 
 
 class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch"):
@@ -61,9 +64,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
     ) -> None:
         super().__init__()
         self.n_threads = n_threads
-        self._view = _View(
-            GroupState(Settings.checked(epsilon, tails, categorical, max_categories))
-        )
+        self._view = View(GroupState(Settings.checked(epsilon, tails, categorical, max_categories)))
 
     def update(self, keys: Any, X: Any, weights: Any = None) -> Self:
         """Add a batch of rows, each to its key. A call that raises leaves the groups as they were.
@@ -96,6 +97,8 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         >>> groups.update(("AA", 1), 7).keys
         [('UA', 1), ('UA', 2), ('AA', 1)]
         """
+        if self._view.log.try_append(keys, X, weights):
+            return self
         with self._lock:
             state = self._view.furthest
             if (row := single_row(X, state.expected)) is not None:
@@ -104,13 +107,17 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
             if not isinstance(table, DenseTable):
                 raise TypeError("a GroupedSketch cannot read a sparse matrix: make it dense")
             columns = KeyColumns.read(keys, state.keys.schema)
-            _check_keys(keys, columns, table)
+            if not (is_one := is_one_key(keys)):
+                if columns.n_rows != table.n_rows:
+                    raise ValueError(f"there are {columns.n_rows:,} keys for {table.n_rows:,} rows")
+            elif row is None or not state.is_bound:  # a later event's key may be any text
+                _check_not_names(keys, table)
             table = conformed(table, state.expected, state.settings.categorical, state.is_vacant)
             assert isinstance(table, DenseTable)
             checked = as_weights(weights, table.n_rows, self._n_threads)
             state = state.updated(columns, table, checked, self._n_threads)
             table.warn_if_rounded()
-            self._view = _View(state)
+            self._view = View(state, state.open_log()) if is_one else View(state)
         return self
 
     def merge(self, other: "GroupedSketch") -> Self:
@@ -143,7 +150,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         if not isinstance(other, GroupedSketch):
             raise TypeError(f"other must be a GroupedSketch, not {type(other).__name__}")
         with self._lock:
-            self._view = _View(self._state.merged(other._state, self._n_threads))
+            self._view = View(self._state.merged(other._state, self._n_threads))
         return self
 
     def decay(self, factor: float) -> Self:
@@ -170,8 +177,97 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         [1.0, 0.5]
         """
         with self._lock:
-            self._view = _View(self._state.decayed(check_factor(factor), self._n_threads))
+            state, factor = self._state, check_factor(factor)
+            decayed = state.decayed(factor, self._n_threads)
+            tell_watchers(self, [state], 1 - factor)
+            self._view = View(decayed)
         return self
+
+    def select(self, keys: Any) -> "GroupedSketch":
+        """Return new groups of only these keys, each with the summary that it has here.
+
+        Parameters
+        ----------
+        keys : one key, or a list, set, column or frame of them
+            As in `update`. Times that had a zone may also be given as `keys` lists them, in UTC.
+
+        Returns
+        -------
+        GroupedSketch
+            With the keys in the order given, each once.
+
+        Raises
+        ------
+        KeyError
+            If a key is not here.
+        TypeError, ValueError
+            If the keys have another kind or other parts, or are a mask.
+
+        Examples
+        --------
+        >>> groups = ogive.GroupedSketch().update(["UA", "AA", "DL"], [10, 20, 30])
+        >>> some = groups.select(["DL", "UA"])
+        >>> some.keys, some.max.tolist()
+        (['DL', 'UA'], [30.0, 10.0])
+        """
+        return self._regrouped(selected, keys)
+
+    def drop(self, keys: Any) -> "GroupedSketch":
+        """Return new groups without these keys. Nothing of them is in the result, or is saved.
+
+        Parameters
+        ----------
+        keys : one key, or a list, set, column or frame of them
+            As in `select`. Those that are not here are passed over.
+
+        Returns
+        -------
+        GroupedSketch
+            With the other keys, in their order.
+
+        Raises
+        ------
+        TypeError, ValueError
+            If the keys have another kind or other parts, or are a mask.
+
+        Examples
+        --------
+        >>> ogive.GroupedSketch().update(["UA", "AA", "DL"], [10, 20, 30]).drop("AA").keys
+        ['UA', 'DL']
+        """
+        return self._regrouped(dropped, keys)
+
+    def rollup(self, parts: str | int | Iterable[str | int]) -> "GroupedSketch":
+        """Return new groups whose keys keep only these parts. Keys that then agree are merged.
+
+        The error stays within `epsilon` and `tails`, however many keys become one.
+
+        Parameters
+        ----------
+        parts : int or str, or a list of them
+            Positions in a key, or the names that a frame of keys gave them, in the new order.
+            With [], all rows get the one key None.
+
+        Returns
+        -------
+        GroupedSketch
+            With the new keys in the order in which they first came.
+
+        Raises
+        ------
+        IndexError, KeyError
+            If a key has no such position or name.
+        ValueError
+            If a part is given twice.
+
+        Examples
+        --------
+        >>> groups = ogive.GroupedSketch().update([("UA", 1), ("AA", 1), ("UA", 2)], [10, 20, 30])
+        >>> carriers = groups.rollup(0)
+        >>> carriers.keys, carriers.mean.tolist(), groups.rollup([]).count.tolist()
+        (['UA', 'AA'], [20.0, 20.0], [3])
+        """
+        return self._regrouped(rolled_up, parts)
 
     def quantile(self, q: ArrayLike) -> Any:
         """Return every key's quantiles, as `groups[key].quantile(q)` would give them.
@@ -197,11 +293,8 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         [[1.0, 2.0], [3.0, 2.0]]
         """
         shares, state = as_shares(q), self._view.folded(self._n_threads)
-        found, flat = np.empty((len(state.pages), state.n_keys, shares.size)), shares.ravel()
-
-        def read(page: Page, out: NDArray[np.float64]) -> None:
-            page.read_quantiles(flat, out)
-
+        found = np.empty((len(state.pages), state.n_keys, shares.size))
+        read = partial(read_quantiles, shares.ravel())
         for pages, out in zip(state.pages, found if shares.size else (), strict=False):
             dispatch.read_groups(pages, read, out, self._n_threads)
         return shaped(as_values(found.T, state.schema), (*shares.shape, state.n_keys), state.schema)
@@ -268,23 +361,30 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
     @classmethod
     def _of(cls, state: GroupState, n_threads: int | None = None) -> Self:
         groups = cls(n_threads=n_threads)
-        groups._view = _View(state)
+        groups._view = View(state)
         return groups
 
     @property
     def _state(self) -> GroupState:
         return self._view.state
 
+    def _regrouped(
+        self, regroup: Callable[[GroupState, Any, int | None], GroupState], chosen: Any
+    ) -> "GroupedSketch":
+        n_threads = self._n_threads
+        state = regroup(self._view.folded(n_threads), chosen, n_threads)
+        return GroupedSketch._of(state, n_threads)
+
     def _flush(self) -> Self:
         """For other modules: leave no rows waiting, so that only summaries are saved."""
         with self._lock:
-            self._view = _View(self._view.folded(self._n_threads))
+            self._view = View(self._view.folded(self._n_threads))
         return self
 
     def _widened(self, names: Sequence[str]) -> Self:
         """For other modules: add named columns, missing so far, which take any kind later."""
         with self._lock:
-            self._view = _View(self._state.widened(names, self._n_threads))
+            self._view = View(self._state.widened(names, self._n_threads))
         return self
 
     def _per_column(self, name: str) -> Any:
@@ -299,7 +399,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         found: NDArray[Any]
         if name in PROPERTIES:
             found = np.empty((n_keys, len(PROPERTIES)))
-            dispatch.read_groups(pages, Page.read_properties, found, self._n_threads)
+            dispatch.read_groups(pages, read_properties, found, self._n_threads)
             found = found[:, PROPERTIES.index(name)]
         counts = np.array([*map(Page.counts, pages)], np.int64).reshape(-1, 3)[:n_keys]
         if name not in PROPERTIES:
@@ -317,44 +417,11 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         return cls._of(restore_groups(record))
 
 
-class _View:
-    """A state, and what queries have made of it. Two threads that fill it at once fill it alike."""
-
-    def __init__(self, state: GroupState) -> None:
-        self.state = state
-        self._folded: GroupState | None = None
-        self._n_lookups = 0
-
-    @cached_property
-    def keys(self) -> list[Any]:
-        return self.state.keys.values()
-
-    def folded(self, n_threads: int | None) -> GroupState:
-        if self._folded is None:
-            self._folded = self.state.without_buffer(n_threads)
-        return self._folded
-
-    @property
-    def furthest(self) -> GroupState:
-        """An update may go on from where a query got to: see `GroupState.without_buffer`."""
-        return self._folded or self.state
-
-    def for_one_key(self, n_threads: int | None) -> GroupState:
-        """A few keys are cheaper to pick out of the buffer than all are to flush."""
-        self._n_lookups += 1
-        return (
-            self.state if self._folded is None and self._n_lookups < 50 else self.folded(n_threads)
-        )
-
-
-def _check_keys(keys: Any, columns: KeyColumns, table: DenseTable) -> None:
-    if not is_one_key(keys):
-        if columns.n_rows != table.n_rows:
-            raise ValueError(f"there are {columns.n_rows:,} keys for {table.n_rows:,} rows")
-    elif isinstance(keys, str | tuple) and {*(table.schema.names or ())}.issuperset(
-        keys if isinstance(keys, tuple) else [keys]
+def _check_not_names(key: Any, table: DenseTable) -> None:
+    if isinstance(key, str | tuple) and {*(table.schema.names or ())}.issuperset(
+        key if isinstance(key, tuple) else [key]
     ):
         raise ValueError(
-            f"keys={keys!r} would be one key for every row, but names a column: "
+            f"keys={key!r} would be one key for every row, but names a column: "
             "pass that column, or use ogive.sketch(X, by=...)"
         )

@@ -1,27 +1,29 @@
 """The keys of groups: read from users' columns into bytes, and back into values."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._base import threads
 from ogive._compute.dispatch import number_keys
 from ogive._input import DenseTable, Kind, Schema, as_table, on_gpu
-from ogive._input.categories import Categories, decode, encode, of_numbers
+from ogive._input.categories import Categories, decode, encode, of_chunks, of_numbers
 from ogive._input.cells import is_missing, kind_of_cell
 from ogive._input.columns import kind_of, read_vector
-from ogive._input.conforming import changed_kind, is_blank
+from ogive._input.conforming import changed_kind
 from ogive._input.sources import table_of_columns
 from ogive._input.times import cell_microseconds
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES, Cells
-from ogive._kernels.sketch.key_tables import KeyTable, join_parts
+from ogive._kernels.sketch.key_tables import KeyTable, join_parts, number_pairs
 
 _LENGTH = struct.Struct("<h")
 _NO_KEYS = KeyTable()
 _MANY_ROWS = 2**12
+BLOCK_ROWS = 2**22  # of a batch, whose keys are read and numbered together
 
 
 def is_one_key(keys: Any) -> bool:
@@ -53,9 +55,10 @@ class KeyColumns(NamedTuple):
             kind = Kind.CODE if kind_of(column) is Kind.NUMBER else kind_of(column)
             if not isinstance(column, Categories):
                 column = of_numbers(column, table.n_rows, _label(schema, place))
-            first = DenseTable(table.schema, 1, columns)
-            has_none = is_blank(first, place) and is_blank(table, place)
-            kinds.append(Kind.NUMBER if has_none else kind)
+            if table.n_rows <= BLOCK_ROWS:  # read once, for this check and for numbering
+                with column.reading(slice(None)) as chunks:
+                    column = of_chunks(chunks, column.label)
+            kinds.append(kind if _has_key(column) else Kind.NUMBER)
             parts.append(column)
         return cls(replace(schema, is_vector=False).with_kinds(kinds), parts)
 
@@ -80,13 +83,39 @@ class KeyColumns(NamedTuple):
                 values, own = number_keys(_NO_KEYS, chunks, weights, n_threads)
             distinct = np.arange(len(values))
             if columns:
-                pairs = np.multiply(places, len(values), dtype=np.int64)
-                pairs += own
-                table, own = number_keys(_NO_KEYS, [Cells.of_numbers(pairs)], weights, n_threads)
-                earlier, distinct = np.divmod(table.to_bytes()[1].view(np.int64), len(values) or 1)
+                own, pairs = _paired(
+                    places, own, len(columns[0][1]), len(values), weights, n_threads
+                )
+                earlier, distinct = np.divmod(pairs, len(values) or 1)
                 columns = [(cells, each[earlier]) for cells, each in columns]
             columns, places = [*columns, (Cells.of_bytes(*values.to_bytes()), distinct)], own
         return [join_parts([cells.taken(each) for cells, each in columns])], places
+
+
+def _has_key(column: Categories) -> bool:
+    """Whether any cell is not missing. The first mostly decides."""
+    for rows in (slice(0, 1), *threads.spans(column.n_rows, BLOCK_ROWS)):
+        with column.reading(rows) as chunks:
+            if any((cells.lengths() >= 0).any() for cells in chunks):
+                return True
+    return False
+
+
+def _paired(
+    firsts: NDArray[np.int32],
+    seconds: NDArray[np.int32],
+    n_firsts: int,
+    n_seconds: int,
+    weights: NDArray[np.float64] | None,
+    n_threads: int | None,
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """Each row's place among the distinct pairs, and those as first * n_seconds + second."""
+    if n_firsts * n_seconds <= 2 * len(firsts):
+        return firsts, number_pairs(firsts, seconds, n_firsts, n_seconds)
+    pairs = np.multiply(firsts, n_seconds, dtype=np.int64)
+    pairs += seconds
+    table, places = number_keys(_NO_KEYS, [Cells.of_numbers(pairs)], weights, n_threads)
+    return places, table.to_bytes()[1].view(np.int64)
 
 
 def plain_cells(column: Categories, rows: slice) -> Cells:
@@ -139,7 +168,9 @@ class Keys(NamedTuple):
         table, numbers = number_keys(
             self.table, chunks, weights if places is None else None, n_threads
         )
-        if places is not None:
+        if places is not None and not len(self.table):
+            numbers = places  # as the distinct keys are in the order of their arrival
+        elif places is not None:
             numbers = np.append(numbers, np.int32(-1)).take(places, mode="wrap")
         return Keys(self.agreeing(columns.schema), table), numbers
 
@@ -148,13 +179,62 @@ class Keys(NamedTuple):
         assert other.schema is not None
         positions = positions_of_parts(self.schema or other.schema, other.schema)
         schema = self.agreeing(other.schema.select(positions))
-        if positions == sorted(positions):
-            cells = Cells.of_bytes(*other.table.to_bytes())
-        else:
-            parts = other._parts()
-            cells = join_parts([Cells.of_bytes(*parts[place]) for place in positions])
-        table, numbers = number_keys(self.table, [cells])
+        table, numbers = number_keys(self.table, [other._cells(positions)])
         return Keys(schema, table), numbers
+
+    def with_listed(self, keys: Any, n_threads: int | None) -> tuple["Keys", NDArray[np.int32]]:
+        """As `numbered`, for the argument of `select` or `drop`."""
+        if isinstance(keys, Set | Iterator) or (isinstance(keys, tuple) and len(self.kinds) == 1):
+            keys = list(keys)
+        if _is_mask(keys):
+            raise TypeError(
+                "keys must not be a mask: use itertools.compress(groups, mask), "
+                "and 0 and 1 for keys that were booleans"
+            )
+        columns = KeyColumns.read(keys, self.schema)
+        if not columns.n_rows:
+            return self, np.empty(0, np.int32)
+        if self.schema is not None:  # `values` gives the times that had a zone with none
+            kinds = (
+                ours if (ours, theirs) == (Kind.ZONED, Kind.DATETIME) else theirs
+                for ours, theirs in zip(self.kinds, Keys(columns.schema).kinds, strict=True)
+            )
+            columns = columns._replace(schema=columns.schema.with_kinds(kinds))
+        return self.numbered(columns, slice(0, columns.n_rows), None, n_threads)
+
+    def taken(self, numbers: NDArray[np.int32]) -> "Keys":
+        """Only these distinct keys, in this order, in a table that shares nothing with this."""
+        cells = Cells.of_bytes(*self.table.to_bytes()).taken(numbers)
+        return Keys(self.schema, number_keys(_NO_KEYS, [cells])[0])
+
+    def of_parts(
+        self, parts: str | int | Iterable[str | int], n_threads: int | None
+    ) -> tuple["Keys", NDArray[np.int32]]:
+        """The keys that keep only these parts, and the number that each of these keys has there."""
+        assert self.schema is not None
+        is_one = isinstance(parts, str) or not isinstance(parts, Iterable)
+        if chosen := [parts] if is_one else [*parts]:  # type: ignore[misc]
+            positions = self.schema.find(chosen, "key part")
+            schema, cells = self.schema.select(positions), self._cells(positions)
+        else:
+            schema, cells = Schema(1), Cells.of_numbers(np.full(len(self.table), np.nan))
+        table, numbers = number_keys(_NO_KEYS, [cells], None, n_threads)
+        return Keys(schema, table), numbers
+
+    @property
+    def plans(self) -> tuple[type | None, ...]:
+        """For an `EventLog`."""
+        return tuple({Kind.TEXT: str, Kind.CODE: int}.get(kind) for kind in self.kinds)
+
+    def spell_part(self, place: int, part: Any) -> bytes | None:
+        """For an `EventLog`. It takes no cell that a batch of keys would be refused for."""
+        assert self.schema is not None
+        if is_missing(part):
+            return None
+        kind, found = self.schema.kind(place), kind_of_cell(part)
+        if kind is not (Kind.CODE if found is Kind.NUMBER else found):
+            raise TypeError("not one key of the known kind")
+        return _spell(part, kind)
 
     def find(self, key: Any) -> int:
         """Its number, or -1."""
@@ -194,6 +274,14 @@ class Keys(NamedTuple):
             if kind.is_time or not lengths.all() or b"".join(again) != data.tobytes():
                 raise ValueError("a key is not of its kind")
 
+    def _cells(self, positions: list[int]) -> Cells:
+        """The keys, with only these parts in this order."""
+        if positions == [*range(len(self.kinds))]:
+            return Cells.of_bytes(*self.table.to_bytes())
+        parts = self._parts()
+        cells = [Cells.of_bytes(*parts[place]) for place in positions]
+        return join_parts(cells) if len(cells) > 1 else cells[0]
+
     def _parts(self) -> list[tuple[NDArray[np.int32], NDArray[np.uint8]]]:
         """Each part's cells, as `Cells.to_bytes` gives them."""
         assert self.schema is not None
@@ -213,6 +301,12 @@ class Keys(NamedTuple):
         if (starts != stops).any():
             raise ValueError("a key's parts do not fit it")
         return parts
+
+
+def _is_mask(keys: Any) -> bool:
+    if isinstance(keys, list):
+        return bool(keys) and all(isinstance(key, bool | np.bool_) for key in keys)
+    return not is_one_key(keys) and str(getattr(keys, "dtype", "")).lower().startswith("bool")
 
 
 def _as_table(keys: Any) -> DenseTable:

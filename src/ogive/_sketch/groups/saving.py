@@ -12,11 +12,12 @@ from ogive._format.record import SavedState
 from ogive._input import DenseTable
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES, Cells
 from ogive._kernels.sketch.key_tables import KeyTable
-from ogive._kernels.sketch.pages import PAGE_KEYS, PROPERTIES, Page
+from ogive._kernels.sketch.pages import PAGE_KEYS, PROPERTIES, Page, read_properties
 from ogive._sketch.buffering import EMPTY, WeightedRows, with_batch
-from ogive._sketch.categories import NO_CATEGORIES, export_tables, restore_tables
+from ogive._sketch.categories import export_tables, restore_tables
 from ogive._sketch.groups.keys import Keys
 from ogive._sketch.groups.state import GroupState
+from ogive._sketch.groups.tables import padded_tables
 from ogive._sketch.saving import (
     export_plans,
     export_schema,
@@ -54,9 +55,7 @@ def export_groups(state: GroupState) -> SavedState:
     if state.key_weights is not None:
         arrays["key_weights"] = state.key_weights
     tables = [
-        table
-        for _, own in sorted(state.tables.items())
-        for table in (*own, *[NO_CATEGORIES] * (n_keys - len(own)))
+        table for _, own in sorted(state.tables.items()) for table in padded_tables(own, n_keys)
     ]
     if tables:
         record.embed("categories", export_tables(tables))
@@ -98,8 +97,12 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
     plan_starts = np.append(0, np.cumsum(plan_sizes))
     _, waiting = batch = restore_waiting_rows(record, schema.n_columns + 1)
     values, weights = _check_waiting_rows(batch, n_keys)
-    buffer = with_batch(EMPTY, batch) if waiting.n_positive else EMPTY
-    n_waiting = np.bincount(values[weights > 0, -1].astype(np.intp), minlength=n_keys)
+    buffer, numbers = EMPTY, values[weights > 0, -1].astype(np.int32)
+    if waiting.n_positive:
+        buffer = with_batch(
+            EMPTY, WeightedRows(DenseTable(schema, len(values), values[:, :-1]), waiting)
+        )
+    n_waiting = np.bincount(numbers, minlength=n_keys)
     key_rows, columns = counts[:n_keys, 1:].sum(axis=1), []
     if (key_rows < 0).any() or not (key_rows + n_waiting).all():
         raise ValueError("a key has no rows")
@@ -112,7 +115,7 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
             own = counts[start:stop], moments[start:stop], pivots(starts[start], starts[stop])
             own_plans = plan_sizes[start:stop], plans[plan_starts[start] : plan_starts[stop]]
             pages.append(page := Page.from_arrays(*own, *own_plans))
-            page.read_properties(found)
+            read_properties((page,), found)
             weight += sum(found[:, 0].tolist())
             column_weights[start:stop] = found[: stop - start, 0]
         own_counts = counts[first : first + n_keys]
@@ -148,7 +151,9 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
         key_weights = _shared_out(totals.weight - waiting.total, key_rows, *by_column)
     is_plain = "key_weights" not in record.arrays and (key_weights == key_rows).all()
     state = state._replace(key_weights=None if is_plain else key_weights)
-    return state._replace(tables=tables, buffer=buffer)._with(tuple(columns))
+    return state._replace(tables=tables, buffer=buffer, buffered_keys=(numbers,))._with(
+        tuple(columns)
+    )
 
 
 def _shared_out(

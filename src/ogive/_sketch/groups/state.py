@@ -1,6 +1,5 @@
 """A grouped sketch's state as an immutable value: every operation returns a new one, or raises."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
@@ -13,33 +12,47 @@ from ogive._base import threads
 from ogive._compute import dispatch
 from ogive._compute.dispatch import Pages, padded
 from ogive._input import DenseTable, Schema, Weights
-from ogive._input.categories import Categories
 from ogive._input.conforming import category_columns, changed_kind, is_blank
-from ogive._kernels.sketch.categories import CategorySummary
+from ogive._kernels.sketch.events import EventLog
 from ogive._kernels.sketch.pages import PAGE_KEYS, Page
 from ogive._kernels.sketch.row_buffer import RowBuffer
 from ogive._kernels.sketch.summary import LEAST_TOTAL
-from ogive._sketch.buffering import EMPTY, likely_pivots, max_buffered_rows, read_batches
+from ogive._sketch.buffering import (
+    EMPTY,
+    appended_categories,
+    likely_pivots,
+    max_buffered_rows,
+    opened,
+    read_batches,
+)
 from ogive._sketch.categories import NO_CATEGORIES
-from ogive._sketch.groups.keys import KeyColumns, Keys, plain_cells
+from ogive._sketch.groups.keys import BLOCK_ROWS, KeyColumns, Keys, plain_cells
+from ogive._sketch.groups.tables import (
+    KeyTables,
+    padded_tables,
+    table_of,
+    with_cells,
+    with_single_cells,
+)
 from ogive._sketch.settings import Settings
 from ogive._sketch.state import ONE_COLUMN, State
-from ogive._sketch.weighing import Totals
+from ogive._sketch.weighing import FEW_ROWS, Totals
 
-_BLOCK_ROWS = 2**22
-_MIN_BUFFER, _MAX_BUFFER = 2**20, 2**29  # bytes; `order_rows` takes twice as many rows
-_KeyTables = tuple[CategorySummary, ...]  # by key; those past the end have no values
+_MIN_BUFFER, _MAX_BUFFER = 2**20, 2**29  # bytes; with one more batch, `place_rows` takes its rows
+_LONG_RUN = 2**16  # of key numbers, which is not copied again to join it to the next
+NO_EVENTS = EventLog(RowBuffer(), (), None, 0)
 
 
 class GroupState(NamedTuple):
-    """The rows in its buffer have one more column than the schema: their keys' numbers."""
+    """Small batches wait in its buffer, as in a sketch's, with their keys' numbers beside it."""
 
     settings: Settings
     schema: Schema = ONE_COLUMN  # see `is_bound`
     keys: Keys = Keys()
     pages: tuple[Pages, ...] = ((),)  # by column; keys past the end have no rows there
-    tables: Mapping[int, _KeyTables] = {}  # by column of categories
+    tables: Mapping[int, KeyTables] = {}  # by column of categories
     buffer: RowBuffer = EMPTY
+    buffered_keys: tuple[NDArray[np.int32], ...] = ()  # each row's number, in a few runs
     totals: Totals = Totals()
     n_pivots: int = 0
     valued: frozenset[int] = frozenset()  # the columns that have had values
@@ -87,7 +100,7 @@ class GroupState(NamedTuple):
             totals=state.totals.plus(stored.n_positive, stored.total),
             valued=state.valued.union(valued),
         )
-        for rows in threads.spans(table.n_rows, _BLOCK_ROWS):
+        for rows in threads.spans(table.n_rows, BLOCK_ROWS):
             read = stored.read(rows)
             if keys.n_rows == table.n_rows:
                 known, numbers = state.keys.numbered(keys, rows, read, n_threads)
@@ -96,15 +109,53 @@ class GroupState(NamedTuple):
                 numbers = numbers.repeat(rows.stop - rows.start)
                 if read is not None:
                     numbers[read == 0] = -1
-            size = 8 * len(numbers) * (table.schema.n_columns + 2)
-            is_short = len(numbers) <= max_buffered_rows(self.n_rows)
-            work = table, rows, numbers, read, is_short and size < self._capacity(n_pivots)
+            is_small = len(numbers) <= self._most_buffered(table.schema, n_pivots)
+            work = table, rows, numbers, read, is_small
             state = state._replace(keys=known)._with_rows(*work, n_threads)
         return state
 
+    def open_log(self) -> EventLog:
+        """A log that takes single events in place, where `updated` would only buffer them."""
+        capacity = self._capacity(self.n_pivots)
+        # New keys can lower the likely pivots, so a batch must be small enough for none.
+        rows = opened(self, capacity, min(self._most_buffered(self.schema, 0), FEW_ROWS))
+        return EventLog(rows, self.keys.plans, self.keys.spell_part, capacity)
+
+    def with_events(self, log: EventLog) -> "GroupState":
+        """Close a log from `open_log`, and add its events as `updated` would have, one by one."""
+        if (cells := log.close()) is None:
+            return self
+        buffer, start, most = log.rows.copy(), self.buffer.n_rows, self.settings.max_categories
+        values, weights, ends = buffer.read(start)
+        table, numbers = dispatch.number_keys(self.keys.table, [cells])
+        if len(numbers) < len(weights):
+            numbers = numbers.repeat(np.diff(ends, prepend=0))
+        found = appended_categories(log.rows, self.schema, slice(start, buffer.n_rows))
+        tables = {
+            column: with_single_cells(
+                padded_tables(self.tables[column], len(table)), own, numbers, weights, most
+            )
+            for column, own in found.items()
+        }
+        valued = (
+            column
+            for column in {*range(self.schema.n_columns)} - self.valued
+            if (
+                found[column].lengths() >= 0 if column in found else ~np.isnan(values[:, column])
+            ).any()
+        )
+        return self._replace(
+            keys=self.keys._replace(table=table),
+            tables=tables,
+            buffer=buffer,
+            buffered_keys=_appended(self.buffered_keys, numbers),
+            totals=Totals(self.n_rows + len(weights), buffer.weight, buffer.unit),
+            valued=self.valued.union(valued),
+        )
+
     def without_buffer(self, n_threads: int | None) -> "GroupState":
         """The same rows, all in pages, which cover every key. It saves and goes on as this does."""
-        state = self._replace(buffer=EMPTY, pages=self._padded())
+        state = self._replace(buffer=EMPTY, buffered_keys=(), pages=self._padded())
         if not self.buffer.n_rows:
             return state
         batches, numbers = self._waiting()
@@ -123,7 +174,7 @@ class GroupState(NamedTuple):
             numbers = np.where(is_own, slot, -1).astype(np.int32)
             pages = dispatch.insert_groups(pages, self.settings.accuracy, batches, numbers, 1)
         summaries = tuple(page.summary(slot) for (page,) in pages)
-        tables = {column: _table(each, number) for column, each in self.tables.items()}
+        tables = {column: table_of(each, number) for column, each in self.tables.items()}
         weight = max(map(attrgetter("total_weight"), (*summaries, *tables.values())))
         n_rows = summaries[0].count + summaries[0].missing
         if max(map(attrgetter("count"), (*summaries, *tables.values()))) < n_rows:
@@ -160,8 +211,8 @@ class GroupState(NamedTuple):
             valued=ours.valued.union(valued),
         )
         if ours.key_weights is not None or theirs.key_weights is not None:
-            key_weights = state._weights_by_key()
-            key_weights[numbers] += theirs._weights_by_key()
+            key_weights = state.weights_by_key()
+            key_weights[numbers] += theirs.weights_by_key()
             state = state._replace(key_weights=key_weights)
         pages = (
             dispatch.merge_groups(own, theirs.pages[place], numbers, settings.accuracy, n_threads)
@@ -169,12 +220,12 @@ class GroupState(NamedTuple):
         )
         tables, most = {}, settings.max_categories
         for column, own in state.tables.items():
-            result = [*own, *itertools.repeat(NO_CATEGORIES, state.n_keys - len(own))]
+            result = padded_tables(own, state.n_keys)
             if most < self.settings.max_categories:
                 result = [each.merged(NO_CATEGORIES, most) for each in result]
             others = theirs.tables.get(positions[column], ())
             for number, each in zip(numbers.tolist(), others, strict=False):
-                result[number] = _table(own, number).merged(each, most)
+                result[number] = table_of(own, number).merged(each, most)
             tables[column] = tuple(result)
         return state._replace(tables=tables)._with(tuple(pages))
 
@@ -230,19 +281,19 @@ class GroupState(NamedTuple):
         is_small: bool,
         n_threads: int | None,
     ) -> "GroupState":
-        tables = {
-            place: self._with_categories(self.tables[place], column, rows, numbers, weights)
-            for place, column in category_columns(table).items()
-        }
+        tables, most = {}, self.settings.max_categories
+        for place, column in category_columns(table).items():
+            own = padded_tables(self.tables[place], self.n_keys)
+            tables[place] = with_cells(own, plain_cells(column, rows), numbers, weights, most)
         state = self._replace(tables={**self.tables, **tables})
         if not is_small:
             work = self.settings.accuracy, table, rows, numbers, weights, n_threads
             state = state.without_buffer(n_threads)._weighing(numbers, weights)
             return state._with(dispatch.fold_groups(state.pages, *work))
-        panels = table.panels(rows, slice(None))
-        panels.append((len(self.pages), numbers.astype(np.float64)[:, None]))
         capacity = self._capacity(self.n_pivots)
-        state = state._replace(buffer=(buffer := self.buffer.with_dense(panels, weights, capacity)))
+        buffer = self.buffer.with_dense(table.panels(rows, slice(None)), weights, capacity)
+        buffered_keys = _appended(self.buffered_keys, numbers[numbers >= 0])
+        state = state._replace(buffer=buffer, buffered_keys=buffered_keys)
         if buffer.n_bytes < capacity:
             return state
         return state.without_buffer(n_threads)._replace(buffer=buffer.emptied())
@@ -253,12 +304,12 @@ class GroupState(NamedTuple):
         """With the weights of rows that are about to enter the pages."""
         if self.key_weights is None and (weights is None or (weights == (numbers >= 0)).all()):
             return self
-        sums = np.append(self._weights_by_key(), 0)  # the last is for the number -1
+        sums = np.append(self.weights_by_key(), 0)  # the last is for the number -1
         # Row by row, so that the sums do not depend on when the buffer is flushed.
         np.add.at(sums, numbers, 1.0 if weights is None else weights)
         return self._replace(key_weights=sums[:-1])
 
-    def _weights_by_key(self) -> NDArray[np.float64]:
+    def weights_by_key(self) -> NDArray[np.float64]:
         """A new array, which covers every key."""
         known = self.key_weights
         if known is None:
@@ -271,36 +322,18 @@ class GroupState(NamedTuple):
         size = 2 * n_pivots + 8 * self.n_keys * len(self.pages)
         return min(max(_MIN_BUFFER, size), _MAX_BUFFER)
 
+    def _most_buffered(self, schema: Schema, n_pivots: int) -> int:
+        """The rows of the longest batch that waits in the buffer."""
+        n_small = (self._capacity(n_pivots) - 1) // (8 * (schema.n_columns + 2))
+        return min(max_buffered_rows(self.n_rows), n_small)
+
     def _likely_pivots(self) -> int:
         of_a_key = likely_pivots(self.n_rows // (self.n_keys or 1), self.settings.accuracy.epsilon)
         return of_a_key * self.n_keys * len(self.pages)
 
     def _waiting(self) -> tuple[dispatch.Batches, NDArray[np.int32]]:
         """The buffer's batches, and their rows' keys."""
-        batches = read_batches(self.buffer, Schema(self.schema.n_columns + 1))
-        assert isinstance(batches.table, DenseTable)
-        return batches, np.asarray(batches.table.source)[:, -1].astype(np.int32)
-
-    def _with_categories(
-        self,
-        tables: _KeyTables,
-        column: Categories,
-        rows: slice,
-        numbers: NDArray[np.int32],
-        weights: NDArray[np.float64] | None,
-    ) -> _KeyTables:
-        order, most = np.argsort(numbers, kind="stable"), self.settings.max_categories
-        starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))  # skips rows of no weight
-        cells, ordered = plain_cells(column, rows).taken(order), None
-        if weights is not None:
-            ordered = weights[order]
-        result = [*tables, *itertools.repeat(NO_CATEGORIES, self.n_keys - len(tables))]
-        for start, stop in itertools.pairwise([*starts.tolist(), len(order)]):
-            number = numbers[order[start]]
-            own = None if ordered is None else ordered[start:stop]
-            block = CategorySummary.of_cells([cells.cut(start, stop)], own, most)
-            result[number] = result[number].merged(block, most)
-        return tuple(result)
+        return read_batches(self.buffer, self.schema), np.concatenate(self.buffered_keys)
 
     def _padded(self) -> tuple[Pages, ...]:
         return tuple(padded(pages, self.n_keys) for pages in self.pages)
@@ -313,12 +346,17 @@ class GroupState(NamedTuple):
         state = self.without_buffer(n_threads)
         tables = {i: tuple(each.scaled(factor) for each in own) for i, own in self.tables.items()}
         pages = tuple(tuple(page.scaled(factor) for page in column) for column in state.pages)
-        weights = state._weights_by_key()
+        weights = state.weights_by_key()
         with np.errstate(under="ignore"):
             weights = np.maximum(weights * factor, np.minimum(weights, LEAST_TOTAL))
         totals = self.totals.scaled(factor, self.n_keys)
         return state._replace(tables=tables, totals=totals, key_weights=weights)._with(pages)
 
 
-def _table(tables: _KeyTables, number: int) -> CategorySummary:
-    return tables[number] if number < len(tables) else NO_CATEGORIES
+def _appended(
+    runs: tuple[NDArray[np.int32], ...], numbers: NDArray[np.int32]
+) -> tuple[NDArray[np.int32], ...]:
+    """Short runs of a like length are joined, so there are few, and a number is seldom copied."""
+    while runs and len(runs[-1]) <= min(2 * len(numbers), _LONG_RUN):
+        runs, numbers = runs[:-1], np.concatenate([runs[-1], numbers])
+    return (*runs, numbers)
