@@ -46,9 +46,7 @@ def test_a_query_costs_a_few_merges(panes):
         for _ in range(3 * panes):
             window.advance().update(1.0).merged()
     assert merged.call_count < 7 * 3 * panes
-    closed = window._ring.closed
-    blocks = [pane.blocks for chunk in closed.chunks for pane in chunk]
-    assert len(closed.spans) + sum(map(len, blocks)) < 2 * panes
+    assert len(window._ring.closed.spans) < 25
 
 
 @pytest.mark.parametrize("panes", [10, 1000])

@@ -1,72 +1,133 @@
 """Window: the rows of the last so many panes."""
 
-from typing import Any, NamedTuple, Self
+import datetime
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
 
 from ogive._base import threads
 from ogive._base.limits import MAX_COUNT, MAX_PANES, check_integer
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
+from ogive._kernels.sketch.clock import NO_TIME, Clock
 from ogive._sketch.groups.grouped import GroupedSketch
-from ogive._sketch.panes import Panes
 from ogive._sketch.sketch import Sketch
-
-_State = Any  # of a Sketch or of a GroupedSketch, which have the same verbs
-_KINDS: dict[str, Any] = {each._kind: each for each in (Sketch, GroupedSketch)}
-
-
-class _Ring(NamedTuple):
-    closed: Panes
-    open: Any
+from ogive._sketch.watching import tell_watchers
+from ogive._sketch.windows.batches import Batch
+from ogive._sketch.windows.event_times import read_step, read_time, read_times
+from ogive._sketch.windows.panes import AnyState, Panes
+from ogive._sketch.windows.ring import Ring
+from ogive._sketch.windows.saving import export_ring, restore_ring
 
 
 class Window(Persistent, threads.Threaded, kind="window"):
-    """The rows of the last so many panes. You say when a pane ends: each minute, say.
+    """The rows of the last so many panes: of a `step` of time each, or else ended by `advance`.
+
+    With `step`, a row joins the pane of its time, and the newest time moves the window. One wrong
+    time cannot empty it: see `early`.
 
     Parameters
     ----------
     sketch : Sketch or GroupedSketch
         It gives the settings and `n_threads`, and is not changed. Any rows begin the first pane.
     panes : int
-        How many the window holds, the open one included.
+        How many the window holds, the newest included.
+    step : timedelta, optional
+        The length of a pane. Panes start at its multiples from 1970-01-01 in UTC.
 
     Raises
     ------
     TypeError
-        If `sketch` is neither.
+        If `sketch` is neither, or `step` is not a timedelta.
     ValueError
-        If `panes` is not from 1 to 100,000.
+        If `panes` is not from 1 to 100,000, or there is a `step` and `sketch` has rows.
 
     Examples
     --------
     >>> window = ogive.Window(ogive.Sketch(), panes=2)
     >>> window.update([1, 2]).advance().update([3]).advance().update([4]).merged().count.item()
     2
-    >>> window.panes
-    2
+    >>> from datetime import timedelta
+    >>> window = ogive.Window(ogive.Sketch(), panes=2, step=timedelta(days=1))
+    >>> days = np.array(["2024-05-02", "2024-05-03", "2024-05-01", "NaT", "9999-12-31"], "M8[D]")
+    >>> window.update([1, 2, 3, 4, 5], times=days).merged().max.item()
+    2.0
+    >>> window.late, window.untimed, window.early
+    (1, 1, 1)
+    >>> print(window.panes, window.step, window.end)
+    2 1 day, 0:00:00 2024-05-04T00:00:00.000000
     """
 
-    def __init__(self, sketch: Sketch | GroupedSketch, panes: int = 60) -> None:
+    def __init__(
+        self,
+        sketch: Sketch | GroupedSketch,
+        panes: int = 60,
+        *,
+        step: datetime.timedelta | np.timedelta64 | None = None,
+    ) -> None:
         super().__init__()
         if not isinstance(sketch, Sketch | GroupedSketch):
             raise TypeError(
                 f"sketch must be a Sketch or a GroupedSketch, not {type(sketch).__name__}"
             )
         self.n_threads = sketch._n_threads
-        self._panes = check_integer("panes", panes, 1, MAX_PANES)
-        self._ring = _Ring(Panes.of([], 0), _KINDS[sketch._kind]._of(sketch._state))
+        panes, state = check_integer("panes", panes, 1, MAX_PANES), sketch._state
+        clock = None if step is None else Clock(read_step(step), panes)
+        if clock is not None and state.n_rows:
+            raise ValueError("with a step, the sketch must be empty, since its rows have no times")
+        kind = Sketch if isinstance(sketch, Sketch) else GroupedSketch
+        self._ring = Ring.of(kind, state, Panes.empty(panes - 1, 0), {})._replace(clock=clock)
 
     @property
     def panes(self) -> int:
-        """How many panes the window holds, the open one included."""
-        return self._panes
+        """How many panes the window holds, the newest included."""
+        closed = self._ring.closed
+        return closed.stop - closed.first + 1
 
-    def update(self, *batch: Any, **options: Any) -> Self:
-        """Add rows to the open pane. A call that raises leaves the window as it was.
+    @property
+    def step(self) -> datetime.timedelta | None:
+        """The length of a pane, or None if only `advance` ends one."""
+        clock = self._ring.clock
+        return None if clock is None else datetime.timedelta(microseconds=clock.step)
+
+    @property
+    def end(self) -> np.datetime64 | None:
+        """When the newest pane ends, in UTC if the times had a zone. None before the first time."""
+        clock = self._ring.clock
+        if clock is None or clock.newest is None:
+            return None
+        return np.datetime64(min((clock.newest + 1) * clock.step, MAX_COUNT), "us")
+
+    @property
+    def late(self) -> int:
+        """The rows that were left out since they were older than the window when they came."""
+        return self._ring.counts.late
+
+    @property
+    def early(self) -> int:
+        """The rows that are not in the window since their times would have emptied it.
+
+        They wait, and join it when it gets there: at once if the next time is as far ahead, as
+        after a pause in the stream. Those over a year ahead are dropped if it is not.
+        """
+        return self._ring.n_early
+
+    @property
+    def untimed(self) -> int:
+        """The rows that were left out since their times were missing."""
+        return self._ring.counts.untimed
+
+    def update(self, *batch: Any, times: Any = None, **options: Any) -> Self:
+        """Add rows to the panes of their times. A call that raises leaves the window as it was.
 
         Parameters
         ----------
         *batch, **options
             Those of `Sketch.update`, or of `GroupedSketch.update`.
+        times : array_like or series of [rows], or one time for all rows, optional
+            Dates or times of Python, NumPy, pandas, Polars or Arrow, in any order, for a window
+            with a `step`. All have a zone, or none. By default, rows join the newest pane.
 
         Returns
         -------
@@ -76,26 +137,50 @@ class Window(Persistent, threads.Threaded, kind="window"):
         Raises
         ------
         TypeError, ValueError
-            As those do. The columns are fixed while any pane in the window has rows.
+            As those do, or if the times are numbers or text, or do not fit the rows. The columns
+            are fixed while any pane has rows.
 
         Examples
         --------
         >>> ogive.Window(ogive.GroupedSketch()).update(["UA", "AA"], [9.5, 31]).merged().keys
         ['UA', 'AA']
+        >>> from datetime import UTC, datetime, timedelta
+        >>> hour = ogive.Window(ogive.GroupedSketch(), panes=60, step=timedelta(minutes=1))
+        >>> hour.update("UA", 9.5, times=datetime(2024, 5, 1, 12, 30, tzinfo=UTC)).merged().keys
+        ['UA']
         """
         with self._lock:
-            pane = self._ring.open
-            pane._n_threads = self._n_threads
-            pane.update(*batch, **options)
+            ring, time = self._ring, None
+            number: int | None = ring.closed.stop
+            if times is not None:
+                if ring.clock is None:
+                    raise ValueError("times needs a window with a step: Window(..., step=...)")
+                time = read_time(times, ring.zone, "times")
+                number = ring.clock.still_pane(time[0]) if time else None
+            elif ring.clock is not None and ring.clock.newest is None:
+                raise ValueError("the window has had no time yet: pass times, or advance(to=...)")
+            if number == ring.written or (
+                number in ring.open
+                and not options
+                and ring.plain_types.issuperset(map(type, batch))
+            ):
+                pane = ring.open[number]
+                pane._n_threads = self._n_threads
+                pane.update(*batch, **options)
+            else:
+                self._update_by_time(batch, options, times, time)
         return self
 
-    def advance(self, steps: int = 1) -> Self:
-        """Close the open pane and open a new one. The oldest leaves a window that is full.
+    def advance(self, steps: int | None = None, *, to: Any = None) -> Self:
+        """Open a new pane. The oldest leaves a window that is full.
 
         Parameters
         ----------
-        steps : int
-            How many times to do that, as after a pause in the stream.
+        steps : int, optional
+            How many times to do that, as after a pause in the stream; by default once.
+        to : datetime, optional
+            Instead, a time whose pane becomes the newest, however far ahead it is. One that the
+            window has passed does nothing.
 
         Returns
         -------
@@ -104,26 +189,43 @@ class Window(Persistent, threads.Threaded, kind="window"):
 
         Raises
         ------
+        TypeError
+            If both are given, or `to` is not one time.
         ValueError
-            If `steps` is negative.
+            If `steps` is negative, or there is a `to` but no `step`.
 
         Examples
         --------
         >>> print(ogive.Window(ogive.Sketch(), panes=3).update([1, 2]).advance(3).merged().count)
         0
+        >>> window = ogive.Window(ogive.Sketch(), step=np.timedelta64(1, "h"))
+        >>> print(window.advance(to=np.datetime64("2024-05-01T12:30")).end)
+        2024-05-01T13:00:00.000000
         """
+        if steps is not None and to is not None:
+            raise TypeError("advance takes steps or to, not both")
         with self._lock:
-            ring = self._ring
-            if not (steps := check_integer("steps", steps, 0, MAX_COUNT - ring.closed.stop)):
+            ring = self._ring.in_step(n_threads := self._n_threads)
+            clock = ring.clock
+            if to is not None:
+                if clock is None:
+                    raise ValueError("to needs a window with a step: Window(..., step=...)")
+                time, zone = read_time(to, ring.zone, "to") or (NO_TIME, None)
+                if time == NO_TIME:
+                    raise TypeError(f"to must be one date or time, not {to!r:.60}")
+                self._assign(*ring._replace(zone=zone).at(clock.at(time // clock.step), n_threads))
                 return self
-            state = ring.open._state
-            pane = state.alone().without_buffer(self._n_threads) if state.n_rows else None
-            closed = ring.closed.advanced(pane, steps, self._panes - 1)
-            self._ring = _Ring(closed, type(ring.open)._of(state.emptied(closed.filled())))
+            most = (MAX_COUNT // clock.step if clock else MAX_COUNT) - ring.newest
+            if not (steps := check_integer("steps", 1 if steps is None else steps, 0, most)):
+                return self
+            if clock is None:
+                self._assign(*ring.moved(ring.newest + steps, n_threads))
+            elif clock.newest is not None:
+                self._assign(*ring.at(clock.at(ring.newest + steps), n_threads))
         return self
 
     def merged(self) -> Any:
-        """Return the rows of all panes in the window, the open one included.
+        """Return the rows of all panes in the window, the newest included.
 
         Returns
         -------
@@ -140,50 +242,82 @@ class Window(Persistent, threads.Threaded, kind="window"):
         >>> print(ogive.Window(ogive.Sketch()).update([1, 2]).advance().update(9).merged().max)
         9.0
         """
-        ring = self._ring
-        state, closed = ring.open._state, ring.closed.merged(self._n_threads)
-        if closed is not None:
-            state = closed.merged(state.alone(), self._n_threads)
-        return type(ring.open)._of(state.alone(), self._n_threads)
+        ring, n_threads = self._for_queries(), self._n_threads
+        state = ring.closed.merged(ring.open[ring.newest]._state.alone(), n_threads)
+        return ring.kind._of(state.alone(), n_threads)
 
     def __repr__(self) -> str:
         ring = self._ring
-        n_rows = sum(
-            pane.n_rows for pane in (*ring.closed.states(), ring.open._state) if pane is not None
-        )
-        return f"<Window of {type(ring.open).__name__} panes={self._panes} rows={n_rows}>"
+        n_rows = sum(state.n_rows for state in ring.states().values())
+        text = f"Window of {ring.kind.__name__} panes={self.panes}"
+        if ring.clock is None:
+            return f"<{text} rows={n_rows}>"
+        left_out = {"late": ring.counts.late, "early": ring.n_early, "untimed": ring.counts.untimed}
+        counts = "".join(f" {name}={count}" for name, count in left_out.items() if count)
+        return f"<{text} step={self.step} rows={n_rows}{counts}>"
+
+    def _update_by_time(
+        self, batch: tuple[Any, ...], options: dict[str, Any], times: Any, time: Any
+    ) -> None:
+        """`time` is what `read_time` made of `times`."""
+        ring = self._ring.in_step(n_threads := self._n_threads)
+        assert ring.clock is not None
+        rows = Batch.read(ring.blank, n_threads, batch, options)
+        if times is None:
+            time = max(ring.newest * ring.clock.step, NO_TIME + 1), ring.zone
+        if time is None:
+            stamps, zone = read_times(times, rows.table.n_rows, ring.zone)
+        else:
+            stamps, zone = np.array([time[0]]), time[1]
+        if rows.weights.n_positive:
+            work = rows, stamps, lambda pane: pane.update(*batch, **options), n_threads
+            self._assign(*ring._replace(zone=zone).updated(*work))
+
+    def _assign(self, ring: Ring, gone: Iterable[AnyState]) -> None:
+        tell_watchers(self, gone)
+        self._ring = ring
+
+    def _for_queries(self) -> Ring:
+        """Later queries and steps go on from it, unless that would mean waiting for a writer."""
+        before = self._ring
+        if len(before.open) == 1:
+            return before
+        in_step = before.in_step(self._n_threads)
+        ring, lock = in_step.for_queries(self._n_threads), self._lock
+        if in_step is before and lock.acquire(blocking=False):
+            try:
+                if self._ring is before:
+                    self._ring = ring
+            finally:
+                lock.release()
+        return ring
+
+    def _frozen(self) -> "Window":
+        """For other modules: a copy for queries, which other threads do not change."""
+        ring = self._for_queries()
+        newest = {ring.newest: ring.kind._of(ring.open[ring.newest]._state)}
+        return self._of(ring._replace(open=newest, written=ring.newest), self._n_threads)
+
+    def _aside(self) -> list[AnyState]:
+        """For other modules: the panes that are neither in the window nor yet forgotten."""
+        return [*self._ring.aside.values()]
+
+    def _widened(self, names: Sequence[str]) -> Self:
+        """For other modules: add named columns, missing so far, which take any kind later."""
+        with self._lock:
+            self._ring = self._ring.in_step(self._n_threads).widened(names, self._n_threads)
+        return self
+
+    @classmethod
+    def _of(cls, ring: Ring, n_threads: int | None = None) -> Self:
+        window = cls.__new__(cls)
+        Persistent.__init__(window)
+        window._n_threads, window._ring = n_threads, ring
+        return window
 
     def _export(self) -> SavedState:
-        ring = self._ring
-        fields = {"of": ring.open._kind, "panes": self._panes, "number": ring.closed.stop}
-        record = SavedState(fields, {})
-        record.embed("open", ring.open._export())
-        for age, pane in enumerate(reversed(ring.closed.states()), 1):
-            if pane is not None:
-                record.embed(str(age), type(ring.open)._of(pane)._export())
-        return record
+        return export_ring(self._ring.in_step(self._n_threads))
 
     @classmethod
     def _restore(cls, record: SavedState) -> Self:
-        kind, parts = _KINDS[record.fields["of"]], record.parts()
-        window = cls(pane := kind._restore(parts.pop("open")), record.fields["panes"])
-        number = check_integer("number", record.fields["number"], 0, MAX_COUNT)
-        ages = map(str, range(min(number, window.panes - 1), 0, -1))
-        closed = [kind._restore(parts.pop(age))._state if age in parts else None for age in ages]
-        state = pane._state
-        for earlier in closed:
-            if earlier is not None:
-                _check_alike(earlier, state)
-        if parts:
-            raise ValueError("a pane lies outside the window")
-        panes = Panes.of(closed, number)
-        window._ring = _Ring(panes, kind._of(state.within(panes.filled())))
-        return window
-
-
-def _check_alike(earlier: _State, state: _State) -> None:
-    """For a loaded window. Merging finds any other difference, as a column that changed kind."""
-    if not earlier.n_rows or earlier.schema.positions_in(state.schema) is not None:
-        raise ValueError("a pane is empty, or its columns are in another order")
-    if earlier.settings != state.settings:
-        raise ValueError("the panes differ in their settings")
+        return cls._of(restore_ring(record))

@@ -1,0 +1,1 @@
+"""The parts of a `Window`, which stays in `_sketch/window.py` since pickles may name it."""

@@ -1,0 +1,85 @@
+"""The arguments of an update, read once, so that their rows can go to several panes."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._compute import dispatch
+from ogive._input import (
+    Absent,
+    DenseTable,
+    DeviceTable,
+    Table,
+    Weights,
+    as_doubles,
+    as_table,
+    as_weights,
+    to_host,
+    using_gpu_of,
+)
+from ogive._input.conforming import conformed
+from ogive._input.picking import picked_categories, picked_rows
+from ogive._input.single import single_row, single_weight
+from ogive._sketch.buffering import WeightedRows
+from ogive._sketch.groups.keys import KeyColumns, is_one_key
+from ogive._sketch.groups.state import GroupState
+from ogive._sketch.sketch import _read_batch
+from ogive._sketch.windows.panes import AnyState
+
+Rows = NDArray[np.intp]
+
+
+class Batch(NamedTuple):
+    table: Table
+    weights: Weights
+    keys: KeyColumns | None = None
+
+    @classmethod
+    def read(
+        cls, blank: AnyState, n_threads: int | None, batch: tuple[Any, ...], options: dict[str, Any]
+    ) -> "Batch":
+        """The arguments are those of `Sketch.update`, or of `GroupedSketch.update`."""
+
+        def update(X: Any, weights: Any = None, *, absent: Absent = "zero") -> Batch:
+            return cls(*_read_batch(X, weights, absent, blank, n_threads))
+
+        def update_groups(keys: Any, X: Any, weights: Any = None) -> Batch:
+            if (row := single_row(X, blank.expected)) is not None:
+                X, weights = row, single_weight(weights)
+            table = as_table(X, blank.expected)
+            if not isinstance(table, DenseTable):
+                raise TypeError("a GroupedSketch cannot read a sparse matrix: make it dense")
+            columns = KeyColumns.read(keys, blank.keys.schema)
+            if not is_one_key(keys) and columns.n_rows != table.n_rows:
+                raise ValueError(f"there are {columns.n_rows:,} keys for {table.n_rows:,} rows")
+            table = conformed(table, blank.expected, blank.settings.categorical, blank.is_vacant)
+            return cls(table, as_weights(weights, table.n_rows, n_threads), columns)
+
+        read: Any = update_groups if isinstance(blank, GroupState) else update
+        found: Batch = read(*batch, **options)
+        return found
+
+    def has_weight(self) -> NDArray[np.bool_]:
+        return as_doubles(to_host(self.weights.array, "weights")) > 0
+
+    def parts(self, rows: Sequence[Rows], n_threads: int | None) -> Iterator["Batch"]:
+        """A batch of each of these choices of rows. The columns are read once for all of them."""
+        keys, array = self.keys, self.weights.array
+        columns = []
+        if keys is not None and keys.n_rows == self.table.n_rows:  # and not one key for all
+            columns = [picked_categories(part, rows) for part in keys.parts]
+        for own, table in zip(rows, picked_rows(self.table, rows), strict=True):
+            if keys is not None and columns:
+                keys = keys._replace(parts=[*map(next, columns)])
+            beside = table.source if isinstance(table, DeviceTable) else None
+            with using_gpu_of(beside):
+                chosen = None if array is None else array[own]
+            weights = dispatch.check_weights(chosen, len(own), beside, n_threads)
+            yield Batch(*dispatch.fetch_if_short(table, weights), keys)
+
+    def added_to(self, state: AnyState, n_threads: int | None) -> AnyState:
+        if self.keys is None:
+            return state.updated(WeightedRows(self.table, self.weights), n_threads)
+        return state.updated(self.keys, self.table, self.weights, n_threads)

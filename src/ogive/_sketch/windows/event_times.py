@@ -1,0 +1,99 @@
+"""The step of a window and the times of its rows, as microseconds from 1970 in UTC."""
+
+import datetime
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ogive._input import DenseTable, Kind, as_table
+from ogive._input.cells import is_missing, kind_of_cell
+from ogive._input.conforming import is_blank
+from ogive._input.times import cell_microseconds
+from ogive._kernels.sketch.clock import NO_TIME
+
+_MICROSECOND = datetime.timedelta(microseconds=1)
+_NAIVE_EPOCH = datetime.datetime(1970, 1, 1)
+_EPOCH = _NAIVE_EPOCH.replace(tzinfo=datetime.UTC)
+_PER_UNIT = {np.dtype(f"M8[{unit}]"): 1000**power for power, unit in enumerate(["us", "ms", "s"])}
+_HINTS = {
+    Kind.NUMBER: ", whose unit would be a guess: convert them, as with "
+    "pandas.to_datetime(times, unit='s', utc=True) or datetime.fromtimestamp(time, UTC)",
+    Kind.TEXT: ": parse it first, as with pandas.to_datetime or datetime.fromisoformat",
+}
+
+
+def read_step(step: Any) -> int:
+    if not isinstance(step, datetime.timedelta | np.timedelta64) or is_missing(step):
+        raise TypeError(f"step must be a timedelta, such as timedelta(minutes=1), not {step!r:.60}")
+    size = cell_microseconds(step, Kind.DURATION, "step") or 0
+    if size < 1 or np.timedelta64(size, "us") != step:
+        raise ValueError(f"step must be a positive, whole number of microseconds, not {step}")
+    return size
+
+
+def read_time(time: Any, known: Kind | None, name: str) -> tuple[int, Kind | None] | None:
+    """One time, and the kind that the window's times now have. None if it is not a single cell.
+
+    The commonest classes come first, since this is most of the cost of a single event.
+    """
+    if type(time) is datetime.datetime:
+        if time.tzinfo is None and known is Kind.DATETIME:
+            return (time - _NAIVE_EPOCH) // _MICROSECOND, known
+        if known is Kind.ZONED and time.utcoffset() is not None:
+            return (time - _EPOCH) // _MICROSECOND, known
+    elif type(time) is np.ndarray and not time.ndim:
+        return read_time(time[()], known, name)
+    elif type(time).__module__.startswith("pyarrow") and hasattr(time, "as_py"):
+        return read_time(time.as_py(), known, name)
+    if is_missing(time):
+        return NO_TIME, known
+    if (found := kind_of_cell(time)) is None:
+        return None
+    kind = _agreeing(known, found, isinstance(time, np.datetime64), name)
+    stamp = getattr(time, "asm8", time)  # pandas' own, in UTC
+    if isinstance(stamp, np.datetime64):
+        count = int(stamp.view(np.int64))
+        if stamp.dtype == "M8[ns]":
+            return count // 1000, kind
+        if stamp.dtype in _PER_UNIT and abs(count := count * _PER_UNIT[stamp.dtype]) < 2**63:
+            return count, kind
+    return cell_microseconds(time, found, name) or 0, kind
+
+
+def read_times(
+    times: Any, n_rows: int, known: Kind | None
+) -> tuple[NDArray[np.int64], Kind | None]:
+    """A time for each row, NO_TIME where it is missing, and the kind that they now have."""
+    if not hasattr(times, "__len__") or isinstance(times, dict | set | bytes):
+        raise TypeError(f"times must be one time or a column of them, not {times!r:.60}")
+    is_numpy = isinstance(times, np.ndarray) and times.dtype != object
+    if isinstance(times, list | tuple):
+        is_numpy = any(isinstance(time, np.datetime64) for time in times[:1])
+    elif getattr(getattr(times, "dtype", None), "tz", None) and hasattr(times, "array"):
+        times = times.array  # NumPy would make an object of each time in a pandas index
+    table = as_table(times)
+    if not isinstance(table, DenseTable) or table.schema.n_columns > 1:
+        raise ValueError("times must be one time or one column of them")
+    if table.n_rows != n_rows:
+        raise ValueError(f"there are {table.n_rows:,} times for {n_rows:,} rows")
+    found = table.schema.kind(0)
+    if not n_rows or (found is not known and is_blank(table, 0)):
+        return np.full(n_rows, NO_TIME), known
+    kind = _agreeing(known, found, is_numpy, "times")
+    counts = table.split_columns()[0][0:n_rows]
+    return np.ascontiguousarray(np.ma.filled(counts, NO_TIME)), kind
+
+
+def _agreeing(known: Kind | None, found: Kind, is_numpy: bool, name: str) -> Kind:
+    """NumPy's times cannot have a zone, so beside zoned ones they are in UTC."""
+    if found not in (Kind.DATETIME, Kind.ZONED):
+        raise TypeError(
+            f"{name} must hold dates or times, not {found.phrase}{_HINTS.get(found, '')}"
+        )
+    if known is None or known is found or is_numpy:
+        return known or found
+    raise TypeError(
+        f"the window has had {known.phrase}, but {name} holds {found.phrase}: "
+        "give all of them a zone, or none"
+    )
