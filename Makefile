@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 OLDEST ?= $(VENV)-oldest
+HARDWARE ?= $(VENV)-hardware
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet
 APT = $(if $(filter 0,$(shell id -u)),,sudo) apt-get --quiet --yes
@@ -9,7 +10,7 @@ INSTALL_OLDEST = $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/pyt
 	--resolution lowest-direct --requirements pyproject.toml
 
 .PHONY: demo docs test test-oldest test-arm test-avx512 test-gpu test-tensorflow test-spark lint \
-	bench sanitize tsan fuzz leaks packaging clean
+	test-torch hardware-report bench sanitize tsan fuzz leaks packaging clean
 
 demo: $(VENV)/.built $(VENV)/.demo
 	$(BIN)/python docs/examples/flights.py
@@ -50,6 +51,19 @@ test-gpu: $(VENV)/.built $(VENV)/.test
 	$(INSTALL) "cupy-cuda13x[ctk]"
 	OGIVE_TEST_GPU=1 $(BIN)/python -m pytest -q tests/compute/gpu
 
+# A small environment of its own, since XGBoost's CUDA build cannot share one with the tests' build.
+# The report names the steps that a failed installation leaves it to skip.
+hardware-report: CUDA = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \([0-9]*\).*/\1/p')
+hardware-report:
+	$(PYTHON) -m venv $(HARDWARE)
+	$(HARDWARE)/bin/python -m pip install --quiet .
+	-$(if $(CUDA),$(HARDWARE)/bin/python -m pip install --quiet "cupy-cuda$(CUDA)x[ctk]" \
+		pyarrow pytest scipy tensorboard xgboost)
+	$(HARDWARE)/bin/python bench/hardware_report.py build/hardware-report.md
+
+test-torch: $(VENV)/.built $(VENV)/.test $(VENV)/.torch
+	$(BIN)/python -m pytest -q tests/interop/tensors.py
+
 # TF1 and TF2 are interpreters that have TensorFlow 1.15 and 2.
 test-tensorflow: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python tests/interop/exchange.py --tensorflow1 $(TF1) --tensorflow2 $(TF2)
@@ -86,7 +100,7 @@ packaging:
 	tests/packaging.sh $(foreach minor,11 12 13,python3.$(minor):gcc python3.$(minor):clang)
 
 clean:
-	rm -rf $(VENV) $(OLDEST) build dist src/*.egg-info src/ogive/_kernels/*.so \
+	rm -rf $(VENV) $(OLDEST) $(HARDWARE) build dist src/*.egg-info src/ogive/_kernels/*.so \
 		src/ogive/_kernels/*/*.so
 
 $(VENV)/.created:
@@ -106,7 +120,7 @@ $(VENV)/.java: $(VENV)/.created
 	touch $@
 
 # One stamp for each dependency group in pyproject.toml.
-$(addprefix $(VENV)/.,demo docs test lint bench build spark): $(VENV)/.%: $(VENV)/.created pyproject.toml
+$(addprefix $(VENV)/.,demo docs test lint bench build spark torch): $(VENV)/.%: $(VENV)/.created pyproject.toml
 	$(INSTALL) --group $*
 	touch $@
 
