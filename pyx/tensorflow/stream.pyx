@@ -3,15 +3,15 @@ cimport cython
 from libc.float cimport FLT_MAX
 from libc.stdint cimport int64_t
 
+from ogive._kernels.base.stamps cimport Stamped
 from ogive._kernels.sketch.summary cimport Summary
 
 from contextlib import ExitStack
 
 import numpy as np
 
-from ogive._base.errors import InvalidArgumentError, StaleStampError
+from ogive._base.errors import InvalidArgumentError
 from ogive._kernels.tensorflow.buckets import boundary_rule, quantile_rule
-from ogive._base.threads import Guarded
 
 cdef int64_t MOST_ROWS = 2 ** 61
 
@@ -30,35 +30,30 @@ def check_totals(Summary summary not None):
 
 
 @cython.final
-cdef class Stream:
+cdef class Stream(Stamped):
     """A stamp, the summary of this round, and the buckets of the last flush.
 
     `epsilon` is TensorFlow's: the widest gap over the total weight, so twice the engine's.
     """
 
     cdef readonly double epsilon
-    cdef readonly int64_t num_quantiles, stamp, stale_updates
+    cdef readonly int64_t num_quantiles
     cdef readonly bint generate_quantiles
     cdef Summary summary
     cdef object buckets  # None until a flush. Replaced, never written to
-    cdef object guard  # its lock is renewed in a forked child
-    cdef object __weakref__
 
     def __cinit__(self, int64_t stamp, double epsilon, int64_t num_quantiles,
                   bint generate_quantiles):
-        self.stamp = stamp
         self.epsilon = epsilon
         self.num_quantiles = num_quantiles
         self.generate_quantiles = generate_quantiles
         self.summary = Summary()
-        self.guard = Guarded()
 
     def extend(self, int64_t stamp, fold):
         """Replace the summary by `fold(summary)` if the stamp is current. Return whether it was."""
         cdef Summary extended
         with self.guard._lock:
-            if stamp != self.stamp:
-                self.stale_updates += 1
+            if not self.accept(stamp):
                 return False
             extended = fold(self.summary)
             check_totals(extended)
@@ -101,12 +96,6 @@ cdef class Stream:
                 self.stale_updates = stale_updates
             self.stamp, self.summary, self.buckets = stamp, summary, buckets
 
-    cdef int require(self, int64_t stamp) except -1:
-        if stamp != self.stamp:
-            raise StaleStampError(
-                f"stamp_token is {stamp}, but the accumulator's stamp is {self.stamp}")
-        return 0
-
 
 cdef tuple expose(buckets):
     return (False, np.empty(0, np.float32)) if buckets is None else (True, buckets.copy())
@@ -127,8 +116,6 @@ def add_summaries(list streams, int64_t stamp, list summaries):
                     summary, stream.epsilon / 2)
                 check_totals(merged[stream])
         for stream in streams:
-            if stream in merged:
+            if stream.accept(stamp):
                 stream.summary = merged[stream]
-            else:
-                stream.stale_updates += 1
         return [stream in merged for stream in streams]

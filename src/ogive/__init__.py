@@ -9,6 +9,7 @@ from ogive._base.threads import importing as _importing
 __version__ = "2.0.0"
 
 __all__ = [
+    "Accumulator",
     "Bins",
     "Booster",
     "CheckpointError",
@@ -31,6 +32,7 @@ __all__ = [
 
 # Each name is imported on first use, so that the command loads only what it runs.
 _HOMES = {
+    "Accumulator": "_accumulating.accumulator",
     "Bins": "_binning.bins",
     "Booster": "_boosting",
     "CheckpointError": "_base.errors",
@@ -47,11 +49,13 @@ _HOMES = {
     "from_bytes": "_format.persistent",
     "kernel_tier": "_kernels.base.simd",
     "load": "_format.persistent",
-    "reset": "_tensorflow.registry",
+    "reset": "_accumulating.registry",
     "sketch": "_sketch.streaming",
 }
 
 if _typing.TYPE_CHECKING:
+    from ogive._accumulating.accumulator import Accumulator
+    from ogive._accumulating.registry import reset
     from ogive._base.errors import (
         CheckpointError,
         InvalidArgumentError,
@@ -70,7 +74,6 @@ if _typing.TYPE_CHECKING:
     from ogive._sketch.streaming import sketch
     from ogive._sketch.window import Window
     from ogive._tensorflow.accumulator import QuantileAccumulator
-    from ogive._tensorflow.registry import reset
 else:
 
     def __getattr__(name: str) -> object:

@@ -13,8 +13,9 @@ _MOVED = {
     "_errors": "_base.errors",
     "_histogram": "_binning.histogram",
     "_kernels.simd": "_kernels.base.simd",
-    "_registry": "_tensorflow.registry",
+    "_registry": "_accumulating.registry",
     "_rounds": "_tensorflow.stamps",
+    "_tensorflow.registry": "_accumulating.registry",
 }
 
 for _old, _new in _MOVED.items():

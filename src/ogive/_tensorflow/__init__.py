@@ -1,1 +1,1 @@
-"""TensorFlow's quantile accumulator: stamps, the registry, messages and operands."""
+"""TensorFlow's quantile accumulator: its stream, messages and operands."""

@@ -4,25 +4,24 @@ from typing import Any, Self
 
 import numpy as np
 
+from ogive._accumulating import registry
+from ogive._accumulating.arguments import as_stamp, as_text, rising
+from ogive._accumulating.base import BaseAccumulator
 from ogive._base.errors import InvalidArgumentError
-from ogive._base.files import StrPath
 from ogive._base.limits import MAX_COUNT, check_integer
-from ogive._format.persistent import Persistent, load
 from ogive._format.record import SavedState
 from ogive._kernels.sketch.summary import Summary
 from ogive._kernels.tensorflow.stream import Stream, add_summaries
-from ogive._tensorflow import registry, stamps
+from ogive._tensorflow import stamps
 from ogive._tensorflow.features import Values, as_feature, as_sorted
 from ogive._tensorflow.messages import check_float32, decode_summary
-from ogive._tensorflow.operands import as_text
-from ogive._tensorflow.registry import ResourceHandle
-from ogive._tensorflow.stamps import QuantileAccumulatorSerialize, as_stamp
+from ogive._tensorflow.stamps import QuantileAccumulatorSerialize
 
 _SETTINGS = ("epsilon", "num_quantiles", "generate_quantiles")
 _FIXED = {*_SETTINGS, "init_stamp_token", "max_elements", "container", "shared_name"}
 
 
-class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
+class QuantileAccumulator(BaseAccumulator, kind="quantile_accumulator"):
     """Gathers a feature's weighted values in rounds, and turns each round into buckets.
 
     Every update carries a stamp, and one that is not the current round's is dropped. A call that
@@ -81,9 +80,8 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         *,
         shared_name: str | None = None,
     ) -> None:
-        super().__init__()
+        super().__init__(container, shared_name)
         self._name = None if name is None else as_text(name, "name")
-        self._handle = ResourceHandle(container, shared_name)
         stream = stamps.new_stream(
             init_stamp_token, epsilon, num_quantiles, max_elements, generate_quantiles
         )
@@ -98,36 +96,6 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
     def name(self) -> str | None:
         """The label that was given, or None."""
         return self._name
-
-    @property
-    def resource_handle(self) -> ResourceHandle:
-        """The handle to this state that `ogive.ops` takes."""
-        return self._handle
-
-    @property
-    def stamp_token(self) -> int:
-        """The stamp of the current round."""
-        return self._stream.stamp
-
-    @property
-    def stale_updates(self) -> int:
-        """How many updates were dropped for their stamp, through any handle."""
-        return self._stream.stale_updates
-
-    def is_initialized(self) -> bool:
-        """Say whether the state exists.
-
-        Returns
-        -------
-        bool
-            True until it is destroyed, or its container reset.
-
-        Examples
-        --------
-        >>> ogive.QuantileAccumulator(0, epsilon=0.01, num_quantiles=4).is_initialized()
-        True
-        """
-        return registry.exists(self._handle)
 
     def add_summary(self, stamp_token: int, column: Any, example_weights: Any = None) -> bool:
         """Add a column's values to the round. They are rounded to float32, and NaN is skipped.
@@ -215,7 +183,7 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         >>> accumulator.stamp_token
         1
         """
-        stamps.flush(self._stream, *_rising(stamp_token, next_stamp_token))
+        stamps.flush(self._stream, *rising(stamp_token, next_stamp_token))
 
     def flush_summary(self, stamp_token: int, next_stamp_token: int) -> bytes:
         """Hand the round over as a summary, and start the next. The buckets stay.
@@ -245,7 +213,7 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         >>> chief.add_prebuilt_summary(0, worker.flush_summary(0, 1))
         True
         """
-        return stamps.flush_summary(self._stream, *_rising(stamp_token, next_stamp_token))
+        return stamps.flush_summary(self._stream, *rising(stamp_token, next_stamp_token))
 
     def get_buckets(self, stamp_token: int) -> tuple[bool, Values]:
         """Return the buckets of the last flush.
@@ -325,46 +293,17 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
         """
         stamps.deserialize(self._stream, stamp_token, stream_state, are_buckets_ready, buckets)
 
-    def restore(self, path: StrPath) -> Self:
-        """Replace the state, which may be shared, and `metadata` with those of a checkpoint.
-
-        Parameters
-        ----------
-        path : str or path-like
-            A file that `save` wrote.
-
-        Returns
-        -------
-        QuantileAccumulator
-            This accumulator.
-
-        Raises
-        ------
-        InvalidArgumentError
-            If the file holds another kind of object, or other settings.
-        CheckpointError
-            If it is damaged or newer than this version.
-
-        Examples
-        --------
-        >>> ogive.QuantileAccumulator(7, 0.01, 4).save("fare.ogive")
-        >>> ogive.QuantileAccumulator(0, 0.01, 4).restore("fare.ogive").stamp_token
-        7
-        """
-        saved, stream = load(path), self._stream
-        if not isinstance(saved, QuantileAccumulator):
-            raise InvalidArgumentError(f"{path} holds a {type(saved).__name__}, not an accumulator")
-        _check_settings(stream, saved._stream)
-        stream.deserialize(*saved._stream.serialize())
-        self.metadata = saved.metadata
-        return self
-
     def __repr__(self) -> str:
         return f"<QuantileAccumulator name={self._name!r} on {self._handle}>"
 
     @property
     def _stream(self) -> Stream:
-        return registry.look_up(self._handle)
+        return registry.look_up(self._handle, Stream)
+
+    def _take_state(self, saved: Self) -> None:
+        stream = self._stream
+        _check_settings(stream, saved._stream)
+        stream.deserialize(*saved._stream.serialize())
 
     def _export(self) -> SavedState:
         stream = self._stream
@@ -398,17 +337,6 @@ class QuantileAccumulator(Persistent, kind="quantile_accumulator"):
             stale_updates,
         )
         return accumulator
-
-
-def _rising(stamp_token: int, next_stamp_token: int) -> tuple[int, int]:
-    """Stamps that only rise never repeat, so no checkpoint has to list the used ones."""
-    stamp, following = as_stamp(stamp_token), as_stamp(next_stamp_token, "next_stamp_token")
-    if following <= stamp:
-        raise InvalidArgumentError(
-            f"next_stamp_token must be above stamp_token, {stamp}, but is {following}: "
-            "a round with a used stamp would take a late worker's rows"
-        )
-    return stamp, following
 
 
 def _check_settings(existing: Stream, wanted: Stream) -> None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._accumulating.arguments import refusing
 from ogive._base.errors import InvalidArgumentError
 from ogive._compute import dispatch
 from ogive._compute.accuracy import Accuracy
@@ -24,7 +25,7 @@ from ogive._input import (
 from ogive._input.sources import is_sparse
 from ogive._kernels.sketch.summary import Summary
 from ogive._kernels.tensorflow.stream import check_total_weight
-from ogive._tensorflow.operands import as_integers, refusing, together
+from ogive._tensorflow.operands import as_integers, together
 
 Values = NDArray[np.float32]
 

@@ -1,37 +1,15 @@
 """Arguments of the ops and the accumulator, which keep their own dtypes."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._accumulating.arguments import refusing
 from ogive._base.errors import InvalidArgumentError
-from ogive._base.limits import MAX_COUNT, check_integer
+from ogive._base.limits import MAX_COUNT
 from ogive._compute import dispatch
 from ogive._input import as_floats, as_numbers, on_gpu, using_gpu_of
-
-
-@contextmanager
-def refusing() -> Iterator[None]:
-    """Raise the engine's complaints about an argument as InvalidArgumentError."""
-    try:
-        yield
-    except (TypeError, ValueError) as error:
-        raise InvalidArgumentError(str(error)) from None
-    except MemoryError as error:
-        raise InvalidArgumentError(f"the result is too large: {error}") from None
-
-
-def as_scalar(value: Any) -> Any:
-    """The value in an array of no dimensions. Anything else stays as it is."""
-    return value[()] if isinstance(value, np.ndarray) else value
-
-
-def as_integer(value: Any, name: str, low: int, high: int) -> int:
-    with refusing():
-        return check_integer(name, as_scalar(value), low, high)
 
 
 def as_reals(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
@@ -61,13 +39,3 @@ def together(*arrays: Any) -> list[Any]:
     """If any of these arrays is on a GPU, copy the others there."""
     with refusing():
         return dispatch.together(*arrays)
-
-
-def as_text(text: Any, name: str) -> str:
-    text = text.item() if isinstance(text, np.ndarray) and text.ndim == 0 else text
-    if not isinstance(text, str | bytes):
-        raise InvalidArgumentError(f"{name} must be text, not {type(text).__name__}")
-    try:
-        return (text.encode() if isinstance(text, str) else text).decode()
-    except UnicodeError:
-        raise InvalidArgumentError(f"{name} must be valid UTF-8, not {text!r}") from None

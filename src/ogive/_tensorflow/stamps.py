@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ogive._accumulating.arguments import as_integer, as_scalar, as_stamp, refusing
 from ogive._base.errors import InvalidArgumentError
 from ogive._base.limits import MAX_COUNT
 from ogive._kernels.tensorflow.stream import Stream
 from ogive._sketch.settings import check_epsilon
 from ogive._tensorflow.features import Values, as_sorted
 from ogive._tensorflow.messages import decode_stream, encode_stream, encode_summary
-from ogive._tensorflow.operands import as_integer, as_scalar, refusing
 
 MAX_GENERATED_QUANTILES = 2**20  # the quantile rule returns this many whatever the data
 
@@ -20,10 +20,6 @@ class QuantileAccumulatorSerialize(NamedTuple):
     stream_state: bytes
     are_buckets_ready: bool
     buckets: Values
-
-
-def as_stamp(value: Any, name: str = "stamp_token") -> int:
-    return as_integer(value, name, -MAX_COUNT - 1, MAX_COUNT)
 
 
 def as_epsilon(value: Any) -> float:

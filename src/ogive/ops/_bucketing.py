@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ogive._accumulating.arguments import refusing
 from ogive._base import threads
 from ogive._base.errors import InvalidArgumentError
 from ogive._base.limits import MAX_COUNT
@@ -13,7 +14,7 @@ from ogive._compute import dispatch
 from ogive._compute.edges import Edges
 from ogive._input import as_numbers, as_table, on_gpu, using_gpu_of
 from ogive._tensorflow.features import Values, as_column, as_indices, as_lists, as_sorted
-from ogive._tensorflow.operands import refusing, together
+from ogive._tensorflow.operands import together
 
 _INDEX_LIMITS = MAX_COUNT, 2**31  # a dimension is returned as int32
 _TASK_VALUES = 2**16  # `take` widens its indexes, and this many stay in the cache

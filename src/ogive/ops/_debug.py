@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._accumulating.arguments import as_text
 from ogive._base.errors import InvalidArgumentError
 from ogive._compute import dispatch
 from ogive._input import using_gpu_of
-from ogive._tensorflow.operands import as_reals, as_text
+from ogive._tensorflow.operands import as_reals
 from ogive.ops._debug_events import Watch, parse_watch, tensor_event, tick
 from ogive.ops._debug_files import Dump
 from ogive.ops._debug_grpc import Listener

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._accumulating.arguments import as_integer
 from ogive._base.errors import InvalidArgumentError
 from ogive._base.limits import MAX_COUNT
 from ogive._compute import dispatch
 from ogive._input import using_gpu_of
-from ogive._tensorflow.operands import as_integer, as_integers, as_reals, together
+from ogive._tensorflow.operands import as_integers, as_reals, together
 
 
 class RaggedCountSparseOutput(NamedTuple):

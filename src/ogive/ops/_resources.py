@@ -3,12 +3,14 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from ogive._kernels.tensorflow.stream import add_summaries
-from ogive._tensorflow import registry, stamps
+from ogive._accumulating import registry
+from ogive._accumulating.arguments import as_stamp
+from ogive._accumulating.registry import ResourceHandle, look_up
+from ogive._kernels.tensorflow.stream import Stream, add_summaries
+from ogive._tensorflow import stamps
 from ogive._tensorflow.features import Values, as_lists
 from ogive._tensorflow.messages import decode_summary
-from ogive._tensorflow.registry import ResourceHandle, look_up
-from ogive._tensorflow.stamps import QuantileAccumulatorSerialize, as_stamp
+from ogive._tensorflow.stamps import QuantileAccumulatorSerialize
 
 
 class QuantileAccumulatorGetBuckets(NamedTuple):
@@ -151,7 +153,7 @@ def quantile_accumulator_add_summaries(
     handles, messages = as_lists(
         quantile_accumulator_handles=quantile_accumulator_handles, summaries=summaries
     )
-    streams = [look_up(handle) for handle in handles]
+    streams = [look_up(handle, Stream) for handle in handles]
     decoded = [decode_summary(data, f"summaries[{i}]") for i, data in enumerate(messages)]
     add_summaries(streams, as_stamp(stamp_token), decoded)
 
@@ -188,7 +190,7 @@ def quantile_accumulator_flush(
     >>> ops.quantile_accumulator_get_buckets([handle], 1).are_buckets_ready
     [True]
     """
-    stamps.flush(look_up(quantile_accumulator_handle), stamp_token, next_stamp_token)
+    stamps.flush(look_up(quantile_accumulator_handle, Stream), stamp_token, next_stamp_token)
 
 
 def quantile_accumulator_flush_summary(
@@ -228,7 +230,7 @@ def quantile_accumulator_flush_summary(
     >>> ogive.QuantileAccumulator(0, 0.01, 4).add_prebuilt_summary(0, summary)
     True
     """
-    stream = look_up(quantile_accumulator_handle)
+    stream = look_up(quantile_accumulator_handle, Stream)
     return stamps.flush_summary(stream, stamp_token, next_stamp_token)
 
 
@@ -270,7 +272,7 @@ def quantile_accumulator_get_buckets(
     """
     [handles] = as_lists(quantile_accumulator_handles=quantile_accumulator_handles)
     stamp = as_stamp(stamp_token)
-    found = [look_up(handle).get_buckets(stamp) for handle in handles]
+    found = [look_up(handle, Stream).get_buckets(stamp) for handle in handles]
     return QuantileAccumulatorGetBuckets(
         [ready for ready, _ in found], [buckets for _, buckets in found]
     )
@@ -311,7 +313,7 @@ def quantile_accumulator_serialize(
     >>> ops.quantile_accumulator_serialize(handle).stamp_token
     0
     """
-    return stamps.serialize(look_up(quantile_accumulator_handle))
+    return stamps.serialize(look_up(quantile_accumulator_handle, Stream))
 
 
 def quantile_accumulator_deserialize(
@@ -355,5 +357,5 @@ def quantile_accumulator_deserialize(
     >>> ops.quantile_accumulator_serialize(handle).stamp_token
     7
     """
-    stream = look_up(quantile_accumulator_handle)
+    stream = look_up(quantile_accumulator_handle, Stream)
     stamps.deserialize(stream, stamp_token, stream_state, are_buckets_ready, buckets)

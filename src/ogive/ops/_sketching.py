@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from ogive._accumulating.arguments import as_integer
 from ogive._base.errors import InvalidArgumentError
 from ogive._base.limits import MAX_COUNT
 from ogive._kernels.tensorflow.buckets import boundary_rule
@@ -17,7 +18,6 @@ from ogive._tensorflow.features import (
     sparse_feature,
 )
 from ogive._tensorflow.messages import encode_summary, messages
-from ogive._tensorflow.operands import as_integer
 from ogive._tensorflow.protos import parse
 from ogive._tensorflow.stamps import as_epsilon
 

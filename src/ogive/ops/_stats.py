@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._accumulating.arguments import as_integer, refusing
 from ogive._base.errors import InvalidArgumentError
 from ogive._base.limits import MAX_HISTOGRAM_CELLS
 from ogive._compute import dispatch
 from ogive._compute.sums import check_range
 from ogive._input import as_vector, to_host, using_gpu_of
-from ogive._tensorflow.operands import as_integer, as_integers, as_reals, refusing, together
+from ogive._tensorflow.operands import as_integers, as_reals, together
 
 _PAGE = 2**16  # the most buckets that the histogram's codes tell apart
 _FEATURES = "bucketized_features_list"

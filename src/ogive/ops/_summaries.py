@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ogive._accumulating.arguments import as_text
 from ogive._base.errors import InvalidArgumentError
 from ogive._compute import dispatch
 from ogive._compute.edges import Edges
 from ogive._input import to_host, using_gpu_of
-from ogive._tensorflow.operands import as_reals, as_text
+from ogive._tensorflow.operands import as_reals
 from ogive._tensorflow.protos import check_size, parse
 from ogive.ops._event_messages import messages
 

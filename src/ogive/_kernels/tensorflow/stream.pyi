@@ -3,17 +3,16 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from ogive._kernels.base.stamps import Stamped
 from ogive._kernels.sketch.summary import Summary
 
 def check_total_weight(total: float) -> None: ...
 def check_totals(summary: Summary) -> None: ...
 
-class Stream:
+class Stream(Stamped):
     epsilon: float
     num_quantiles: int
     generate_quantiles: bool
-    stamp: int
-    stale_updates: int
     def __init__(
         self, stamp: int, epsilon: float, num_quantiles: int, generate_quantiles: bool
     ) -> None: ...

@@ -1,17 +1,21 @@
 """The process-wide registry of accumulators, and the handles that reach them."""
 
+from typing import TypeVar
+
+from ogive._accumulating.arguments import as_text
 from ogive._base.errors import InvalidArgumentError, NotFoundError
-from ogive._kernels.tensorflow.stream import Stream
-from ogive._tensorflow.operands import as_text
+from ogive._kernels.base.stamps import Stamped
+
+State = TypeVar("State", bound=Stamped)
 
 # Each access is one dictionary operation, which is atomic. Private handles have their own.
-_named: dict[tuple[str, str], Stream] = {}
+_named: dict[tuple[str, str], Stamped] = {}
 
 
 class ResourceHandle:
     """Reaches the accumulator under `(container, shared_name)`, whether or not it exists yet.
 
-    Get one from `ops.quantile_stream_resource_handle_op` or `QuantileAccumulator.resource_handle`.
+    Get one from `ops.quantile_stream_resource_handle_op` or an accumulator's `resource_handle`.
 
     Parameters
     ----------
@@ -29,7 +33,7 @@ class ResourceHandle:
 
     def __init__(self, container: str | None, shared_name: str | None) -> None:
         self._key = _text(container, "container"), _text(shared_name, "shared_name")
-        self._private: dict[tuple[str, str], Stream] = {}
+        self._private: dict[tuple[str, str], Stamped] = {}
 
     @property
     def container(self) -> str:
@@ -52,7 +56,7 @@ class ResourceHandle:
         >>> ops.quantile_accumulator_is_initialized(handle)
         False
         """
-        self._streams().pop(self._key, None)
+        self._states().pop(self._key, None)
 
     def __repr__(self) -> str:
         return f"ResourceHandle(container={self.container!r}, shared_name={self.shared_name!r})"
@@ -68,7 +72,7 @@ class ResourceHandle:
             raise TypeError("a private handle cannot be pickled; pickle a QuantileAccumulator")
         return vars(self)
 
-    def _streams(self) -> dict[tuple[str, str], Stream]:
+    def _states(self) -> dict[tuple[str, str], Stamped]:
         return _named if self.shared_name else self._private
 
 
@@ -82,20 +86,29 @@ def _checked(handle: object) -> ResourceHandle:
     return handle
 
 
-def create(handle: ResourceHandle, stream: Stream) -> Stream:
-    """Put `stream` under the handle's key unless one is there. Return the one that is."""
-    return _checked(handle)._streams().setdefault(handle._key, stream)
+def create(handle: ResourceHandle, state: State) -> State:
+    """Put `state` under the handle's key unless one is there. Return the one that is."""
+    return _of_kind(_checked(handle)._states().setdefault(handle._key, state), type(state), handle)
 
 
 def exists(handle: ResourceHandle) -> bool:
-    return _checked(handle)._key in handle._streams()
+    return _checked(handle)._key in handle._states()
 
 
-def look_up(handle: ResourceHandle) -> Stream:
-    stream = _checked(handle)._streams().get(handle._key)
-    if stream is None:
+def look_up(handle: ResourceHandle, kind: type[State]) -> State:
+    state = _checked(handle)._states().get(handle._key)
+    if state is None:
         raise NotFoundError(f"{handle} has no accumulator: it was never created, or was destroyed")
-    return stream
+    return _of_kind(state, kind, handle)
+
+
+def _of_kind(state: Stamped, kind: type[State], handle: ResourceHandle) -> State:
+    if not isinstance(state, kind):
+        raise InvalidArgumentError(
+            f"{handle} has the other kind of accumulator: an Accumulator shares no state with a "
+            "QuantileAccumulator or the ops"
+        )
+    return state
 
 
 def reset(container: str = "") -> None:

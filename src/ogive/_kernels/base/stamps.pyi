@@ -1,0 +1,3 @@
+class Stamped:
+    stamp: int
+    stale_updates: int
