@@ -19,6 +19,7 @@ LAYERS = [
     "_compute",
     "_binning",
     "_sketch",
+    "_scorecards",
     "_tensorflow",
     "_boosting",
     "_moved",

@@ -106,6 +106,8 @@ def make_specimens():
         "updated": updated,
         "sketch of kinds": kinds,
         "bins of kinds": kinds.bins(4),
+        "kept bins": _kept_bins(),
+        "grouped bins": _grouped_bins(),
         "booster of kinds": learner,
         "quantile booster": deciles.update(untidy, many[:200, 2] > 0).update(untidy, labels),
         "booster of sets": medians,
@@ -196,6 +198,16 @@ def _exercise_window(window):
             merged = window.merged()
             _EXERCISES[type(merged)](merged)
             window.advance()
+
+
+def _kept_bins():
+    old = ogive.Sketch().update([["m", 1], ["n", 2]]).bins({0: 6, 1: 3})
+    return ogive.Sketch().update([["a", 1], ["n", 5]]).bins(like=old)
+
+
+def _grouped_bins():
+    fine = ogive.Sketch(categorical=[0]).update([-2, -1, 0, 1]).bins()
+    return ogive.Histogram(fine).update([0, 1, 2, 3], [9, 0, 8, 1], [1, 1, 1, 1]).best_bins(2)
 
 
 def _exercise_bins(bins):

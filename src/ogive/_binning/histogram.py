@@ -1,7 +1,7 @@
 """Histogram: sums of gradients and hessians by node, column and bin."""
 
 import math
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._base.limits import MAX_HISTOGRAM_CELLS, check_integer
 from ogive._binning.bins import Bins, schema_of
+from ogive._binning.coarsening import Limits, Monotone, coarsen, split_events
 from ogive._compute import dispatch
 from ogive._compute.sums import Sums
 from ogive._format.persistent import Persistent
@@ -133,6 +134,57 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
         """
         return self._add(self._sums_of(other))
 
+    def best_bins(
+        self,
+        max_bins: int,
+        *,
+        monotone: Monotone = None,
+        min_share: float = 0.05,
+        objective: Literal["gain", "information_value"] = "gain",
+    ) -> Bins:
+        """Join each column's bins into the few of most gain, over the rows of all nodes.
+
+        Numbers keep some of their edges, and categories are grouped. No other choice scores more,
+        but among over 14 categories a group must be a run in the order of their means. Missing
+        values keep a bin of their own, to which no limit applies.
+
+        Parameters
+        ----------
+        max_bins : int
+            The most bins in a column, and so the code of a missing value.
+        monotone : {1, -1, "auto"} or dict, optional
+            Whether a bin's mean, gradient / hessian, must rise with its code, or fall, or do
+            whichever scores more. A dict says so for some columns, by name or position.
+        min_share : float
+            The least share of the hessians in a bin. Those of missing values count in the whole.
+        objective : {"gain", "information_value"}
+            The gain is the sum of gradient ** 2 / hessian. The information value needs gradients
+            of weights * y, with y 0 or 1, and hessians of weights; every bin then has both labels.
+
+        Returns
+        -------
+        Bins
+            A column that cannot meet the limits has one bin.
+
+        Raises
+        ------
+        ValueError
+            If a setting is out of range, a sum of hessians is negative, the sums do not suit the
+            objective, or there are too many bins to search.
+
+        Examples
+        --------
+        >>> histogram = ogive.Histogram(ogive.Bins([10, 20, 30]))
+        >>> histogram.update([0, 1, 2, 3], [0, 1, 5, 6], [1, 1, 1, 1]).best_bins(2).edges
+        [array([20.])]
+        """
+        limits = Limits.checked(schema_of(self._bins), max_bins, monotone, min_share)
+        if objective not in ("gain", "information_value"):
+            raise ValueError(f"objective must be 'gain' or 'information_value', not {objective!r}")
+        sums, is_information = sums_of_all_nodes(self), objective == "information_value"
+        sums = split_events(*sums) if is_information else sums
+        return coarsen(self._bins, sums, limits, is_information=is_information)[0]
+
     def __add__(self, other: "Histogram") -> "Histogram":
         if not isinstance(other, Histogram):
             return NotImplemented
@@ -224,6 +276,18 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
         if sums.gradient[empty].any() or sums.hessian[empty].any():
             raise ValueError("a bin without rows has a sum")
         return histogram._add(sums)
+
+
+def sums_of_all_nodes(histogram: Histogram) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """The gradients and the hessians, as [columns, codes], at one moment."""
+    sums = histogram._current()
+    with np.errstate(over="ignore", invalid="ignore"):
+        gradient, hessian = sums.gradient.sum(axis=0), sums.hessian.sum(axis=0)
+    if not (np.isfinite(gradient).all() and np.isfinite(hessian).all()):
+        raise ValueError("a sum of gradients or hessians would overflow float64")
+    if hessian.min() < 0:
+        raise ValueError("a bin's sum of hessians is negative, so it has no gain")
+    return gradient, hessian
 
 
 def _frozen(sums: Sums) -> Sums:

@@ -8,9 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ogive._base import threads
-from ogive._base.errors import warn
-from ogive._base.limits import MAX_BINS, check_integer
-from ogive._binning.bins import Bins, make_bins
+from ogive._binning.bins import Bins
 from ogive._compute import dispatch
 from ogive._compute.accuracy import DEFAULT_TAILS
 from ogive._format.persistent import Persistent
@@ -21,10 +19,10 @@ from ogive._input.conforming import conformed
 from ogive._input.questions import check_questions, read_questions
 from ogive._input.schema import in_column_order
 from ogive._input.single import single_row, single_weight
-from ogive._kernels.sketch.edges import choose_edges
 from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.buffering import WeightedRows
 from ogive._sketch.categories import DEFAULT_CATEGORIES, NO_CATEGORIES, heaviest_first
+from ogive._sketch.cutting import Budgets, cut_bins
 from ogive._sketch.describing import Describing
 from ogive._sketch.measures import as_values, shaped
 from ogive._sketch.saving import export_state, restore_state
@@ -327,7 +325,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
             raise ValueError(f"x of shape {values.shape} does not fit {schema.n_columns} columns")
         return shaped(snapshot.ranks(_as_questions(values, width), self._n_threads), shape, schema)
 
-    def bins(self, max_bins: int = 255) -> Bins:
+    def bins(self, max_bins: Budgets = None, *, like: Bins | None = None) -> Bins:
         """Cut each column into bins of even weight.
 
         A dominant value takes one bin, and the others share the rest. The heaviest categories take
@@ -335,18 +333,26 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
 
         Parameters
         ----------
-        max_bins : int
-            The most bins in a column, from 1 to 65,535.
+        max_bins : int or dict, optional
+            The most bins in a column, from 1 to 65,535, or that for some columns, by name or
+            position. By default it is 255, or what the column had in `like`.
+        like : Bins, optional
+            Earlier bins, whose codes are kept. Every category keeps its code, and so do other and
+            missing values; new categories take unused codes. Edges stay where they are until a
+            bin holds over twice an even share, and then only those near it move.
 
         Returns
         -------
         Bins
-            With this sketch's columns.
+            With this sketch's columns. Those that `like` has come first, in its order.
 
         Raises
         ------
+        TypeError
+            If a column has another kind in `like`.
         ValueError
-            If `max_bins` is out of range.
+            If `max_bins` is out of range, names no column, or leaves no room for the codes of
+            `like`, or is above its `max_bins`; or if no column matches one of `like`.
 
         Warns
         -----
@@ -357,21 +363,12 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         --------
         >>> ogive.Sketch().update(np.arange(1, 101)).bins(4).edges[0].tolist()
         [25.5, 50.5, 75.5]
+        >>> old = ogive.Sketch().update(["DL", "UA"]).bins()
+        >>> new = ogive.Sketch().update(["AA", "UA"]).bins(like=old)
+        >>> new.transform(["DL", "UA", "unseen", "AA"]).tolist()
+        [0, 1, 2, 3]
         """
-        max_bins = check_integer("max_bins", max_bins, 1, MAX_BINS)
-        state = self._current().folded(self._n_threads)
-        epsilon = state.settings.accuracy.epsilon
-        if 2 * epsilon * max_bins > 1 and any(s.error_bound for s in state.summaries):
-            warn(
-                f"epsilon={epsilon:g} cannot resolve {max_bins} bins, so they will be "
-                f"uneven or fewer: use epsilon={0.47 / max_bins:.2g} or less"
-            )
-        edges = [choose_edges(summary, max_bins) for summary in state.summaries]
-        categories = {
-            column: sorted(heaviest_first(table, state.schema.kind(column))[0][: max_bins - 1])
-            for column, table in state.tables.items()
-        }
-        return make_bins(state.schema, edges, categories, max_bins)
+        return cut_bins(self._current().folded(self._n_threads), max_bins, like)
 
     def __repr__(self) -> str:
         state = self._state

@@ -1,5 +1,6 @@
 """QuantileBinner: a transformer from values to the numbers of their bins."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,11 +13,13 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from ogive import Bins, Sketch
-from ogive._binning.bins import schema_of
+from ogive._base.limits import MAX_BINS, check_integer
+from ogive._binning.bins import codes_of, schema_of
 from ogive._input import as_doubles, frame_columns, is_frame
 from ogive._input.frames import wrap
 from ogive._input.times import as_times
 from ogive._sketch.categories import DEFAULT_CATEGORIES
+from ogive._sketch.cutting import DEFAULT_BINS, cut_bins
 from ogive.sklearn._base import Estimator, check_weights, unchangeable
 
 
@@ -25,14 +28,18 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     Parameters
     ----------
-    max_bins : int
-        The most bins a feature gets.
+    max_bins : int or dict
+        The most bins a feature gets, or that for some features, by name or position. The others
+        get 255.
+    like : Bins, optional
+        Earlier bins, whose codes are kept as `Sketch.bins` keeps them; `partial_fit` then keeps
+        its own from batch to batch. Their budgets hold, except where `max_bins` is a dict.
     epsilon : float
         The rank error allowed in the sketch that the edges are chosen from. It is lowered if it
         cannot resolve `max_bins`.
     missing : {"nan", "code"}
-        "nan" gives float32 codes and keeps NaN. "code" gives unsigned integers, with `max_bins`
-        for a missing value.
+        "nan" gives float32 codes and keeps NaN. "code" gives unsigned integers, with
+        `bins_.missing_code` for a missing value.
     categorical, max_categories
         As in `ogive.Sketch`.
     n_threads : int or None
@@ -52,13 +59,15 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, Estimator):
 
     bins_: Bins
     # For pickles from before these settings.
+    like: Bins | None = None
     categorical: Any = None
     max_categories = DEFAULT_CATEGORIES
 
     def __init__(
         self,
-        max_bins: int = 255,
+        max_bins: int | Mapping[Any, int] = DEFAULT_BINS,
         *,
+        like: Bins | None = None,
         epsilon: float = 1e-3,
         missing: Literal["nan", "code"] = "nan",
         categorical: Any = None,
@@ -66,6 +75,7 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, Estimator):
         n_threads: int | None = None,
     ) -> None:
         self.max_bins = max_bins
+        self.like = like
         self.epsilon = epsilon
         self.missing = missing
         self.categorical = categorical
@@ -143,26 +153,38 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, Estimator):
             raise unchangeable("max_categories")
         if self.epsilon < self.sketch_.epsilon:  # a higher one is still met
             raise unchangeable("epsilon")
-        self.bins_ = self.sketch_.update(X, weights).bins(self.max_bins)
+        sketch = self.sketch_._frozen().update(X, weights)  # a copy, as cutting may yet refuse
+        self.bins_ = self._cut(sketch, self.like and self.bins_)
+        self.sketch_._assign(sketch._state)
         return self
 
     def _start(self, X: Any, weights: Any) -> Self:
-        self._check_settings()
+        most_bins = self._check_settings()
         epsilon = Sketch(self.epsilon).epsilon  # checks it
         sketch = Sketch(
-            epsilon if 2 * epsilon * self.max_bins <= 1 else 0.3 / self.max_bins,
+            epsilon if 2 * epsilon * most_bins <= 1 else 0.3 / most_bins,
             tails=None,
             categorical=self.categorical,
             max_categories=self.max_categories,
             n_threads=self.n_threads,
         ).update(X, weights)
+        bins = self._cut(sketch, self.like)
         self._record_features(X)
-        self.sketch_, self.bins_ = sketch, sketch.bins(self.max_bins)
+        self.sketch_, self.bins_ = sketch, bins
         return self
 
-    def _check_settings(self) -> None:
-        """Bad settings raise here, on an empty table, before the sketch counts any row."""
-        Bins([[]], max_bins=self.max_bins).transform([], missing=self.missing)
+    def _cut(self, sketch: Sketch, like: Bins | None) -> Bins:
+        """The bins keep the order of the features, which names the columns of `transform`."""
+        max_bins = self.max_bins if like is None or isinstance(self.max_bins, Mapping) else None
+        return cut_bins(sketch._current().folded(self.n_threads), max_bins, like, reorder=False)
+
+    def _check_settings(self) -> int:
+        """Raise for bad settings before the sketch counts any row. Return the largest budget."""
+        Bins([[]]).transform([], missing=self.missing)
+        given = self.max_bins
+        budgets = [DEFAULT_BINS, *given.values()] if isinstance(given, Mapping) else [given]
+        most = max(check_integer("max_bins", each, 1, MAX_BINS) for each in budgets)
+        return self.like.max_bins if isinstance(self.like, Bins) else most
 
     def transform(self, X: Any) -> Any:
         """Replace each value by its code.
@@ -249,11 +271,18 @@ class QuantileBinner(OneToOneFeatureMixin, TransformerMixin, Estimator):
             middles = grid[(starts + stops - 1) // 2]
             pivots = summary.to_array()[:, 0]
             last = np.append(np.searchsorted(pivots, column_edges, side="right"), len(pivots))
-            typical.append(np.where(stops > starts, middles, np.append(np.nan, pivots)[last]))
-        schema, categories = schema_of(self.bins_), self.bins_.categories
-        for column, kind in enumerate(schema.kinds or ()):
+            # A bin that was kept from earlier bins may hold no value, and then an edge stands in.
+            beyond = np.nextafter(column_edges[-1], np.inf) if len(column_edges) else np.nan
+            inside = np.append(np.nan, pivots)[last], np.append(column_edges, beyond)
+            fallback = np.where(np.diff(last, prepend=0) > 0, *inside)
+            typical.append(np.where(stops > starts, middles, fallback))
+        categories, codes = self.bins_.categories, codes_of(self.bins_)
+        for column, kind in enumerate(schema_of(self.bins_).kinds or ()):
             if kind.is_category:
-                typical[column] = np.array([*(categories[column] or ()), None], object)
+                values = dict(
+                    zip(codes[column] or (), [*(categories[column] or ()), None], strict=True)
+                )
+                typical[column] = np.array([values[code] for code in sorted(values)], object)
             elif kind.is_time:
                 typical[column] = np.fromiter(as_times(typical[column], kind), object)
         return typical
