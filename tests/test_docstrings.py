@@ -9,6 +9,7 @@ import pytest
 
 import ogive
 import ogive.dask
+import ogive.prometheus
 import ogive.sklearn
 from ogive import ops
 
@@ -19,7 +20,7 @@ def is_ours(thing):
 
 def public_surface():
     """Each public name and its object, less the members that other libraries' classes give."""
-    modules = ogive, ops, ogive.dask, ogive.sklearn
+    modules = ogive, ops, ogive.dask, ogive.prometheus, ogive.sklearn
     found = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
     found["ResourceHandle"] = type(ops.quantile_stream_resource_handle_op())
     for name, kind in list(found.items()):

@@ -20,6 +20,7 @@ LAYERS = [
     "_binning",
     "_sketch",
     "_scorecards",
+    "_accumulating",
     "_tensorflow",
     "_boosting",
     "_moved",
@@ -27,6 +28,7 @@ LAYERS = [
     "ops",
     "sklearn",
     "dask",
+    "prometheus",
     "_cli",
     "__main__",
 ]

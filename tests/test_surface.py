@@ -19,7 +19,7 @@ def public(names):
 
 def test_the_public_modules():
     modules = [module.name for module in pkgutil.iter_modules(ogive.__path__)]
-    assert public(modules) == {"dask", "ops", "sklearn"}
+    assert public(modules) == {"dask", "ops", "prometheus", "sklearn"}
     assert public(dir(ogive)) - public(modules) == set(ogive.__all__)
     assert public(dir(ops)) == set(ops.__all__)
 
@@ -39,5 +39,5 @@ def test_every_public_name_is_in_the_reference():
 def test_importing_loads_no_extra():
     program = "import sys; from ogive import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    heavy = "click cupy dask duckdb google.protobuf grpc pandas polars pyarrow scipy sklearn"
+    heavy = "click cupy dask duckdb google.protobuf grpc pandas polars prometheus_client pyarrow scipy sklearn"
     assert set(heavy.split()).isdisjoint(loaded)

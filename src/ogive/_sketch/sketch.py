@@ -29,6 +29,7 @@ from ogive._sketch.saving import export_state, restore_state
 from ogive._sketch.settings import Settings, check_factor
 from ogive._sketch.snapshot import Snapshot
 from ogive._sketch.state import State
+from ogive._sketch.watching import WATCHED, tell_watchers
 
 
 class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
@@ -163,10 +164,14 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         >>> print(sketch.total_weight, sketch.quantile(0.5))
         1.75 9.0
         """
-        if not self._buffer.try_decay(factor):
+        is_watched = WATCHED and id(self) in WATCHED
+        if is_watched or not self._buffer.try_decay(factor):
             with self._lock:
-                state = self._state_to_replace()
-                self._assign(state.decayed(check_factor(factor), self._n_threads))
+                factor = check_factor(factor)
+                state = self._state_to_replace().decayed(factor, self._n_threads)
+                if is_watched:
+                    tell_watchers(self, [self._current().folded(self._n_threads)], 1 - factor)
+                self._assign(state)
         return self
 
     def merge(self, other: "Sketch") -> Self:

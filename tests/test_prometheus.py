@@ -1,0 +1,214 @@
+import datetime
+import gc
+import math
+import pickle
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from http.client import HTTPConnection
+
+import numpy as np
+import pandas as pd
+import pytest
+from prometheus_client import CollectorRegistry, parser, start_http_server
+from prometheus_client.openmetrics import parser as strict_parser
+
+from ogive import GroupedSketch, Sketch, Window
+from ogive._sketch.watching import WATCHED
+from ogive.prometheus import Collector
+
+
+def by_name(metrics):
+    """The samples' values by their name's suffix and their labels, which must not repeat."""
+    (metric,) = metrics
+    assert (metric.name, metric.type) == ("x", "summary")
+    found = {}
+    for sample in metric.samples:
+        labels = dict(sorted(sample.labels.items()))
+        found[labels.pop("quantile", sample.name[2:]), *labels.values()] = sample.value
+    assert len(found) == len(metric.samples)
+    return found
+
+
+def scraper(source, **options):
+    collector = Collector("x", source, **{"quantiles": [0.5]} | options)
+    return lambda: by_name(collector.collect())
+
+
+@contextmanager
+def served(collector):
+    registry = CollectorRegistry()
+    registry.register(collector)
+    server, _ = start_http_server(0, "127.0.0.1", registry)
+
+    def scrape(strict):
+        connection = HTTPConnection("127.0.0.1", server.server_port)
+        accept = "application/openmetrics-text; version=1.0.0" if strict else "text/plain"
+        connection.request("GET", "/metrics", headers={"Accept": accept})
+        page = connection.getresponse().read().decode()
+        connection.close()
+        return by_name((strict_parser if strict else parser).text_string_to_metric_families(page))
+
+    try:
+        yield scrape
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.mark.parametrize("windowed", [False, True])
+@pytest.mark.parametrize("kind", [Sketch, GroupedSketch])
+def test_totals_never_fall_and_end_exact_while_threads_update(kind, windowed):
+    source, key = Window(kind(), panes=3) if windowed else kind(), ("a",) * (kind is GroupedSketch)
+    turn = threading.Semaphore(0)
+
+    def feed(seed):
+        values = np.random.default_rng(seed).uniform(1, 2, (30, 10))
+        for batch in values:
+            assert turn.acquire(timeout=300)
+            source.update(*key, batch[:-1]).update(*key, float(batch[-1]))
+            source.advance(seed) if windowed else source.decay(0.3 * seed)
+            source.update(*key, 1.5)
+        return values.sum() + 30 * 1.5
+
+    with served(Collector("x", source.update(*key, 1.5))) as scrape, ThreadPoolExecutor(3) as pool:
+        feeding, totals = pool.map(feed, range(3)), []
+        for number in range(16):
+            if number == 15:
+                expected = 1.5 + sum(feeding)
+            turn.release(6)
+            found = scrape(strict=number % 2)
+            totals.append([found["count", *key], found["sum", *key]])
+            assert not (found["0.99", *key] < 1 or found["0.99", *key] > 2)
+    assert (np.diff(totals, axis=0) >= 0).all()
+    assert all(count <= total <= 2 * count for count, total in totals)
+    assert totals[-1] == [991, pytest.approx(expected, rel=1e-12)]
+
+
+def test_quantiles_are_the_windows_and_totals_are_of_all_rows():
+    window = Window(Sketch(), panes=2).update([1, 2, 9])
+    scrape = scraper(window, quantiles=[1, 0.5])
+    assert scrape() == {("0.5",): 2, ("1.0",): 9, ("count",): 3, ("sum",): 12}
+    window.advance().update([100, np.nan], [0.5, 7]).advance(5)
+    empty = scrape()
+    assert math.isnan(empty["0.5",]) and (empty["count",], empty["sum",]) == (3.5, 62)
+    window.update(4)
+    assert scrape() == {("0.5",): 4, ("1.0",): 4, ("count",): 4.5, ("sum",): 66}
+
+
+def test_by_event_time_every_row_that_is_not_late_counts_once():
+    window = Window(GroupedSketch(), panes=3, step=datetime.timedelta(minutes=1))
+    scrape, rng, n_rows = scraper(window), np.random.default_rng(0), 0
+    for first in [0, 1, 10**6, 2, 5, 500, 6, 9, 800, 800, 801, 10, 802, 900, 903]:
+        minutes = first + rng.integers(0, 8, 20)
+        window.update("a", np.full(20, 2.0), times=np.datetime64("2024", "m") + minutes)
+        n_rows += 20
+        found = scrape()
+        assert found["count", "a"] == n_rows - window.late == pytest.approx(found["sum", "a"] / 2)
+    assert window.late
+
+
+def test_a_key_that_leaves_is_reported_to_its_last_row_and_then_freed():
+    window = Window(GroupedSketch(), panes=2).update(["a", "b"], [1, 2])
+    collector = Collector("x", window, quantiles=[])
+    assert by_name(collector.collect())["count", "a"] == 1
+    window.update("b", 3).advance(9).update("c", 4).advance(9).update("a", 5)
+    counts = {key: n for (name, key), n in by_name(collector.collect()).items() if name == "count"}
+    assert counts == {"a": 2, "b": 2, "c": 1}
+    assert by_name(collector.collect()) == {("count", "a"): 2, ("sum", "a"): 6}
+
+    window.advance(2)
+    for step in range(40):  # nobody scrapes
+        window.update([*map(str, range(500 * step, 500 * step + 500)), "stays"], np.ones(501))
+        window.advance()
+        assert len(collector._totals._forgotten) < 7000
+    window.update("a", 1)
+    found = by_name(collector.collect())
+    assert (found["count", "a"], found["count", "stays"]) == (3, 40)
+
+
+@pytest.mark.parametrize("odd", [-5, np.inf, -np.inf])
+def test_a_sum_that_is_no_counter_is_withheld_until_its_cause_leaves(odd):
+    window = Window(Sketch(), panes=2).update([1, 1])
+    scrape = scraper(window)
+    assert scrape()["sum",] == 2
+    window.update([odd] * 3)
+    assert scrape() == {("0.5",): odd, ("count",): 5}
+    window.advance(2)
+    assert scrape()["sum",] == 2
+    window.update(3)
+    assert scrape() == {("0.5",): 3, ("count",): 6, ("sum",): 5}
+
+
+def test_columns_and_times():
+    waits = pd.to_timedelta([1500, None], "ms")
+    frame = pd.DataFrame({"tag": ["a", "b"], "size": [2, 4], "wait": waits})
+    groups = GroupedSketch().update([(7, "p"), (8, "q")], frame)
+    found = scraper(groups, labels=["a", "b"])()
+    assert {key[3] for key in found} == {"size", "wait"}
+    assert [found[name, "7", "p", "wait"] for name in ("0.5", "count", "sum")] == [1.5, 1, 1.5]
+    assert (found["count", "8", "q", "wait"], found["sum", "8", "q", "size"]) == (0, 4)
+    assert scraper(Sketch().update(np.array(["1970-01-02"], "M8[D]")))()["0.5",] == 86_400
+    assert scraper(Sketch().update([[1, 2]]))()["sum", "1"] == 2
+    assert scraper(Sketch().update(["a"]))() == scraper(GroupedSketch())() == {}
+
+
+def test_labels_stay_text_and_keys_stay_apart():
+    plain = ["", "None", 'a"} 1\nx_count{key="b', "\\", "\\n", "\n", "é,=#", " a", "a", "\\udcff"]
+    keys = [*plain, None, "<missing>", "<text '<missing>'>", "\udcff"]
+    groups = GroupedSketch().update(keys, np.arange(len(keys)))
+    with served(Collector("x", groups, quantiles=[])) as scrape:
+        for strict in (False, True):
+            sums = {key: value for (name, key), value in scrape(strict).items() if name == "sum"}
+            assert sorted(sums.values()) == [*range(len(keys))]
+            assert [sums[key] for key in [*plain, "<missing>"]] == [*range(len(plain) + 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        *[(name, {}, "name must match") for name in ("", "1a", "a-b", "a\n", "é", None)],
+        *[
+            ("x", {"labels": [each]}, "cannot name")
+            for each in ("quantile", "column", "__a", "a b")
+        ],
+        ("x", {"labels": ["a", "a"]}, "cannot name"),
+        ("x", {"labels": ["a", "b"]}, "each part"),
+        ("x", {"labels": {"a": "b"}}, "list of names"),
+        ("x", {"quantiles": [0.5, 0.5]}, "distinct"),
+        ("x", {"quantiles": [99]}, "from 0 to 1"),
+    ],
+)
+def test_bad_arguments_are_refused(name, options, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        Collector(name, GroupedSketch().update("a", 1), **options)
+
+
+def test_labels_that_fit_no_keys_and_a_repeated_name_are_refused():
+    with pytest.raises(ValueError, match="each part"):
+        Collector("x", Window(Sketch()), labels=["route"])
+    scrape = scraper(groups := GroupedSketch(), labels="route")
+    groups.update(("a", "b"), 1)
+    with pytest.raises(ValueError, match="each part"):
+        scrape()
+    (registry := CollectorRegistry()).register(Collector("x", Sketch()))
+    with pytest.raises(ValueError, match="Duplicated"):
+        registry.register(Collector("x", Sketch()))
+
+
+def test_watching_changes_no_byte_and_ends_with_the_collector():
+    watched, plain = Sketch(0.05), Sketch(0.05)
+    first, second = scraper(watched), scraper(watched)
+    for value in np.random.default_rng(0).random(1500).tolist():
+        for sketch in (watched, plain):
+            sketch.update(value).decay(0.99)
+    assert pickle.dumps(watched) == pickle.dumps(plain)
+    assert first()["count",] == 1500
+    del first
+    watched.decay(0)
+    assert second()["count",] == 1500
+    key, reference = id(watched), weakref.ref(watched)
+    del second, watched
+    gc.collect()
+    assert key not in WATCHED and reference() is None
