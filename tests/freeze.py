@@ -47,6 +47,11 @@ def answers(thing):
         found["codes"] = thing.transform(probes_for(thing))
     elif isinstance(thing, ogive.Histogram):
         names = ["gradient", "hessian", "count"]
+    elif isinstance(thing, ogive.Accumulator):
+        names = ["stamp_token", "stale_updates"]
+        found["pending"] = thing.pending([0, 1, 2, 3, "a", ("b", -1)])
+        merged = ogive.from_bytes(thing.to_bytes()).flush(thing.stamp_token, 99)
+        found["merged"] = json.loads(answers(merged))
     elif isinstance(thing, ogive.QuantileAccumulator):
         names = ["name", "stamp_token", "stale_updates"]
         found["buckets"] = thing.get_buckets(thing.stamp_token)

@@ -1,49 +1,41 @@
-"""Rounds of bucket finding on a Dask cluster, fenced by an accumulator's stamp.
+"""Rounds of sketching on a Dask cluster, in which every shard counts once.
 
-An actor hosts a QuantileAccumulator. In each round, workers summarize their shards and send the
-summaries to it with the round's stamp. One shard of round 0 is late: its summary arrives during
-round 1, and is dropped instead of spoiling that round's buckets.
+An actor hosts an Accumulator. In each round, workers sketch their shards and send the sketches to
+it with the round's stamp. In round 0 every shard is sent twice, as by a retry, and one more is
+late: it arrives during round 1, and is dropped instead of spoiling that round.
 """
 
 import numpy as np
 from distributed import Client, Event, LocalCluster
 
 import ogive
-from ogive import ops
-
-EPSILON = 0.01
 
 
-def send_summary(accumulator, stamp, shard, delayed_until=None):
-    """Summarize a shard, whose values lie between 100 * stamp and 100 * (stamp + 1)."""
+def send(total, stamp, shard, delayed_until=None):
+    """Sketch a shard, whose values lie between 100 * stamp and 100 * (stamp + 1)."""
     values = np.random.default_rng([stamp, shard]).uniform(0, 100, 50_000) + 100 * stamp
-    weights = np.ones(len(values))
-    summaries = ops.make_quantile_summaries([values], [], [], [], weights, EPSILON)
+    part = ogive.Sketch().update(values)
     if delayed_until is not None:
         delayed_until.wait()
-    return accumulator.add_prebuilt_summary(stamp, summaries.dense_summaries[0]).result()
+    return total.add(stamp, part, once=shard).result()
 
 
-def finish_round(accumulator, stamp):
-    accumulator.flush(stamp, stamp + 1).result()
-    _, buckets = accumulator.get_buckets(stamp + 1).result()
-    print(f"round {stamp}: quartiles {buckets.round().astype(int).tolist()}")
+def run_round(client, total, stamp, shards):
+    taken = client.gather([client.submit(send, total, stamp, each, pure=False) for each in shards])
+    merged = total.flush(stamp, stamp + 1).result()
+    quartiles = merged.quantile([0.25, 0.5, 0.75]).round().astype(int).tolist()
+    print(f"round {stamp}: {sum(taken)} of {len(taken)} parts, {merged.count} rows, {quartiles}")
 
 
 def main(client):
-    accumulator = client.submit(
-        ogive.QuantileAccumulator, 0, EPSILON, 4, generate_quantiles=True, actor=True
-    ).result()
-
+    total = client.submit(ogive.Accumulator, ogive.Sketch(), actor=True).result()
     next_round = Event()
-    straggler = client.submit(send_summary, accumulator, 0, 3, next_round)
-    client.gather([client.submit(send_summary, accumulator, 0, shard) for shard in range(3)])
-    finish_round(accumulator, 0)
+    straggler = client.submit(send, total, 0, 3, next_round)
+    run_round(client, total, 0, [0, 1, 2, 0, 1, 2])
 
     next_round.set()
-    client.gather([client.submit(send_summary, accumulator, 1, shard) for shard in range(4)])
-    print(f"straggler accepted: {straggler.result()}; dropped so far: {accumulator.stale_updates}")
-    finish_round(accumulator, 1)
+    print(f"straggler accepted: {straggler.result()}; dropped so far: {total.stale_updates}")
+    run_round(client, total, 1, [0, 1, 2, 3])
 
 
 if __name__ == "__main__":

@@ -85,6 +85,15 @@ def make_specimens():
     for sign in (-1, 1):
         watched.update(frame, sign * held[1], validation=held)
     holes = scipy.sparse.csr_array(many[:60].round())
+    total = ogive.Accumulator(ogive.Sketch(), 4)
+    for row, key in enumerate([0, 1, 3, "a", ("b", -1), None]):
+        total.add(4, ogive.Sketch().update(untidy[["x", "tag"]][row : row + 2]), once=key)
+    of_groups = ogive.Accumulator(ogive.GroupedSketch(0.1))
+    of_groups.add(0, ogive.GroupedSketch().update(tags[:9], few[:9, 0]), once=2)
+    of_groups.add(-1, ogive.GroupedSketch())
+    coarse = ogive.Bins([0.5])
+    of_histograms = ogive.Accumulator(ogive.Histogram(coarse))
+    of_histograms.add(0, ogive.Histogram(coarse).update([0, 1], [1, -2], [1, 1]), once="a")
     folded.metadata = {"files": ["a.csv"]}
     return {
         "empty sketch": ogive.Sketch(),
@@ -99,6 +108,9 @@ def make_specimens():
         "histogram": histogram,
         "empty accumulator": ogive.QuantileAccumulator(5, 0.01, 3, generate_quantiles=True),
         "accumulator": accumulator,
+        "accumulator of sketches": total,
+        "accumulator of groups": of_groups,
+        "accumulator of histograms": of_histograms,
         "untrained booster": ogive.Booster(bins=bins, **small),
         "regressor": ogive.Booster(**small).fit(frame[:30], labels[:30]),
         "logistic": ogive.Booster("logistic", bins=bins, **small).fit(frame, labels % 2),
@@ -232,6 +244,14 @@ def _exercise_histogram(histogram):
     assert histogram.count.min() >= 0 and not (histogram - histogram).count.any()
 
 
+def _exercise_parts(total):
+    stamp = total.stamp_token
+    merged = ogive.from_bytes(total.to_bytes())._parts.flush(stamp, 7)  # from any stamp
+    with _refusable():
+        total.add(stamp, merged, once=2)
+    _EXERCISES[type(merged)](total._parts.flush(stamp, 7))
+
+
 def _exercise_accumulator(accumulator):
     stamp, twin = accumulator.stamp_token, ogive.from_bytes(accumulator.to_bytes())
     twin.deserialize(*accumulator.serialize())
@@ -269,6 +289,7 @@ _EXERCISES = {
     ogive.Window: _exercise_window,
     ogive.Bins: _exercise_bins,
     ogive.Histogram: _exercise_histogram,
+    ogive.Accumulator: _exercise_parts,
     ogive.QuantileAccumulator: _exercise_accumulator,
     ogive.Booster: _exercise_booster,
 }

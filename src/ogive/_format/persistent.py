@@ -150,7 +150,7 @@ def load(path: StrPath) -> Any:
 
     Returns
     -------
-    Sketch, GroupedSketch, Window, Bins, Histogram, QuantileAccumulator or Booster
+    Sketch, GroupedSketch, Window, Bins, Histogram, Accumulator, QuantileAccumulator or Booster
         The object, with its `metadata`.
 
     Raises
@@ -179,7 +179,7 @@ def from_bytes(data: bytes | bytearray | memoryview) -> Any:
 
     Returns
     -------
-    Sketch, GroupedSketch, Window, Bins, Histogram, QuantileAccumulator or Booster
+    Sketch, GroupedSketch, Window, Bins, Histogram, Accumulator, QuantileAccumulator or Booster
         The object, with its `metadata`.
 
     Raises
