@@ -21,9 +21,13 @@ def chain(sketches: list[ogive.Sketch], *, keep: bool) -> list[ogive.Bins]:
 
 
 def changes(bins: list[ogive.Bins], rows: list[pd.DataFrame]) -> Any:
-    """[months, columns]: the share of rows that a month's bins and the next code differently."""
+    """Of the rows behind each month's bins, the share with a cell that the next code differently.
+
+    It is [months, columns + 1]: in each column, and last in any.
+    """
     steps = zip(itertools.pairwise(bins), rows, strict=False)
-    return np.array([(a.transform(X) != b.transform(X)).mean(axis=0) for (a, b), X in steps])
+    differ = (a.transform(X) != b.transform(X) for (a, b), X in steps)
+    return np.array([[*each.mean(axis=0), each.any(axis=1).mean()] for each in differ])
 
 
 def main() -> None:
@@ -38,8 +42,9 @@ def main() -> None:
         for keep in (False, True)
     }
     shares = np.array([*found.values()])
-    for heading, names, axis in ("Month", range(2, 13), 2), ("Column", COLUMNS, 1):
-        rows = zip(names, shares.mean(axis).T, strict=True)
+    by_month = ("Month", range(2, 13), shares[..., :-1].mean(axis=2))
+    for heading, names, means in by_month, ("Column", [*COLUMNS, "any"], shares.mean(axis=1)):
+        rows = zip(names, means.T, strict=True)
         print_table([heading, *found], ([name, *(f"{x:.2%}" for x in own)] for name, own in rows))
     last = (chain(ways["so far"][0], keep=keep)[-1] for keep in (False, True))
     sizes = ([len(edges) + 1 for edges in bins.edges] for bins in last)

@@ -28,6 +28,7 @@ __all__ = [
     "load",
     "reset",
     "sketch",
+    "weight_of_evidence",
 ]
 
 # Each name is imported on first use, so that the command loads only what it runs.
@@ -51,6 +52,7 @@ _HOMES = {
     "load": "_format.persistent",
     "reset": "_accumulating.registry",
     "sketch": "_sketch.streaming",
+    "weight_of_evidence": "_scorecards.evidence",
 }
 
 if _typing.TYPE_CHECKING:
@@ -68,6 +70,7 @@ if _typing.TYPE_CHECKING:
     from ogive._boosting import Booster
     from ogive._format.persistent import from_bytes, load
     from ogive._kernels.base.simd import kernel_tier
+    from ogive._scorecards.evidence import weight_of_evidence
     from ogive._sketch.comparing import compare
     from ogive._sketch.groups.grouped import GroupedSketch
     from ogive._sketch.sketch import Sketch
