@@ -58,7 +58,7 @@ hardware-report:
 	$(PYTHON) -m venv $(HARDWARE)
 	$(HARDWARE)/bin/python -m pip install --quiet .
 	-$(if $(CUDA),$(HARDWARE)/bin/python -m pip install --quiet "cupy-cuda$(CUDA)x[ctk]" \
-		pyarrow pytest scipy tensorboard xgboost)
+		pyarrow pytest xgboost)
 	$(HARDWARE)/bin/python bench/hardware_report.py build/hardware-report.md
 
 test-torch: $(VENV)/.built $(VENV)/.test $(VENV)/.torch

@@ -30,7 +30,7 @@ def from_tensor(data: Any) -> Any:
 def is_tensor(data: Any) -> bool:
     """Whether it is PyTorch's, or can be read only through DLPack."""
     kind = type(data)
-    if not hasattr(kind, "__dlpack__"):
+    if kind is np.ndarray or not hasattr(kind, "__dlpack__"):
         return False
     return issubclass(kind, _torch_tensor()) or not hasattr(kind, "__array__")
 
