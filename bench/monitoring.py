@@ -1,8 +1,9 @@
-"""Tails, keys, windows, single values and checkpoints beside their peers.
+"""Tails, keys, windows, events, single values and checkpoints beside their peers.
 
-python bench/monitoring.py [tails keys memory windows single checkpoints small decay]
+python bench/monitoring.py [tails keys memory windows events single checkpoints small decay]
 """
 
+import datetime
 import math
 import subprocess
 import sys
@@ -174,6 +175,32 @@ def windows() -> None:
     )
 
 
+def events() -> None:
+    values, step = LATENCIES[:100_000].tolist(), datetime.timedelta(minutes=1)
+    noon = datetime.datetime(2024, 5, 1, 12, tzinfo=datetime.UTC)
+    in_order = [noon + step * (i / 20_000) for i in range(len(values))]
+    delays = RANDOM.exponential(0.5, len(values))
+    jumbled = [time - step * delay for time, delay in zip(in_order, delays.tolist(), strict=True)]
+
+    def row(name: str, kind: Any, times: list[Any], *key: str) -> list[str]:
+        def work() -> None:
+            window = ogive.Window(kind(), 60, step=step)
+            for value, stamp in zip(values, times, strict=True):
+                window.update(*key, value, times=stamp)
+
+        return [name, f"{best_time(work, 3) / len(values) * 1e6:.1f}"]
+
+    rows = (
+        row(f"{name}, {order}", kind, times, *key)
+        for name, kind, *key in [
+            ("A value", ogive.Sketch),
+            ("With a key", ogive.GroupedSketch, "/"),
+        ]
+        for order, times in [("in order", in_order), ("30 s late on average", jumbled)]
+    )
+    print_table(["One event with its time", "µs"], rows)
+
+
 def single() -> None:
     values = LATENCIES[:200_000].tolist()
     rows = [{"a": value, "b": -value, "c": 1} for value in values]
@@ -258,7 +285,8 @@ def decay() -> None:
 
 if __name__ == "__main__":
     parts = {
-        f.__name__: f for f in (tails, keys, memory, windows, single, checkpoints, small, decay)
+        f.__name__: f
+        for f in (tails, keys, memory, windows, events, single, checkpoints, small, decay)
     }
     for part in sys.argv[1:] or parts:
         parts[part]()

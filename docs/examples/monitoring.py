@@ -22,13 +22,13 @@ flights = pd.read_csv(path)
 flights["speed"] = 60 * flights["distance"] / flights["air_time"]
 
 year = ogive.Sketch(tails=0.01)
-airports = ogive.Window(ogive.GroupedSketch(tails=0.01), panes=14)
+airports = ogive.Window(ogive.GroupedSketch(tails=0.01), panes=14, step=pd.Timedelta(days=1))
 week = ogive.Window(ogive.Sketch(), panes=7)
 january = ogive.sketch(flights[flights["month"] == 1], columns=WATCHED)
 worst, drifts = {}, {}
 for day, rows in flights.groupby(pd.to_datetime(flights[["year", "month", "day"]])):
     year.update(rows[WATCHED])
-    recent = airports.advance().update(rows["origin"], rows["dep_delay"]).merged()
+    recent = airports.update(rows["origin"], rows["dep_delay"], times=day).merged()
     worst[day] = dict(zip(recent.keys, recent.quantile(0.99), strict=True))
     drifts[day] = ogive.compare(january, week.advance().update(rows[WATCHED]).merged())
 

@@ -73,6 +73,10 @@ def make_specimens():
     tuples = ogive.GroupedSketch(max_categories=2).update((tags, untidy["at"]), untidy, labels)
     window = ogive.Window(ogive.Sketch(), panes=4).update(frame[:5]).advance(2).update(frame[5:9])
     panes = ogive.Window(ogive.GroupedSketch(), panes=3).advance(7).update(tags[:9], few[:9, 0])
+    timed = ogive.Window(ogive.GroupedSketch(), panes=3, step=np.timedelta64(1, "m"))
+    # A leap on trial, with a reopened pane, and a late, an early and an untimed row
+    minutes = np.array([5, 6, 50, 51, 50, 2, 900, "NaT"], "M8[m]")
+    timed.update(tags[:8], few[:8, 0], times=minutes)
     close = 1 + np.arange(40.0)[:, None] % 4 * [1e-12, 1, 1]  # float32 cannot tell the first apart
     tied = ogive.Booster(bins=ogive.Sketch().update(close).bins(), **small)
     light = ogive.Booster(**small)  # no rows; its rare tags wait for a code
@@ -140,6 +144,7 @@ def make_specimens():
         "groups of kinds": tuples,
         "window": window.advance().update(frame[9:11]),
         "window of groups": panes.advance().update("z", 2.5),
+        "window in event time": timed,
     }
 
 
@@ -209,6 +214,10 @@ def _exercise_window(window):
         with _refusable():
             merged = window.merged()
             _EXERCISES[type(merged)](merged)
+            if window.end is not None:
+                columns = merged._schema.n_columns
+                keys = [None] * isinstance(merged, ogive.GroupedSketch)
+                window.update(*keys, np.full((1, columns), np.nan), times=window.end)
             window.advance()
 
 

@@ -53,8 +53,8 @@ RARE = [
 @pytest.fixture
 def tables_read(monkeypatch):
     """Lists the inputs that were not appended in place."""
-    found, read = [], sketch_module._read_batch
-    monkeypatch.setattr(sketch_module, "_read_batch", lambda *a: found.append(a[0]) or read(*a))
+    found, read = [], sketch_module.read_batch
+    monkeypatch.setattr(sketch_module, "read_batch", lambda *a: found.append(a[0]) or read(*a))
     return found
 
 

@@ -1,3 +1,5 @@
+import gc
+from types import FunctionType, ModuleType
 from unittest import mock
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from truth import assert_certified, assert_tails
 
 import ogive
+from ogive._sketch.groups.keys import Keys
 from ogive._sketch.state import State
 
 
@@ -97,3 +100,42 @@ def test_the_template_is_left_alone():
     for arguments in [(ogive.Sketch,), (template, 0), (template, 10**9)]:
         with pytest.raises((TypeError, ValueError), match=r"sketch|panes"):
             ogive.Window(*arguments)
+
+
+@pytest.mark.parametrize("panes", [19, 60, 200])
+def test_no_step_makes_many_large_merges(panes):
+    window, most = ogive.Window(ogive.Sketch(), panes), 0
+    with mock.patch.object(State, "merged", autospec=True, side_effect=State.merged) as merged:
+        for _ in range(panes + 140):
+            merged.reset_mock()
+            window.advance().update(1.0).merged()
+            sizes = [call.args[0].n_rows + call.args[1].n_rows for call in merged.call_args_list]
+            most = max(most, sum(size > max(panes // 4, 12) for size in sizes))
+    assert most <= 4
+
+
+@pytest.mark.parametrize("is_timed", [False, True])
+def test_keys_that_have_left_are_in_no_cache(is_timed):
+    minute, seen = np.timedelta64(1, "m"), set()
+    window = ogive.Window(ogive.GroupedSketch(), 24, step=minute if is_timed else None)
+
+    def held(thing):
+        """The keys of every table that can be reached from it."""
+        if isinstance(thing, Keys):
+            return {*thing.values()}
+        if id(thing) in seen or isinstance(thing, type | FunctionType | ModuleType):
+            return set()
+        seen.add(id(thing))
+        return set().union(*map(held, gc.get_referents(thing)))
+
+    for step in range(80):
+        if is_timed:
+            times = np.datetime64(step, "m") - minute * np.array([0, 0, 2])
+            window.update([step, step, step - 2], [1, 2, 3], times=times)
+        else:
+            window.advance().update(step, 1)
+        if step < 70:  # a step with no query frees them too
+            window.merged()
+        if step > 62 and not step % 3:
+            seen.clear()
+            assert held(window._ring) == {*range(step - 23, step + 1)}

@@ -131,7 +131,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
             return self
         with self._lock:
             state = self._state_to_replace()
-            batch = _read_batch(X, weights, absent, state, self._n_threads)
+            batch = read_batch(X, weights, absent, state, self._n_threads)
             state = state.updated(batch, self._n_threads)
             batch.table.warn_if_rounded()
             self._assign(state, open_buffer=True)
@@ -457,7 +457,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         return cls._of(restore_state(record))
 
 
-def _read_batch(
+def read_batch(
     X: Any, weights: Any, absent: Absent, state: State, n_threads: int | None
 ) -> WeightedRows:
     """The arguments of `update`, checked, with the state's order and kinds of columns."""

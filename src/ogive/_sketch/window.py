@@ -5,13 +5,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ogive._base import threads
-from ogive._base.limits import MAX_COUNT, MAX_PANES, check_integer
+from ogive._base.limits import MAX_COUNT, MAX_PANELS, MAX_PANES, check_integer
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
+from ogive._input import Kind
 from ogive._kernels.sketch.clock import NO_TIME, Clock
+from ogive._sketch.display.shapes import Column
 from ogive._sketch.groups.grouped import GroupedSketch
+from ogive._sketch.measures import as_shares
 from ogive._sketch.sketch import Sketch
 from ogive._sketch.watching import tell_watchers
 from ogive._sketch.windows.batches import Batch
@@ -159,14 +163,8 @@ class Window(Persistent, threads.Threaded, kind="window"):
                 number = ring.clock.still_pane(time[0]) if time else None
             elif ring.clock is not None and ring.clock.newest is None:
                 raise ValueError("the window has had no time yet: pass times, or advance(to=...)")
-            if number == ring.written or (
-                number in ring.open
-                and not options
-                and ring.plain_types.issuperset(map(type, batch))
-            ):
-                pane = ring.open[number]
-                pane._n_threads = self._n_threads
-                pane.update(*batch, **options)
+            if number is not None and number in ring.open:
+                self._update_in_place(number, batch, options)
             else:
                 self._update_by_time(batch, options, times, time)
         return self
@@ -246,6 +244,36 @@ class Window(Persistent, threads.Threaded, kind="window"):
         state = ring.closed.merged(ring.open[ring.newest]._state.alone(), n_threads)
         return ring.kind._of(state.alone(), n_threads)
 
+    def plot(self, q: ArrayLike = (0.5, 0.9, 0.99), *, top: int = 6) -> Any:
+        """Draw each pane's quantiles over time, in a panel for each column of numbers or times.
+
+        Parameters
+        ----------
+        q : float or array_like
+            The shares to draw.
+        top : int
+            With keys, a column has a panel for each of so many: the worst in the whole window at
+            the highest share, as `GroupedSketch.plot` ranks them. A figure holds 64 panels.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A notebook shows it, and `savefig` writes it.
+
+        Raises
+        ------
+        ValueError
+            If a share is not from 0 to 1, or no column or more than 64 hold numbers or times.
+        ModuleNotFoundError
+            Without Matplotlib.
+
+        Examples
+        --------
+        >>> window = ogive.Window(ogive.Sketch(), panes=5).update([1, 2]).advance().update([2, 5])
+        >>> window.plot().savefig("panes.png")
+        """
+        return self._plot(as_shares(q).ravel().tolist(), check_integer("top", top, 1, MAX_PANELS))
+
     def __repr__(self) -> str:
         ring = self._ring
         n_rows = sum(state.n_rows for state in ring.states().values())
@@ -256,20 +284,50 @@ class Window(Persistent, threads.Threaded, kind="window"):
         counts = "".join(f" {name}={count}" for name, count in left_out.items() if count)
         return f"<{text} step={self.step} rows={n_rows}{counts}>"
 
+    def _plot(self, shares: list[float], top: int, columns: Sequence[Column] | None = None) -> Any:
+        """For other modules: as `plot`, of these columns."""
+        with threads.importing:  # Matplotlib is optional, and slow
+            from ogive._sketch.display.monitors import Timeline, draw_window
+
+        frozen = self._frozen()
+        ring, step = frozen._ring, None
+        if ring.clock is not None and ring.clock.newest is not None:
+            step = ring.clock.step
+        sketches = {i: ring.kind._of(state, self._n_threads) for i, state in ring.states().items()}
+        span = ring.closed.first, ring.newest + 1
+        timeline = Timeline(sketches, *span, step, ring.zone is Kind.ZONED)
+        return draw_window(timeline, frozen.merged(), shares, top, columns)
+
+    def _update_in_place(
+        self, number: int, batch: tuple[Any, ...], options: dict[str, Any]
+    ) -> None:
+        """For rows that go to one open pane, and leave the clock as it is."""
+        ring = self._ring
+        if number != ring.written and (
+            options or not ring.plain_types.issuperset(map(type, batch))
+        ):
+            self._ring = ring = ring.in_step(self._n_threads)._replace(written=number)
+        pane = ring.open[number]
+        pane._n_threads = self._n_threads
+        pane.update(*batch, **options)
+
     def _update_by_time(
         self, batch: tuple[Any, ...], options: dict[str, Any], times: Any, time: Any
     ) -> None:
         """`time` is what `read_time` made of `times`."""
         ring = self._ring.in_step(n_threads := self._n_threads)
-        assert ring.clock is not None
         rows = Batch.read(ring.blank, n_threads, batch, options)
-        if times is None:
-            time = max(ring.newest * ring.clock.step, NO_TIME + 1), ring.zone
         if time is None:
             stamps, zone = read_times(times, rows.table.n_rows, ring.zone)
         else:
             stamps, zone = np.array([time[0]]), time[1]
-        if rows.weights.n_positive:
+        if not rows.weights.n_positive:
+            return
+        assert ring.clock is not None
+        first, last = (ring.clock.still_pane(each) for each in (stamps.min(), stamps.max()))
+        if first is not None and first == last and first in ring.open:
+            self._update_in_place(first, batch, options)
+        else:
             work = rows, stamps, lambda pane: pane.update(*batch, **options), n_threads
             self._assign(*ring._replace(zone=zone).updated(*work))
 

@@ -39,7 +39,8 @@ def as_label(text: str) -> str:
 
 
 def add_caption(axes: Axes, text: str, size: float = 8) -> None:
-    axes.annotate(text, (0, 1), (0, 4), "axes fraction", "offset points", fontsize=size, color=INK)
+    place = (0, 1), (0, 4), "axes fraction", "offset points"
+    axes.annotate(text, *place, fontsize=size, color=INK, parse_math=False)
 
 
 def with_keys(figure: Figure, *keys: Any, across: int = 2) -> Figure:

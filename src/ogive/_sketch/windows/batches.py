@@ -25,7 +25,7 @@ from ogive._input.single import single_row, single_weight
 from ogive._sketch.buffering import WeightedRows
 from ogive._sketch.groups.keys import KeyColumns, is_one_key
 from ogive._sketch.groups.state import GroupState
-from ogive._sketch.sketch import _read_batch
+from ogive._sketch.sketch import read_batch
 from ogive._sketch.windows.panes import AnyState
 
 Rows = NDArray[np.intp]
@@ -43,7 +43,7 @@ class Batch(NamedTuple):
         """The arguments are those of `Sketch.update`, or of `GroupedSketch.update`."""
 
         def update(X: Any, weights: Any = None, *, absent: Absent = "zero") -> Batch:
-            return cls(*_read_batch(X, weights, absent, blank, n_threads))
+            return cls(*read_batch(X, weights, absent, blank, n_threads))
 
         def update_groups(keys: Any, X: Any, weights: Any = None) -> Batch:
             if (row := single_row(X, blank.expected)) is not None:

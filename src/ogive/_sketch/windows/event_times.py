@@ -1,6 +1,7 @@
 """The step of a window and the times of its rows, as microseconds from 1970 in UTC."""
 
 import datetime
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,11 @@ from ogive._input.conforming import is_blank
 from ogive._input.times import cell_microseconds
 from ogive._kernels.sketch.clock import NO_TIME
 
-_MICROSECOND = datetime.timedelta(microseconds=1)
-_NAIVE_EPOCH = datetime.datetime(1970, 1, 1)
-_EPOCH = _NAIVE_EPOCH.replace(tzinfo=datetime.UTC)
-_PER_UNIT = {np.dtype(f"M8[{unit}]"): 1000**power for power, unit in enumerate(["us", "ms", "s"])}
+_EPOCHS: dict[Kind | None, datetime.datetime] = {
+    Kind.DATETIME: datetime.datetime(1970, 1, 1),
+    Kind.ZONED: datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC),
+}
+_NANOSECONDS = {np.dtype(f"M8[{unit}]"): 1000**i for i, unit in enumerate(["ns", "us", "ms", "s"])}
 _HINTS = {
     Kind.NUMBER: ", whose unit would be a guess: convert them, as with "
     "pandas.to_datetime(times, unit='s', utc=True) or datetime.fromtimestamp(time, UTC)",
@@ -38,10 +40,16 @@ def read_time(time: Any, known: Kind | None, name: str) -> tuple[int, Kind | Non
     The commonest classes come first, since this is most of the cost of a single event.
     """
     if type(time) is datetime.datetime:
-        if time.tzinfo is None and known is Kind.DATETIME:
-            return (time - _NAIVE_EPOCH) // _MICROSECOND, known
-        if known is Kind.ZONED and time.utcoffset() is not None:
-            return (time - _EPOCH) // _MICROSECOND, known
+        try:
+            since = time - _EPOCHS[known]
+            return (since.days * 86_400 + since.seconds) * 10**6 + since.microseconds, known
+        except (KeyError, TypeError):  # the first time, or one of the other kind
+            pass
+    elif type(time) is np.datetime64 and known is not None:
+        return _count_of(time, name), known
+    elif isinstance(time, datetime.datetime) and hasattr(time, "asm8") and known is not None:
+        if (time.tzinfo is None) == (known is Kind.DATETIME):
+            return _count_of(time.asm8, name), known  # pandas' own, in UTC
     elif type(time) is np.ndarray and not time.ndim:
         return read_time(time[()], known, name)
     elif type(time).__module__.startswith("pyarrow") and hasattr(time, "as_py"):
@@ -51,13 +59,6 @@ def read_time(time: Any, known: Kind | None, name: str) -> tuple[int, Kind | Non
     if (found := kind_of_cell(time)) is None:
         return None
     kind = _agreeing(known, found, isinstance(time, np.datetime64), name)
-    stamp = getattr(time, "asm8", time)  # pandas' own, in UTC
-    if isinstance(stamp, np.datetime64):
-        count = int(stamp.view(np.int64))
-        if stamp.dtype == "M8[ns]":
-            return count // 1000, kind
-        if stamp.dtype in _PER_UNIT and abs(count := count * _PER_UNIT[stamp.dtype]) < 2**63:
-            return count, kind
     return cell_microseconds(time, found, name) or 0, kind
 
 
@@ -97,3 +98,12 @@ def _agreeing(known: Kind | None, found: Kind, is_numpy: bool, name: str) -> Kin
         f"the window has had {known.phrase}, but {name} holds {found.phrase}: "
         "give all of them a zone, or none"
     )
+
+
+def _count_of(time: np.datetime64, name: str) -> int:
+    """As `cell_microseconds`, in a tenth of the time for the usual units."""
+    if (count := int.from_bytes(time.data, sys.byteorder, signed=True)) == NO_TIME:
+        return NO_TIME
+    if (size := _NANOSECONDS.get(time.dtype)) and abs(found := count * size // 1000) < 2**63:
+        return found
+    return cell_microseconds(time, Kind.DATETIME, name) or 0

@@ -157,7 +157,10 @@ class Ring(NamedTuple):
             late=n_each * int(np.count_nonzero(is_late)),
             untimed=n_rows - n_each * int(np.count_nonzero(is_timed)),
         )
-        by_pane = _rows_by_pane(times // clock.step, is_timed & ~is_late)
+        numbers, is_taken = times // clock.step, is_timed & ~is_late
+        oldest = ring.closed.first if clock.origin is None else clock.origin - clock.panes + 1
+        is_old = is_taken & (numbers < max(oldest, NO_TIME))  # as most of a long log is
+        by_pane = _rows_by_pane(numbers, is_taken & ~is_old)
         kept = ring.keeps({*by_pane, *ring.aside})
         passed = {number: rows for number, rows in by_pane.items() if number not in kept}
         placed = {number: rows for number, rows in by_pane.items() if number in kept}
@@ -175,7 +178,7 @@ class Ring(NamedTuple):
                 ring = ring._with_pane(number, self.kind._of(state), n_threads)
             batch.table.warn_if_rounded()
         ring, pushed_out = ring._tidied(n_threads)
-        return ring, chain(self._passing(batch, passed, len(times), n_threads), gone, pushed_out)
+        return ring, chain(self._passing(batch, is_old, passed, n_threads), gone, pushed_out)
 
     def reopening(self, numbers: Iterable[int]) -> "Ring":
         """For a loaded window: with these closed panes open again, as late rows had left them."""
@@ -196,12 +199,16 @@ class Ring(NamedTuple):
         return ring._replace(clock=self.clock, zone=self.zone, counts=self.counts)
 
     def _passing(
-        self, batch: Batch, passed: dict[int, Rows], n_times: int, n_threads: int | None
+        self,
+        batch: Batch,
+        is_old: NDArray[np.bool_],
+        others: dict[int, Rows],
+        n_threads: int | None,
     ) -> Iterator[AnyState]:
         """A state of the rows that were not late and yet were not kept, made only if it is read."""
-        if passed:
-            if n_times > 1:
-                [batch] = batch.parts([np.sort(np.concatenate([*passed.values()]))], n_threads)
+        if len(rows := np.sort(np.concatenate([np.flatnonzero(is_old), *others.values()]))):
+            if len(is_old) > 1:  # or else the batch had one time
+                [batch] = batch.parts([rows], n_threads)
             yield batch.added_to(self.blank, n_threads)
 
     def _reopened(self, number: int, n_threads: int | None) -> Any:
