@@ -168,11 +168,11 @@ def windows() -> None:
             step(pane, number >= n_panes)
             times[number, place] = 1000 * (time.perf_counter() - start)
     mean, slowest = times[n_panes:].mean(axis=0), times[n_panes:].max(axis=0)
-    rows = zip(steps, mean, slowest, strict=True)
-    print_table(
-        ["Window", "Mean ms a step", "Over ogive", "Slowest step"],
-        ([name, f"{own:.0f}", f"{own / mean[0]:.1f}x", f"{most:.0f}"] for name, own, most in rows),
+    rows = (
+        [name, f"{own:.0f}", f"{own / mean[0]:.1f}x", f"{most:.0f}", f"{most / slowest[0]:.1f}x"]
+        for name, own, most in zip(steps, mean, slowest, strict=True)
     )
+    print_table(["Window", "Mean ms a step", "Over ogive", "Slowest step", "Over ogive"], rows)
 
 
 def events() -> None:
