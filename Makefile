@@ -10,7 +10,7 @@ INSTALL_OLDEST = $(OLDEST)/bin/uv pip install --quiet --python $(OLDEST)/bin/pyt
 	--resolution lowest-direct --requirements pyproject.toml
 
 .PHONY: demo docs test test-oldest test-arm test-avx512 test-gpu test-tensorflow test-spark lint \
-	test-torch hardware-report bench sanitize tsan fuzz leaks packaging clean
+	test-systems test-torch hardware-report bench sanitize tsan fuzz leaks packaging clean
 
 demo: $(VENV)/.built $(VENV)/.demo
 	$(BIN)/python docs/examples/flights.py
@@ -72,6 +72,9 @@ test-tensorflow: $(VENV)/.built $(VENV)/.test
 test-spark: $(VENV)/.built $(VENV)/.test $(VENV)/.spark $(VENV)/.java
 	$(BIN)/python -m pytest -q tests/interop/spark.py
 
+test-systems: $(VENV)/.built $(VENV)/.test $(VENV)/.systems $(VENV)/.java $(VENV)/.postgres
+	$(BIN)/python -m pytest -q tests/interop/systems.py
+
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -119,8 +122,14 @@ $(VENV)/.java: $(VENV)/.created
 		{ $(APT) update && $(APT) install default-jre-headless; }
 	touch $@
 
+# The tests start a server of their own, of version 14 or later.
+$(VENV)/.postgres: $(VENV)/.created
+	command -v initdb || ls /usr/lib/postgresql/*/bin/initdb || \
+		{ $(APT) update && $(APT) install postgresql; }
+	touch $@
+
 # One stamp for each dependency group in pyproject.toml.
-$(addprefix $(VENV)/.,demo docs test lint bench build spark torch): $(VENV)/.%: $(VENV)/.created pyproject.toml
+$(addprefix $(VENV)/.,demo docs test lint bench build spark systems torch): $(VENV)/.%: $(VENV)/.created pyproject.toml
 	$(INSTALL) --group $*
 	touch $@
 

@@ -174,7 +174,7 @@ def check(cases, dialect, query):
         for row, code in enumerate(expected):
             if found[row] != code or type(found[row]) is not int:
                 wrong.setdefault(each.name, (str(each.values[row])[:40], found[row], code))
-    assert wrong == {}
+    assert not wrong, f"(value, code, right code) by column: {wrong}"
 
 
 def check_duckdb(cases, *settings):

@@ -254,8 +254,8 @@ class Bins(Persistent, kind="bins"):
             the values. Float64 boundaries suit any values; float32 ones only float32 values.
         subnormals : bool, optional
             Whether the system tells subnormal numbers from 0. TensorFlow does not, and needs False,
-            which keeps zeros left of an edge at 0. None is True, with a warning if float32 has
-            such an edge.
+            or it sends zeros right of an edge at or just above 0. None is True, with a warning if
+            a float32 boundary is affected.
 
         Returns
         -------

@@ -12,6 +12,7 @@ from ogive._input.schema import Schema, listed
 def boundaries_of(
     schema: Schema, edges: Sequence[NDArray[np.float64]], dtype: DTypeLike, subnormals: bool | None
 ) -> list[NDArray[np.floating] | None]:
+    """What `Bins.boundaries` returns."""
     if dtype is None or np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
     is_narrow = np.dtype(dtype) == np.float32
@@ -31,8 +32,8 @@ def boundaries_of(
             boundaries[is_subnormal] = least_normal
     if at_zero:
         warn(
-            f"columns with an edge at 0 ({listed(at_zero)}) have a subnormal boundary, which "
-            "TensorFlow reads as 0: pass subnormals=False for it, or else subnormals=True"
+            f"TensorFlow would give the zeros of some columns ({listed(at_zero)}) another code, as "
+            "it reads a subnormal boundary as 0: pass subnormals=False for it, and True elsewhere"
         )
     return found
 
