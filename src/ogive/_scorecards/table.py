@@ -85,7 +85,7 @@ def _ranges(edges: _Doubles, kind: Kind) -> list[str]:
 
 def _format_edge(edge: float) -> str:
     """One between whole numbers is written in full."""
-    return f"{edge:.16g}" if 2 * edge % 1 == 0 else format_number(edge)
+    return f"{edge:.16g}" if abs(edge) < 1e15 and edge % 0.5 == 0 else format_number(edge)
 
 
 def _groups(categories: list[Category], codes: list[int]) -> list[str]:

@@ -34,7 +34,7 @@ def tally_rows(
     X: Any, y: Any, weights: Any, bins: Bins | None, categorical: Any, n_threads: int | None
 ) -> Tally:
     """One pass to choose fine bins, unless `bins` are given, and one to count exactly."""
-    table = as_table(X, bins and schema_of(bins), allow_extra=True)
+    table = as_table(X, None if bins is None else schema_of(bins), allow_extra=True)
     labels = _as_labels(y, table.n_rows)
     checked = as_weights(weights, table.n_rows, n_threads)
     if bins is None:
@@ -57,7 +57,7 @@ def _as_labels(y: Any, n_rows: int) -> NDArray[np.int32]:
         labels = as_doubles(as_vector(y, "y", n_rows))
     except TypeError as error:
         raise TypeError(f"{error}; say which label is the event, as in y == 'bad'") from None
-    is_event = labels == 1
+    is_event: NDArray[np.bool_] = labels == 1
     for row in np.flatnonzero(~is_event & (labels != 0))[:1].tolist():
         raise ValueError(f"y must be 1 for an event and else 0, but row {row} has {labels[row]:g}")
     return is_event.astype(np.int32)
@@ -109,7 +109,7 @@ def _weigh(sketch: Sketch, places: Sequence[int], bins: Bins) -> tuple[NDArray[n
             continue
         if codes is None:
             curve = Curve.of(summary := sketch._summaries()[place])
-            found = np.bincount(np.searchsorted(edges, curve.values), curve.masses)
+            found = np.bincount(np.searchsorted(edges, curve.values), curve.masses).astype(float)
             own[: len(found)] = state.totals.in_user_units(found)
             error = max(error, 2 * summary.error_bound)
             continue
