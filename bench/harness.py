@@ -32,6 +32,11 @@ def best_time(work: Callable[[], object], repeats: int = 5, patience: float = 3.
     return min(times)
 
 
+def in_turns(*works: Callable[[], object]) -> list[float]:
+    """Each one's best time, in three rounds, so that a slow spell of the machine hits them all."""
+    return list(np.min([[best_time(work, 3, 0.3) for work in works] for _ in range(3)], axis=0))
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print Markdown, each row as soon as it is ready."""
     print("| " + " | ".join(header) + " |\n|" + "---|" * len(header))

@@ -1,11 +1,10 @@
-"""Tails, keys, windows, events, single values and checkpoints beside their peers.
+"""Tails, windows, events, single values and checkpoints beside their peers.
 
-python bench/monitoring.py [tails keys memory windows events single checkpoints small decay]
+python bench/monitoring.py [tails windows events single checkpoints small decay]
 """
 
 import datetime
 import math
-import subprocess
 import sys
 import time
 from collections import deque
@@ -14,33 +13,14 @@ from typing import Any
 
 import datasketches
 import numpy as np
-import polars as pl
 from ddsketch import DDSketch
 from ddsketch.pb.proto import DDSketchProto
-from harness import best_time, print_table
+from harness import best_time, in_turns, print_table
 
 import ogive
 
 RANDOM = np.random.default_rng(0)
 LATENCIES = RANDOM.lognormal(3, 1.25, 1_000_000).astype(np.float32)
-MILLION_KEYS = """
-import re, time, numpy as np, pyarrow as pa, pyarrow.compute as pc, ogive
-def peak():
-    return int(re.search(r"VmHWM:(.*)kB", open("/proc/self/status").read())[1]) // 977
-random, groups, seconds, before = np.random.default_rng(0), ogive.GroupedSketch(), 0, peak()
-for _ in range(10):
-    for keys in np.split(random.permutation(10**6), 10):
-        keys = {keys}
-        values, start = random.normal(size=len(keys)), time.perf_counter()
-        groups.update(keys, values)
-        seconds += time.perf_counter() - start
-assert groups.quantile(0.99).shape == (10**6,)
-print(f"{{seconds:.1f}}", peak() - before, peak())
-"""
-
-
-def in_turns(*works: Callable[[], object]) -> list[float]:
-    return list(np.min([[best_time(work, 3, 0.3) for work in works] for _ in range(3)], axis=0))
 
 
 def tails() -> None:
@@ -89,49 +69,6 @@ def tails() -> None:
     print(f"The true 99.99th percentile is {true[3]:,.0f}.\n")
     headings = "Worst error in rank, over 1 - q", "In value", "99.99th", "Saved KB"
     print_table(["Sketch", "ns a value", "Over ogive", *headings], rows)
-
-
-def keys() -> None:
-    numbers = RANDOM.integers(0, 10_000, len(LATENCIES))
-    frame = pl.DataFrame({"id": numbers, "x": LATENCIES, "host": numbers % 100})
-    frame = frame.with_columns(
-        path=pl.format("/api/items/{}", "id"), route=pl.format("/route/{}", pl.col("id") // 100)
-    )
-    order = numbers.argsort()
-    parts = np.split(LATENCIES[order], np.bincount(numbers).cumsum()[:-1])
-
-    def with_kll() -> list[float]:
-        sketches = {}
-        for key, values in enumerate(parts):
-            sketches[key] = datasketches.kll_floats_sketch(200)
-            sketches[key].update(values)
-        return [sketch.get_quantile(0.99) for sketch in sketches.values()]
-
-    def row(name: str, by: Any) -> list[str]:
-        own, kll, polars = in_turns(
-            lambda: ogive.GroupedSketch().update(frame[by], LATENCIES).quantile(0.99),
-            with_kll,
-            lambda: frame.group_by(by).agg(pl.col("x").quantile(0.99)),
-        )
-        pairs = ((f"{each * 1000:.1f}", f"{each / own:.1f}x") for each in (kll, polars))
-        return [name, f"{own * 1000:.1f}", *(cell for pair in pairs for cell in pair)]
-
-    kinds = {"Integers": "id", "Text": "path", "Text and an integer": ["route", "host"]}
-    headings = "Dict of KLL, ms", "Over ogive", "Polars, exact, ms", "Over ogive"
-    print_table(["Keys", "ogive, ms", *headings], (row(*each) for each in kinds.items()))
-
-
-def memory() -> None:
-    text = "pc.binary_join_element_wise('customer', pa.array(keys).cast('string'), '-')"
-
-    def row(name: str, keys: str) -> list[str]:
-        command = [sys.executable, "-c", MILLION_KEYS.format(keys=keys)]
-        return [name, *subprocess.check_output(command, text=True).split()]
-
-    rows = row("Integers", "keys"), row("Text", text)
-    print_table(
-        ["A million keys of ten values", "Seconds", "Peak MB", "With Python and its imports"], rows
-    )
 
 
 def windows() -> None:
@@ -284,9 +221,6 @@ def decay() -> None:
 
 
 if __name__ == "__main__":
-    parts = {
-        f.__name__: f
-        for f in (tails, keys, memory, windows, events, single, checkpoints, small, decay)
-    }
+    parts = {f.__name__: f for f in (tails, windows, events, single, checkpoints, small, decay)}
     for part in sys.argv[1:] or parts:
         parts[part]()

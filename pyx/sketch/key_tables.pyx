@@ -3,6 +3,7 @@ cimport cython
 from libc.stdint cimport INT32_MAX, int16_t, int32_t, int64_t, uint8_t, uint64_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
+from posix.stdlib cimport posix_memalign
 
 from ogive._kernels.base.arrow cimport unaligned_int64
 from ogive._kernels.base.cells cimport (
@@ -16,10 +17,14 @@ from ogive._kernels.base.memory cimport prefetch, reallocate
 
 import numpy as np
 
+cdef extern from * nogil:
+    int lowest_bit "__builtin_ctzll"(uint64_t bits)
+
 cdef enum:
     RATIO = 4  # each level has this many times the keys of the next, so there are few
     MOST_LEVELS = 32
-    STRIP = 256  # rows whose look-ups wait for memory together
+    LAG = 8  # rows between the prefetch of a slot and that of its key
+    STRIP = 64  # rows whose look-ups wait for memory together
 
 cdef struct Level:
     Index index
@@ -54,7 +59,7 @@ cdef class KeyTable:
             np.asarray(numbers).fill(-1)
             return False
         with nogil:
-            if not find_dense(levels, n_levels, &cells.layout, &numbers[0]):
+            if not find_dense(levels, n_levels, NULL, &cells.layout, &numbers[0]):
                 while count := min(cells.layout.size - start, <Py_ssize_t>STRIP):
                     find_strip(levels, n_levels, &cells.layout, start, count, &numbers[start])
                     start += count
@@ -73,28 +78,35 @@ cdef class KeyTable:
         cdef KeyTable top = KeyTable()
         cdef Py_ssize_t i, count, row = 0
         cdef Py_ssize_t[STRIP] rows
-        cdef Key[STRIP] keys
+        cdef Key[STRIP] keys  # read well before they are copied: see keys.pxd
         top.level = Level(new_index(), NULL, len(self), 0, 0)
         with nogil:
             while row < cells.layout.size:
                 count = 0
                 while row < cells.layout.size and count < STRIP:
-                    rows[count] = row
                     if weighted and not weights[row] > 0:
                         numbers[row] = -1
-                    else:
-                        count += numbers[row] < 0
+                    elif numbers[row] < 0:
+                        read_key(&cells.layout, row, keys + count)
+                        rows[count], count = row, count + 1
                     row += 1
                 for i in range(count):
-                    read_key(&cells.layout, rows[i], keys + i)
-                    if <uint64_t>(keys[i].length - MISSING) > LONGEST - MISSING:
-                        refuse(keys[i].length)
-                for i in range(count):
                     numbers[rows[i]] = admit(&top.level, keys + i)
-        if not top.level.size:
-            return self
-        top.settle_on(self)
-        return top
+        return top.settled_on(self)
+
+    def extended_if_dense(self, Cells cells not None, int32_t[::1] numbers):
+        """Do `look_up` and `extended` in one pass, if `find_dense` can. Otherwise return None."""
+        if numbers.shape[0] != cells.layout.size:
+            raise ValueError("the numbers and the keys differ in length")
+        cdef Level[MOST_LEVELS] levels
+        cdef Py_ssize_t n_levels = self.list_levels(levels)
+        cdef KeyTable top = KeyTable()
+        cdef bint is_dense = False
+        top.level = Level(new_index(), NULL, len(self), 0, 0)
+        if cells.layout.size:
+            with nogil:
+                is_dense = find_dense(levels, n_levels, &top.level, &cells.layout, &numbers[0])
+        return top.settled_on(self) if is_dense else None
 
     def to_bytes(self):
         """The keys in the order of their numbers, as `Cells.to_bytes` gives them."""
@@ -120,8 +132,10 @@ cdef class KeyTable:
         levels[count] = self.level
         return count + (self.level.size > 0)
 
-    cdef int settle_on(self, KeyTable below) except -1:
+    cdef KeyTable settled_on(self, KeyTable below):
         """Take in the levels that are not far larger, and copy the bytes that were borrowed."""
+        if not self.level.size:
+            return below
         cdef Level[MOST_LEVELS] levels
         cdef Py_ssize_t k, i, n_bytes = 0, n_levels = below.list_levels(levels)
         cdef Py_ssize_t first = self.level.first, stop = first + self.level.size
@@ -129,7 +143,10 @@ cdef class KeyTable:
         self.earlier = below
         while self.earlier is not None and self.earlier.level.size < RATIO * (stop - first):
             first, self.earlier = self.earlier.level.first, self.earlier.earlier
-        cdef Key* keys = <Key*>allocate((stop - first) * sizeof(Key))
+        # Aligned, so that no key lies across two cache lines.
+        cdef Key* keys = NULL
+        if posix_memalign(<void**>&keys, sizeof(Key), (stop - first) * sizeof(Key)):
+            raise MemoryError("cannot allocate the keys")
         cdef char* end
         with nogil:
             for k in range(n_levels + 1):
@@ -148,16 +165,18 @@ cdef class KeyTable:
             if first < self.level.first:
                 build_index(&self.level.index, keys, stop - first, stop - first)
             self.level.first = first
-        return 0
+        return self
 
 
-cdef int find_dense(const Level* levels, Py_ssize_t n_levels, const Layout* cells,
+cdef int find_dense(const Level* levels, Py_ssize_t n_levels, Level* top, const Layout* cells,
                     int32_t* numbers) except -1 nogil:
-    """Integers or indices of a narrow range are searched for once each. Return whether they are."""
+    """Integers or indices of a narrow range are searched for once each. Return whether they are.
+
+    New keys join `top`, unless it is NULL.
+    """
     cdef Layout own = cells[0]  # which no store can change
     cdef int64_t row, low = 0, high = -1
     cdef uint64_t place
-    cdef Key key
     if own.dictionary != NULL:
         high = own.dictionary.size - 1
     elif own.form == INT64:
@@ -172,62 +191,72 @@ cdef int find_dense(const Level* levels, Py_ssize_t n_levels, const Layout* cell
     cdef bint is_plain = own.form == INT64 and own.validity == NULL
     cdef const unaligned_int64* plain = <const unaligned_int64*>own.items + own.offset * is_plain
     row = 0
-    while row < own.size:
-        while is_plain and row < own.size - 1 and (
-                place := <uint64_t>plain[row] - <uint64_t>low) <= span and known[place] >= 0:
-            numbers[row] = known[place]
+    try:
+        while row < own.size:
+            while is_plain and row < own.size - 1 and (
+                    place := <uint64_t>plain[row] - <uint64_t>low) <= span and known[place] >= 0:
+                numbers[row] = known[place]
+                row += 1
+            place = <uint64_t>index_at(&own, own.offset + row) - <uint64_t>low
+            if place > span or is_null(&own, own.offset + row):
+                numbers[row] = find_row(levels, n_levels, top, cells, row)
+            else:
+                if known[place] < 0:
+                    known[place] = find_row(levels, n_levels, top, cells, row)
+                numbers[row] = known[place]
             row += 1
-        place = <uint64_t>index_at(&own, own.offset + row) - <uint64_t>low
-        if place > span or is_null(&own, own.offset + row):
-            read_key(cells, row, &key)
-            numbers[row] = find(levels, n_levels, &key)
-        else:
-            if known[place] < 0:
-                read_key(cells, row, &key)
-                known[place] = find(levels, n_levels, &key)
-            numbers[row] = known[place]
-        row += 1
-    free(known)
+    finally:
+        free(known)
     return True
+
+
+cdef int32_t find_row(const Level* levels, Py_ssize_t n_levels, Level* top, const Layout* cells,
+                      int64_t row) except -2 nogil:
+    cdef Key key
+    read_key(cells, row, &key)
+    cdef int32_t number = find(levels, n_levels, &key)
+    return admit(top, &key) if number < 0 and top != NULL else number
 
 
 cdef void find_strip(const Level* levels, Py_ssize_t n_levels, const Layout* cells,
                      Py_ssize_t start, Py_ssize_t count, int32_t* numbers) noexcept nogil:
-    """All the keys probe once, and then those that must probe again. So no branch is missed."""
+    """Most keys lie at their first probe of the first level, and most others at their second."""
     cdef Key[STRIP] keys
-    cdef uint64_t[STRIP] hashes
-    cdef int32_t[STRIP] probing, absent  # lists of rows
-    cdef Py_ssize_t i, k, n_probing, n_left, n_absent = count
-    cdef uint64_t step, differs
-    cdef int32_t row, place
-    cdef const Key* known
-    cdef Level level
+    cdef uint64_t[STRIP] slots
+    cdef Level first = levels[0]
+    cdef uint64_t left, others = 0  # a bit for each row that has not been found
+    cdef Py_ssize_t i
+    cdef int32_t place
+    for i in range(count + LAG):
+        if i < count:
+            read_key(cells, start + i, keys + i)
+            slots[i] = hash_of(&first.index, keys + i) & first.index.mask
+            prefetch(first.index.slots + slots[i])
+        if i >= LAG:
+            numbers[i - LAG] = place = max(first.index.slots[slots[i - LAG]], 0)
+            prefetch(first.keys + place)
     for i in range(count):
-        read_key(cells, start + i, keys + i)
-    for i in range(count):
-        hashes[i], absent[i] = hash_of(&levels.index, keys + i), <int32_t>i
-    for k in range(n_levels):
-        level, n_probing, n_absent, step = levels[k], n_absent, 0, 0
-        memcpy(probing, absent, n_probing * sizeof(int32_t))
-        while n_probing:
-            for i in range(n_probing):
-                row = probing[i]
-                numbers[row] = level.index.slots[(hashes[row] + step) & level.index.mask]
-                prefetch(level.keys + max(numbers[row], 0))
-            n_left = 0
-            for i in range(n_probing):
-                row = probing[i]
-                place = numbers[row]
-                known = level.keys + (place & ~(place >> 31))
-                differs = ((known.head[0] ^ keys[row].head[0]) | (known.head[1] ^ keys[row].head[1])
-                           | <uint64_t>(known.length ^ keys[row].length))
-                if keys[row].length > HEAD:
-                    differs = not are_equal(known, keys + row)
-                numbers[row] = <int32_t>(level.first + place) | place >> 31
-                absent[n_absent], probing[n_left] = row, row
-                n_absent += place < 0
-                n_left += (differs != 0) & (place >= 0)
-            n_probing, step = n_left, step + 1
+        others |= <uint64_t>differ(first.keys + numbers[i], keys + i) << i
+    left = others
+    while left:
+        i, left = lowest_bit(left), left & (left - 1)
+        numbers[i] = place = max(first.index.slots[(slots[i] + 1) & first.index.mask], 0)
+        prefetch(first.keys + place)
+    left = others
+    while left:
+        i, left = lowest_bit(left), left & (left - 1)
+        others ^= <uint64_t>(not differ(first.keys + numbers[i], keys + i)) << i
+    while others:
+        i, others = lowest_bit(others), others & (others - 1)
+        numbers[i] = find(levels, n_levels, keys + i)
+
+
+cdef inline bint differ(const Key* known, const Key* key) noexcept nogil:
+    """Unlike `are_equal`, it has no branch on the answer, for keys that fit their heads."""
+    if key.length > HEAD:
+        return not are_equal(known, key)
+    return ((known.head[0] ^ key.head[0]) | (known.head[1] ^ key.head[1])
+            | <uint64_t>(known.length ^ key.length)) != 0
 
 
 cdef inline int32_t find(const Level* levels, Py_ssize_t n_levels, const Key* key) noexcept nogil:
@@ -241,6 +270,8 @@ cdef inline int32_t find(const Level* levels, Py_ssize_t n_levels, const Key* ke
 
 
 cdef inline int32_t admit(Level* level, const Key* key) except -1 nogil:
+    if <uint64_t>(key.length - MISSING) > LONGEST - MISSING:
+        refuse(key.length)
     if level.size == level.room:
         make_room(level)
     cdef int32_t* slot = find_slot(&level.index, level.keys, key)
@@ -284,7 +315,7 @@ def join_parts(list parts):
     """One key of each row's cells in these columns: for each, an int16 of its length, and it."""
     if len({len(part) for part in parts}) != 1:
         raise ValueError("the parts differ in length")
-    sizes = sum(part.lengths().clip(0) + 2 for part in parts)
+    sizes = sum(np.maximum(part.lengths(), 0) + 2 for part in parts)
     if len(sizes) and sizes.max() > LONGEST:
         raise ValueError(f"a key of {sizes.max():,} bytes is past the limit of {LONGEST:,}")
     cdef int64_t[::1] ends = np.cumsum(sizes, dtype=np.int64) - sizes

@@ -29,7 +29,9 @@ cdef extern from "sketch/sorting_network.h" nogil:
 
 cdef enum:
     BLOCK_ROWS = 80 * 1024
-    AHEAD = 24  # rows between a prefetch and its use
+    AHEAD = 32  # rows between a prefetch and its use
+    STRIP = 256
+    UNROLLED = 8  # rows that are read before any is stored, so that they wait for no store
 
 # A page's rows, key after key.
 cdef struct Gathered:
@@ -62,13 +64,26 @@ def place_rows(const int32_t[::1] numbers, Py_ssize_t first, int64_t[::1] ends, 
     """
     if first + numbers.shape[0] > 2 ** 32 // KEYS:
         raise ValueError("there are too many rows")
-    cdef Py_ssize_t row, n_keys = ends.shape[0] * KEYS
-    cdef uint32_t number
+    cdef Py_ssize_t k, row = 0, n_keys = ends.shape[0] * KEYS
+    cdef uint32_t[UNROLLED] ahead
     with nogil:
-        for row in range(numbers.shape[0]):
-            if (number := <uint32_t>numbers[row]) < n_keys:
-                out[ends[number // KEYS]] = <uint32_t>(first + row) * KEYS + number % KEYS
-                ends[number // KEYS] += 1
+        while row + UNROLLED <= numbers.shape[0]:
+            for k in range(UNROLLED):
+                ahead[k] = <uint32_t>numbers[row + k]
+            for k in range(UNROLLED):
+                place_row(ahead[k], first + row + k, n_keys, &ends[0], &out[0])
+            row += UNROLLED
+        for k in range(row, numbers.shape[0]):
+            place_row(<uint32_t>numbers[k], first + k, n_keys, &ends[0], &out[0])
+
+
+cdef inline void place_row(uint32_t number, Py_ssize_t row, Py_ssize_t n_keys, int64_t* ends,
+                           uint32_t* out) noexcept nogil:
+    cdef int64_t place
+    if number < n_keys:
+        place = ends[number // KEYS]
+        ends[number // KEYS] = place + 1
+        out[place] = <uint32_t>row * KEYS + number % KEYS
 
 
 @cython.final
@@ -313,22 +328,33 @@ cdef void find_runs(Page page, const Py_ssize_t* starts, double* values, double 
 
 cdef void gather(const uint32_t* rows, Py_ssize_t n_rows, const real[:] values,
                  const double* weights, const int32_t* batches, Gathered* out) noexcept nogil:
-    cdef Py_ssize_t key, i, place
+    cdef Py_ssize_t key, i, count
     cdef Py_ssize_t* starts = out.starts
     memset(starts, 0, (KEYS + 2) * sizeof(Py_ssize_t))
     for i in range(n_rows):
         starts[rows[i] % KEYS + 2] += 1
     for key in range(KEYS):
         starts[key + 2] += starts[key + 1]
-    for i in range(n_rows):
-        prefetch(&values[rows[min(i + AHEAD, n_rows - 1)] // KEYS])
-        place = starts[rows[i] % KEYS + 1]
-        starts[rows[i] % KEYS + 1] = place + 1
-        out.values[place] = values[rows[i] // KEYS]
-        if weights:
-            out.weights[place] = weights[rows[i] // KEYS]
-        if batches:
-            out.batches[place] = batches[rows[i] // KEYS]
+    # Each load waits for the addresses of all earlier stores, so the loads from afar come first.
+    cdef double[STRIP] fetched
+    cdef Py_ssize_t[STRIP] places
+    cdef double* kept = out.values
+    while count := min(n_rows, <Py_ssize_t>STRIP):
+        for i in range(count):
+            fetched[i] = values[rows[i] // KEYS]
+        for i in range(count):
+            key = rows[i] % KEYS + 1
+            places[i] = starts[key]
+            starts[key] = places[i] + 1
+        for i in range(count):
+            kept[places[i]] = fetched[i]
+        for i in range(count if weights else 0):
+            prefetch(weights + rows[min(i + AHEAD, n_rows - 1)] // KEYS)
+            out.weights[places[i]] = weights[rows[i] // KEYS]
+        for i in range(count if batches else 0):
+            prefetch(batches + rows[min(i + AHEAD, n_rows - 1)] // KEYS)
+            out.batches[places[i]] = batches[rows[i] // KEYS]
+        rows, n_rows = rows + count, n_rows - count
 
 
 cdef inline double finite_total(const Pivot* pivots, Py_ssize_t size) noexcept nogil:

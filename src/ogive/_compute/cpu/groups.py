@@ -17,7 +17,7 @@ from ogive._kernels.sketch.segments import Segments, count_rows, place_rows
 
 Pages = tuple[Page, ...]  # of one column
 NO_ROWS = Page()
-_STRETCH = 2**15
+_STRETCH, _DENSE_STRETCH = 2**15, 2**18
 _TASK_VALUES = 2**22  # so that Ctrl-C need not wait long
 _COST = 8  # of a grouped value, in those of a plain sketch
 
@@ -35,6 +35,10 @@ def number_keys(
     numbers, done = np.empty(sum(map(len, chunks)), np.int32), 0
     for chunk in chunks:
         start = 0
+        if weights is None and not done:
+            size = min(len(chunk), _DENSE_STRETCH)
+            if (longer := table.extended_if_dense(chunk.cut(0, size), numbers[:size])) is not None:
+                table, start, done = longer, size, size
         while size := min(len(chunk) - start, max(7 * done, _STRETCH)):
             cells, rows = chunk.cut(start, start + size), slice(done, done + size)
             is_known = _look_up(table, cells, numbers[rows], n_threads)
@@ -170,8 +174,9 @@ def _order_rows(
     parts = threads.spans(len(numbers), -(-len(numbers) // n_threads))
     counts = np.zeros((len(parts), n_pages + 16), np.int64)[:, :n_pages]  # a cache line apart
     threads.run(lambda i: count_rows(numbers[parts[i]], counts[i]), len(parts), n_threads)
-    starts = np.append(0, counts.sum(axis=0).cumsum())
-    counts[:] = starts[:-1] + counts.cumsum(axis=0) - counts
+    ends = counts.T.cumsum()  # page after page, and in each, part after part
+    counts[:] = ends.reshape(n_pages, -1).T - counts
+    starts = np.concatenate([counts[0], ends[-1:]])
     order = np.empty(starts[-1], np.uint32)
 
     def place(index: int) -> None:

@@ -74,7 +74,7 @@ class KeyColumns(NamedTuple):
             with self.parts[0].reading(rows) as chunks:
                 return chunks, None
         if rows.stop - rows.start < _MANY_ROWS:
-            return [join_parts([plain_cells(part, rows) for part in self.parts])], None
+            return [join_parts([_in_one_chunk(part, rows) for part in self.parts])], None
         # Joining costs more than numbering each part, and then each pair of numbers.
         columns: list[tuple[Cells, NDArray[Any]]] = []
         places = np.empty(0, np.int32)
@@ -96,7 +96,7 @@ def _has_key(column: Categories) -> bool:
     """Whether any cell is not missing. The first mostly decides."""
     for rows in (slice(0, 1), *threads.spans(column.n_rows, BLOCK_ROWS)):
         with column.reading(rows) as chunks:
-            if any((cells.lengths() >= 0).any() for cells in chunks):
+            if any(cells.lengths().max(initial=-1) >= 0 for cells in chunks):
                 return True
     return False
 
@@ -123,6 +123,11 @@ def plain_cells(column: Categories, rows: slice) -> Cells:
     with column.reading(rows) as chunks:
         lengths, data = zip(*(cells.to_bytes() for cells in chunks), strict=True)
     return Cells.of_bytes(np.concatenate(lengths), np.concatenate(data))
+
+
+def _in_one_chunk(column: Categories, rows: slice) -> Cells:
+    with column.reading(rows) as chunks:
+        return chunks[0] if len(chunks) == 1 else plain_cells(column, rows)
 
 
 def positions_of_parts(known: Schema, found: Schema) -> list[int]:

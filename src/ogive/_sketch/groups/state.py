@@ -116,10 +116,10 @@ class GroupState(NamedTuple):
 
     def open_log(self) -> EventLog:
         """A log that takes single events in place, where `updated` would only buffer them."""
-        capacity = self._capacity(self.n_pivots)
+        capacity = self._buffer_bytes()
         # New keys can lower the likely pivots, so a batch must be small enough for none.
         rows = opened(self, capacity, min(self._most_buffered(self.schema, 0), FEW_ROWS))
-        return EventLog(rows, self.keys.plans, self.keys.spell_part, capacity)
+        return EventLog(rows, self.keys.plans, self.keys.spell_part, capacity // 4)
 
     def with_events(self, log: EventLog) -> "GroupState":
         """Close a log from `open_log`, and add its events as `updated` would have, one by one."""
@@ -290,7 +290,7 @@ class GroupState(NamedTuple):
             work = self.settings.accuracy, table, rows, numbers, weights, n_threads
             state = state.without_buffer(n_threads)._weighing(numbers, weights)
             return state._with(dispatch.fold_groups(state.pages, *work))
-        capacity = self._capacity(self.n_pivots)
+        capacity = self._buffer_bytes()
         buffer = self.buffer.with_dense(table.panels(rows, slice(None)), weights, capacity)
         buffered_keys = _appended(self.buffered_keys, numbers[numbers >= 0])
         state = state._replace(buffer=buffer, buffered_keys=buffered_keys)
@@ -321,6 +321,11 @@ class GroupState(NamedTuple):
         """The bytes of rows that repay copying every page."""
         size = 2 * n_pivots + 8 * self.n_keys * len(self.pages)
         return min(max(_MIN_BUFFER, size), _MAX_BUFFER)
+
+    def _buffer_bytes(self) -> int:
+        """The buffer's share of the capacity. The rows' keys take as much as one more column."""
+        n_columns = self.schema.n_columns
+        return self._capacity(self.n_pivots) * (n_columns + 1) // (n_columns + 2)
 
     def _most_buffered(self, schema: Schema, n_pivots: int) -> int:
         """The rows of the longest batch that waits in the buffer."""
