@@ -131,6 +131,13 @@ def test_postgres_gives_the_same_codes(postgres_address, conforming):
     check_postgres(hard_cases(), postgres_address, conforming)
 
 
+def test_postgres_pads_text_as_its_clients_see_it(postgres_address):
+    code = case("x", Kind.TEXT, ["a", "a  "], ["a"]).bins.to_sql("postgres")["x"]
+    with psycopg.connect(postgres_address) as database:
+        query = f"SELECT x, {code} FROM (SELECT CAST('a' AS CHAR(3)) AS x) AS t"
+        assert database.execute(query).fetchall() == [("a  ", 1)]
+
+
 @pytest.mark.parametrize("legacy", [False, True])
 def test_spark_gives_the_same_codes(spark, legacy):
     nul = case("nul", Kind.TEXT, ["a", "a\0", "a\0b"], ["a", "a\0", "a\0b", "a\0c", "\0"])

@@ -76,7 +76,8 @@ class PostgreSQL(Engine):
     """`width_bucket` bisects an array, and jsonb its keys, whatever the collation."""
 
     _TIME = "CAST(EXTRACT(EPOCH FROM {x}) * 1000000 AS FLOAT8)"  # numeric, so exact, since 14
-    values = _values("CAST({x} AS FLOAT8)", "CAST({x} AS TEXT)", _TIME, _TIME, _TIME)
+    # `concat` keeps the padding of a CHAR(n), as clients do. A cast would drop it.
+    values = _values("CAST({x} AS FLOAT8)", "concat({x})", _TIME, _TIME, _TIME)
     # A boolean has no cast to a double. Through text, a float32 loses digits, but stays on its
     # side of 0, 0.5 and 1.
     flag = (
