@@ -1,0 +1,234 @@
+"""Pipes that never end, and windows."""
+
+import json
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ogive
+from ogive._input.reading import live
+from ogive._input.reading.csv import delimited
+from ogive._input.reading.json import json_lines
+
+HEADS = {"csv": "k,x\n", "jsonl": ""}
+
+
+def lines(form, values, key="a"):
+    pattern = "{},{}\n" if form == "csv" else '{{"k": "{}", "x": {}}}\n'
+    return "".join(pattern.format(key, value) for value in values)
+
+
+class Writer:
+    """The far end of a pipe that the command is reading."""
+
+    def __init__(self, file, has_ended):
+        self.file, self.has_ended = file, has_ended
+
+    def write(self, text):
+        self.file.write(text if isinstance(text, bytes) else text.encode())
+        self.file.flush()
+
+    def until(self, is_right):
+        """The output, once it is so."""
+        deadline = time.monotonic() + 60
+        while not (Path("s").exists() and is_right(saved := ogive.load("s"))):
+            assert time.monotonic() < deadline and not self.has_ended.wait(0.01)
+        return saved
+
+    def saved(self, n_rows):
+        return self.until(lambda saved: rows_of(saved) == n_rows)
+
+    def stop(self, number=signal.SIGTERM):
+        assert not self.has_ended.is_set()
+        os.kill(os.getpid(), number)
+        assert self.has_ended.wait(60)
+
+
+def rows_of(saved):
+    return (saved.merged() if isinstance(saved, ogive.Window) else saved)._state.n_rows
+
+
+@pytest.fixture
+def follow(shell):
+    """Runs the command on a named pipe, which `script` writes on another thread."""
+    os.mkfifo("pipe")
+
+    def run(script, *options, seconds=0.05):
+        has_ended = threading.Event()
+
+        def feed():
+            with open("pipe", "wb") as file:
+                script(Writer(file, has_ended))
+
+        with ThreadPoolExecutor(1) as pool:
+            feeding = pool.submit(feed)
+            try:
+                result = shell.run(
+                    "sketch", "pipe", "-o", "s", "--checkpoint-seconds", seconds, *options
+                )
+            finally:
+                has_ended.set()
+            assert feeding.exception() is None, result.stderr
+        return result
+
+    return run
+
+
+@pytest.mark.parametrize(("form", "number"), [("csv", signal.SIGINT), ("jsonl", signal.SIGTERM)])
+def test_each_save_has_every_whole_line_and_no_other(follow, monkeypatch, form, number):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 64)
+    monkeypatch.setattr(json_lines, "BLOCK_BYTES", 64)
+    values = [*np.random.default_rng(0).integers(1000, 9999, 60).tolist(), 99_999]
+    text = HEADS[form] + lines(form, values[:30]) + lines(form, values[30:], "b")
+    first = len(HEADS[form] + lines(form, values[:1]))
+
+    def script(pipe):
+        done = 0
+        for end in (first, 64, 128, 133, len(text) // 2, len(text) - 40):
+            pipe.write(text[done:end])
+            n_rows, done = text[len(HEADS[form]) : end].count("\n"), end
+            assert pipe.saved(n_rows).max.max() == max(values[:n_rows])
+        pipe.write(text[done:-3])
+        pipe.stop(number)
+
+    result = follow(script, "--by", "k")
+    assert result.exit_code == 128 + number and "last line was unfinished" in result.stderr
+    groups = ogive.load("s")
+    assert groups.count.tolist() == [[30], [30]] and sorted(os.listdir()) == ["pipe", "s"]
+    assert groups.mean.ravel() == pytest.approx([np.mean(values[:30]), np.mean(values[30:60])])
+
+
+def test_a_trickle_that_never_rests_is_saved(follow):
+    def script(pipe):
+        count = 0
+        while not Path("s").exists():
+            pipe.write(lines("jsonl", [count := count + 1]))
+            assert not pipe.has_ended.wait(0.002)
+        pipe.saved(count)
+
+    assert follow(script).exit_code == 0
+
+
+def test_a_fast_pipe_gives_the_bytes_of_a_file_though_saved_on_the_way(
+    shell, follow, small_batches, monkeypatch
+):
+    monkeypatch.setattr(live.LivePipe, "_should_pause", lambda _: False)
+    text = HEADS["csv"] + lines("csv", np.random.default_rng(0).normal(size=5000))
+
+    def script(pipe):
+        pipe.write(text[:-1000])
+        pipe.until(rows_of)
+        pipe.write(text[-1000:])
+
+    assert follow(script, "--epsilon", 0.05).exit_code == 0
+    Path("a.csv").write_text(text)
+    shell("sketch", "a.csv", "--epsilon", 0.05, "-o", "t")
+    piped, whole = ogive.load("s"), ogive.load("t")
+    piped.metadata = whole.metadata
+    assert piped.to_bytes() == whole.to_bytes()
+
+
+LONG = b"y" * (9 << 20)
+BAD_LINES = {
+    "csv": [b"a,1,2", b"k,x", b"\xff,1", b'"a,1\na,5\n"b",5', b"a" * 5000 + b",1", LONG],
+    "jsonl": [b"Traceback:", b'{"k": "a", "x": 1', b"[1]", b'{"k": "\xff"}', LONG],
+}
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_a_bad_line_costs_only_itself_and_is_told(shell, follow, form):
+    good, n_bad = lines(form, [5]).encode(), len(BAD_LINES[form])
+    n_inside = 2 * (form == "csv")  # the rows below the open quote
+
+    def script(pipe):
+        pipe.write(HEADS[form].encode() + good)
+        pipe.saved(1)
+        pipe.write(b"".join(line + b"\n" + good for line in BAD_LINES[form]))
+        pipe.write(lines(form, ['"slow"', '"late"', 5]))
+        pipe.saved(4 + n_bad + n_inside)
+
+    result = follow(script, "--by", "k")
+    groups = ogive.load("s")
+    assert result.exit_code == 3 and groups.missing.sum() == 2 and groups.min.min() == 5
+    assert ("pipe, row 3" if form == "csv" else "pipe, line 2") in result.stderr
+    assert "counted 2 bad cells as missing" in result.stderr and "'slow' is not a" in result.stderr
+    assert f"{n_bad} bad rows" in shell("show", "s").stderr
+
+
+def test_a_cell_of_several_lines_may_straddle_a_save_but_an_open_quote_gives_way(follow):
+    def script(pipe):
+        pipe.write('k,x\na,1\n"two\n')
+        pipe.saved(1)
+        pipe.write('lines",2\n"open,0\na,3\n')
+        pipe.saved(2)
+        pipe.write("a,4\n")
+        pipe.saved(4)
+
+    assert "row 4: a quote is left open" in follow(script, "--by", "k").stderr
+    assert ogive.load("s").keys == ["a", "two\nlines"]
+
+
+def test_keys_of_json_may_come_late_or_change_their_shape(follow):
+    def script(pipe):
+        pipe.write('{"http": {"ms": 1}, "w": 1}\n')
+        pipe.saved(1)
+        pipe.write(
+            '{"http": "down", "w": 1}\n{"http": {"ms": 2}, "size": 9, "w": 1}\n{"w": -1}\n{}\n'
+        )
+
+    result = follow(script, "--all-columns", "--weight", "w")
+    assert "'http' holds more than objects" in result.stderr and "2 bad rows" in result.stderr
+    sketch = ogive.load("s")
+    assert sketch.columns == ["http.ms", "size"] and sketch.count.tolist() == [2, 1]
+
+
+def test_a_pipe_that_ends_before_a_save_is_refused_for_a_bad_line(follow, small_batches):
+    text = HEADS["csv"] + "a,1\na,1,1\n" + lines("csv", range(30_000))
+    result = follow(lambda pipe: pipe.file.raw.write(text.encode()), seconds=1000)
+    assert result.exit_code == 1 and "row 3" in result.stderr and not Path("s").exists()
+
+
+@pytest.mark.parametrize("n_first", [3, 20_000])
+def test_resuming_counts_no_row_twice(follow, n_first):
+    def giving(values, n_rows):
+        def script(pipe):
+            pipe.write(HEADS["csv"] + lines("csv", values))
+            pipe.saved(n_rows)
+            pipe.stop()
+
+        return script
+
+    follow(giving(range(n_first), n_first))
+    assert "passes over" in follow(giving(range(n_first + 5), n_first + 5), "--resume").stderr
+    follow(giving([-1, -2], n_first + 7), "--resume")
+    sketch = ogive.load("s")
+    assert sketch.count == n_first + 7
+    assert sketch.mean == pytest.approx(np.mean(range(-2, n_first + 5)))
+    if n_first > 3:
+        other = HEADS["csv"] + lines("csv", [*range(n_first), *[77_777] * 9])
+        assert "then differs" in follow(lambda pipe: pipe.write(other), "--resume").stderr
+        assert ogive.load("s").to_bytes() == sketch.to_bytes()
+
+
+def test_a_stream_that_was_counted_is_taken_back_at_its_end(follow):
+    text = HEADS["csv"] + lines("csv", range(5))
+    follow(lambda pipe: pipe.write(text), seconds=1000)
+    result = follow(lambda pipe: (pipe.write(text), pipe.saved(10)), "--resume")
+    assert "counted before" in result.stderr and ogive.load("s").count == 5
+
+
+def test_a_stop_before_any_row_leaves_the_output(follow):
+    ogive.Sketch().update([1]).save("s")
+
+    def script(pipe):
+        pipe.write("k,x\n" + "\n" * 100_000)  # more than a pipe holds, so the run has begun
+        pipe.stop()
+
+    assert follow(script, seconds=1000).exit_code == 143 and ogive.load("s").count == 1
