@@ -58,9 +58,10 @@ def rows_of(saved):
 @pytest.fixture
 def follow(shell):
     """Runs the command on a named pipe, which `script` writes on another thread."""
-    os.mkfifo("pipe")
 
     def run(script, *options, seconds=0.05):
+        Path("pipe").unlink(missing_ok=True)  # an earlier run may still hold it open
+        os.mkfifo("pipe")
         has_ended = threading.Event()
 
         def feed():
@@ -232,3 +233,86 @@ def test_a_stop_before_any_row_leaves_the_output(follow):
         pipe.stop()
 
     assert follow(script, seconds=1000).exit_code == 143 and ogive.load("s").count == 1
+
+
+def test_a_window_by_arrival_empties_while_the_pipe_is_quiet(follow):
+    def script(pipe):
+        pipe.write(lines("jsonl", [1, 2]))
+        pipe.saved(2)
+        pipe.saved(0)
+        pipe.write('{"k": "b", "x": 3, "y": 4}\n')
+        assert pipe.saved(1).merged()["b"].max.tolist() == [3, 4]
+        pipe.stop()
+
+    assert follow(script, "--by", "k", "--window", "1s", "--step", "100ms").exit_code == 143
+
+
+def test_a_wrong_time_costs_only_its_row_and_is_told(shell, follow):
+    def events(*times):
+        return "".join(json.dumps({"at": each, "x": 1}) + "\n" for each in times)
+
+    def script(pipe):
+        pipe.write(events(*range(1_700_000_000, 1_700_000_200)))
+        pipe.saved(200)
+        pipe.write(events(1e300, 1_700_000_201, 5, None, "soon", 1_700_000_202.5))
+        pipe.saved(202)
+        pipe.stop()
+
+    told = follow(script, "--window", "1h", "--time", "at=s").stderr
+    for fate in ("far ahead", "older than", "without a time"):
+        assert f"Warning: left out 1 row {fate}" in told
+        assert f"1 row {fate}" in shell("show", "s").stderr
+    assert "line 205, column 'at': 'soon'" in told
+    result = follow(lambda pipe: pipe.write(events(1_700_003_700)), "--resume")
+    assert result.exit_code == 0, result.stderr
+    assert rows_of(ogive.load("s")) == 40 + 2 + 1  # the window now begins at 1,700,000,160
+
+
+def test_a_window_of_files_in_every_command(shell):
+    random = np.random.default_rng(0)
+    minutes = np.sort(random.integers(0, 3000, 4000)) + random.integers(0, 200, 4000)
+    rows = pd.DataFrame({"k": random.choice(["a", "b"], 4000), "x": random.integers(0, 99, 4000)})
+    rows["at"] = pd.Timestamp("2024-03-01", tz="UTC") + pd.to_timedelta(minutes, "m")
+    rows[:3000].to_csv("1.csv", index=False)
+    rows[3000:].to_parquet("2.parquet")
+    held = rows[minutes // 60 > minutes.max() // 60 - 24]
+    options = "--window", "24h", "--time", "at"
+    shell("sketch", "1.csv", *options, "--by", "k", "-o", "keyed")
+    told = shell("sketch", "1.csv", "2.parquet", "--resume", "-o", "keyed").stdout
+    assert f"; {len(held):,} in a window of 1d up to 2024-03-03T" in told
+    for group in json.loads(shell("show", "keyed", "--json").stdout)["groups"]:
+        assert group["columns"][0]["mean"] == pytest.approx(held.x[held.k == group["key"]].mean())
+    held.to_csv("held.csv", index=False)
+    shell("compare", "keyed", "held.csv", "--max-distance", 0)
+    shell("sketch", "1.csv", "2.parquet", *options, "-o", "plain")
+    assert (
+        shell("bins", "plain").stdout.strip() == ogive.Sketch().update(held[["x"]]).bins().to_json()
+    )
+    Path("more.csv").write_text("x\n1\n")
+    shell("sketch", "more.csv", "-o", "more")
+    shell("merge", "plain", "more", "-o", "all")
+    assert ogive.load("all").count == len(held) + 1
+    os.remove("2.parquet")
+    shell("sketch", "1.csv", "--resume", "--gone", "drop", "-o", "plain")
+    assert ogive.load("plain").panes == 24
+    assert "begun with --window 1d" in shell.refuses(
+        "sketch", "1.csv", "--resume", "--window", "2d", "-o", "plain"
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--window 1h", "needs --time"),
+        ("--time at", "need --window"),
+        ("--window 1", "a length such as"),
+        ("--window 1h --step 7m --time at", "whole times --step"),
+        ("--window 1h --time when", "no column 'when'"),
+        ("--window 1h --time x", "--time x=s"),
+        ("--window 1h --time at=s", "not numbers"),
+        ("--window 1h --time y", "no value in the first rows"),
+    ],
+)
+def test_refusals(shell, options, message):
+    Path("a.csv").write_text("at,x,y\n2024-03-01,1,\n")
+    assert message in shell.refuses("sketch", "a.csv", "-o", "s", *options.split())

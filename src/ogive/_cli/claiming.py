@@ -109,7 +109,9 @@ def holds(path: Path, kind: str) -> bool:
             return kind in (SKETCH, MODEL)
         if kind == MODEL:
             return isinstance(saved, ogive.Booster)
-        return kind == SKETCH and isinstance(saved, ogive.Sketch | ogive.GroupedSketch)
+        return kind == SKETCH and isinstance(
+            saved, ogive.Sketch | ogive.GroupedSketch | ogive.Window
+        )
     if head.startswith((b"\x89PNG", b"%PDF")) or (head.startswith(b"<") and b"<svg" in head):
         return kind == PICTURE
     for export, start in EXPORT_STARTS.items():

@@ -25,6 +25,7 @@ from ogive._cli.saved import column_names, load, load_bins, load_sketch
 from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, Sketching, sketch_files
 from ogive._cli.terminal import print_note, say
+from ogive._cli.windows import duration
 from ogive._cli.writing import DASH, piped
 from ogive._input.conforming import KindError
 from ogive._input.reading.locations import Location
@@ -120,6 +121,13 @@ def ogive() -> None:
 @options.choosing
 @options.weight
 @options.by
+@click.option("--window", type=duration, metavar="1h", help="Keep only the rows of so long.")
+@click.option("--step", type=duration, metavar="1m", help="How far the window moves at a time.")
+@click.option(
+    "--time",
+    metavar="COLUMN[=s]",
+    help="The rows' times; for numbers from 1970, =s, =ms, =us or =ns.  [default: their arrival]",
+)
 @options.epsilon
 @options.tails
 @options.max_categories
@@ -174,7 +182,7 @@ def show(
         shares = []
     if not shares or not all(0 <= share <= 1 for share in shares):
         raise ValueError(f"--quantiles takes shares from 0 to 1, like 0.5,0.99; got {quantiles!r}")
-    summary = load_sketch(path, or_window=True)
+    summary = load_sketch(path)
     chosen = report.select_columns(summary, columns)
     if isinstance(summary, GroupedSketch):
         if picture is not None:

@@ -120,12 +120,12 @@ def _open(name: str, request: Sketching) -> tuple[AnySketch | None, list[Locatio
     path = Path(name)
     places: list[Location] = [path]
     if path != DASH and path.is_file() and _is_saved(path.open("rb")):
-        sketch = load_sketch(path, or_window=True)
+        sketch = load_sketch(path)
     else:
         first, *_ = places = [*options.find([name], request.reading)]
         if not (isinstance(first, Pipe) and _is_saved(first.open())):
             return None, places
-        sketch = load_sketch(path, first.open().read(), or_window=True)
+        sketch = load_sketch(path, first.open().read())
     return sketch, places
 
 

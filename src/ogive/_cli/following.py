@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ogive._base.errors import ReadError, for_command
 from ogive._base.files import replacing
 from ogive._base.notes import note, plural
+from ogive._cli import windows
 from ogive._cli.counting.entry import Entry
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.counting.ledger import Ledger
@@ -23,6 +24,7 @@ from ogive._cli.writing import partial_path
 from ogive._input.reading.live import HEAD_BYTES, LivePipe, tolerant
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows
+from ogive._sketch.window import Window
 
 SKIPPED = 3  # the exit status of a pipe that ended, but had faults
 
@@ -41,13 +43,15 @@ def follow(plain: Pipe, output: Path, request: Request) -> str:
             run = open_run(saved, {pipe: pipe.name}, request)
             follower = Follower(run, pipe, repeated, output, request.checkpoint_seconds)
             follower.count()
-        except (ValueError, TypeError, OSError):
+        except (ValueError, TypeError, OSError) as error:
             if follower and pipe.is_live:
                 follower.save()
             elif not pipe.signals:
                 _raise_first_fault(pipe)
             if not pipe.signals:
                 raise
+            if pipe.length:
+                note(f"Warning: {for_command(error)}")
         else:
             follower.finish()
     summary = follower.run.summary(output) if follower else "no rows had come"
@@ -91,6 +95,10 @@ class Follower:
             self.entry = next(each for each in run.ledger.files if vars(each) == vars(repeated))
         self.has_faults = self._has_news = False
         self._due = pipe.due
+        self._window = run.sketch if isinstance(run.sketch, Window) else None
+        self._left_out = windows.left_out(self._window) if self._window else {}
+        if self._window and self._window.step and run.goes_by_arrival:  # so no row may wait long
+            pipe.due, pipe.patience = 0, min(pipe.patience, self._window.step.total_seconds() / 4)
         self._original = output.read_bytes() if run.is_resumed and output.exists() else None
 
     def count(self) -> None:
@@ -140,16 +148,27 @@ class Follower:
                 skipped, missing = plural(count, "bad row"), plural(count, "bad cell")
                 fate = f"skipped {skipped}" if column is None else f"counted {missing} as missing"
                 note(f"Warning: {fate}, from {for_command(error)}")
+        before, self._left_out = (
+            self._left_out,
+            windows.left_out(self._window) if self._window else {},
+        )
+        for cause, count in self._left_out.items() if pipe.is_live else ():
+            if count > before[cause]:
+                note(f"Warning: left out {plural(count - before[cause], 'row')} {cause}")
 
     def _tick(self) -> None:
         """Between batches, and while the pipe is quiet."""
+        if self._window and self.run.goes_by_arrival:
+            end = self._window.end
+            self._has_news |= self._window.advance(to=windows.now()).end != end
         if time.monotonic() >= self._due and (self._has_news or self.pipe.has_faults):
             self.pipe.is_live = True
             try:
                 self.save()
             except OSError as error:  # a disk that is full now may have room at the next save
                 note(f"Warning: {self.output} was not saved: {error.strerror or error}")
-            self.pipe.due = self._due = time.monotonic() + self.seconds
+            self._due = time.monotonic() + self.seconds
+            self.pipe.due = self.pipe.due and self._due
 
     def _add(self, batch: FileRows) -> FileRows:
         """Count the rows, and return those counted. A cell that cannot be read is missing; but a

@@ -83,7 +83,7 @@ def _check_files(ledgers: dict[Path, Ledger], gone: str | None) -> None:
                 is_alike = {*ledger.needed} == {*ledgers[first].needed}  # or their hashes differ
                 if other.digest == entry.digest or not (is_alike and other.digest and entry.digest):
                     raise ValueError(f"{start}: {first} has the same content, as {other.place}")
-            source = entry.table or entry.origin
+            source = entry.table or entry.origin or entry.head  # the last is a live pipe's
             if source and origins.setdefault(source, path) != path and not gone:
                 raise ValueError(
                     f"{start}: {origins[source]} has another version of it; "

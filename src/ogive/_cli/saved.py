@@ -1,9 +1,13 @@
 """Opening the files that earlier commands wrote."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import ogive
+from ogive._base.notes import note, plural
+from ogive._cli import windows
+from ogive._cli.counting.ledger import KEY, Ledger
 from ogive._cli.writing import DASH
 from ogive._input.reading.pipes import piped_stdin
 
@@ -12,15 +16,36 @@ AnySketch = ogive.Sketch | ogive.GroupedSketch
 
 
 def load(path: Path, kind: type[Saved]) -> Saved:
-    return _as_kind(_read(path), kind, path)
+    thing = load_sketch(path) if kind is ogive.Sketch else _read(path)
+    return _as_kind(thing, kind, path)
 
 
-def load_sketch(path: Path, data: bytes | None = None, *, or_window: bool = False) -> AnySketch:
-    """Grouped or not. A window, where one will do, gives its panes merged."""
+def load_sketch(path: Path, data: bytes | None = None) -> AnySketch:
+    """Grouped or not, with a note on the rows that it lacks. A window gives its panes merged."""
+    thing = load_counts(path, data)
+    record = thing.metadata.get(KEY)
+    if isinstance(record, dict) and (record.get("n_bad_rows") or record.get("n_bad_cells")):
+        ledger = Ledger.of(thing)
+        assert ledger is not None
+        rows, cells = plural(ledger.n_bad_rows, "bad row"), plural(ledger.n_bad_cells, "bad cell")
+        note(f"Warning: {path} has skipped {rows} of a pipe, and counted {cells} as missing")
+    if not isinstance(thing, ogive.Window):
+        return thing
+    note(f"{path} is {windows.about(thing)}")
+    sketch: AnySketch = thing.merged()
+    sketch.metadata = thing.metadata
+    if ledger := Ledger.of(sketch):  # blank rows have no time, and so lie in no pane
+        files = [replace(entry, n_blank=0) for entry in ledger.files]
+        replace(ledger, files=files, time=None).attach(sketch)
+    return sketch
+
+
+def load_counts(path: Path, data: bytes | None = None) -> AnySketch | ogive.Window:
+    """Whatever `ogive sketch` writes, as it is."""
     thing = _read(path, data)
-    if or_window and isinstance(thing, ogive.Window):
-        thing = thing.merged()
-    return thing if isinstance(thing, ogive.GroupedSketch) else _as_kind(thing, ogive.Sketch, path)
+    if isinstance(thing, ogive.GroupedSketch | ogive.Window):
+        return thing
+    return _as_kind(thing, ogive.Sketch, path)
 
 
 def _read(path: Path, data: bytes | None = None) -> Any:

@@ -10,22 +10,27 @@ from typing import Any, Literal
 import numpy as np
 
 from ogive._base.notes import note, plural
+from ogive._cli import windows
 from ogive._cli.claiming import SKETCH, holds
 from ogive._cli.counting.census import Census, about
 from ogive._cli.counting.hashing import Hasher, snapshots
 from ogive._cli.counting.ledger import Ledger
 from ogive._cli.options import check_same
-from ogive._cli.saved import AnySketch, load_sketch
+from ogive._cli.saved import AnySketch, load_counts
 from ogive._cli.signals import deferred_signals
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import partial_path
 from ogive._input.reading.columns.choosing import split_names
 from ogive._input.reading.dialect import Dialect
 from ogive._input.reading.locations import Location
+from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
 from ogive._sketch.groups.grouped import GroupedSketch
 from ogive._sketch.sketch import Sketch
+from ogive._sketch.window import Window
+
+Counts = AnySketch | Window
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,9 @@ class Request(Sketching):
     """With `resume`, the options left out are the saved ones."""
 
     tails: float | Literal["none"] | None
+    window: str | None
+    step: str | None
+    time: str | None
     resume: bool
     checkpoint_seconds: float
     gone: str | None
@@ -55,12 +63,16 @@ class Request(Sketching):
 class Run:
     """Sketch and ledger are saved as one file, and only between batches, so they always agree."""
 
-    sketch: AnySketch
+    sketch: Counts
     ledger: Ledger
     reader: TableReader
     census: Census
     is_resumed: bool
     n_before: int = 0  # the rows that earlier runs counted
+
+    @property
+    def goes_by_arrival(self) -> bool:
+        return isinstance(self.sketch, Window) and self.ledger.time is None
 
     def count(self, partial: Path, checkpoint_seconds: float) -> None:
         ledger, reader, pending = self.ledger, self.reader, self.census.pending
@@ -96,7 +108,14 @@ class Run:
             raise
 
     def add(self, batch: FileRows) -> None:
-        self.sketch.update(*self.ledger.arguments(self.reader, batch))
+        arguments = self.ledger.arguments(self.reader, batch)
+        if isinstance(self.sketch, Window):
+            times = windows.times_of(self.reader, batch, self.ledger.time)
+            if self.ledger.time is None:
+                self.sketch.advance(to=times)  # which no guard against wrong times then doubts
+            self.sketch.update(*arguments, times=times)
+        else:
+            self.sketch.update(*arguments)
 
     def widen(self, added: list[str]) -> None:
         note(f"Added {', '.join(map(repr, added))}, which earlier rows count as missing")
@@ -109,12 +128,15 @@ class Run:
         self.sketch.save(path)
 
     def summary(self, output: Path) -> str:
-        sketch, ledger = self.sketch, self.ledger
+        sketch, ledger, held = _merged(self.sketch), self.ledger, ""
+        if isinstance(self.sketch, Window):
+            held = f"; {sketch._state.n_rows:,} in {windows.about(self.sketch)}"
         added = f" ({ledger.rows - self.n_before:,} new)" if self.is_resumed else ""
         keys = f"{plural(len(sketch), 'key')}, " if isinstance(sketch, GroupedSketch) else ""
         return (
             f"{output}: {plural(ledger.rows, 'row')}{added}, "
-            f"{plural(len(ledger.columns), 'column')}, {keys}{plural(len(ledger.files), 'file')}"
+            f"{plural(len(ledger.columns), 'column')}, {keys}"
+            f"{plural(len(ledger.files), 'file')}{held}"
         )
 
 
@@ -128,33 +150,44 @@ def sketch_files(places: dict[Location, str], output: Path, request: Request) ->
     return run.summary(output)
 
 
-def saved_run(output: Path, request: Request) -> tuple[Path, AnySketch] | None:
+def saved_run(output: Path, request: Request) -> tuple[Path, Counts] | None:
     """What --resume goes on with, and where it lies."""
     if (partial := partial_path(output, request.resume)).exists():
-        return partial, load_sketch(partial)
+        return partial, load_counts(partial)
     has_output = request.resume and output.exists() and holds(output, SKETCH)
-    return (output, load_sketch(output)) if has_output else None
+    return (output, load_counts(output)) if has_output else None
 
 
 def open_run(
-    saved: tuple[Path, AnySketch] | None, places: dict[Location, str], request: Request
+    saved: tuple[Path, Counts] | None, places: dict[Location, str], request: Request
 ) -> Run:
     if saved is None:
-        return _begin(TableReader(list(places), Dialect(**request.reading)), places, request)
-    return _resume(*saved, places, request)
+        if (request.step or request.time) and not request.window:
+            raise ValueError("--step and --time need --window")
+        run = _begin(TableReader(list(places), Dialect(**request.reading)), places, request)
+    else:
+        run = _resume(*saved, places, request)
+    if run.goes_by_arrival and not all(isinstance(path, Pipe) for path in places):
+        raise ValueError("a window of files needs --time, since only a pipe's rows arrive in time")
+    return run
 
 
 def _begin(reader: TableReader, places: dict[Location, str], request: Request) -> Run:
     by = reader.choose_keys(split_names(request.by, reader.chooser.owners))
     reserved = [*by, *([] if request.weight is None else [request.weight])]
+    reserved += [windows.choose_time(reader, request.time)] if request.time else []
     columns = reader.choose_columns(request.columns, request.exclude, reserved)
     given = {name: getattr(request, name) for name in ("epsilon", "tails", "max_categories")}
     settings = {name: value for name, value in given.items() if value is not None}
     if request.tails == "none":
         settings["tails"] = None
-    sketch = empty_sketch(reader.no_rows(columns), bool(by), settings)
+    sketch: Counts = empty_sketch(reader.no_rows(columns), bool(by), settings)
+    if request.window:
+        sketch = windows.new_window(sketch, request.window, request.step)
     unused: list[str] | None = None if request.columns else []
-    ledger = Ledger(columns, request.weight, reader.dialect, unused=unused, by=by)
+    ledger = Ledger(
+        columns, request.weight, reader.dialect, unused=unused, by=by, time=request.time
+    )
     _record_skipped(reader, ledger, request, [*reader.sources[0].names, *reader.sources[0].fields])
     return Run(sketch, ledger, reader, ledger.admit(places, request.gone), False)
 
@@ -174,13 +207,15 @@ def _record_skipped(reader: TableReader, ledger: Ledger, request: Request, seen:
         ledger.skipped = sorted({*ledger.skipped, *(reader.chooser.owners.keys() - known)})
 
 
-def _resume(path: Path, sketch: AnySketch, places: dict[Location, str], request: Request) -> Run:
-    if (ledger := Ledger.of(sketch)) is None:
+def _resume(path: Path, counts: Counts, places: dict[Location, str], request: Request) -> Run:
+    sketch = _merged(counts)
+    if (ledger := Ledger.of(counts)) is None:
         raise ValueError(
             f"{path} does not say which files it counted; sketch the new ones apart, then merge"
         )
     saved: dict[str, Any] = {name: getattr(sketch, name) for name in ("epsilon", "max_categories")}
-    saved |= {"tails": sketch.tails or "none", "weight": ledger.weight}
+    saved |= {"tails": sketch.tails or "none", "weight": ledger.weight, "time": ledger.time}
+    saved |= windows.settings_of(counts)
     for name, value in saved.items():
         check_same(path, name, getattr(request, name), value, "--resume")
     by = ",".join(split_names(request.by, ledger.by))
@@ -196,11 +231,11 @@ def _resume(path: Path, sketch: AnySketch, places: dict[Location, str], request:
     census = ledger.admit(places, request.gone)
     if _must_start_over(ledger, census, n_others > 0):
         run = _start_over(ledger, census, replace(request, **saved, by=ledger.by, gone=ledger.gone))
-        run.sketch.metadata = sketch.metadata
+        run.sketch.metadata = counts.metadata
         return run
     reader = TableReader(list(census.pending), ledger.dialect)
     reader.allow_absent_keys(ledger.columns)
-    run = Run(sketch, ledger, reader, census, True, ledger.rows)
+    run = Run(counts, ledger, reader, census, True, ledger.rows)
     ledger.prepare(reader, sketch._schema, np.flatnonzero(over_keys(sketch.count) == 0).tolist())
     if not request.columns:
         _record_skipped(reader, ledger, request, ledger.unused or [])
@@ -245,6 +280,10 @@ def _start_over(ledger: Ledger, census: Census, request: Request) -> Run:
     excluded = [name for name in present if in_use.isdisjoint(reader.chooser.leaves([name]))]
     columns, exclude = ledger.columns * (ledger.unused is None), [*excluded, *request.exclude]
     return _begin(reader, places, replace(request, columns=columns, exclude=exclude))
+
+
+def _merged(counts: Counts) -> AnySketch:
+    return counts.merged() if isinstance(counts, Window) else counts  # type: ignore[no-any-return]
 
 
 def over_keys(counts: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 from ogive._cli.counting.census import DROP, KEEP, Census
 from ogive._cli.counting.entry import Entry, upgraded
 from ogive._cli.records import rebuilt
+from ogive._cli.windows import split_unit
 from ogive._format.persistent import Persistent
 from ogive._input import Kind, Schema
 from ogive._input.reading.columns.choosing import split_names
@@ -41,6 +42,7 @@ class Ledger:
     by: list[str] = field(default_factory=list)  # the keys of a grouped sketch
     gone: str | None = None  # the remembered --gone
     skipped: list[str] = field(default_factory=list)  # unused, but only for want of --allow-absent
+    time: str | None = None  # the --time of a window
     n_bad_rows: int = 0  # that live pipes have skipped
     n_bad_cells: int = 0  # that they have counted as missing
 
@@ -92,7 +94,12 @@ class Ledger:
 
     @property
     def needed(self) -> list[str]:
-        return [*self.columns, *self.by, *([] if self.weight is None else [self.weight])]
+        return [*self.columns, *self.placing, *([] if self.weight is None else [self.weight])]
+
+    @property
+    def placing(self) -> list[str]:
+        """The columns that say where a row goes: its keys, and its time."""
+        return [*self.by, *([] if self.time is None else [split_unit(self.time)[0]])]
 
     def arguments(self, reader: TableReader, batch: FileRows) -> tuple[Any, ...]:
         """Those of the sketch's `update`."""
@@ -129,7 +136,7 @@ class Ledger:
         ]
         schema = replace(schema, names=tuple(self.columns)).with_kinds(kinds)
         reader.expect(schema, vacant, learns=True)
-        reader.kinds |= {name: Kind(self.kinds[name]) for name in self.by}
+        reader.kinds |= {name: Kind(self.kinds.get(name, Kind.NUMBER)) for name in self.placing}
 
     def outgrown_keys(self) -> dict[str, bool]:
         """The folder keys whose kind new files change, with whether they would lose a value."""
@@ -148,7 +155,7 @@ class Ledger:
         return found
 
     def remember(self, reader: TableReader) -> None:
-        kinds = {name: reader.kinds[name] for name in (*self.columns, *self.by)}
+        kinds = {name: reader.kinds[name] for name in (*self.columns, *self.placing)}
         self.kinds = {name: kind.value for name, kind in kinds.items() if kind is not Kind.NUMBER}
         if self.unused is not None:
             self.unused = sorted({*reader.chooser.owners, *self.unused}.difference(self.needed))
