@@ -15,7 +15,7 @@ from cpython.dict cimport PyDict_GetItemWithError, PyDict_Next
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.ref cimport PyObject
-from cpython.unicode cimport PyUnicode_AsEncodedString
+from cpython.unicode cimport PyUnicode_AsEncodedString, PyUnicode_Compare
 from libc.math cimport NAN
 from libc.stdint cimport int64_t
 
@@ -70,7 +70,7 @@ cdef class SingleRowReader:
             return False
         for column in range(self.n_columns):
             is_in_order = (is_in_order and PyDict_Next(row, &cursor, &name, &cell)
-                           and name == <PyObject*>self.names[column])
+                           and is_same_name(<object>name, self.names[column]))
             if not is_in_order and (
                     cell := PyDict_GetItemWithError(row, self.names[column])) == NULL:
                 return False
@@ -97,6 +97,10 @@ cdef class SingleRowReader:
             return True
         out[0] = NAN
         return cell is None or (cell != cell if type(cell) is float else self.is_missing(cell))
+
+
+cdef inline bint is_same_name(key, name) except -1:
+    return key is name or (type(key) is str and not PyUnicode_Compare(key, name))
 
 
 cdef bint read_number(number, double* out) except -1:

@@ -20,14 +20,15 @@ cdef class Inserter:
     cdef Plan plan
     cdef bint is_exact  # then there are no codes, and every gap is closed; and the moments wait
     cdef bint has_slots  # then they hold the pivots' latest `weight` and `between`
-    cdef bint is_guided
+    cdef bint is_counting  # then the slots' weights lack the rows that `rooms` have counted
+    cdef bint is_guided, is_dense
     cdef Rows rows
     cdef int32_t[TURN] places  # the slots of the rows from `first_placed` up to `end_placed`
     cdef Py_ssize_t first_placed, end_placed, n_entries
     cdef Py_ssize_t step  # the most rows of a batch between two looks at the plan
     cdef Guide guide
     cdef Summary origin
-    cdef Scratch current, spare, codes, spare_codes, slots, entries, values, weights, ends
+    cdef Scratch current, spare, codes, spare_codes, slots, rooms, entries, values, weights, ends
 
     cdef int begin(self, const Pivot* pivots, Py_ssize_t size, const uint8_t* plan) except -1 nogil
     cdef int add(self, Rows rows, const int64_t* ends, const int64_t* hidden,
@@ -37,9 +38,12 @@ cdef class Inserter:
     cdef int append_rising(self, Py_ssize_t start, Py_ssize_t stop,
                            double older_weight) except -1 nogil
     cdef void list_rows(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+    cdef bint sum_onto_pivots(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil
+    cdef inline bint takes_at_once(self, Py_ssize_t row) noexcept nogil
     cdef void tally(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
-    cdef void locate(self, Py_ssize_t start) noexcept nogil
-    cdef int lay_out_slots(self) except -1 nogil
+    cdef void count_missing(self, const int32_t* places, Py_ssize_t length) noexcept nogil
+    cdef void locate(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil
+    cdef int lay_out_slots(self, Py_ssize_t n_coming) except -1 nogil
     cdef int flush(self) except -1 nogil
     cdef int thin_out(self) except -1 nogil
     cdef int make_plan(self) except -1 nogil

@@ -4,6 +4,7 @@ A row that lies on a pivot adds to its weight. One in a gap adds to the gap, if 
 the limit of the plan (see plans.pxd). Otherwise it becomes a pivot, and the gap is closed: its
 later rows become pivots too. When there are too many, the summary is pruned and gets a new plan.
 A long stretch of rows that rise from the maximum, as times do, is thinned before it joins.
+One that lies all on a few pivots is summed first, so that its rows do not wait for each other.
 
 So many batches in one call give the same bytes as a call for each. The buffer can wait until it is
 worth a pass over the pivots, and a checkpoint can hold the summaries and their plans in its place.
@@ -11,14 +12,14 @@ worth a pass over the pivots, and a checkpoint can hold the summaries and their 
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from libc.math cimport INFINITY, isfinite
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t
 from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
 
 from ogive._kernels.base.common cimport Scratch, allocate, real, reserve
 from ogive._kernels.base.floats cimport CompensatedSum, add_compensated
 from ogive._kernels.base.interrupts cimport STRETCH, heed_after
-from ogive._kernels.base.memory cimport reallocate
+from ogive._kernels.base.memory cimport prefetch, reallocate
 from ogive._kernels.base.search cimport STRIP, Guide
 from ogive._kernels.base.sorting cimport Entry, key_of, sort_interruptibly, value_of
 from ogive._kernels.sketch.moments cimport (
@@ -30,11 +31,15 @@ from ogive._kernels.sketch.plans cimport (
 from ogive._kernels.sketch.rows cimport (
     Rows, address_of, are_beyond, never_fall, thin_rising, value_at, weight_at,
 )
+from ogive._kernels.sketch.slots cimport (
+    Slot, add_until_refused, count_until_refused, end_counting, start_counting, takes, takes_one,
+)
 from ogive._kernels.sketch.summary cimport (
     Excess, Measures, Pivot, Scale, Summary, as_accuracy, budget_for, check as check_summary, clear,
     copy_pivots, exact_capacity, excess_of, finite_weight, gap_before, measure, prune_measured,
     set_apart, tail_budget,
 )
+from ogive._kernels.sketch.tally cimport add_weights, join_lanes, room_for
 from ogive._kernels.sketch.zeros cimport Batch, Zeros, absent_weight
 
 # Rows may widen a gap to this share of the budget. A split turns that width into doubt, so more
@@ -45,20 +50,12 @@ cdef double RISING_SHARE = 0.25  # as pruning spends
 cdef double MORE_PIVOTS = 1.75  # which bounds a checkpoint, beside that of the pruned summary
 
 cdef enum:
-    UNROLLED = 8
-    RISING_ROWS = 256  # the fewest that are thinned
+    LONG_STEP = 256  # the fewest rows that are thinned, or summed first
+    FEW_PIVOTS = 64  # rows are summed first only for so many
     SHORT_STEP = 32  # the moments of more rows are quicker to find in vectors
     FEW_ROWS = 32  # a guide repays building it only for more rows, and more for each pivot
 
-MOST_PREVIEWED = RISING_ROWS - 1  # rows of a batch: preview.pyx knows nothing of thinning
-
-cdef extern from * nogil:
-    bint likely(bint condition)
-
-# A gap, a pivot or the missing values, numbered as the tallies of refine.pyx are.
-cdef struct Slot:
-    double weight
-    double limit
+MOST_PREVIEWED = LONG_STEP - 1  # rows of a batch: preview.pyx knows nothing of long steps
 
 cdef double[TURN] ONES
 for _row in range(TURN):
@@ -84,6 +81,7 @@ cdef class Inserter:
         free(self.codes.data)
         free(self.spare_codes.data)
         free(self.slots.data)
+        free(self.rooms.data)
         free(self.entries.data)
         free(self.values.data)
         free(self.weights.data)
@@ -205,7 +203,7 @@ cdef class Inserter:
                  Py_ssize_t n_batches) except -1 nogil:
         """Take batches that end before these rows. Each may stand for `hidden` more rows."""
         cdef Py_ssize_t batch, stop, start = 0
-        self.rows = rows
+        self.rows, self.is_dense = rows, hidden == NULL
         for batch in range(n_batches):
             self.count += hidden[batch] if hidden else 0
             while start < ends[batch]:
@@ -230,8 +228,11 @@ cdef class Inserter:
         grow(&self.entries, self.n_entries * sizeof(Entry),
              (self.n_entries + 2 * (stop - start)) * sizeof(Entry))
         self.count += stop - start
-        if self.rises_from_maximum(start, stop):
+        cdef bint is_long = stop - start >= LONG_STEP
+        if is_long and self.rises_from_maximum(start, stop):
             self.append_rising(start, stop, older_weight)
+        elif is_long and self.sum_onto_pivots(start, stop):
+            return 0
         # An exact summary's rows need no search, unless many of them may land on its pivots.
         # Nor do rows beyond the extremes.
         elif not self.has_slots and (
@@ -242,9 +243,9 @@ cdef class Inserter:
             self.list_rows(start, stop)
         else:
             if not self.has_slots:
-                self.is_guided = n_coming > FEW_ROWS + self.size // 4
-                self.lay_out_slots()
-            self.tally(start, stop)
+                self.lay_out_slots(n_coming)
+            if stop - start > 1 or not self.takes_at_once(start):
+                self.tally(start, stop)
         cdef bint is_due = self.count > self.plan.most_rows
         if is_due or self.size + self.n_entries > self.plan.most_pivots:
             self.flush()  # entries may repeat, so only this tells how many pivots there are
@@ -258,7 +259,7 @@ cdef class Inserter:
     cdef bint rises_from_maximum(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
         """If so, it leaves the pivots up to date."""
         cdef double first = value_at(self.rows, start)
-        if (self.is_exact or stop - start < RISING_ROWS or first < self.pivots[self.size - 1].value
+        if (self.is_exact or first < self.pivots[self.size - 1].value
                 or not never_fall(self.rows, start, stop)):
             return False
         self.flush()
@@ -293,38 +294,89 @@ cdef class Inserter:
         self.count -= stop - start - count
         self.missing += stop - start - count
 
+    cdef bint sum_onto_pivots(self, Py_ssize_t start, Py_ssize_t stop) except -1 nogil:
+        """Add a long step if it brings an exact summary of few pivots no new value.
+
+        Sparse steps never qualify, since those of an exact column depend on the flushes.
+        """
+        if not (self.is_exact and self.is_dense):
+            return False
+        if self.n_entries and self.size <= FEW_PIVOTS:
+            self.flush()
+        if not 0 < self.size <= FEW_PIVOTS:
+            return False
+        if not self.has_slots:
+            self.lay_out_slots(self.rows.count - start)
+        cdef Py_ssize_t i, size = self.size, n_slots = 2 * size + 2
+        cdef double* sums = <double*>reserve(&self.spare, room_for(n_slots) * sizeof(double))
+        cdef Slot* slots = <Slot*>self.slots.data
+        memset(sums, 0, room_for(n_slots) * sizeof(double))
+        self.locate(start, stop - start)
+        add_weights(self.places, self.rows.weights + start if self.rows.weights else NULL,
+                    stop - start, sums, n_slots)
+        join_lanes(sums, n_slots)
+        for i in range(size + 1):
+            if sums[i]:
+                return False
+        for i in range(size + 1, n_slots - 1):
+            slots[i].weight += sums[i]
+        if sums[n_slots - 1]:
+            self.count_missing(self.places, stop - start)
+        return True
+
+    cdef inline bint takes_at_once(self, Py_ssize_t row) noexcept nogil:
+        """Add a single row without the set-up of `tally`, if it is located and has room."""
+        if row >= self.end_placed:
+            return False
+        cdef int32_t place = self.places[row - self.first_placed]
+        if place == 2 * self.size + 1:
+            return False
+        if self.is_counting:
+            return takes_one(<int32_t*>self.rooms.data + place)
+        return takes(<Slot*>self.slots.data + place, weight_at(self.rows, row))
+
     cdef void tally(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Add each row to its slot, or to the entries that will be pivots."""
-        cdef Py_ssize_t i, length, n_missing = 0, last = 2 * self.size + 1
+        cdef Py_ssize_t i, length, last = 2 * self.size + 1
         cdef Entry* entry = <Entry*>self.entries.data + self.n_entries
         cdef Slot* slots = <Slot*>self.slots.data
+        cdef int32_t* rooms = <int32_t*>self.rooms.data if self.is_counting else NULL
         cdef const int32_t* places
         cdef const double* weights
         while start < stop:
             if start >= self.end_placed:
-                self.locate(start)
+                # The guide and the slots each fill the first-level cache, so they take long turns.
+                self.locate(start, min(self.rows.count - start, STRIP * (1 + self.size // 256),
+                                       <Py_ssize_t>TURN))
             length = min(stop, self.end_placed) - start
             places = self.places + (start - self.first_placed)
             weights = self.rows.weights + start if self.rows.weights else ONES
             i = 0
-            while (i := add_until_refused(slots, places, weights, i, length)) < length:
+            while (i := count_until_refused(rooms, places, i, length) if rooms
+                   else add_until_refused(slots, places, weights, i, length)) < length:
                 slots[places[i]].limit = -1
                 entry.key, entry.weight = key_of(value_at(self.rows, start + i)), weights[i]
                 entry, i = entry + 1, i + 1
-            if slots[last].weight:
+            if rooms and rooms[last] != INT32_MAX:
+                self.count -= INT32_MAX - rooms[last]
+                self.missing += INT32_MAX - rooms[last]
+                rooms[last] = INT32_MAX
+            elif slots[last].weight:
                 slots[last].weight = 0
-                for i in range(length):
-                    n_missing += places[i] == last
+                self.count_missing(places, length)
             start += length
         self.n_entries = entry - <Entry*>self.entries.data
+
+    cdef void count_missing(self, const int32_t* places, Py_ssize_t length) noexcept nogil:
+        cdef int32_t n_missing = 0, last = 2 * self.size + 1
+        cdef Py_ssize_t i
+        for i in range(length):
+            n_missing += places[i] == last
         self.count, self.missing = self.count - n_missing, self.missing + n_missing
 
-    cdef void locate(self, Py_ssize_t start) noexcept nogil:
+    cdef void locate(self, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         """Find the slots of the next rows, whatever their batches."""
         cdef Py_ssize_t i, below, size = self.size
-        # The guide and the slots each fill the first-level cache, so they take long turns.
-        cdef Py_ssize_t count = min(self.rows.count - start, STRIP * (1 + size // 256),
-                                    <Py_ssize_t>TURN)
         cdef double[STRIP] doubles
         cdef double value
         self.first_placed, self.end_placed = start, start + count
@@ -338,6 +390,8 @@ cdef class Inserter:
         cdef const void* values
         while length := min(count - done, <Py_ssize_t>STRIP):
             values = address_of(self.rows, start + done)
+            for i in range(length >> (3 if self.rows.wide else 4)):  # a large buffer is not cached
+                prefetch(<const char*>address_of(self.rows, start + done + 2 * STRIP) + 64 * i)
             if self.rows.wide != self.guide.wide:
                 for i in range(length):
                     doubles[i] = value_at(self.rows, start + done + i)
@@ -345,7 +399,7 @@ cdef class Inserter:
             self.guide.locate(values, length, size + 1, 2 * size + 1, self.places + done)
             done += length
 
-    cdef int lay_out_slots(self) except -1 nogil:
+    cdef int lay_out_slots(self, Py_ssize_t n_coming) except -1 nogil:
         cdef Py_ssize_t i, size = self.size
         cdef Slot* slots = <Slot*>reserve(&self.slots, (2 * size + 2) * sizeof(Slot))
         cdef const uint8_t* codes = <const uint8_t*>self.codes.data
@@ -357,6 +411,11 @@ cdef class Inserter:
             wide |= <float>self.pivots[i].value != self.pivots[i].value
         slots[size], slots[2 * size + 1] = Slot(0, -1), Slot(0, INFINITY)
         self.has_slots, self.end_placed = True, 0
+        self.is_guided = n_coming > FEW_ROWS + size // 4
+        self.is_counting = False
+        if not self.rows.weights and FEW_PIVOTS < size and 4 * size < n_coming < INT32_MAX // 2:
+            self.is_counting = start_counting(slots, 2 * size + 2, <int32_t*>reserve(
+                &self.rooms, 2 * (2 * size + 2) * sizeof(int32_t)))
         if self.is_guided:
             self.guide.build(<const double*>self.pivots, 4, size, wide)
         return heed_after(size)
@@ -364,9 +423,11 @@ cdef class Inserter:
     cdef int flush(self) except -1 nogil:
         """Bring the pivots and the codes up to date. When this is done changes nothing."""
         cdef Py_ssize_t i, j = 0, kept = 0, size = self.size, count = self.n_entries
-        cdef const Slot* slots = <const Slot*>self.slots.data
+        cdef Slot* slots = <Slot*>self.slots.data
         cdef Pivot* pivots = self.pivots
         cdef uint8_t* codes = <uint8_t*>self.codes.data
+        if self.has_slots and self.is_counting:
+            end_counting(slots, 2 * size + 2, <const int32_t*>self.rooms.data)
         for i in range(size if self.has_slots else 0):
             pivots[i].between, pivots[i].weight = slots[i].weight, slots[size + 1 + i].weight
             if not self.is_exact and slots[i].limit < 0 and codes[i] > INSERTED:
@@ -487,31 +548,6 @@ cdef inline void* grow(Scratch* scratch, size_t n_used, size_t n_more) except NU
         scratch.data = reallocate(scratch.data, 2 * (n_used + n_more))
         scratch.size = 2 * (n_used + n_more)
     return scratch.data
-
-
-cdef inline Py_ssize_t add_until_refused(Slot* slots, const int32_t* places, const double* weights,
-                                         Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-    """Return the first row for which its slot has no room, or `stop`."""
-    cdef uint32_t[UNROLLED] ahead
-    cdef Py_ssize_t k
-    while start + UNROLLED <= stop:
-        for k in range(UNROLLED):  # read first, so that they wait for no store
-            ahead[k] = places[start + k]
-        for k in range(UNROLLED):
-            if not likely(takes(slots + ahead[k], weights[start + k])):
-                return start + k
-        start += UNROLLED
-    while start < stop and takes(slots + places[start], weights[start]):
-        start += 1
-    return start
-
-
-cdef inline bint takes(Slot* slot, double weight) noexcept nogil:
-    cdef double total = slot.weight + weight
-    if not likely(total <= slot.limit):
-        return False
-    slot.weight = total
-    return True
 
 
 cdef inline Py_ssize_t batch_of(const int64_t* ends, Py_ssize_t count, int64_t row) noexcept nogil:

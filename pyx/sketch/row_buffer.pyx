@@ -11,6 +11,7 @@ and a fork see all of a batch or none. The open copy also lists its rows' catego
 """
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.float cimport PyFloat_AS_DOUBLE
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
@@ -18,7 +19,7 @@ from ogive._kernels.base.common cimport allocate
 from ogive._kernels.base.single_row cimport SingleRowReader, read_number
 from ogive._kernels.base.transpose cimport Panel, view_panel
 from ogive._kernels.base.weights cimport Scan, scan
-from ogive._kernels.sketch.row_storage cimport RowStorage
+from ogive._kernels.sketch.row_storage cimport RowStorage, write_row
 
 import numpy as np
 
@@ -50,6 +51,7 @@ cdef class RowBuffer:
     cdef readonly str layout  # "dense", or what a sparse row's absent values are: "zero", "missing"
     cdef readonly Py_ssize_t n_rows
     cdef Py_ssize_t expected_bytes  # the least to allocate for dense rows
+    cdef Py_ssize_t max_bytes  # at which the latest caller of `with_dense` would flush it
 
     # For the sketch that holds this buffer open.
     cdef public object state  # the sketch's State, which may lag behind this buffer
@@ -69,7 +71,8 @@ cdef class RowBuffer:
         """A closed buffer of the same rows, whose `state` is this one."""
         cdef RowBuffer other = RowBuffer.__new__(RowBuffer)
         other.storage, other.layout, other.n_rows = self.storage, self.layout, self.n_rows
-        other.expected_bytes, other.state = self.expected_bytes, state
+        other.expected_bytes, other.max_bytes = self.expected_bytes, self.max_bytes
+        other.state = state
         other.version, other.weight, other.unit = self.version, self.weight, self.unit
         return other
 
@@ -120,6 +123,7 @@ cdef class RowBuffer:
         if n_new < 1 or (weights is not None and weights.shape[0] != n_new):
             raise ValueError("a batch needs rows, and a weight for each")
         cdef RowBuffer longer = self.copy()
+        longer.max_bytes = max_bytes
         longer.claim_dense(n_new, n_columns, wide, max_bytes)
         cdef RowStorage storage = longer.storage
         cdef Panel panel
@@ -169,7 +173,7 @@ cdef class RowBuffer:
              Py_ssize_t max_batch_rows, double weight, double unit):
         """Let `try_append` and `try_decay` work, for a sketch of this total weight and unit.
 
-        The buffer stays below `max_bytes`, and within its storage. Its categories take as much.
+        Its categories stay below `max_bytes`. So do its rows, unless `with_dense` was given more.
         """
         self.reader, self.max_batch_rows = reader, max_batch_rows
         self.categories, self.first_listed, self.list_room = [], self.n_rows, max_bytes
@@ -177,6 +181,7 @@ cdef class RowBuffer:
         self.is_open = MIN_UNIT <= unit and MIN_WEIGHT <= weight <= MAX_WEIGHT
         if (self.is_open and self.n_rows and self.layout == "dense"
                 and reader.n_columns == self.storage.panel.n_columns):
+            max_bytes = max(max_bytes, self.max_bytes)
             self.max_rows = min(self.storage.capacity, (max_bytes - 1) // self.dense_row_bytes())
 
     def close(self):
@@ -248,7 +253,7 @@ cdef class RowBuffer:
         cdef Py_ssize_t capacity = needed + spare, full = max_bytes // row_bytes + n_new
         if 3 * capacity > 2 * full:  # or the last move would copy most rows for little gain
             capacity = full
-        capacity = max(capacity, needed, self.expected_bytes // row_bytes)
+        capacity = max(capacity, needed, min(self.expected_bytes // row_bytes, full))
         return self.move_to(RowStorage(capacity, n_columns, wide), n_new)
 
     cdef int move_to(self, RowStorage storage, Py_ssize_t n_new) except -1:
@@ -286,7 +291,9 @@ cdef class RowBuffer:
                 and panel.wide <= self.storage.panel.wide
                 and read_weights(weights, panel.n_rows, stored)):
             return False
-        cdef Scan found = scan(stored, panel.n_rows)
+        cdef Scan found = Scan(panel.n_rows, panel.n_rows, False)
+        if weights is not None:
+            found = scan(stored, panel.n_rows)
         cdef double weight = found.total / self.unit
         if found.is_signed or not self.can_add(weight):
             return False
@@ -298,20 +305,23 @@ cdef class RowBuffer:
             self.storage.drop_weightless(start, start + panel.n_rows)
         return self.commit(found.n_positive, weight)
 
-    cdef bint try_row(self, row, weight, double* values) except -1:
+    cdef inline bint try_row(self, row, weight, double* values) except -1:
         """`values` is room for the row: other threads may append while it is being read."""
         cdef list categories = [] if self.reader.n_categories else None
         cdef double stored = 1
         cdef Py_ssize_t n_bytes = 0
-        if not ((weight is None or read_number(weight, &stored))
-                and self.reader.read(row, values, categories)):
+        if not (weight is None or read_number(weight, &stored)):
+            return False
+        if type(row) is float and self.reader.n_columns == 1 and self.reader.kinds is None:
+            values[0] = PyFloat_AS_DOUBLE(row)  # the commonest case, spared a call
+        elif not self.reader.read(row, values, categories):
             return False
         if categories is not None:
             for cell in categories:
                 n_bytes += CELL_BYTES + (0 if cell is None else len(cell))
         stored /= self.unit
         if not (self.has_room() and self.can_add(stored) and n_bytes <= self.list_room
-                and self.storage.write_row(values, self.n_rows)):
+                and write_row(&self.storage.panel, self.n_rows, values)):
             return False
         if categories is not None:
             self.categories.extend(categories)
@@ -348,7 +358,9 @@ cdef bint read_weights(weights, Py_ssize_t count, double* out) except -1:
     if not (type(weights) is ARRAY and view_floats(weights, &panel) and panel.n_rows == count
             and weights.ndim == 1):
         return False
-    if panel.wide:
+    if panel.wide and panel.row_stride == 1:
+        memcpy(out, panel.data, count * sizeof(double))
+    elif panel.wide:
         for i in range(count):
             out[i] = (<const double*>panel.data)[i * panel.row_stride]
     else:

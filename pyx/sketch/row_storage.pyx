@@ -19,12 +19,20 @@ cdef enum:
     MIN_PADDED_ROWS = 256  # aligning a column costs up to 32 rows of padding
     BAND = 16  # rows that are copied together, while their cache lines are loaded
 
+cdef Py_ssize_t n_live_bytes = 0
+
+
+def live_bytes():
+    """The room for values and weights in all the storages of this process."""
+    return n_live_bytes
+
 
 @cython.final
 cdef class RowStorage:
     """Room for dense rows, or, given `n_entries`, for compressed sparse rows."""
 
     def __cinit__(self, Py_ssize_t capacity, Py_ssize_t n_columns, bint wide, n_entries=None):
+        global n_live_bytes
         cdef Py_ssize_t height = capacity if n_entries is None else n_entries
         if min(capacity, height, n_columns) < 1:
             raise ValueError("the storage needs room for a value")
@@ -41,6 +49,12 @@ cdef class RowStorage:
         cdef double[::1] weights = self.weights
         cdef uint8_t[::1] is_last = self.is_last
         self.weights_data, self.is_last_data = &weights[0], &is_last[0]
+        self.n_bytes = self.values.nbytes + self.weights.nbytes
+        n_live_bytes += self.n_bytes
+
+    def __dealloc__(self):
+        global n_live_bytes
+        n_live_bytes -= self.n_bytes
 
     cdef int copy_from(self, RowStorage other, Py_ssize_t n_rows) except -1:
         """Copy the first rows of a storage of the same layout, whose floats are no wider."""
@@ -71,20 +85,6 @@ cdef class RowStorage:
                        source.n_rows * size)
         else:
             copy_columns(source, out, stride)
-
-    cdef bint write_row(self, const double* values, Py_ssize_t row) noexcept nogil:
-        """Write a value for each dense column. Return whether the storage holds them exactly."""
-        cdef Py_ssize_t column, stride = self.panel.column_stride
-        cdef double value
-        for column in range(self.panel.n_columns):
-            value = values[column]
-            if self.panel.wide:
-                (<double*>self.panel.data)[column * stride + row] = value
-            elif <float>value == value or value != value:
-                (<float*>self.panel.data)[column * stride + row] = <float>value
-            else:
-                return False
-        return True
 
     cdef Py_ssize_t drop_weightless(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         """Remove the dense rows of weight 0 from start:stop. Return how many rows stay."""

@@ -14,6 +14,7 @@ from ogive._input.cells import is_missing
 from ogive._kernels.base.cells import Cells
 from ogive._kernels.base.single_row import SingleRowReader
 from ogive._kernels.sketch.row_buffer import RowBuffer, bytes_of
+from ogive._kernels.sketch.row_storage import live_bytes
 from ogive._sketch.weighing import Totals
 
 EMPTY = RowBuffer()
@@ -23,6 +24,10 @@ _MAX_BYTES = 2**27
 _MANY_PIVOTS = 20_000  # in a column: beyond this, the buffer may grow as large as the pivots
 _PIVOT_BYTES = 32
 _SHORT_BATCH_ROWS = 1024
+_BULK_ROWS = 256
+_BULK_BYTES_PER_COLUMN = 2_000_000
+_MAX_BULK_BYTES = 24_000_000  # malloc would map fresh pages for each buffer of over 32 MiB
+_PROCESS_BYTES = 64_000_000
 _MAX_VALUES_UNDER_GIL = 2**18  # `RowBuffer.try_append` holds the GIL while it copies
 
 
@@ -64,6 +69,16 @@ def buffer_capacity(n_columns: int, n_pivots: int) -> int:
     """The bytes of rows that repay a pass over this many pivots."""
     usual = min(_BYTES_PER_COLUMN * n_columns, _MAX_BYTES)
     return max(usual, _PIVOT_BYTES * n_pivots) if n_pivots > _MANY_PIVOTS * n_columns else usual
+
+
+def bulk_capacity(table: Table) -> int:
+    """A larger capacity, for dense batches of hundreds of rows, while the process buffers little.
+
+    Such rows cost so little that the passes over the pivots would take much of their time.
+    """
+    if table.n_rows < _BULK_ROWS or layout_of(table) != "dense" or live_bytes() > _PROCESS_BYTES:
+        return 0
+    return min(_BULK_BYTES_PER_COLUMN * table.schema.n_columns, _MAX_BULK_BYTES)
 
 
 def max_buffered_rows(n_seen: int) -> int:

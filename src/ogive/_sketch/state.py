@@ -19,6 +19,7 @@ from ogive._sketch.buffering import (
     WeightedRows,
     appended_categories,
     buffer_capacity,
+    bulk_capacity,
     layout_of,
     likely_pivots,
     max_appended_rows,
@@ -121,7 +122,7 @@ class State(NamedTuple):
             return state._with(dispatch.fold_table(summaries, settings.accuracy, *batch, n_threads))
         if layout_of(table) != state.buffer.layout:
             state = state.flushed(n_threads)
-        capacity = buffer_capacity(len(state.summaries), state.n_pivots)
+        capacity = max(buffer_capacity(len(state.summaries), state.n_pivots), bulk_capacity(table))
         buffer = with_batch(state.buffer, batch, capacity)
         state = state._replace(buffer=buffer, totals=totals)
         if buffer.n_bytes < capacity:
