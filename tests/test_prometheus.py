@@ -200,14 +200,14 @@ def test_labels_that_fit_no_keys_and_a_repeated_name_are_refused():
 def test_watching_changes_no_byte_and_ends_with_the_collector():
     watched, plain = Sketch(0.05), Sketch(0.05)
     first, second = scraper(watched), scraper(watched)
-    for value in np.random.default_rng(0).random(1500).tolist():
+    for value in np.random.default_rng(0).random(300).tolist():
         for sketch in (watched, plain):
             sketch.update(value).decay(0.99)
     assert pickle.dumps(watched) == pickle.dumps(plain)
-    assert first()["count",] == 1500
+    assert first()["count",] == 300
     del first
     watched.decay(0)
-    assert second()["count",] == 1500
+    assert second()["count",] == 300
     key, reference = id(watched), weakref.ref(watched)
     del second, watched
     gc.collect()

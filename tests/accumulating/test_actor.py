@@ -41,6 +41,7 @@ def test_each_part_counts_once_through_deaths_repeats_delays_and_a_restart(tmp_p
         total = submit(0, ogive.Accumulator, ogive.Sketch(0.01), actor=True).result()
         retried = submit(1, send, total, 0, 5, tmp_path / "died", allow_other_workers=True)
         assert retried.result(60) is False
+        retried.release()  # or Dask would run it again, against the actor that is lost below
         client.wait_for_workers(2, timeout=60)
         repeats = [submit(1, send, total, 0, shard) for shard in [7, 1, 7, 5, 1, 2]]
         assert sum(client.gather(repeats)) == 3
