@@ -59,9 +59,6 @@ class QuantileTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "sketch_")
-
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each feature's distribution from `X` alone.
 
@@ -155,8 +152,9 @@ class QuantileTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         >>> scores.transform([[3], [5], [99]]).round(2).tolist()
         [[-0.67], [0.0], [5.2]]
         """
-        check_is_fitted(self)
-        X = validate_data(self, self._as_table(X), reset=False, skip_check_array=True)
+        if not self._needs_no_check(X):
+            check_is_fitted(self)
+            X = validate_data(self, self._as_table(X), reset=False, skip_check_array=True)
         return self._map(X, inverse=False)
 
     def inverse_transform(self, X: Any) -> Any:
@@ -195,6 +193,12 @@ class QuantileTransformer(OneToOneFeatureMixin, TransformerMixin, Estimator):
         self._record_features(X)
         self.sketch_ = sketch
         return self
+
+    def _needs_no_check(self, X: Any) -> bool:
+        """For a few rows of floats, scikit-learn's checks would take most of the time."""
+        is_plain = type(X) is np.ndarray and X.dtype.char in "fd" and X.ndim == 2 and X.size > 0
+        is_unnamed = not hasattr(self, "feature_names_in_")
+        return is_plain and is_unnamed and X.shape[1] == getattr(self, "n_features_in_", None)
 
     def _as_numbers(self, X: Any) -> Table | None:
         """Refuse what cannot be transformed. Return a dense table, or None for a sparse one."""
