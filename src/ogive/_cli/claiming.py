@@ -24,6 +24,7 @@ from ogive._input.reading.locations import Location, unpacked
 SKETCH, MODEL, BINS, TABLE = "a sketch", "a model", "a file of bins", "a table"
 PICTURE, XGBOOST = "a picture", "a model for XGBoost"
 ONNX, TREELITE = "an ONNX model from ogive", "a model for Treelite"
+SQL, SQL_HEADING = "a query from ogive", "-- Bin codes, written by ogive"
 HEAD_BYTES = 1 << 16
 SIGNATURES = {"parquet": b"PAR1", "arrow": b"ARROW1", "arrows": b"\xff\xff\xff\xff"}
 # Neither has a signature. One begins with a version and its producer; the other with three int32s
@@ -114,6 +115,8 @@ def holds(path: Path, kind: str) -> bool:
         )
     if head.startswith((b"\x89PNG", b"%PDF")) or (head.startswith(b"<") and b"<svg" in head):
         return kind == PICTURE
+    if head.startswith(SQL_HEADING.encode()):
+        return kind == SQL
     for export, start in EXPORT_STARTS.items():
         if start.match(head):
             return kind == export
