@@ -70,7 +70,7 @@ test-tensorflow: $(VENV)/.built $(VENV)/.test
 	$(BIN)/python tests/interop/compare_summary_ops.py $(TF2)
 
 test-spark: $(VENV)/.built $(VENV)/.test $(VENV)/.spark $(VENV)/.java
-	$(BIN)/python -m pytest -q tests/interop/spark.py
+	$(BIN)/python -m pytest -q tests/interop/spark.py tests/interop/spark_frames.py
 
 test-systems: $(VENV)/.built $(VENV)/.test $(VENV)/.systems $(VENV)/.java $(VENV)/.postgres
 	$(BIN)/python -m pytest -q tests/interop/systems.py

@@ -11,6 +11,7 @@ import ogive
 import ogive.dask
 import ogive.prometheus
 import ogive.sklearn
+import ogive.spark
 from ogive import ops
 
 
@@ -20,7 +21,7 @@ def is_ours(thing):
 
 def public_surface():
     """Each public name and its object, less the members that other libraries' classes give."""
-    modules = ogive, ops, ogive.dask, ogive.prometheus, ogive.sklearn
+    modules = ogive, ops, ogive.dask, ogive.prometheus, ogive.sklearn, ogive.spark
     found = {f"{m.__name__}.{name}": getattr(m, name) for m in modules for name in m.__all__}
     found["ResourceHandle"] = type(ops.quantile_stream_resource_handle_op())
     for name, kind in list(found.items()):
@@ -64,6 +65,8 @@ def faults(thing):
 @pytest.mark.parametrize("name", SURFACE)
 def test_docstring(name, tmp_path, monkeypatch):
     assert faults(SURFACE[name]) == []
+    if name.startswith("ogive.spark."):
+        return  # `make test-spark` runs its example
     monkeypatch.chdir(tmp_path)
     names = {"np": np, "ogive": ogive}
     examples = doctest.DocTestParser().get_doctest(SURFACE[name].__doc__, names, name, None, 0)

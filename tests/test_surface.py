@@ -19,7 +19,7 @@ def public(names):
 
 def test_the_public_modules():
     modules = [module.name for module in pkgutil.iter_modules(ogive.__path__)]
-    assert public(modules) == {"dask", "ops", "prometheus", "sklearn"}
+    assert public(modules) == {"dask", "ops", "prometheus", "sklearn", "spark"}
     assert public(dir(ogive)) - public(modules) == set(ogive.__all__)
     assert public(dir(ops)) == set(ops.__all__)
 
