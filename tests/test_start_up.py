@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import ogive
+from ogive._format import persistent
 
 HEAVY = {
     *("dask", "fsspec", "google.protobuf", "matplotlib", "narwhals", "pandas", "rich", "scipy"),
@@ -52,6 +53,14 @@ def test_a_checkpoint_opens_before_its_class_is_imported(tmp_path):
     ogive.QuantileAccumulator(0, 0.1, 4).save(tmp_path / "saved")
     program = "import sys, ogive; print(type(ogive.load(sys.argv[1])).__name__)"
     assert fresh(program, tmp_path / "saved") == ["QuantileAccumulator"]
+
+
+def test_a_checkpoint_imports_only_its_own_class(tmp_path):
+    classes = [each for name in ogive.__all__ if hasattr(each := getattr(ogive, name), "_kind")]
+    assert {each._kind: each.__name__ for each in classes} == persistent._NAMES
+    ogive.Sketch().save(tmp_path / "saved")
+    program = "import sys, ogive; ogive.load(sys.argv[1]); print('ogive._boosting' in sys.modules)"
+    assert fresh(program, tmp_path / "saved") == ["False"]
 
 
 def test_an_old_address_opens_before_anything_is_imported():

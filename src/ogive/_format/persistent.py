@@ -9,6 +9,17 @@ from ogive._base.threads import Guarded, importing
 from ogive._format import container, upgrades
 from ogive._format.record import SavedState
 
+# Each kind's public name. `ogive` knows its module, which this layer may not import.
+_NAMES = {
+    "accumulator": "Accumulator",
+    "bins": "Bins",
+    "booster": "Booster",
+    "grouped_sketch": "GroupedSketch",
+    "histogram": "Histogram",
+    "quantile_accumulator": "QuantileAccumulator",
+    "sketch": "Sketch",
+    "window": "Window",
+}
 _own_names: dict[str, frozenset[str]] = {}  # by kind
 
 
@@ -112,9 +123,7 @@ def _class_of(kind: str) -> type[Persistent]:
     """A class registers when it is imported, which `ogive` leaves until its name is first used."""
     with importing:  # and so no other thread is halfway through the class's module
         if kind not in Persistent._classes:
-            package = sys.modules["ogive"]
-            for name in package.__all__:
-                getattr(package, name)
+            getattr(sys.modules["ogive"], _NAMES[kind])
         return Persistent._classes[kind]
 
 
