@@ -88,12 +88,16 @@ class ScoredRows:
         return [exact_sum(each, self.allreduce) for each in (gradients, hessians, gradients**2)]
 
 
+def row_losses(loss: Loss, labels: Vector, scores: Vector) -> Vector:
+    """Each row's loss at these scores [outputs, rows], for a weight of 1."""
+    ScoredRows(loss, labels, None, scores, 1).begin_round(losses := np.empty(len(labels)))
+    return losses
+
+
 def loss_changes(loss: Loss, labels: Vector, before: Vector, after: Vector) -> Vector:
     """How much each row's loss rises between two scores [outputs, rows], for a weight of 1."""
     if loss.is_measured:
-        ScoredRows(loss, labels, None, before, 1).begin_round(old := np.empty(len(labels)))
-        ScoredRows(loss, labels, None, after, 1).begin_round(new := np.empty(len(labels)))
-        return new - old
+        return row_losses(loss, labels, after) - row_losses(loss, labels, before)
     # A function gives only the gradient, so integrate that from one score to the other.
     (places, weights), steps = np.polynomial.legendre.leggauss(5), after - before
     slopes = [loss.operands(before + steps * (1 + each) / 2, labels)[0][0] for each in places]

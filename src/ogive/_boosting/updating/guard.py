@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ogive._boosting.data.batches import LabelledRows
-from ogive._boosting.data.scoring import ScoredRows, loss_changes
+from ogive._boosting.data.scoring import loss_changes, row_losses
 from ogive._boosting.labels import Vector, weights_or_ones
 from ogive._boosting.losses import Loss
 from ogive._boosting.metrics import weighted_mean
@@ -47,17 +47,12 @@ class Mean(NamedTuple):
 
 
 def mean_loss(loss: Loss, rows: LabelledRows, scores: Vector) -> Mean:
-    return Mean.of(_row_losses(loss, rows, scores), rows.weights)
-
-
-def _row_losses(loss: Loss, rows: LabelledRows, scores: Vector) -> Vector:
-    ScoredRows(loss, rows.labels, None, scores, 1).begin_round(losses := np.empty(len(rows.labels)))
-    return losses
+    return Mean.of(row_losses(loss, rows.labels, scores), rows.weights)
 
 
 def _blame(loss: Loss, batch: LabelledRows, scores: Vector) -> str:
     """A clause that names the batch's worst row, if that holds much of its loss."""
-    losses = _row_losses(loss, batch, scores)
+    losses = row_losses(loss, batch.labels, scores)
     weights = weights_or_ones(losses, batch.weights)
     losses = np.where(weights > 0, losses * weights, 0)
     share = losses[row := int(losses.argmax())] / losses.sum()

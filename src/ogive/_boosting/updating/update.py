@@ -191,8 +191,7 @@ class Updater:
         """Refuses rows whose gradients are too large."""
         scored = ScoredRows(self.settings.loss, rows.labels, rows.weights, scores, self.n_threads)
         loss = scored.begin_round()
-        if not np.abs(scored.pairs).sum(dtype=np.float64) < 1e38:
-            raise too_large()
+        scored.check_sums()
         return loss
 
     def _can_wait(self, memory: Memory, new: Sample) -> bool:
