@@ -80,7 +80,7 @@ def test_a_resumed_sketch_keeps_its_tails(shell, by, option, tails):
         ("sketch a.csv --tails off -o out", "--tails"),
         ("merge groups plain -o out", "plain has no --by"),
         ("merge groups zips -o out", "zips has --by 'zip'"),
-        ("show groups --plot out.png", "without --by"),
+        ("show groups --columns zip --plot out.png", "no column of numbers"),
         ("compare groups plain", "without --by"),
         ("bins groups", "GroupedSketch"),
     ],
@@ -90,6 +90,17 @@ def test_refusals(shell, command, message):
     for name, by in {"plain": [], "groups": ["--by", "carrier"], "zips": ["--by", "zip"]}.items():
         shell("sketch", "a.csv", *by, "-o", name)
     assert message in shell.refuses(*command.split())
+
+
+def test_groups_and_windows_are_drawn(shell):
+    groups = ogive.GroupedSketch().update(["$^$", "b"], pd.DataFrame({"fare": [3, 4], "tip": 1}))
+    groups.save("g")
+    ogive.Window(groups).advance().save("w")
+    for name, legend in {"g": "median", "w": "75% of each pane"}.items():
+        shell("show", name, "--columns", "fare", "-q", 0.75, "--plot", f"{name}.svg")
+        picture = Path(f"{name}.svg").read_text()
+        assert all(text in picture for text in (legend, "75%", "$^$", "fare"))
+        assert "<!-- tip" not in picture
 
 
 def test_a_saved_window_shows_its_panes_merged(shell):

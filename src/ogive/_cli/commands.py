@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -18,10 +19,10 @@ from ogive._cli.counting.census import KEEP
 from ogive._cli.destination import Destination, destination
 from ogive._cli.following import follow
 from ogive._cli.merging import merge_sketches
-from ogive._cli.pictures import save_picture
+from ogive._cli.pictures import drawing_of, save_picture
 from ogive._cli.remembered import note_words_beyond_json, with_saved_words
 from ogive._cli.rewriting import bucketizing
-from ogive._cli.saved import column_names, load, load_bins, load_sketch
+from ogive._cli.saved import as_sketch, column_names, load, load_bins, load_counts
 from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, Sketching, sketch_files
 from ogive._cli.terminal import print_note, say
@@ -182,13 +183,12 @@ def show(
         shares = []
     if not shares or not all(0 <= share <= 1 for share in shares):
         raise ValueError(f"--quantiles takes shares from 0 to 1, like 0.5,0.99; got {quantiles!r}")
-    summary = load_sketch(path)
+    summary = as_sketch(saved := load_counts(path), path)
     chosen = report.select_columns(summary, columns)
+    if picture is not None:
+        draw = partial(drawing_of, saved, summary, chosen, shares, max_bins)
+        save_picture(draw, len(chosen), picture, [path], force)
     if isinstance(summary, GroupedSketch):
-        if picture is not None:
-            raise ValueError(
-                f"{path} has a sketch for each key; --plot takes one made without --by"
-            )
         if as_json:
             say(report.groups_as_json(summary, chosen, shares))
         else:
@@ -196,12 +196,6 @@ def show(
         return
     if summary._schema.is_vector:
         summary = summary[[0]]
-    if picture is not None:
-        from ogive._sketch.display.plots import draw_bins  # Matplotlib is slow to import
-
-        save_picture(
-            lambda: draw_bins(summary, chosen, max_bins), len(chosen), picture, [path], force
-        )
     say((report.as_json if as_json else report.as_table)(summary, chosen, shares))
 
 

@@ -21,8 +21,11 @@ def load(path: Path, kind: type[Saved]) -> Saved:
 
 
 def load_sketch(path: Path, data: bytes | None = None) -> AnySketch:
+    return as_sketch(load_counts(path, data), path)
+
+
+def as_sketch(thing: AnySketch | ogive.Window, path: Path) -> AnySketch:
     """Grouped or not, with a note on the rows that it lacks. A window gives its panes merged."""
-    thing = load_counts(path, data)
     record = thing.metadata.get(KEY)
     if isinstance(record, dict) and (record.get("n_bad_rows") or record.get("n_bad_cells")):
         ledger = Ledger.of(thing)

@@ -32,7 +32,8 @@ from ogive._sketch.display.formats import MICROSECONDS, format_key, format_value
 from ogive._sketch.display.shapes import Column, as_numbers_again, columns_of, quantiles
 
 _Doubles = NDArray[np.float64]
-_DATES = -700_000, 2_900_000  # days from 1970, within the years 1 to 9999 that an axis can show
+_dates: Any = dates  # which has no annotations
+_DAYS = -700_000, 2_900_000  # days from 1970, within the years 1 to 9999 that an axis can show
 
 
 class Timeline(NamedTuple):
@@ -66,7 +67,7 @@ def draw_window(
     across = len(subjects) if len(subjects) <= 3 else math.ceil(math.sqrt(len(subjects)))
     size = (7, 3.2) if len(subjects) == 1 else (4.2, 2.7)
     figure, panels = new_figure([title for title, _, _ in subjects], across, size)
-    colors = colormaps["viridis"](np.linspace(0.8, 0, len(shares)))
+    colors: Any = colormaps["viridis"](np.linspace(0.8, 0, len(shares)))
     if len(shares) <= 3:
         colors = ["#8a97a8", CURVE, EDGE][-len(shares) :]
     width = merged._schema.n_columns
@@ -172,15 +173,15 @@ def _mark_panes(axes: Axes, timeline: Timeline) -> _Doubles:
     edges = np.arange(timeline.stop - timeline.first + 1.0)
     if (step := timeline.step or 0) * (len(edges) - 1) >= MICROSECONDS["s"]:
         days = (timeline.first + edges) * (step / MICROSECONDS["D"])
-        if _DATES[0] < days[0] and days[-1] < _DATES[1]:
-            locator = dates.AutoDateLocator(datetime.UTC, 3, 7)
+        if _DAYS[0] < days[0] and days[-1] < _DAYS[1]:
+            locator = _dates.AutoDateLocator(datetime.UTC, 3, 7)
             axes.xaxis.set_major_locator(locator)
-            formatter = dates.ConciseDateFormatter(locator, datetime.UTC, show_offset=False)
+            formatter = _dates.ConciseDateFormatter(locator, datetime.UTC, show_offset=False)
             axes.xaxis.set_major_formatter(formatter)
             ends = np.array([timeline.first * step, timeline.stop * step], np.float64)
             label = " to ".join(format_values(ends, Kind.DATETIME)).replace("T", " ")
             axes.set_xlabel(label + " UTC" * timeline.is_zoned, fontsize=8, color=INK)
-            shifted: _Doubles = days + dates.date2num(datetime.date(1970, 1, 1))
+            shifted: _Doubles = days + _dates.date2num(datetime.date(1970, 1, 1))
             return shifted
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     axes.set_xlabel("panes, to the newest", fontsize=8, color=INK)

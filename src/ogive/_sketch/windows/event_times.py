@@ -105,5 +105,5 @@ def _count_of(time: np.datetime64, name: str) -> int:
     if (count := int.from_bytes(time.data, sys.byteorder, signed=True)) == NO_TIME:
         return NO_TIME
     if (size := _NANOSECONDS.get(time.dtype)) and abs(found := count * size // 1000) < 2**63:
-        return found
+        return int(found)
     return cell_microseconds(time, Kind.DATETIME, name) or 0
