@@ -80,7 +80,6 @@ def test_a_resumed_sketch_keeps_its_tails(shell, by, option, tails):
         ("sketch a.csv --tails off -o out", "--tails"),
         ("merge groups plain -o out", "plain has no --by"),
         ("merge groups zips -o out", "zips has --by 'zip'"),
-        ("show groups --columns zip --plot out.png", "no column of numbers"),
         ("compare groups plain", "without --by"),
         ("bins groups", "GroupedSketch"),
     ],
@@ -101,6 +100,8 @@ def test_groups_and_windows_are_drawn(shell):
         picture = Path(f"{name}.svg").read_text()
         assert all(text in picture for text in (legend, "75%", "$^$", "fare"))
         assert "<!-- tip" not in picture
+    ogive.GroupedSketch().update("a", {"tag": "x"}).save("tags")
+    assert "no column of numbers" in shell.refuses("show", "tags", "--plot", "tags.png")
 
 
 def test_a_saved_window_shows_its_panes_merged(shell):
