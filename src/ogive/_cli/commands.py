@@ -13,7 +13,7 @@ from ogive import __version__
 from ogive._base.errors import for_command
 from ogive._base.files import replacing
 from ogive._base.notes import notes_to, printable
-from ogive._cli import claiming, comparing, options, report, verdicts
+from ogive._cli import claiming, comparing, cutting, options, report, verdicts
 from ogive._cli.claiming import claim
 from ogive._cli.counting.census import KEEP
 from ogive._cli.destination import Destination, destination
@@ -22,7 +22,7 @@ from ogive._cli.merging import merge_sketches
 from ogive._cli.pictures import drawing_of, save_picture
 from ogive._cli.remembered import note_words_beyond_json, with_saved_words
 from ogive._cli.rewriting import bucketizing
-from ogive._cli.saved import as_sketch, column_names, load, load_bins, load_counts
+from ogive._cli.saved import as_sketch, column_names, load, load_counts
 from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, Sketching, sketch_files
 from ogive._cli.terminal import print_note, say
@@ -269,13 +269,20 @@ def compare(
 
 @ogive.command()
 @click.argument("path", metavar="SKETCH", type=SKETCH_INPUT)
-@options.max_bins(255, "The most bins per column.")
+@cutting.budgets
+@cutting.like
 @click.option("-o", "--output", type=options.OUTPUT, help="A JSON file.  [default: stdout]")
 @options.force
-def bins(path: Path, max_bins: int, output: Path | None, force: bool) -> None:
+def bins(
+    path: Path,
+    budgets: tuple[cutting.Budget, ...],
+    like: Path | None,
+    output: Path | None,
+    force: bool,
+) -> None:
     """Print the edges of bins of equal weight, as JSON."""
     summary = load(path, Sketch)
-    text = summary.bins(max_bins).to_json()
+    text = cutting.cut(summary, budgets, like).to_json()
     note_words_beyond_json(summary)
     if output is None or output == DASH:
         say(text)
@@ -289,17 +296,19 @@ def bins(path: Path, max_bins: int, output: Path | None, force: bool) -> None:
 @click.option(
     "--bins", "path", type=options.INPUT, required=True, help="A sketch, or JSON from `ogive bins`."
 )
-@options.max_bins(None, "The most bins to cut from a sketch.  [default: 255]")
+@cutting.budgets
+@cutting.like
 @destination
 @options.reading
 def bucketize(
     files: tuple[str, ...],
     path: Path,
-    max_bins: int | None,
+    budgets: tuple[cutting.Budget, ...],
+    like: Path | None,
     to: Destination,
     reading: dict[str, Any],
 ) -> None:
     """Copy FILES with bin codes in place of values."""
-    edges = load_bins(path, max_bins)
+    edges = cutting.load_bins(path, budgets, like)
     column_names(edges.columns, path)
     to.write(bucketizing(edges), files, path, with_saved_words(reading, edges))

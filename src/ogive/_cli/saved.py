@@ -67,24 +67,6 @@ def _as_kind(thing: Any, kind: type[Saved], path: Path) -> Saved:
     return thing
 
 
-def load_bins(path: Path, max_bins: int | None) -> ogive.Bins:
-    """Bins from their JSON, or cut from a sketch, whose metadata they then have."""
-    with path.open("rb") as file:
-        is_json = file.read(64).lstrip().startswith(b"{")
-    if not is_json:
-        sketch = load(path, ogive.Sketch)
-        bins = sketch.bins(255 if max_bins is None else max_bins)
-        bins.metadata = sketch.metadata
-    elif max_bins is not None:
-        raise ValueError(f"{path} already holds edges; --max-bins applies to a sketch")
-    else:
-        try:
-            bins = ogive.Bins.from_json(path.read_text("utf-8"))
-        except ValueError as error:
-            raise ValueError(f"{path}: {error}") from error
-    return bins
-
-
 def column_names(columns: list[str] | None, path: Path) -> list[str]:
     """The names to look for in files."""
     if columns is None:
