@@ -108,8 +108,16 @@ def long_jobs(folder):
         model.update(table, labels).update(table, labels).predict(table)
 
     window, rows = ogive.Window(ogive.GroupedSketch(0.01), panes=4), make_rows(60, 2)
+
+    def regroup():
+        groups = ogive.GroupedSketch(0.01)
+        for number in range(60):
+            groups.update((f"a long key's part: {number % 7}", number), {"x": number, "tag": "é"})
+        groups.drop(groups.keys[:9]).rollup(0).rollup([]).select(None).quantile(0.5)
+
     return {
         "Booster.update": learn,
+        "Events and rollups": regroup,
         "Files": lambda: ogive.sketch(next(paths), by="tag"),
         "Window of groups": lambda: window.update(labels, rows).advance().merged().max,
     }

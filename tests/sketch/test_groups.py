@@ -216,3 +216,21 @@ def test_short_runs_equal_a_plain_sort(tier, dtype):
         own = seen[(np.tile(keys, 2) == key) & ~np.isnan(seen)]
         if 0 < len(own) <= 2000:
             assert_array_equal(found, np.quantile(own, [0, 0.3, 0.5, 1], method="inverted_cdf"))
+
+
+def test_a_block_with_no_weight(monkeypatch):
+    monkeypatch.setattr("ogive._sketch.groups.state.BLOCK_ROWS", 5000)
+    rows = np.arange(15_000)
+    groups = ogive.GroupedSketch().update((rows % 3, rows % 2), rows, rows // 5000 == 1)
+    assert (groups.count.sum(), groups.min.min(), groups.max.max()) == (5000, 5000, 9999)
+
+
+def test_categories_of_many_keys_leave_earlier_states_alone():
+    keys = np.arange(700)
+    groups = ogive.GroupedSketch().update(keys, keys.astype(str))
+    before = groups + ogive.GroupedSketch()
+    groups.update(keys[250:260], ["new"] * 10).update(2000, "a").update(699, "b").update(3, "c")
+    assert groups.count.tolist() == [1 + (250 <= key < 260 or key in (3, 699)) for key in groups]
+    assert groups[699].categories()[0] == ["699", "b"]
+    assert before.count.tolist() == [1] * 700
+    assert sorted(before.rollup([])[None].categories()[0]) == sorted(keys.astype(str))

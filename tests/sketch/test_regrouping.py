@@ -136,9 +136,9 @@ def test_a_dropped_key_leaves_nothing(weights):
 
     groups.update(secret, frame, weights)
     storage = weakref.ref(groups._state.buffer.read(0)[1].base)
-    old = {id(each) for each in (groups._state.keys.table, *groups._state.tables[1][:1])}
+    old = {id(each) for each in (groups._state.keys.table, groups._state.tables[1][0])}
     rest = groups.drop(secret)
-    assert old.isdisjoint(map(id, (rest._state.keys.table, *rest._state.tables[1])))
+    assert old.isdisjoint(map(id, (rest._state.keys.table, *rest._state.tables[1].listed(2))))
     del groups
     gc.collect()
     assert storage() is None

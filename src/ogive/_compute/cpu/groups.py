@@ -154,6 +154,8 @@ def _fold(
     batches: NDArray[np.int32] | None,
     n_threads: int | None,
 ) -> tuple[Pages, ...]:
+    if not columns[0]:  # no row so far has had any weight
+        return tuple(columns)
     starts, order = _order_rows(numbers, len(columns[0]), n_threads)
     touched = np.flatnonzero(starts[1:] > starts[:-1])
 
@@ -182,7 +184,7 @@ def _order_rows(
     def place(index: int) -> None:
         place_rows(numbers[parts[index]], parts[index].start, counts[index], order)
 
-    threads.run(place, len(parts), n_threads)
+    threads.run(place, len(parts) if len(order) else 0, n_threads)
     return starts, order
 
 

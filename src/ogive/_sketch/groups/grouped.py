@@ -405,7 +405,8 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         if name not in PROPERTIES:
             found = counts[:, 1 if name == "count" else 2].copy()
         most = state.settings.max_categories
-        for number, table in enumerate(state.tables.get(column, ())):
+        tables = state.tables[column].listed(n_keys) if column in state.tables else []
+        for number, table in enumerate(tables):
             found[number] = read_property(table, name, counts[number, 2], most)
         return found
 

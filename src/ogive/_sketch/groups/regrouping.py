@@ -10,7 +10,6 @@ from ogive._compute import dispatch
 from ogive._kernels.sketch.summary import LEAST_TOTAL
 from ogive._sketch.groups.keys import Keys
 from ogive._sketch.groups.state import GroupState
-from ogive._sketch.groups.tables import padded_tables, regrouped_tables
 from ogive._sketch.weighing import Totals
 
 # Each takes a state that has no buffer.
@@ -60,20 +59,18 @@ def _regrouped(
         dispatch.regroup(own, sources, starts, settings.accuracy, n_threads) for own in state.pages
     )
     tables = {
-        column: regrouped_tables(
-            padded_tables(own, state.n_keys), sources, starts, settings.max_categories
-        )
+        column: own.regrouped(sources, starts, settings.max_categories)
         for column, own in state.tables.items()
     }
+    n_keys = len(starts) - 1
     valued = frozenset(
-        column
-        for column, own in enumerate(pages)
-        if any(page.n_pivots for page in own) or any(each.count for each in tables.get(column, ()))
+        [column for column, own in enumerate(pages) if any(page.n_pivots for page in own)]
+        + [column for column, own in tables.items() if any(t.count for t in own.listed(n_keys))]
     )
     n_rows = sum(int(page.counts()[:, 1:].sum()) for page in pages[0])
     weight, key_weights = float(n_rows), None
     if state.key_weights is not None:
-        numbers = np.arange(len(starts) - 1).repeat(np.diff(starts))
+        numbers = np.arange(n_keys).repeat(np.diff(starts))
         key_weights = np.bincount(numbers, state.weights_by_key()[sources]).astype(np.float64)
         weight = min(float(key_weights.cumsum()[-1]), state.totals.weight) or LEAST_TOTAL
     totals = Totals(n_rows, weight, state.totals.unit)

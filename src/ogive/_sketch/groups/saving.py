@@ -17,7 +17,7 @@ from ogive._sketch.buffering import EMPTY, WeightedRows, with_batch
 from ogive._sketch.categories import export_tables, restore_tables
 from ogive._sketch.groups.keys import Keys
 from ogive._sketch.groups.state import GroupState
-from ogive._sketch.groups.tables import padded_tables
+from ogive._sketch.groups.tables import KeyTables
 from ogive._sketch.saving import (
     export_plans,
     export_schema,
@@ -54,9 +54,7 @@ def export_groups(state: GroupState) -> SavedState:
     arrays |= export_plans(np.reshape(sizes, (n_columns, -1))[:, :n_keys].ravel(), b"".join(plans))
     if state.key_weights is not None:
         arrays["key_weights"] = state.key_weights
-    tables = [
-        table for _, own in sorted(state.tables.items()) for table in padded_tables(own, n_keys)
-    ]
+    tables = [table for _, own in sorted(state.tables.items()) for table in own.listed(n_keys)]
     if tables:
         record.embed("categories", export_tables(tables))
     return record
@@ -132,7 +130,8 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
         most = state.settings.max_categories
         found_tables = restore_tables(record.part("categories"), kinds, most)
         for index, place in enumerate(places):
-            tables[place] = own_tables = tuple(found_tables[index * n_keys : (index + 1) * n_keys])
+            own_tables = found_tables[index * n_keys : (index + 1) * n_keys]
+            tables[place] = KeyTables(own_tables)
             limits = (key_rows + n_waiting) * (not state.is_vacant(place))
             if (np.array([each.count for each in own_tables]) > limits).any():
                 raise ValueError("a key's categories hold more than its rows")
@@ -151,9 +150,8 @@ def _with_rows(state: GroupState, record: SavedState) -> GroupState:
         key_weights = _shared_out(totals.weight - waiting.total, key_rows, *by_column)
     is_plain = "key_weights" not in record.arrays and (key_weights == key_rows).all()
     state = state._replace(key_weights=None if is_plain else key_weights)
-    return state._replace(tables=tables, buffer=buffer, buffered_keys=(numbers,))._with(
-        tuple(columns)
-    )
+    state = state._replace(tables=tables, buffer=buffer, buffered_keys=(numbers,))
+    return state._with(tuple(columns))
 
 
 def _shared_out(

@@ -27,13 +27,7 @@ from ogive._sketch.buffering import (
 )
 from ogive._sketch.categories import NO_CATEGORIES
 from ogive._sketch.groups.keys import BLOCK_ROWS, KeyColumns, Keys, plain_cells
-from ogive._sketch.groups.tables import (
-    KeyTables,
-    padded_tables,
-    table_of,
-    with_cells,
-    with_single_cells,
-)
+from ogive._sketch.groups.tables import NO_TABLES, KeyTables
 from ogive._sketch.settings import Settings
 from ogive._sketch.state import ONE_COLUMN, State
 from ogive._sketch.weighing import FEW_ROWS, Totals
@@ -132,18 +126,12 @@ class GroupState(NamedTuple):
             numbers = numbers.repeat(np.diff(ends, prepend=0))
         found = appended_categories(log.rows, self.schema, slice(start, buffer.n_rows))
         tables = {
-            column: with_single_cells(
-                padded_tables(self.tables[column], len(table)), own, numbers, weights, most
-            )
+            column: self.tables[column].with_rows(own, numbers, weights, most)
             for column, own in found.items()
         }
-        valued = (
-            column
-            for column in {*range(self.schema.n_columns)} - self.valued
-            if (
-                found[column].lengths() >= 0 if column in found else ~np.isnan(values[:, column])
-            ).any()
-        )
+        vacant = {*range(self.schema.n_columns)} - self.valued
+        valued = [i for i in vacant - found.keys() if not np.isnan(values[:, i]).all()]
+        valued += [i for i in vacant & found.keys() if found[i].lengths().max() >= 0]
         return self._replace(
             keys=self.keys._replace(table=table),
             tables=tables,
@@ -174,7 +162,7 @@ class GroupState(NamedTuple):
             numbers = np.where(is_own, slot, -1).astype(np.int32)
             pages = dispatch.insert_groups(pages, self.settings.accuracy, batches, numbers, 1)
         summaries = tuple(page.summary(slot) for (page,) in pages)
-        tables = {column: table_of(each, number) for column, each in self.tables.items()}
+        tables = {column: each[number] for column, each in self.tables.items()}
         weight = max(map(attrgetter("total_weight"), (*summaries, *tables.values())))
         n_rows = summaries[0].count + summaries[0].missing
         if max(map(attrgetter("count"), (*summaries, *tables.values()))) < n_rows:
@@ -220,13 +208,13 @@ class GroupState(NamedTuple):
         )
         tables, most = {}, settings.max_categories
         for column, own in state.tables.items():
-            result = padded_tables(own, state.n_keys)
+            result = own.listed(state.n_keys)
             if most < self.settings.max_categories:
                 result = [each.merged(NO_CATEGORIES, most) for each in result]
-            others = theirs.tables.get(positions[column], ())
-            for number, each in zip(numbers.tolist(), others, strict=False):
-                result[number] = table_of(own, number).merged(each, most)
-            tables[column] = tuple(result)
+            others = theirs.tables.get(positions[column], NO_TABLES).listed(theirs.n_keys)
+            for number, each in zip(numbers.tolist(), others, strict=True):
+                result[number] = own[number].merged(each, most)
+            tables[column] = KeyTables(result)
         return state._replace(tables=tables)._with(tuple(pages))
 
     def settled(self, n_threads: int | None) -> "GroupState":
@@ -269,7 +257,7 @@ class GroupState(NamedTuple):
         if self.is_bound:
             schema = replace(self.schema.named_after(schema), kinds=schema.kinds)
         kept = {i: each for i, each in self.tables.items() if not self.is_vacant(i)}
-        tables = {column: kept.get(column, ()) for column in schema.category_columns}
+        tables = {column: kept.get(column, NO_TABLES) for column in schema.category_columns}
         return self._replace(schema=schema, pages=pages, tables=tables)
 
     def _with_rows(
@@ -283,8 +271,8 @@ class GroupState(NamedTuple):
     ) -> "GroupState":
         tables, most = {}, self.settings.max_categories
         for place, column in category_columns(table).items():
-            own = padded_tables(self.tables[place], self.n_keys)
-            tables[place] = with_cells(own, plain_cells(column, rows), numbers, weights, most)
+            cells = plain_cells(column, rows)
+            tables[place] = self.tables[place].with_batch(cells, numbers, weights, most)
         state = self._replace(tables={**self.tables, **tables})
         if not is_small:
             work = self.settings.accuracy, table, rows, numbers, weights, n_threads
@@ -349,7 +337,10 @@ class GroupState(NamedTuple):
 
     def _scaled(self, factor: float, n_threads: int | None) -> "GroupState":
         state = self.without_buffer(n_threads)
-        tables = {i: tuple(each.scaled(factor) for each in own) for i, own in self.tables.items()}
+        tables = {
+            i: KeyTables(each.scaled(factor) for each in own.listed(self.n_keys))
+            for i, own in self.tables.items()
+        }
         pages = tuple(tuple(page.scaled(factor) for page in column) for column in state.pages)
         weights = state.weights_by_key()
         with np.errstate(under="ignore"):

@@ -1,7 +1,7 @@
 """One column of categories in groups: a table for each key."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,69 +10,87 @@ from ogive._kernels.base.cells import Cells
 from ogive._kernels.sketch.categories import CategorySummary
 from ogive._sketch.categories import NO_CATEGORIES
 
-KeyTables = tuple[CategorySummary, ...]  # by key; those past the end have no values
+_PAGE = 256  # tables
+_EMPTY_PAGE = [NO_CATEGORIES] * _PAGE
+_Weights = NDArray[np.float64] | None
 
 
-def table_of(tables: KeyTables, number: int) -> CategorySummary:
-    return tables[number] if number < len(tables) else NO_CATEGORIES
+class KeyTables:
+    """By key; those past the end have no values. It never changes.
+
+    The tables lie in pages, so that a few rows cost a copy of their own pages, and not of all.
+    """
+
+    def __init__(self, tables: Iterable[CategorySummary] = ()) -> None:
+        listed = [*tables]
+        listed += _EMPTY_PAGE[: -len(listed) % _PAGE]
+        self._pages = [listed[start : start + _PAGE] for start in range(0, len(listed), _PAGE)]
+
+    def __getitem__(self, number: int) -> CategorySummary:
+        place, slot = divmod(number, _PAGE)
+        return self._pages[place][slot] if place < len(self._pages) else NO_CATEGORIES
+
+    __iter__ = None  # which `__getitem__` would otherwise supply, without an end
+
+    def listed(self, n_keys: int) -> list[CategorySummary]:
+        tables = [*itertools.islice(itertools.chain.from_iterable(self._pages), n_keys)]
+        return tables + [NO_CATEGORIES] * (n_keys - len(tables))
+
+    def with_batch(
+        self, cells: Cells, numbers: NDArray[np.int32], weights: _Weights, most: int
+    ) -> "KeyTables":
+        """Give each key its rows of a batch."""
+        result = self._copy()
+        for page, slot, own, own_weights in result._rows_by_key(cells, numbers, weights):
+            page[slot] = page[slot].merged(CategorySummary.of_cells([own], own_weights, most), most)
+        return result
+
+    def with_rows(
+        self, cells: Cells, numbers: NDArray[np.int32], weights: NDArray[np.float64], most: int
+    ) -> "KeyTables":
+        """As `with_batch`, for rows that are each a batch."""
+        result, unless_ones = self._copy(), None if (weights == 1).all() else weights
+        for page, slot, own, own_weights in result._rows_by_key(cells, numbers, unless_ones):
+            page[slot] = page[slot].with_rows(own, own_weights, most)
+        return result
+
+    def regrouped(
+        self, sources: NDArray[np.int32], starts: NDArray[np.int64], most: int
+    ) -> "KeyTables":
+        """As `dispatch.regroup`. Each round merges every new key's tables in pairs."""
+        found = np.fromiter(self.listed(int(sources.max()) + 1), object)[sources]
+        sizes = np.diff(starts)
+        while len(found) > len(sizes):
+            places = np.arange(len(found)) - (sizes.cumsum() - sizes).repeat(sizes)
+            seconds = np.flatnonzero(places % 2)
+            pairs = found[seconds - 1], found[seconds], itertools.repeat(most)
+            found[seconds - 1] = np.fromiter(map(CategorySummary.merged, *pairs), object)
+            found, sizes = np.delete(found, seconds), (sizes + 1) // 2
+        return KeyTables(found)
+
+    def _copy(self) -> "KeyTables":
+        copy = KeyTables()
+        copy._pages = self._pages.copy()
+        return copy
+
+    def _rows_by_key(
+        self, cells: Cells, numbers: NDArray[np.int32], weights: _Weights
+    ) -> Iterator[tuple[list[CategorySummary], int, Cells, _Weights]]:
+        """For a new copy to be filled: each key's page and slot, and its rows of some weight."""
+        order = np.argsort(numbers, kind="stable")
+        starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
+        places, slots = np.divmod(numbers[order[starts]], _PAGE)
+        pages = self._pages
+        pages += [_EMPTY_PAGE] * (int(places.max(initial=-1)) + 1 - len(pages))
+        for place in set(places.tolist()):
+            pages[place] = pages[place].copy()
+        bounds = [*starts.tolist(), len(order)]
+        own_weights: Iterator[_Weights] = itertools.repeat(None)
+        if weights is not None:
+            own_weights = map(weights[order].__getitem__, map(slice, bounds, bounds[1:]))
+        own_cells = map(cells.taken(order).cut, bounds, bounds[1:])
+        own_pages = map(pages.__getitem__, places.tolist())
+        return zip(own_pages, slots.tolist(), own_cells, own_weights, strict=False)
 
 
-def padded_tables(tables: KeyTables, n_keys: int) -> list[CategorySummary]:
-    return [*tables, *itertools.repeat(NO_CATEGORIES, n_keys - len(tables))]
-
-
-def with_cells(
-    tables: list[CategorySummary],
-    cells: Cells,
-    numbers: NDArray[np.int32],
-    weights: NDArray[np.float64] | None,
-    most: int,
-) -> KeyTables:
-    """Give each key its rows of a batch."""
-    for number, own, own_weights in _by_key(cells, numbers, weights):
-        block = CategorySummary.of_cells([own], own_weights, most)
-        tables[number] = tables[number].merged(block, most)
-    return tuple(tables)
-
-
-def with_single_cells(
-    tables: list[CategorySummary],
-    cells: Cells,
-    numbers: NDArray[np.int32],
-    weights: NDArray[np.float64],
-    most: int,
-) -> KeyTables:
-    """As `with_cells`, for rows that are each a batch."""
-    unless_ones = None if (weights == 1).all() else weights
-    for number, own, own_weights in _by_key(cells, numbers, unless_ones):
-        tables[number] = tables[number].with_rows(own, own_weights, most)
-    return tuple(tables)
-
-
-def regrouped_tables(
-    tables: list[CategorySummary], sources: NDArray[np.int32], starts: NDArray[np.int64], most: int
-) -> KeyTables:
-    """As `dispatch.regroup`. Each round merges every new key's tables in pairs."""
-    found = np.fromiter(tables, object, len(tables))[sources]
-    sizes = np.diff(starts)
-    while len(found) > len(sizes):
-        places = np.arange(len(found)) - (sizes.cumsum() - sizes).repeat(sizes)
-        seconds = np.flatnonzero(places % 2)
-        pairs = found[seconds - 1], found[seconds], itertools.repeat(most)
-        found[seconds - 1] = np.fromiter(map(CategorySummary.merged, *pairs), object, len(seconds))
-        found, sizes = np.delete(found, seconds), (sizes + 1) // 2
-    return tuple(found)
-
-
-def _by_key(
-    cells: Cells, numbers: NDArray[np.int32], weights: NDArray[np.float64] | None
-) -> Iterator[tuple[int, Cells, NDArray[np.float64] | None]]:
-    """Each key that has rows of some weight, with their cells and weights."""
-    order = np.argsort(numbers, kind="stable")
-    starts = np.flatnonzero(np.diff(numbers[order], prepend=-1))
-    bounds = [*starts.tolist(), len(order)]
-    own_weights: Iterator[NDArray[np.float64] | None] = itertools.repeat(None)
-    if weights is not None:
-        own_weights = map(weights[order].__getitem__, map(slice, bounds, bounds[1:]))
-    own_cells = map(cells.taken(order).cut, bounds, bounds[1:])
-    return zip(numbers[order[starts]].tolist(), own_cells, own_weights, strict=False)
+NO_TABLES = KeyTables()
