@@ -39,5 +39,6 @@ def test_every_public_name_is_in_the_reference():
 def test_importing_loads_no_extra():
     program = "import sys; from ogive import *; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    heavy = "click cupy dask duckdb google.protobuf grpc pandas polars prometheus_client pyarrow scipy sklearn"
+    heavy = "click cupy dask duckdb google.protobuf grpc pandas polars prometheus_client"
+    heavy += " pyarrow pyspark scipy sklearn"
     assert set(heavy.split()).isdisjoint(loaded)
