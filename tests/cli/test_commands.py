@@ -157,7 +157,8 @@ def test_without_the_extra_one_line_says_what_to_install(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "fewest"), [("command-line.md", 9), ("files.md", 1), ("gate.md", 5), ("lakes.md", 3)]
+    ("name", "fewest"),
+    [("command-line.md", 9), ("files.md", 1), ("gate.md", 5), ("streams.md", 2), ("lakes.md", 3)],
 )
 def test_the_examples_in_the_manual(tmp_path, name, fewest):
     """Run each `$` line on the real flights; the lines shown under it must be printed."""
