@@ -277,6 +277,7 @@ def test_a_refused_call_changes_nothing():
         ("give all of them a zone", ("a", [1, 2, 3, 4]), ZONED),
         ("2 times for 3 rows", ("a", [1, 2, 3]), later),
         ("3 keys for 2 rows", (["a", "b", "c"], [1, 2]), later),
+        ("names a column", ("x", pd.DataFrame({"x": [1, 2]})), later),
         ("row 1 has -1", ("a", [1, 2], [1, -1]), later),
         ("held text", ([7, 8], [1, 2]), later),
         ("held numbers", ("a", ["x", "y"]), later - YEAR),

@@ -1,5 +1,6 @@
 """Tables of chosen rows. Each choice is an array of row numbers, rising and not empty."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,11 +10,19 @@ from numpy.typing import NDArray
 
 from ogive._input.categories import Categories, of_chunks
 from ogive._input.decimals import Decimals
-from ogive._input.devices import using_gpu_of
+from ogive._input.devices import on_gpu, using_gpu_of
 from ogive._input.tables import Column, DenseTable, DeviceTable, SparseTable, Table
 from ogive._kernels.base.cells import Cells
 
 _Choices = Sequence[NDArray[np.intp]]
+
+
+def picked(array: Any, rows: NDArray[np.intp]) -> Any:
+    """Of a NumPy or a CuPy array."""
+    if not on_gpu(array):
+        return array[rows]
+    with using_gpu_of(array):
+        return array[sys.modules["cupy"].asarray(rows)]
 
 
 def picked_rows(table: Table, choices: _Choices) -> Iterator[Table]:
@@ -21,11 +30,8 @@ def picked_rows(table: Table, choices: _Choices) -> Iterator[Table]:
     if isinstance(table, SparseTable):
         yield from (_picked_sparse(table, rows) for rows in choices)
     elif isinstance(table, DeviceTable) or isinstance(table.source, np.ndarray):
-        array: Any = table.source
         for rows in choices:
-            with using_gpu_of(array):
-                source = array[rows]
-            yield replace(table, n_rows=len(rows), source=source)
+            yield replace(table, n_rows=len(rows), source=picked(table.source, rows))
     else:
         columns = [_picked_column(table, place, choices) for place in range(len(table.source))]
         for rows in choices:

@@ -188,3 +188,12 @@ def test_groups_refuse_a_gpu_by_name(cupy):
     for arguments in ((cupy.asarray(np.ones(2)), [1, 2]), ([1, 2], cupy.asarray(np.ones(2)))):
         with pytest.raises(TypeError, match="GPU"):
             ogive.GroupedSketch().update(*arguments)
+
+
+def test_a_batch_is_split_among_a_windows_panes(cupy):
+    table, weights = make_table(300, 2), np.arange(300.0) % 4
+    times = (np.arange(300) * 7 % 3).astype("M8[m]")
+    window, expected = (ogive.Window(ogive.Sketch(), 3, step=np.timedelta64(1, "m")) for _ in "ab")
+    window.update(cupy.asarray(table), cupy.asarray(weights), times=times)
+    expected.update(table, weights, times=times)
+    assert_same(window.advance().merged(), expected.advance().merged())

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ogive._base import threads
+from ogive._base.limits import check_integer
 from ogive._compute import dispatch
 from ogive._compute.accuracy import DEFAULT_TAILS
 from ogive._format.persistent import Persistent
 from ogive._format.record import SavedState
-from ogive._input import DenseTable, as_table, as_weights
+from ogive._input import DenseTable, Weights, as_table, as_weights
 from ogive._input.conforming import conformed
 from ogive._input.single import single_row, single_weight
 from ogive._kernels.sketch.pages import PROPERTIES, Page, read_properties, read_quantiles
@@ -101,23 +102,10 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
             return self
         with self._lock:
             state = self._view.furthest
-            if (row := single_row(X, state.expected)) is not None:
-                X, weights = row, single_weight(weights)
-            table = as_table(X, state.expected)
-            if not isinstance(table, DenseTable):
-                raise TypeError("a GroupedSketch cannot read a sparse matrix: make it dense")
-            columns = KeyColumns.read(keys, state.keys.schema)
-            if not (is_one := is_one_key(keys)):
-                if columns.n_rows != table.n_rows:
-                    raise ValueError(f"there are {columns.n_rows:,} keys for {table.n_rows:,} rows")
-            elif row is None or not state.is_bound:  # a later event's key may be any text
-                _check_not_names(keys, table)
-            table = conformed(table, state.expected, state.settings.categorical, state.is_vacant)
-            assert isinstance(table, DenseTable)
-            checked = as_weights(weights, table.n_rows, self._n_threads)
+            table, checked, columns = read_keyed_batch(keys, X, weights, state, self._n_threads)
             state = state.updated(columns, table, checked, self._n_threads)
             table.warn_if_rounded()
-            self._view = View(state, state.open_log()) if is_one else View(state)
+            self._view = View(state, state.open_log()) if is_one_key(keys) else View(state)
         return self
 
     def merge(self, other: "GroupedSketch") -> Self:
@@ -328,6 +316,42 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         frozen._view = self._view  # which other threads do not change between queries
         return describe(frozen, as_shares(q).ravel().tolist(), frozen.keys)
 
+    def plot(self, q: float = 0.99, *, top: int = 15) -> Any:
+        """Draw the worst keys, in a panel for each column of numbers or times.
+
+        Parameters
+        ----------
+        q : float
+            The worst keys have the highest quantile at this share, or below 0.5 the lowest.
+        top : int
+            The most keys in a panel, up to 100.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A notebook shows it, and `savefig` writes it.
+
+        Raises
+        ------
+        ValueError
+            If `q` is not one share, or no column or more than 64 hold numbers or times.
+        ModuleNotFoundError
+            Without Matplotlib.
+
+        Examples
+        --------
+        >>> ogive.GroupedSketch().update(["UA", "AA", "UA"], [10, 20, 30]).plot().savefig("a.png")
+        """
+        if (shares := as_shares(q)).size != 1:
+            raise ValueError(
+                f"q must be one share, by which the keys are ranked, not {shares.size}"
+            )
+        with threads.importing:  # Matplotlib is optional, and slow
+            from ogive._sketch.display.monitors import draw_worst_keys
+
+        frozen = GroupedSketch._of(self._view.folded(self._n_threads), self._n_threads)
+        return draw_worst_keys(frozen, shares.item(), check_integer("top", top, 1, 100))
+
     @property
     def keys(self) -> list[Any]:
         """The keys, in the order in which they first came. Times are in UTC if they had a zone."""
@@ -416,6 +440,26 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
     @classmethod
     def _restore(cls, record: SavedState) -> Self:
         return cls._of(restore_groups(record))
+
+
+def read_keyed_batch(
+    keys: Any, X: Any, weights: Any, state: GroupState, n_threads: int | None
+) -> tuple[DenseTable, Weights, KeyColumns]:
+    """The arguments of `update`, checked, with the state's order and kinds of columns."""
+    if (row := single_row(X, state.expected)) is not None:
+        X, weights = row, single_weight(weights)
+    table = as_table(X, state.expected)
+    if not isinstance(table, DenseTable):
+        raise TypeError("a GroupedSketch cannot read a sparse matrix: make it dense")
+    columns = KeyColumns.read(keys, state.keys.schema)
+    if not is_one_key(keys):
+        if columns.n_rows != table.n_rows:
+            raise ValueError(f"there are {columns.n_rows:,} keys for {table.n_rows:,} rows")
+    elif row is None or not state.is_bound:  # a later event's key may be any text
+        _check_not_names(keys, table)
+    table = conformed(table, state.expected, state.settings.categorical, state.is_vacant)
+    assert isinstance(table, DenseTable)
+    return table, as_weights(weights, table.n_rows, n_threads), columns
 
 
 def _check_not_names(key: Any, table: DenseTable) -> None:

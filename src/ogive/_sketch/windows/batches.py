@@ -7,23 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._compute import dispatch
-from ogive._input import (
-    Absent,
-    DenseTable,
-    DeviceTable,
-    Table,
-    Weights,
-    as_doubles,
-    as_table,
-    as_weights,
-    to_host,
-    using_gpu_of,
-)
-from ogive._input.conforming import conformed
-from ogive._input.picking import picked_categories, picked_rows
-from ogive._input.single import single_row, single_weight
+from ogive._input import Absent, DeviceTable, Table, Weights, as_doubles, to_host
+from ogive._input.picking import picked, picked_categories, picked_rows
 from ogive._sketch.buffering import WeightedRows
-from ogive._sketch.groups.keys import KeyColumns, is_one_key
+from ogive._sketch.groups.grouped import read_keyed_batch
+from ogive._sketch.groups.keys import KeyColumns
 from ogive._sketch.groups.state import GroupState
 from ogive._sketch.sketch import read_batch
 from ogive._sketch.windows.panes import AnyState
@@ -46,16 +34,7 @@ class Batch(NamedTuple):
             return cls(*read_batch(X, weights, absent, blank, n_threads))
 
         def update_groups(keys: Any, X: Any, weights: Any = None) -> Batch:
-            if (row := single_row(X, blank.expected)) is not None:
-                X, weights = row, single_weight(weights)
-            table = as_table(X, blank.expected)
-            if not isinstance(table, DenseTable):
-                raise TypeError("a GroupedSketch cannot read a sparse matrix: make it dense")
-            columns = KeyColumns.read(keys, blank.keys.schema)
-            if not is_one_key(keys) and columns.n_rows != table.n_rows:
-                raise ValueError(f"there are {columns.n_rows:,} keys for {table.n_rows:,} rows")
-            table = conformed(table, blank.expected, blank.settings.categorical, blank.is_vacant)
-            return cls(table, as_weights(weights, table.n_rows, n_threads), columns)
+            return cls(*read_keyed_batch(keys, X, weights, blank, n_threads))
 
         read: Any = update_groups if isinstance(blank, GroupState) else update
         found: Batch = read(*batch, **options)
@@ -74,8 +53,7 @@ class Batch(NamedTuple):
             if keys is not None and columns:
                 keys = keys._replace(parts=[*map(next, columns)])
             beside = table.source if isinstance(table, DeviceTable) else None
-            with using_gpu_of(beside):
-                chosen = None if array is None else array[own]
+            chosen = None if array is None else picked(array, own)
             weights = dispatch.check_weights(chosen, len(own), beside, n_threads)
             yield Batch(*dispatch.fetch_if_short(table, weights), keys)
 
