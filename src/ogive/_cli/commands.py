@@ -25,6 +25,7 @@ from ogive._cli.rewriting import bucketizing
 from ogive._cli.saved import as_sketch, column_names, load, load_counts
 from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, Sketching, sketch_files
+from ogive._cli.sql import print_query, query_of
 from ogive._cli.terminal import print_note, say
 from ogive._cli.windows import duration
 from ogive._cli.writing import DASH, piped
@@ -271,7 +272,16 @@ def compare(
 @click.argument("path", metavar="SKETCH", type=SKETCH_INPUT)
 @cutting.budgets
 @cutting.like
-@click.option("-o", "--output", type=options.OUTPUT, help="A JSON file.  [default: stdout]")
+@click.option(
+    "--sql",
+    "dialect",
+    metavar="DIALECT",
+    help="Print a query that gives the codes, for duckdb, postgres, spark or sqlite; or, untested, "
+    "for bigquery, databricks, snowflake or trino.",
+)
+@click.option("--table", metavar="NAME", help="The table that --sql reads.  [default: data]")
+@click.option("--columns", multiple=True, metavar="A,B", help="The columns that --sql selects.")
+@click.option("-o", "--output", type=options.OUTPUT, help="A file to write.  [default: stdout]")
 @options.force
 def bins(
     path: Path,
@@ -279,15 +289,25 @@ def bins(
     like: Path | None,
     output: Path | None,
     force: bool,
+    dialect: str | None,
+    table: str | None,
+    columns: tuple[str, ...],
 ) -> None:
-    """Print the edges of bins of equal weight, as JSON."""
+    """Print the edges of bins of equal weight, as JSON or SQL."""
+    if dialect is None and (table is not None or columns):
+        raise click.UsageError(f"{'--columns' if columns else '--table'} needs --sql")
     summary = load(path, Sketch)
-    text = cutting.cut(summary, budgets, like).to_json()
-    note_words_beyond_json(summary)
-    if output is None or output == DASH:
-        say(text)
+    chosen = cutting.cut(summary, budgets, like)
+    if dialect is None:
+        text, kind, emit = chosen.to_json(), claiming.BINS, say
+        note_words_beyond_json(summary)
     else:
-        with claim(output, claiming.BINS, [path], force), replacing(output) as draft:
+        text = query_of(chosen, dialect, "data" if table is None else table, columns)
+        kind, emit = claiming.SQL, print_query
+    if output is None or output == DASH:
+        emit(text)
+    else:
+        with claim(output, kind, [path], force), replacing(output) as draft:
             draft.write_text(f"{text}\n", "utf-8")
 
 

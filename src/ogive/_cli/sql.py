@@ -23,8 +23,8 @@ def query_of(bins: Bins, dialect: str, table: str, columns: Sequence[str]) -> st
     return "\n".join([SQL_HEADING, "SELECT", ",\n".join(codes), f"FROM {source}"])
 
 
-def print_query(query: str) -> None:
+def print_query(text: str) -> None:
     """A pipe gets UTF-8 as it is, since a name that was spelled out would be another name."""
     if sys.stdout.isatty():
-        query = "\n".join(map(printable, query.split("\n")))
-    click.echo(query.encode())
+        text = "\n".join(map(printable, text.split("\n")))
+    click.echo(text.encode())
