@@ -17,5 +17,6 @@ def test_a_released_checkpoint_answers_as_it_did(path):
 @pytest.mark.parametrize("version", range(1, newest_version() + 1))
 def test_every_kind_is_frozen(version):
     kinds = {type(ogive.load(path)) for path in DATA.glob(f"format-{version}/*.ogive")}
-    later = {ogive.GroupedSketch, ogive.Window} if version == 1 else set()
+    since = {ogive.GroupedSketch: 2, ogive.Window: 2, ogive.Accumulator: 3}
+    later = {kind for kind, first in since.items() if first > version}
     assert kinds == set(Persistent._classes.values()) - later
