@@ -42,7 +42,7 @@ class Shape:
         """As if the keys that held only objects before had held nothing else since."""
         if earlier.types != JsonType.OBJECT or self.types & JsonType.OPAQUE:
             return self
-        inner = {
+        inner: dict[str | None, Shape] = {
             name: each.with_objects_of(earlier.inner.get(name, NO_SHAPE))
             for name, each in self.inner.items()
             if name is not None
