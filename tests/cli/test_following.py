@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import ogive
@@ -316,3 +317,31 @@ def test_a_window_of_files_in_every_command(shell):
 def test_refusals(shell, options, message):
     Path("a.csv").write_text("at,x,y\n2024-03-01,1,\n")
     assert message in shell.refuses("sketch", "a.csv", "-o", "s", *options.split())
+
+
+def test_a_save_that_fails_is_tried_again(follow, monkeypatch):
+    save, errors = ogive.Sketch.save, [OSError(28, "No space left on device")]
+
+    def failing_once(sketch, path):
+        if errors:
+            raise errors.pop()
+        save(sketch, path)
+
+    monkeypatch.setattr(ogive.Sketch, "save", failing_once)
+    result = follow(lambda pipe: (pipe.write(lines("jsonl", [1, 2])), pipe.saved(2)))
+    assert result.exit_code == 0 and "s was not saved: No space" in result.stderr
+
+
+def test_an_arrow_stream_is_saved_as_its_batches_come(follow):
+    batch = pa.record_batch({"x": np.arange(300_000.0)})
+
+    def script(pipe):
+        writer = pa.ipc.new_stream(pipe.file, batch.schema)
+        for _ in range(20):
+            writer.write_batch(batch)
+        pipe.file.flush()
+        pipe.until(rows_of)
+        pipe.stop()
+
+    assert follow(script).exit_code == 143
+    assert ogive.load("s").count == 20 * 300_000

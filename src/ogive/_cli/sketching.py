@@ -283,7 +283,7 @@ def _start_over(ledger: Ledger, census: Census, request: Request) -> Run:
 
 
 def _merged(counts: Counts) -> AnySketch:
-    return counts.merged() if isinstance(counts, Window) else counts  # type: ignore[no-any-return]
+    return counts.merged() if isinstance(counts, Window) else counts
 
 
 def over_keys(counts: Any) -> Any:

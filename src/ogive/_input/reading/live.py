@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ogive._base.errors import ReadError
+from ogive._input.reading.arrow_ipc import MARKS
 from ogive._input.reading.locations import Location, codec_of
 from ogive._input.reading.pipes import CHUNK_BYTES, Pipe
 from ogive._input.reading.text import MAX_LINE
@@ -119,7 +120,8 @@ class LivePipe(Pipe):
         if data == b"" and text and not is_stopped:
             time.sleep(POLL_SECONDS)  # Ctrl-C ends the writer too, perhaps first and in mid-line
             is_stopped = bool(self.signals)
-        if is_stopped and not self._is_text:
+        # Arrow can tell where its stream was cut, but a half line in UTF-16 would be counted.
+        if is_stopped and not (self._is_text or self.head.startswith(MARKS)):
             raise InterruptedError("the run was stopped")
         end = text.rfind(b"\n") + 1
         if len(text) - end > MAX_LINE:

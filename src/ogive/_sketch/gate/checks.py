@@ -64,7 +64,7 @@ class Gate:
             each.name: both for both in (*matched, *added) if (each := both[0] or both[1])
         }
         had, has = (
-            np.reshape(side.count, (-1, side._schema.n_columns)).any(0) for side in sides[:2]
+            np.reshape(side.count, (-1, side._schema.n_columns)).sum(0) for side in sides[:2]
         )
         kinds = {}
         for name, (before, after) in columns.items():  # an empty column may be of any kind
@@ -146,8 +146,8 @@ class Gate:
             own = self._limits.own(pair.label, name)
             is_rough = name in self._sides.rough and "max_distance" not in own
             found += (each._replace(column=name) for each in _checks(rules, old, new, is_rough))
-            if not before and (rule := own.get("max_distance") or own.get("max_new_categories")):
-                found.append(Check(rule, 0, 1, "only the new side has the column", name))
+            if not before and (moot := own.get("max_distance") or own.get("max_new_categories")):
+                found.append(Check(moot, 0, 1, "only the new side has the column", name))
         self.checks += (each._replace(key=pair.key, label=pair.label) for each in found)
 
 
@@ -168,7 +168,8 @@ def _checks(rules: Rules, old: State | None, new: State | None, is_rough: bool) 
         if rule.measure == "count":
             yield Check(rule, count, count, lack)
         elif rule.measure == "missing":
-            yield Check(rule, *(missing_bounds(new) if new else (1, 1)), lack)
+            least, most = missing_bounds(new) if new else (1.0, 1.0)
+            yield Check(rule, least, most, lack)
         elif rule.measure == "distance":
             if old:
                 found = (largest_shift if is_rough else distance)(old, new)

@@ -42,7 +42,7 @@ class KeyPairs:
 
     def __init__(self, old: GroupedSketch, new: GroupedSketch) -> None:
         self._states = [side._flush()._state for side in (old, new)]
-        keys, numbers = self._states[0].keys, np.empty(0, np.intp)
+        keys, numbers = self._states[0].keys, np.zeros([0], np.int32)
         if len(new):
             keys, numbers = keys.merged(self._states[1].keys)
         self.kinds, self._keys = keys.kinds, keys.values()
