@@ -2,8 +2,9 @@
 #
 # An edge is the last float64 that rounds to some float32, so rounding carries no value across it.
 # It is a plain half between small whole numbers, which float32 holds exactly, and a plain float64
-# between values that float32 cannot tell apart.
-from libc.float cimport DBL_MAX, FLT_MAX
+# between values that float32 cannot tell apart. Unless the values are that small, no edge is 0 or
+# among float32's subnormal numbers, which TensorFlow and JAX read as 0.
+from libc.float cimport DBL_MAX, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, fabs, floor, isinf, nextafter, nextafterf
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
@@ -61,7 +62,7 @@ cdef inline double plain_edge(const Pivot* pivot, double share, bint is_whole) n
     cdef double inset = 0.5 if is_whole else 0
     cdef double edge = ((max(low, -DBL_MAX) + inset) * (1 - share)
                         + (min(high, DBL_MAX) - inset) * share)
-    if is_whole and gap_before(pivot) > 0:
+    if is_whole and (gap_before(pivot) > 0 or edge == 0):
         edge = floor(edge) + 0.5
     return max(edge, low) if edge < high else nextafter(high, -INFINITY)
 
@@ -80,6 +81,11 @@ cdef inline void move_between_floats(const Pivot* pivots, Cut cut, Py_ssize_t be
         last = <float>middle
         if last > middle or last == high:
             last = next_float(last, -1)
+        if fabs(last) < FLT_MIN:  # step out of the subnormal numbers, on a side that has room
+            if high >= FLT_MIN:
+                last = min(FLT_MIN, next_float(high, -1))
+            elif low <= -FLT_MIN:
+                last = next_float(-FLT_MIN, -1)
         choices[0] = last_rounding_to(max(last, low))
     else:
         choices[0] = last_rounding_to(next_float(low, -1))

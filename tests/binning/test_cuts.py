@@ -54,6 +54,29 @@ def test_batches_of_both_dtypes_are_not_told_apart(name):
     assert len(bins.edges[0]) == min(len(np.unique(data)), 255) - 1
 
 
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    "data",
+    [
+        COLUMNS["mostly 0"](np.random.default_rng(0), 100_000),
+        COLUMNS["mostly 0"](np.random.default_rng(0), 100_000) * 1e-30,
+        [-1, 1],
+        [-0.1, 0.1],
+        [-np.inf, np.inf],
+        [-2e-38, 0, 2e-38],
+    ],
+    ids=len,
+)
+def test_no_edge_is_zero_or_subnormal_unless_values_are(data, dtype):
+    [edges] = Sketch().update(np.array(data, dtype)).bins().edges
+    assert np.abs(edges).min() > np.finfo(np.float32).smallest_normal
+
+
+def test_zero_is_parted_from_the_least_normal_float32():
+    values = np.array([-1, 0, 1], np.float32) * np.finfo(np.float32).smallest_normal
+    assert Sketch().update(values).bins().transform(values).tolist() == [0, 1, 2]
+
+
 def test_edges_are_midway():
     assert Sketch().update([-3, 0, 1, 25, 26]).bins().edges[0].tolist() == [-1.5, 0.5, 13, 25.5]
     assert_allclose(Sketch().update([0.2, 0.4, 7.1]).bins().edges[0], [0.3, 3.75], rtol=1e-7)
