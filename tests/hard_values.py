@@ -70,6 +70,16 @@ def around(edges, dtype):
     return np.concatenate([on, *beside])
 
 
+def bins_of_many_zeros():
+    values = np.random.default_rng(0).normal(size=100_000)
+    values[::2] = 0
+    return ogive.Sketch().update(values).bins()
+
+
+def is_subnormal(values):
+    return (values != 0) & (np.abs(values) < np.finfo(values.dtype).smallest_normal)
+
+
 def beside(wholes, reach=1):
     return [whole + step for whole in wholes for step in range(-reach, reach + 1)]
 
@@ -131,10 +141,26 @@ def category_cases():
     yield case("numbered groups", Kind.CODE, [5, 3], range(7), codes=[0, 1, 0])
 
 
+def recoded_cases():
+    """Bins from `like=` and `best_bins`, in which a category's code is not its place."""
+    random = np.random.default_rng(3)
+    for name, values in ("text", ["m", "it's", "a", "B", "z\\"]), ("number", [9, 5, -3, 2**60, 7]):
+        name = f"recoded {name}"
+        old = ogive.Sketch(categorical=[name]).update(pa.table({name: values[:2]})).bins(8)
+        table = pa.table({name: random.choice(values[1:4], 200)})
+        kept = ogive.Sketch(categorical=[name]).update(table).bins(like=old)
+        codes = kept.transform(table)
+        best = ogive.Histogram(kept).update(codes, codes[:, 0] % 2.0, np.ones(200)).best_bins(2)
+        for bins, prefix in (kept, "kept"), (best, "best"):
+            assert bins.category_codes[0] != [*range(4)]
+            renamed = bins.to_json().replace("recoded", prefix)
+            yield Case(ogive.Bins.from_json(renamed), pa.array([*values, None]))
+
+
 def hard_cases():
     named = [case(name, Kind.NUMBER, [1, 2], [1.0, 2.0, 3.0]) for name in NAMES[1:]]
     named.append(case(NAMES[0], Kind.DATETIME, [0], [0, 1], pa.timestamp("us")))
-    return [*number_cases(), *time_cases(), *category_cases(), *named]
+    return [*number_cases(), *time_cases(), *category_cases(), *recoded_cases(), *named]
 
 
 def largest_cases(n_bins=MAX_BINS):

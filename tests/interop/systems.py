@@ -18,12 +18,14 @@ from hard_values import (
     ZONE,
     around,
     as_table,
+    bins_of_many_zeros,
     case,
     check,
     check_duckdb,
     check_sqlite,
     hard_cases,
     hard_edges,
+    is_subnormal,
     largest_cases,
     quoted,
 )
@@ -187,17 +189,16 @@ def test_bucketizer_refuses_one_bin_and_an_infinite_boundary(spark, edges):
         bucketized(spark, ogive.Bins([edges]), [1.0])
 
 
-@pytest.mark.parametrize("subnormals", [False, True])
-@pytest.mark.parametrize("edges", [hard_edges(), [0.0], [], [-np.inf]], ids=len)
-def test_keras_gives_the_same_codes(edges, subnormals):
+@pytest.mark.parametrize("edges", [hard_edges(), [0.0], [], [-np.inf], None])
+def test_keras_gives_the_same_codes(edges):
+    """KERAS_BACKEND chooses the backend. Only a sketch's edges suit subnormal values too."""
     import keras
 
-    if subnormals and keras.backend.backend() not in ("numpy", "torch"):
-        pytest.skip("this backend reads subnormal numbers as 0")
-    bins, values = ogive.Bins([edges]), around(edges, np.float32)
-    if not subnormals:
-        values = values[~((values != 0) & (abs(values) < np.finfo(np.float32).smallest_normal))]
-    [boundaries] = bins.boundaries("float32", subnormals=subnormals)
+    bins = bins_of_many_zeros() if edges is None else ogive.Bins([edges])
+    values = around(bins.edges[0], np.float32)
+    if edges is not None:
+        values = values[~is_subnormal(values)]
+    [boundaries] = bins.boundaries("float32")
     codes = keras.layers.Discretization(boundaries.tolist(), dtype="float32")(values)
     codes = keras.ops.where(keras.ops.isnan(values), bins.missing_code, codes)
     assert keras.ops.convert_to_numpy(codes).tolist() == bins.transform(values).tolist()

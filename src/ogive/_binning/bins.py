@@ -238,9 +238,7 @@ class Bins(Persistent, kind="bins"):
             )
         return self._row_coder.codes(row)
 
-    def boundaries(
-        self, dtype: DTypeLike = "float32", *, subnormals: bool | None = None
-    ) -> list[NDArray[np.floating] | None]:
+    def boundaries(self, dtype: DTypeLike) -> list[NDArray[np.floating] | None]:
         """The edges for a system that sends a tie right, so that it gives the same codes.
 
         A value of `dtype` that is not missing has as its code the number of boundaries that it
@@ -250,23 +248,20 @@ class Bins(Persistent, kind="bins"):
         Parameters
         ----------
         dtype : {"float32", "float64"}
-            What the system compares: float32 in Keras, float64 in Spark, and in NumPy the type of
-            the values. Float64 boundaries suit any values; float32 ones only float32 values.
-        subnormals : bool, optional
-            Whether the system tells subnormal numbers from 0. TensorFlow does not, and needs False,
-            or it sends zeros right of an edge at or just above 0. None is True, with a warning if
-            a float32 boundary is affected.
+            What the system compares: float32 in Keras, and float64 in Spark and NumPy. There is no
+            default, as either type gives some wrong codes in a system that compares the other.
 
         Returns
         -------
         list of ndarray or None
-            For each column, the least value of `dtype` above each edge but +inf. Float32 ones may
-            repeat. None for categories, and for times in float32, which cannot hold microseconds.
+            For each column, the least value of `dtype` above each edge but +inf. None for
+            categories, and for times in float32, which cannot hold microseconds. Float32 ones may
+            repeat, and that of an edge at 0 is 1.2e-38, as TensorFlow reads anything less as 0.
 
         Raises
         ------
         ValueError
-            If `dtype` is another type.
+            If `dtype` is another type, or is float32 and an edge parts its subnormal numbers.
 
         Examples
         --------
@@ -275,7 +270,7 @@ class Bins(Persistent, kind="bins"):
         >>> print(boundaries, np.digitize(x, boundaries), bins.transform(x))
         [0.50000006 2.0000002 ] [0 1 1 2] [0 1 1 2]
         """
-        return boundaries_of(self._schema, self._edges.columns, dtype, subnormals)
+        return boundaries_of(self._schema, self._edges.columns, dtype)
 
     def to_sql(
         self, dialect: str = "duckdb", *, columns: Iterable[str] | None = None

@@ -5,37 +5,41 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ogive._base.errors import warn
-from ogive._input.schema import Schema, listed
+from ogive._input.schema import Schema
+
+_LEAST_SUBNORMAL, _LEAST_NORMAL = 2.0**-149, 2.0**-126  # of float32
 
 
 def boundaries_of(
-    schema: Schema, edges: Sequence[NDArray[np.float64]], dtype: DTypeLike, subnormals: bool | None
+    schema: Schema, edges: Sequence[NDArray[np.float64]], dtype: DTypeLike
 ) -> list[NDArray[np.floating] | None]:
     """What `Bins.boundaries` returns."""
     if dtype is None or np.dtype(dtype) not in (np.float32, np.float64):
         raise ValueError(f"dtype must be 'float32' or 'float64', not {dtype!r}")
-    is_narrow = np.dtype(dtype) == np.float32
-    least_normal = np.finfo(np.float32 if is_narrow else np.float64).smallest_normal
     found: list[NDArray[np.floating] | None] = [None] * schema.n_columns
-    at_zero = []
     for column, own in enumerate(edges):
         kind = schema.kind(column)
-        if kind.is_category or (kind.is_time and is_narrow):
+        if kind.is_category:
             continue
-        found[column] = boundaries = boundaries_above(own, dtype)
-        # Read as 0, such a boundary would send every zero right.
-        is_subnormal = (boundaries > 0) & (boundaries < least_normal)
-        if subnormals is None and is_narrow and is_subnormal.any():
-            at_zero.append(schema.names[column] if schema.names else column)
-        elif subnormals is not None and not subnormals:
-            boundaries[is_subnormal] = least_normal
-    if at_zero:
-        warn(
-            f"TensorFlow would give the zeros of some columns ({listed(at_zero)}) another code, as "
-            "it reads a subnormal boundary as 0: pass subnormals=False for it, and True elsewhere"
-        )
+        if np.dtype(dtype) == np.float64:
+            found[column] = boundaries_above(own, np.float64)
+        elif not kind.is_time:
+            found[column] = _float32_boundaries(own, schema.label(column))
     return found
+
+
+def _float32_boundaries(edges: NDArray[np.float64], label: str) -> NDArray[np.floating]:
+    """They also suit TensorFlow and JAX, which read a subnormal number as 0."""
+    sizes = np.abs(edges)
+    if ((sizes >= _LEAST_SUBNORMAL) & (sizes <= _LEAST_NORMAL - _LEAST_SUBNORMAL)).any():
+        raise ValueError(
+            f"the edges of {label} part subnormal float32 numbers, which TensorFlow reads as 0: "
+            "use 'float64', or round values under 1.2e-38 in size to 0 before choosing bins"
+        )
+    boundaries = boundaries_above(edges, np.float32)
+    # The boundary of an edge at 0 would itself be read as 0, and send every zero right.
+    boundaries[boundaries == _LEAST_SUBNORMAL] = _LEAST_NORMAL
+    return boundaries
 
 
 def boundaries_above(edges: NDArray[np.float64], dtype: DTypeLike) -> NDArray[np.floating]:
