@@ -11,8 +11,10 @@ import pytest
 import sqlglot
 from hard_values import (
     TEXTS,
+    as_table,
     beside,
     case,
+    check,
     check_duckdb,
     check_sqlite,
     hard_cases,
@@ -61,9 +63,9 @@ def test_sqlite_gives_the_same_codes(encoding):
     check_sqlite(hard_cases(), encoding)
 
 
-@pytest.mark.parametrize("check", [check_duckdb, check_sqlite])
-def test_many_bins(check):
-    check([*largest_cases(1100)])
+@pytest.mark.parametrize("check_engine", [check_duckdb, check_sqlite])
+def test_many_bins(check_engine):
+    check_engine([*largest_cases(1100)])
 
 
 def test_sqlite_reads_each_spelling_of_a_time():
@@ -105,6 +107,28 @@ def test_generated_dialects_parse_and_read_only_their_column(dialect):
         tree = sqlglot.parse_one(case(name, kind, cuts, [0]).bins.to_sql(dialect)[name], dialect)
         assert isinstance(tree, exp.Case)
         assert {column.name for column in tree.find_all(exp.Column)} == {name}
+
+
+@pytest.mark.parametrize("dialect", ["snowflake", "trino"])
+def test_generated_dialects_give_the_same_codes_when_translated_for_duckdb(dialect):
+    """This checks the search that they share with BigQuery, but not their engines."""
+    names = "int64", "text", "numbered int64", "kept text", "best number"
+    cases = [each for each in hard_cases() if each.name in names]
+    with duckdb.connect() as database:
+        database.from_arrow(as_table(cases)).to_table("t")
+
+        def query(sql):
+            return database.execute(sqlglot.transpile(sql, dialect, "duckdb")[0]).fetchall()
+
+        check(cases, dialect, query)
+
+
+@pytest.mark.parametrize("dialect", ["bigquery", "trino"])
+def test_bare_integers_fit_64_bits_where_they_must(dialect):
+    code = case("x", Kind.CODE, [2**60, 2**63], [0]).bins.to_sql(dialect)["x"]
+    literals = sqlglot.parse_one(code, dialect).find_all(exp.Literal)
+    numbers = [each.parent if isinstance(each.parent, exp.Neg) else each for each in literals]
+    assert all(-(2**63) <= int(each.sql()) < 2**63 for each in numbers if each.is_number)
 
 
 @pytest.mark.parametrize(

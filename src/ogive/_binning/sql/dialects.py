@@ -172,6 +172,7 @@ class BigQuery(Engine):
     )
     is_nan = "IS_NAN({v})"
     from_hex = "FROM_HEX('{digits}')"
+    wide_integer = "NUMERIC '{}'"
     banned_in_names = ("`", "\\", "\n", "\r")
     max_query_length = 1_024_000
 
@@ -194,6 +195,7 @@ class Trino(Engine):
     values = _values("CAST({x} AS DOUBLE)", "to_utf8(CAST({x} AS VARCHAR))")
     is_nan = "is_nan({v})"
     from_hex = "from_hex('{digits}')"
+    wide_integer = "CAST('{}' AS DECIMAL(20, 0))"
     max_query_length = 1_000_000
 
 

@@ -24,6 +24,7 @@ class Engine:
     flag: ClassVar[str | None] = None  # a number that may be a boolean, if `values` takes none
     is_nan: ClassVar[str | None] = "{v} = CAST('NaN' AS DOUBLE)"
     from_hex: ClassVar[str] = "X'{digits}'"
+    wide_integer: ClassVar[str] = "{}"  # a literal beyond the range of BIGINT
     holds_nul: ClassVar[bool] = True
     ignores_case: ClassVar[bool] = True  # of quoted names
     banned_in_names: ClassVar[tuple[str, ...]] = ()

@@ -121,13 +121,14 @@ class SqlWriter:
             return engine.find_text(digits, dict(sorted(listed.items())), other)
 
         branches = []
+        signed_end, unsigned_end = map(engine.wide_integer.format, (2**63, 2**64))
         if signed:
-            is_signed = f"{column} >= {-(2**63)} AND {column} < {2**63}"
+            is_signed = f"{column} >= {-(2**63)} AND {column} < {signed_end}"
             is_wide = f"abs({value}) >= {EXACT_INTEGERS}"
             branches.append((f"{is_wide} AND {is_signed}", by_digits(column, signed)))
         if unsigned:
-            is_unsigned = f"{column} >= {2**63} AND {column} < {2**64}"
-            branches.append((is_unsigned, by_digits(f"{column} - {2**64}", unsigned)))
+            is_unsigned = f"{column} >= {signed_end} AND {column} < {unsigned_end}"
+            branches.append((is_unsigned, by_digits(f"{column} - {unsigned_end}", unsigned)))
         rest = engine.find_number(value, dict(sorted(doubles.items())), other) if doubles else other
         return engine.case(branches, rest)
 
