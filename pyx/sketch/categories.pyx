@@ -18,6 +18,7 @@ from ogive._kernels.base.cells cimport (
     CACHED, LONGEST, Cells, cache_index, new_index, read_key, refuse,
 )
 from ogive._kernels.base.common cimport allocate
+from ogive._kernels.base.interrupts cimport STRETCH, heed_after
 from ogive._kernels.base.keys cimport (
     HEAD,
     MISSING,
@@ -200,7 +201,7 @@ cdef class CategorySummary:
         cdef CounterHeap heap = CounterHeap(weights + room, owners, owners + room, 0)
         cdef Index index = new_index()
         cdef int32_t* slot
-        cdef Py_ssize_t size = 0, n_older = 0
+        cdef Py_ssize_t size = 0, n_older = 0, n_lowered = 0
         result.shortfall = self.shortfall
         try:
             with nogil:
@@ -218,6 +219,7 @@ cdef class CategorySummary:
                     add_to_counter(&heap, slot[0], rows[i].weight)
                     if heap.size > most:
                         result.shortfall += cut_least(&heap)
+                        heed_after(n_lowered := n_lowered % STRETCH + most)
                 for i in range(n_keys):
                     if heap.places[i] >= 0:
                         kept = (older if i < self.n_top else entries) + size

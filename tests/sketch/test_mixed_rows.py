@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import ogive
+from ogive._base import threads
 from ogive._sketch import sketch as sketch_module
 
 NEW_YORK = ZoneInfo("America/New_York")
@@ -63,10 +64,16 @@ def started(name):
     return sketch.update({name: COMMON[name][0]})
 
 
-def outcome(sketch, row):
+def closed(sketch):
+    """Its next row makes a table."""
+    sketch._buffer.close()
+    return sketch
+
+
+def outcome(sketch, row, weight=0.5):
     with warnings.catch_warnings(action="error"):
         try:
-            sketch.update(row, 0.5)
+            sketch.update(row, weight)
         except (TypeError, ValueError, UserWarning) as error:
             return repr(error), sketch.to_bytes()
     return None, sketch.to_bytes()
@@ -77,6 +84,13 @@ def test_any_cell_in_any_column_does_what_it_does_in_a_table(name):
     for cell in [*NULLS, *RARE, *(cell for cells in COMMON.values() for cell in cells)]:
         as_table = outcome(started(name), MappingProxyType({name: cell}))
         assert outcome(started(name), {name: cell}) == as_table, cell
+        assert outcome(started(name), cell) == outcome(closed(started(name)), cell), cell
+
+
+def test_any_weight_does_what_it_does_in_a_table():
+    for weight in [*NULLS, *RARE, *COMMON["number"], 0, -0.0, 5e-324, 1e308, "1"]:
+        as_table = outcome(closed(started("text")), {"text": "b"}, weight)
+        assert outcome(started("text"), {"text": "b"}, weight) == as_table, weight
 
 
 @pytest.mark.parametrize("name", COMMON)
@@ -141,6 +155,21 @@ def test_a_long_stream_of_new_categories_keeps_its_bound_and_rarely_makes_a_tabl
     assert all(-1e-9 <= truth[tag] - found.get(tag, 0) <= slack + 1e-9 for tag in truth)
     assert sketch.error_bound[0] <= 1 / 51
     assert len(tables_read) < 50
+
+
+def test_ctrl_c_ends_the_cuts_of_waiting_rows_and_loses_none(monkeypatch):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    sketch, twin = ogive.Sketch(), ogive.Sketch()
+    for step, weight in enumerate(np.random.default_rng(0).random(1800).tolist()):
+        for each in (sketch, twin):
+            each.update({"tag": str(step)} | dict.fromkeys("abc", 1.0), weight)
+    with monkeypatch.context() as patch:
+        patch.setattr(threads, "heed_interrupt", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            sketch.to_bytes()
+    assert sketch.to_bytes() == twin.to_bytes()
 
 
 def test_a_zone_may_update_the_sketch_while_its_row_is_read():
