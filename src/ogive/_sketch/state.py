@@ -122,7 +122,9 @@ class State(NamedTuple):
             return state._with(dispatch.fold_table(summaries, settings.accuracy, *batch, n_threads))
         if layout_of(table) != state.buffer.layout:
             state = state.flushed(n_threads)
-        capacity = max(buffer_capacity(len(state.summaries), state.n_pivots), bulk_capacity(table))
+        capacity = buffer_capacity(len(state.summaries), state.n_pivots)
+        if state.filled is None:  # a window's step would have to wait for the larger flush
+            capacity = max(capacity, bulk_capacity(table))
         buffer = with_batch(state.buffer, batch, capacity)
         state = state._replace(buffer=buffer, totals=totals)
         if buffer.n_bytes < capacity:
