@@ -2,23 +2,18 @@
 
 import datetime
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
-from harness import best_time, make_table, make_weights, print_table
+from harness import in_turns, make_table, make_weights, print_table
 from numpy.typing import NDArray
 
 import ogive
 
 N_EVENTS = 100_000
-
-
-def in_turns(*works: Callable[[], object], repeats: int) -> list[float]:
-    """The best seconds of each. They take turns, so a busy spell slows them all."""
-    return list(np.min([[best_time(work, repeats) for work in works] for _ in range(3)], axis=0))
 
 
 def feed_rows(events: list[dict[str, Any]], weights: list[Any]) -> None:
@@ -53,7 +48,7 @@ def row_costs() -> Iterator[list[str]]:
         "A datetime": (events(times), ones),
         "A datetime with a zone": (events([time.replace(tzinfo=zone) for time in times]), ones),
     }
-    seconds = in_turns(*(partial(feed_rows, *case) for case in cases.values()), repeats=1)
+    seconds = in_turns(*(partial(feed_rows, *case) for case in cases.values()))
     for name, own in zip(cases, seconds, strict=True):
         yield [name, f"{1e9 * own / N_EVENTS:,.0f}", f"{own / seconds[0]:.1f}x"]
 
@@ -76,7 +71,7 @@ def batch_costs() -> Iterator[list[str]]:
     for name, values in tables.items():
         for label, given in {"Yes": weights, "No": None}.items():
             works = [partial(feed_batches, values, given, size) for size in (len(values), 1000)]
-            one, many = (1e9 * each / values.size for each in in_turns(*works, repeats=3))
+            one, many = (1e9 * each / values.size for each in in_turns(*works))
             yield [name, label, f"{one:.2f}", f"{many:.2f}", f"{many / one:.2f}x"]
 
 
