@@ -16,12 +16,11 @@ def months(shell):
 
 
 def test_codes_and_budgets_pass_from_month_to_month(shell, months):
-    direct = shell("bucketize", "june.csv", "--bins", "june", "--like", "bins.json").stdout
-    assert direct.splitlines()[1:3] == ["3,0,0", "1,0,0"]
     shell("bins", "june", "--like", "bins.json", "-o", "bins.json")
     fields = json.loads(Path("bins.json").read_text())
     assert ([*map(len, fields["edges"])], fields["other_codes"][0]) == ([3, 1, 7], 2)
-    assert shell("bucketize", "june.csv", "--bins", "bins.json").stdout == direct
+    coded = shell("bucketize", "june.csv", "--bins", "bins.json").stdout
+    assert coded.splitlines()[1:3] == ["3,0,0", "1,0,0"]
 
 
 @pytest.mark.parametrize(
@@ -31,8 +30,7 @@ def test_codes_and_budgets_pass_from_month_to_month(shell, months):
         ("bins june --max-bins tip=3", "no column 'tip'"),
         ("bins june --like may", "--like takes the JSON"),
         ("bins june --like bins.json --max-bins 9", "missing value the code 8"),
-        ("bucketize june.csv --bins bins.json --like bins.json", "--like applies to a sketch"),
-        ("bucketize june.csv --bins june --like bins.json -o bins.json", "bins.json"),
+        ("bucketize june.csv --bins bins.json --max-bins 4", "--max-bins applies to a sketch"),
     ],
 )
 def test_refusals(shell, months, command, cause):

@@ -317,18 +317,16 @@ def bins(
     "--bins", "path", type=options.INPUT, required=True, help="A sketch, or JSON from `ogive bins`."
 )
 @cutting.budgets
-@cutting.like
 @destination
 @options.reading
 def bucketize(
     files: tuple[str, ...],
     path: Path,
     budgets: tuple[cutting.Budget, ...],
-    like: Path | None,
     to: Destination,
     reading: dict[str, Any],
 ) -> None:
     """Copy FILES with bin codes in place of values."""
-    edges = cutting.load_bins(path, budgets, like)
+    edges = cutting.load_bins(path, budgets)
     column_names(edges.columns, path)
     to.write(bucketizing(edges), files, path, with_saved_words(reading, edges))

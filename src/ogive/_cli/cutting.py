@@ -26,10 +26,10 @@ budgets = click.option(
     type=_budget,
     multiple=True,
     metavar="[COLUMN=]N",
-    help="The most bins to cut in each column, or in one.  [default: 255, or as in --like]",
+    help="The most bins to cut in each column, or in one.  [default: 255]",
 )
 like = click.option(
-    "--like", type=options.INPUT, metavar="JSON", help="Keep the codes of these earlier bins."
+    "--like", type=options.INPUT, metavar="JSON", help="Keep these earlier bins' codes and budgets."
 )
 
 
@@ -45,16 +45,15 @@ def cut(sketch: ogive.Sketch, budgets: Sequence[Budget], like: Path | None) -> o
     return sketch.bins(max_bins or usual, like=earlier)
 
 
-def load_bins(path: Path, budgets: Sequence[Budget], like: Path | None) -> ogive.Bins:
+def load_bins(path: Path, budgets: Sequence[Budget]) -> ogive.Bins:
     """Bins from their JSON, or cut from a sketch, whose metadata they then have."""
     if not _is_json(path):
         sketch = load(path, ogive.Sketch)
-        bins = cut(sketch, budgets, like)
+        bins = cut(sketch, budgets, None)
         bins.metadata = sketch.metadata
         return bins
-    if budgets or like:
-        option = "--max-bins" if budgets else "--like"
-        raise ValueError(f"{path} already holds edges; {option} applies to a sketch")
+    if budgets:
+        raise ValueError(f"{path} already holds edges; --max-bins applies to a sketch")
     return _read_json(path)
 
 
