@@ -29,6 +29,12 @@ def made_up(n_rows: int, shape: str, seed: int = 0) -> Case:
     return f"{shape}, {n_rows:,}", X, y, weights
 
 
+def has_one_label(codes: Any, y: Any, missing_code: int) -> bool:
+    """Whether a bin lacks a label, which optbinning does not allow."""
+    only = np.setxor1d(*(np.flatnonzero(np.bincount(codes[y == label])) for label in (0, 1)))
+    return bool((only != missing_code).any())
+
+
 def cases(part: str) -> Iterator[Case]:
     if part == "large":
         yield from (made_up(10**6, each) for each in ("smooth", "steps", "weighted", "categories"))
@@ -45,12 +51,13 @@ def cases(part: str) -> Iterator[Case]:
 
 
 def information(codes: Any, y: Any, weights: Any) -> float:
-    """Both libraries' bins are scored by this, from the rows. A bin that lacks a label adds 0."""
+    """Both libraries' bins are scored by this, from the rows, by the formula in the manual."""
     weights = np.ones(len(y)) if weights is None else weights
     codes = np.unique(codes, return_inverse=True)[1]
     sums = np.array([np.bincount(codes, weights * (y == label)) for label in (0, 1)])
-    good, bad = (sums / sums.sum(axis=1, keepdims=True))[:, sums.all(axis=0)]
-    return float(((good - bad) * np.log(good / bad)).sum())
+    good, bad = sums / sums.sum(axis=1, keepdims=True)
+    extra = (sums == 0).T @ (weights.mean() / 2 / sums.sum(axis=1))
+    return float(((good - bad) * np.log((good + extra) / (bad + extra))).sum())
 
 
 def peer(column: pd.Series, y: Any, weights: Any, monotone: str | None) -> tuple[float, float]:
@@ -74,19 +81,21 @@ def measure(case: Case, monotone: str | None) -> list[str]:
     name, X, y, weights = case
 
     def from_rows() -> Any:
-        return ogive.weight_of_evidence(X, y, weights, monotone=monotone)
+        return ogive.weight_of_evidence(X, y, weights, monotone=monotone, min_share=0.05)
 
     def in_one_pass() -> Any:
         groups = ogive.GroupedSketch(1e-4).update(y, X, weights)
-        return ogive.weight_of_evidence(groups, monotone=monotone)
+        return ogive.weight_of_evidence(groups, monotone=monotone, min_share=0.05)
 
     seconds, theirs = np.array([peer(X[column], y, weights, monotone) for column in X]).T
     cells = [name, "yes" if monotone else "no", f"{seconds.sum():.3f} s", f"{theirs.sum():.4f}"]
     for work in (from_rows, in_one_pass):
-        ours = np.array([information(each, y, weights) for each in work().bins.transform(X).T])
+        codes = (bins := work().bins).transform(X).T
+        ours = np.array([information(each, y, weights) for each in codes])
+        mark = "*" * any(has_one_label(each, y, bins.missing_code) for each in codes)
         n_lower = np.count_nonzero(ours < theirs - 1e-9)
         cells.append(f"{seconds.sum() / best_time(work, 2):.1f}x")
-        cells.append(f"{ours.sum():.4f}" + f" (lower in {n_lower})" * bool(n_lower))
+        cells.append(f"{ours.sum():.4f}{mark}" + f" (lower in {n_lower})" * bool(n_lower))
     return cells
 
 

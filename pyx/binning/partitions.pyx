@@ -4,7 +4,7 @@ A partition's score is the sum of its parts' scores. So the best one of the firs
 best one of fewer bins, in one part less. Of partitions that tie, that of the fewest parts wins.
 """
 cimport cython
-from libc.math cimport INFINITY, log
+from libc.math cimport INFINITY, log, log1p
 from libc.stdint cimport int32_t, int64_t
 from libc.stdlib cimport free, realloc
 
@@ -30,14 +30,15 @@ cdef class Objective:
     """Scores a part from its two sums, which must be scaled to totals of about 1.
 
     For the gain they are of gradients and hessians, and for the information value of events and
-    non-events. A part must weigh at least `least`.
+    non-events, in `n_rows` rows. A part must weigh at least `least`.
     """
 
     cdef bint is_information
-    cdef double least, first_total, second_total
+    cdef double least, first_total, second_total, n_rows
 
-    def __cinit__(self, bint is_information, double least, double first_total, double second_total):
-        self.is_information, self.least = is_information, least
+    def __cinit__(self, bint is_information, double least, double first_total, double second_total,
+                  double n_rows):
+        self.is_information, self.least, self.n_rows = is_information, least, n_rows
         self.first_total, self.second_total = first_total, second_total
 
     cdef inline double weight(self, double first, double second) noexcept nogil:
@@ -45,16 +46,25 @@ cdef class Objective:
 
     cdef inline double score(self, double first, double second) noexcept nogil:
         """At least 0, or minus infinity for a part that is not allowed."""
-        if self.weight(first, second) < self.least or second <= 0:
+        if self.weight(first, second) < self.least or self.weight(first, second) <= 0:
             return -INFINITY
         if not self.is_information:
             # Taking off the overall mean changes all partitions' scores alike, and keeps digits.
             first -= second * (self.first_total / self.second_total)
             return first * first / second
-        if first <= 0:
+        if self.first_total <= 0 or self.second_total <= 0:
             return -INFINITY
+        if first <= 0:
+            return self.score_one_label(second / self.second_total, self.first_total)
+        if second <= 0:
+            return self.score_one_label(first / self.first_total, self.second_total)
         first, second = first / self.first_total, second / self.second_total
         return (first - second) * log(first / second)
+
+    cdef inline double score_one_label(self, double share, double other_total) noexcept nogil:
+        """Both shares gain half a row of the label that the part lacks, as in information.py."""
+        cdef double other_rows = self.n_rows * other_total / (self.first_total + self.second_total)
+        return share * log1p(2 * other_rows * share)
 
 
 cdef inline bint is_better(double score, double best) noexcept nogil:

@@ -11,11 +11,15 @@ import pytest
 
 import ogive
 
+pytestmark = pytest.mark.filterwarnings("ignore:min_share=.* hides")
 OBJECTIVES = ["gain", "information_value"]
 
 
 def score(parts, whole, objective, min_share=0.0, monotone=None):
-    """Of parts as rows of (gradient, hessian), or minus infinity if they break a limit."""
+    """Of parts as rows of (gradient, hessian), or minus infinity if they break a limit.
+
+    `whole` has the sums of both, and the number of rows.
+    """
     g, h = np.array(parts, float).T
     if (h <= 0).any() or (h < min_share * whole[1] * (1 - 1e-13)).any():
         return -math.inf
@@ -25,10 +29,13 @@ def score(parts, whole, objective, min_share=0.0, monotone=None):
         return -math.inf
     if objective == "gain":
         return (g * g / h).sum()
-    if (g <= 0).any() or (g >= h).any():
+    totals = np.array([[whole[0]], [whole[1] - whole[0]]])
+    if totals.min() < 1e-9:
         return -math.inf
-    events, others = g / whole[0], (h - g) / (whole[1] - whole[0])
-    return ((events - others) * np.log(events / others)).sum()
+    is_lacking = np.array([g, h - g]) < 1e-9
+    events, others = np.where(is_lacking, 0, [g, h - g]) / totals
+    extra = (is_lacking * (whole[1] / whole[2] / 2) / totals).sum(axis=0)
+    return ((events - others) * np.log((events + extra) / (others + extra))).sum()
 
 
 def runs(size, most):
@@ -64,7 +71,7 @@ def histogram_of(values, sums):
 
 def check_best(values, sums, candidates, most, **limits):
     bins = histogram_of(values, sums).best_bins(most, **limits)
-    codes, whole = bins.transform(values), sums.sum(axis=1)
+    codes, whole = bins.transform(values), [*sums.sum(axis=1), sums.shape[1]]
     best = max(score(summed(each, sums[:, :-1]), whole, **limits) for each in candidates)
     assert codes.max() < most == bins.missing_code
     assert score(summed(codes, sums[:, :-1]), whole, **limits) == pytest.approx(best, 1e-10, 1e-12)
@@ -196,5 +203,5 @@ def test_json_with_codes_has_its_own_format_and_is_checked(grouped):
 
 
 def test_a_booster_refuses_shared_codes(grouped):
-    with pytest.raises(ValueError, match="group the categories of column 'text'"):
+    with pytest.raises(ValueError, match="codes of column 'text' are not the places"):
         ogive.Booster(bins=grouped)

@@ -57,11 +57,20 @@ def test_the_table_is_the_rows_own(loans):
 def test_weights_count_as_rows_at_any_scale():
     X, y, _ = make_loans(250)
     weights = np.random.default_rng(1).integers(0, 4, 250)
+    # Each row also comes with the other label, as a bin that lacks one depends on the row count.
+    X, y = pd.concat([X, X], ignore_index=True), np.append(y, ~y)
+    weights = np.append(3 * weights, weights)
     repeated = ogive.weight_of_evidence(X.loc[X.index.repeat(weights)], y.repeat(weights))
     for scale in (1, 2.0**-40):
         found = ogive.weight_of_evidence(X, y, weights * scale, n_threads=1)
         assert found.bins == repeated.bins
         assert found.information_value == pytest.approx(repeated.information_value)
+
+
+def test_each_column_may_have_its_own_budget(loans):
+    found = ogive.weight_of_evidence(*loans, max_bins={"age": 3, "job": 5}).bins
+    assert ([len(edges) + 1 for edges in found.edges[:2]], found.missing_code) == ([3, 5], 8)
+    assert np.array_equal(found.edges[3], ogive.weight_of_evidence(*loans).bins.edges[3])
 
 
 def test_a_step_is_found_between_the_first_edges_tried():
@@ -108,8 +117,40 @@ def test_a_histogram_and_an_exact_sketch_give_the_rows_table():
 def test_bins_that_lack_a_label_have_finite_evidence_of_the_right_sign():
     found = ogive.weight_of_evidence([0, 0, 0, 5, None], [0, 0, 1, 0, 1], bins=ogive.Bins([1, 2]))
     assert np.sign(found.woe[0]).tolist() == [1, 0, 1, -1]
-    assert found.woe[0, 3] == pytest.approx(np.log(0.2 / 0.7))
+    assert found.woe[0, 3] == pytest.approx(np.log((1 / 6) / (1 / 2 + 1 / 6)))
     assert found.to_dict()["bin"] == ["<= 1", "(1, 2]", "> 2", "(missing)"]
+
+
+@pytest.mark.parametrize("n_events", [40, 400])
+@pytest.mark.parametrize("monotone", [None, "auto"])
+def test_a_leaked_label_stands_out(n_events, monotone):
+    y = np.arange(2000) < n_events
+    blurred = y + np.random.default_rng(0).normal(0, 0.05, 2000)
+    X = pd.DataFrame({"flag": y, "text": np.where(y, "bad", "ok"), "blurred": blurred})
+    expected = np.log(1 + 2 * n_events) + np.log(1 + 2 * (2000 - n_events))
+    for source in (X, y), (ogive.GroupedSketch(0).update(y, X),):
+        found = ogive.weight_of_evidence(*source, monotone=monotone)
+        assert found.information_value[:2] == pytest.approx(expected)
+        assert found.information_value[2] > expected / 2
+        assert ((found.transform(X)[:, :2] < 0) == y[:, None]).all()
+
+
+def test_a_share_that_was_given_is_kept_and_a_hidden_leak_is_named():
+    y = np.arange(2000) < 40
+    X = pd.DataFrame({"flag": y, "middle": np.where(y, 1, np.arange(2000) % 2 * 2)})
+    with pytest.warns(UserWarning, match="information in column 'flag': a smaller"):
+        found = ogive.weight_of_evidence(X[["flag"]], y, min_share=0.05)
+    assert found.to_dict()["share"] == [1]
+    assert ogive.weight_of_evidence(X, y).bins.edges[1].tolist() == [0.5, 1.5]
+    # Here it is not the share that hides it.
+    assert not ogive.weight_of_evidence(y * 1, y, monotone=-1, min_share=0.05).woe.any()
+
+
+def test_one_heavy_row_is_no_leak():
+    random = np.random.default_rng(0)
+    y, weights = np.arange(5000) < 500, np.append(80, np.ones(4999))
+    found = ogive.weight_of_evidence(random.normal(size=(5000, 3)), y, weights)
+    assert min(found.to_dict()["share"]) >= 0.05
 
 
 def test_users_text_stays_text(tmp_path):
@@ -125,6 +166,7 @@ def test_users_text_stays_text(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "error", "cause"),
     [
+        (("loans.parquet", [0, 1]), TypeError, "by=that column"),
         (([1, 2],), TypeError, "each row's label"),
         (([1, 2], ["bad", "good"]), TypeError, "which label is the event"),
         (([1, 2], [1, 2]), ValueError, "row 1 has 2"),

@@ -1,5 +1,7 @@
 """`Sketch.bins` with a budget for each column, and with `like=`."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,7 +34,8 @@ def test_each_column_has_its_budget_and_keeps_it():
     assert bins_of(WIDE, {"a": 4, "b": 9, "c": 2}).missing_code == 9
     for old in (ogive.Bins.from_json(bins.to_json()), ogive.from_bytes(bins.to_bytes())):
         assert bins_of(WIDE, like=old).to_json() == bins.to_json()
-    lowered = bins_of(WIDE, {"b": 16}, like=bins)
+    with pytest.warns(UserWarning, match="no longer suit column 'b', so"):
+        lowered = bins_of(WIDE, {"b": 16}, like=bins)
     assert (sizes(lowered), lowered.missing_code) == ([8, 16, 300], 300)
     assert np.bincount(lowered.transform(pd.DataFrame(WIDE))[:, 1]).max() <= 2 * 400 / 16
 
@@ -135,6 +138,35 @@ def test_a_new_value_shifts_no_codes_above_it():
     assert rare.transform([0, 10]).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize(
+    ("first", "then", "codes"),
+    [
+        ([0], [0] + [1] * 50, [0, 1]),
+        ([1], [0] + [1] * 500, [0, 1]),
+        ([0, 1], [0, 1] + [2] * 50, [0, 1, 2]),
+        ([0.1, 0.2], [0.1, 0.2] + [0.3] * 50, [0, 1, 2]),
+    ],
+)
+def test_a_column_of_few_values_tells_a_new_one_apart(first, then, codes):
+    assert bins_of(then, like=bins_of(first)).transform(np.unique(then)).tolist() == codes
+
+
+@pytest.mark.parametrize("step", [-0.1, 0.1])
+def test_long_drift_keeps_most_codes_or_says_so(step):
+    random = np.random.default_rng(4)
+    bins, n_warned = bins_of(random.normal(size=3000), 64), 0
+    for month in range(1, 30):
+        rows = random.normal(step * month, size=3000)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            old, bins = bins, bins_of(rows, like=bins)
+        n_warned += len(caught)
+        assert bins == bins_of(rows, 64) if caught else changed(old, bins, rows) <= 0.51
+    assert 0 < n_warned < 10
+    assert len(np.unique(bins.transform(rows))) > 56
+
+
+@pytest.mark.filterwarnings("ignore:the earlier edges")
 def test_any_change_leaves_valid_bins_within_twice_even():
     random = np.random.default_rng(3)
     for _ in range(150):
@@ -151,17 +183,15 @@ def test_any_change_leaves_valid_bins_within_twice_even():
             loads = np.minimum(np.diff(sketch.rank(distinct), prepend=0) * max_bins, 1)
             fresh = np.bincount(sketch.bins(max_bins).transform(distinct), loads).max()
             assert np.bincount(bins.transform(distinct), loads).max() <= max(2, fresh) + 1e-6
-            assert old is None or sizes(bins) >= sizes(old)
+            assert old is None or sizes(bins) >= sizes(old) or bins == sketch.bins(max_bins)
 
 
-def test_a_booster_trains_on_kept_bins():
-    rows = pd.DataFrame({"t": [*"zyab"] * 50})
-    y = rows["t"].map({"z": 0, "y": 5, "a": 9, "b": 2}).to_numpy()
-    bins = bins_of(rows, like=bins_of(rows[:2]))
-    model = ogive.from_bytes(ogive.Booster(bins=bins).fit(rows, y).to_bytes())
-    assert model.bins.categories == bins.categories == [[*"yzab"]]
-    assert model.predict(rows) == pytest.approx(y, abs=0.1)
-    assert model.predict_one({"t": "a"}) == pytest.approx(9, abs=0.1)
+def test_a_booster_never_gives_a_code_to_another_category():
+    rows = pd.DataFrame({"t": [*"zyab"] * 50, "x": range(200)})
+    steady = bins_of(rows, like=bins_of(rows[:100]))
+    assert ogive.Booster(bins=steady, n_trees=1).fit(rows, rows["x"]).bins == steady
+    with pytest.raises(ValueError, match="codes of column 't' are not the places"):
+        ogive.Booster(bins=bins_of(rows, like=bins_of(rows[:2])))
 
 
 def test_the_binner_keeps_codes_from_batch_to_batch():

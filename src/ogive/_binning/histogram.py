@@ -1,6 +1,7 @@
 """Histogram: sums of gradients and hessians by node, column and bin."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from ogive._base import threads
 from ogive._base.limits import MAX_HISTOGRAM_CELLS, check_integer
 from ogive._binning.bins import Bins, schema_of
-from ogive._binning.coarsening import Limits, Monotone, coarsen, split_events
+from ogive._binning.coarsening import Limits, Monotone, coarsen
+from ogive._binning.information import split_events
 from ogive._compute import dispatch
 from ogive._compute.sums import Sums
 from ogive._format.persistent import Persistent
@@ -136,7 +138,7 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
 
     def best_bins(
         self,
-        max_bins: int,
+        max_bins: int | Mapping[Any, int],
         *,
         monotone: Monotone = None,
         min_share: float = 0.05,
@@ -150,8 +152,9 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
 
         Parameters
         ----------
-        max_bins : int
-            The most bins in a column, and so the code of a missing value.
+        max_bins : int or dict
+            The most bins in a column, or that for some columns, and then 8 for the others. The
+            largest is the code of a missing value.
         monotone : {1, -1, "auto"} or dict, optional
             Whether a bin's mean, gradient / hessian, must rise with its code, or fall, or do
             whichever scores more. A dict says so for some columns, by name or position.
@@ -159,7 +162,7 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
             The least share of the hessians in a bin. Those of missing values count in the whole.
         objective : {"gain", "information_value"}
             The gain is the sum of gradient ** 2 / hessian. The information value needs gradients
-            of weights * y, with y 0 or 1, and hessians of weights; every bin then has both labels.
+            of weights * y, with y 0 or 1, and hessians of weights.
 
         Returns
         -------
@@ -172,6 +175,11 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
             If a setting is out of range, a sum of hessians is negative, the sums do not suit the
             objective, or there are too many bins to search.
 
+        Warns
+        -----
+        UserWarning
+            If `min_share` hides most of a column's information value.
+
         Examples
         --------
         >>> histogram = ogive.Histogram(ogive.Bins([10, 20, 30]))
@@ -181,9 +189,10 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
         limits = Limits.checked(schema_of(self._bins), max_bins, monotone, min_share)
         if objective not in ("gain", "information_value"):
             raise ValueError(f"objective must be 'gain' or 'information_value', not {objective!r}")
-        sums, is_information = sums_of_all_nodes(self), objective == "information_value"
-        sums = split_events(*sums) if is_information else sums
-        return coarsen(self._bins, sums, limits, is_information=is_information)[0]
+        gradient, hessian, n_rows = sums_of_all_nodes(self)
+        is_information = objective == "information_value"
+        sums = split_events(gradient, hessian) if is_information else (gradient, hessian)
+        return coarsen(self._bins, sums, n_rows, limits, is_information=is_information)[0]
 
     def __add__(self, other: "Histogram") -> "Histogram":
         if not isinstance(other, Histogram):
@@ -278,8 +287,8 @@ class Histogram(Persistent, threads.Threaded, kind="histogram"):
         return histogram._add(sums)
 
 
-def sums_of_all_nodes(histogram: Histogram) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The gradients and the hessians, as [columns, codes], at one moment."""
+def sums_of_all_nodes(histogram: Histogram) -> tuple[NDArray[np.float64], NDArray[np.float64], int]:
+    """The gradients and the hessians, as [columns, codes], and the row count, at one moment."""
     sums = histogram._current()
     with np.errstate(over="ignore", invalid="ignore"):
         gradient, hessian = sums.gradient.sum(axis=0), sums.hessian.sum(axis=0)
@@ -287,7 +296,7 @@ def sums_of_all_nodes(histogram: Histogram) -> tuple[NDArray[np.float64], NDArra
         raise ValueError("a sum of gradients or hessians would overflow float64")
     if hessian.min() < 0:
         raise ValueError("a bin's sum of hessians is negative, so it has no gain")
-    return gradient, hessian
+    return gradient, hessian, int(sums.counts[:, 0].sum())
 
 
 def _frozen(sums: Sums) -> Sums:

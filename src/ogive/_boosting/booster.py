@@ -16,7 +16,7 @@ from ogive._base.errors import warn
 from ogive._base.files import StrPath
 from ogive._base.limits import check_integer
 from ogive._base.signatures import taking
-from ogive._binning.bins import Bins, coded_by_place
+from ogive._binning.bins import Bins, codes_of, schema_of
 from ogive._boosting.custom_loss import CustomLoss, ObjectiveFunction
 from ogive._boosting.data.batches import labelled_batches
 from ogive._boosting.explaining import Explaining
@@ -118,8 +118,8 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
         What `history` records beside the loss: "auc", "average_precision", "accuracy", "mae",
         "rmse", or `f(y, predictions, weights)`, which returns a number. They can be assigned.
     bins : Bins, optional
-        Fixed bins, in place of `max_bins`. They are never refreshed. The model numbers categories
-        by their places in `bins.categories`, and refuses bins in which several share a code.
+        Fixed bins, in place of `max_bins`. They are never refreshed. Each category's code must be
+        its place in `bins.categories`, which `like=` and `best_bins` may not leave it.
     n_threads : int, optional
         By default every core allowed. It changes no result, and is not saved.
 
@@ -153,7 +153,9 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
         if unknown := settings.keys() - Settings().as_dict():
             raise TypeError(f"Booster() got an unexpected keyword argument {min(unknown)!r}")
         self._settings = Settings(objective, **settings)
-        self._fixed_bins = None if bins is None else coded_by_place(bins)
+        if bins is not None:
+            _check_coded_by_place(bins)
+        self._fixed_bins = bins
         self._finished: Model | None = None
         # During a callback: its thread, and the model that it sees.
         self._so_far: tuple[int, Model] | None = None
@@ -727,8 +729,8 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
     def _restore(cls, record: SavedState) -> Self:
         settings = Settings(**record.fields["settings"])
         bins = None if (part := record.part("bins")) is None else Bins._restore(part)
-        if bins is not None and coded_by_place(bins) is not bins:
-            raise ValueError("the codes of the model's categories are not their places")
+        if bins is not None:
+            _check_coded_by_place(bins)
         booster = cls(**settings.as_dict(), bins=bins if record.fields["bins_given"] else None)
         if not all(str(name).startswith("bins.") for name in record.arrays):
             if bins is None:
@@ -739,6 +741,17 @@ class Booster(Persistent, Explaining, Exporting, kind="booster"):
                 if booster._model.ties is not None:
                     raise ValueError("ties are kept only for bins that were given")
         return booster
+
+
+def _check_coded_by_place(bins: Bins) -> None:
+    """Trees and their exports take a category's place in its list for its code."""
+    for column, codes in enumerate(codes_of(bins)):
+        if codes and codes != [*range(len(codes))]:
+            raise ValueError(
+                f"the codes of {schema_of(bins).label(column)} are not the places of its "
+                "categories, as after like= or best_bins, so a booster would renumber them: give "
+                "it no bins, or train on bins.transform(X), with that column in `categorical`"
+            )
 
 
 def _setting_property(name: str, text: str) -> property:

@@ -1,6 +1,7 @@
-"""The bins of most information value, and what each says of an event."""
+"""Bins chosen for their information value, and what each says of an event."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from ogive._binning.histogram import Histogram
 from ogive._scorecards.table import Figures, as_table, rows_of
 from ogive._scorecards.tallies import Tally, tally_histogram, tally_rows, tally_sketches
 from ogive._sketch.groups.grouped import GroupedSketch
+from ogive._sketch.sketch import Sketch
+
+_USUAL_SHARE = 0.05
 
 
 class Evidence:
@@ -47,7 +51,7 @@ class Evidence:
         schema = schema_of(self.bins)
         keys = [columns] if isinstance(columns, str | int) else columns
         places = range(schema.n_columns) if keys is None else schema.find(keys)
-        return draw_evidence(rows_of(self._figures), places)
+        return draw_evidence(rows_of(self._figures), places, schema.category_columns)
 
     def to_dict(self) -> dict[str, list[Any]]:
         """Return the printed table's columns, by their headings."""
@@ -65,14 +69,17 @@ def weight_of_evidence(
     y: Any = None,
     weights: Any = None,
     *,
-    max_bins: int = 8,
+    max_bins: int | Mapping[Any, int] = 8,
     monotone: Monotone = None,
-    min_share: float = 0.05,
+    min_share: float | None = None,
     categorical: Iterable[str | int] | None = None,
     bins: Bins | None = None,
     n_threads: int | None = None,
 ) -> Evidence:
-    """Cut each column into the bins of most information value, and weigh the evidence of each.
+    """Cut each column into a few bins of high information value, and weigh the evidence of each.
+
+    It joins fine bins as `Histogram.best_bins` does. Among over 512 of them, from rows or a sketch,
+    it tries only the likeliest edges, so the result may fall a little short of the best.
 
     Parameters
     ----------
@@ -84,13 +91,15 @@ def weight_of_evidence(
         1 or True for an event, and else 0. Only for rows.
     weights : array_like of [rows], optional
         Finite and at least 0; by default 1. Only for rows.
-    max_bins : int
-        The most bins in a column, besides that of missing values.
+    max_bins : int or dict
+        The most bins in a column, besides that of missing values. A dict says so for some
+        columns, by name or position, and the others get 8.
     monotone : {1, -1, "auto"} or dict, optional
         Whether the event rate must rise with the value, or fall, or do whichever tells more. A
         dict says so for some columns, by name or position.
-    min_share : float
-        The least share of all weight in a bin, other than that of missing values.
+    min_share : float, optional
+        The least share of all weight in a bin, other than that of missing values. By default it is
+        0.05, but less in a column where that would hide most of the information value.
     categorical : list of str or int, optional
         The columns whose numbers are categories. Only for rows.
     bins : Bins, optional
@@ -112,6 +121,11 @@ def weight_of_evidence(
     ValueError
         If a label is not 0 or 1, one of the two has no weight, or a setting is out of range.
 
+    Warns
+    -----
+    UserWarning
+        If a `min_share` that was given hides most of a column's information value.
+
     Examples
     --------
     >>> ogive.weight_of_evidence([1, 1, 1, 1, 2, 2, 2, 2], [0, 0, 0, 1, 0, 1, 1, 1])
@@ -121,17 +135,18 @@ def weight_of_evidence(
     Information value: 0 1.0986
     """
     if not isinstance(bins, Bins | None):
-        raise TypeError(f"bins must be a Bins, not {type(bins).__name__}: see max_bins")
+        hint = "pass its .bins" if isinstance(bins, Evidence) else "see max_bins"
+        raise TypeError(f"bins must be a Bins, not {type(bins).__name__}: {hint}")
     if isinstance(X, GroupedSketch | Histogram):
         if not (y is None and weights is None and categorical is None):
             raise TypeError(
                 f"a {type(X).__name__} has its labels, weights and kinds already: pass it alone"
             )
         tally = tally_histogram(X, bins) if isinstance(X, Histogram) else tally_sketches(X, bins)
-    elif y is None or isinstance(y, str):
+    elif y is None or isinstance(y, str) or isinstance(X, Sketch | str | os.PathLike):
         raise TypeError(
-            "y must have each row's label; for a source with a column of labels, pass "
-            "ogive.sketch(source, by=that column)"
+            "X must have rows, and y each row's label; for a source with a column of labels, "
+            "pass ogive.sketch(source, by=that column) alone"
         )
     else:
         tally = tally_rows(X, y, weights, bins, categorical, n_threads)
@@ -139,13 +154,15 @@ def weight_of_evidence(
         raise ValueError("evidence needs both events and non-events, with weight above 0")
     if bins is not None:
         return Evidence(tally)
-    limits = Limits.checked(schema_of(tally.bins), max_bins, monotone, min_share)
+    share = _USUAL_SHARE if min_share is None else min_share
+    limits = Limits.checked(schema_of(tally.bins), max_bins, monotone, share)
+    limits = limits._replace(is_share_firm=min_share is not None)
     return Evidence(_coarsened(tally, limits, zoom=not isinstance(X, Histogram)))
 
 
 def _coarsened(tally: Tally, limits: Limits, *, zoom: bool) -> Tally:
     fine = tally.events, tally.non_events
-    bins, joined = coarsen(tally.bins, fine, limits, is_information=True, zoom=zoom)
+    bins, joined = coarsen(tally.bins, fine, tally.n_rows, limits, is_information=True, zoom=zoom)
     coarse = np.zeros((2, len(joined), bins.max_bins + 1))
     for sums, parts in zip(coarse, fine, strict=True):
         sums[:, -1] = parts[:, -1]

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ogive._base.notes import printable, shorten
 from ogive._binning.bins import codes_of, schema_of
+from ogive._binning.information import weigh
 from ogive._input import Kind
 from ogive._input.categories import Category
 from ogive._scorecards.tallies import Tally
@@ -31,13 +32,8 @@ class Figures(NamedTuple):
 
     @classmethod
     def of(cls, tally: Tally) -> "Figures":
-        """A bin that lacks a label would have infinite evidence. It gets one more average row,
-        which is part event and part non-event as the whole is: so an empty bin's evidence is 0."""
-        sums = np.stack([tally.non_events, tally.events])
-        shares = sums / sums.sum(axis=2, keepdims=True)
-        logs = np.log(shares + (shares == 0).any(axis=0) / tally.n_rows)
-        woe = logs[0] - logs[1]
-        return cls(tally, woe, (shares[0] - shares[1]) * woe)
+        sums = np.stack([tally.events, tally.non_events])
+        return cls(tally, *weigh(sums, sums.sum(axis=2, keepdims=True), tally.n_rows))
 
 
 class Row(NamedTuple):

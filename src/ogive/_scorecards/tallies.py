@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._binning.bins import Bins, codes_of, schema_of
-from ogive._binning.coarsening import split_events
 from ogive._binning.histogram import Histogram, sums_of_all_nodes
+from ogive._binning.information import split_events
 from ogive._input import as_doubles, as_table, as_vector, as_weights
 from ogive._input.conforming import changed_kind
 from ogive._input.schema import listed
 from ogive._sketch.curves import Curve
+from ogive._sketch.cutting import finest_bins
 from ogive._sketch.groups.grouped import GroupedSketch
 from ogive._sketch.sketch import Sketch
 
@@ -66,8 +67,8 @@ def _as_labels(y: Any, n_rows: int) -> NDArray[np.int32]:
 def tally_histogram(histogram: Histogram, bins: Bins | None) -> Tally:
     if bins not in (None, histogram.bins):
         raise ValueError("a histogram has the counts of its own bins only: count these bins afresh")
-    events, non_events = split_events(*sums_of_all_nodes(histogram))
-    return Tally(histogram.bins, events, non_events, int(histogram.count[:, 0].sum()))
+    gradient, hessian, n_rows = sums_of_all_nodes(histogram)
+    return Tally(histogram.bins, *split_events(gradient, hessian), n_rows)
 
 
 def tally_sketches(groups: GroupedSketch, bins: Bins | None) -> Tally:
@@ -81,9 +82,7 @@ def tally_sketches(groups: GroupedSketch, bins: Bins | None) -> Tally:
     whole = sketches[0] + sketches[1]
     if bins is None:
         most = _most_fine_bins(whole._schema.n_columns)
-        resolved = max(int(min(0.499 / (whole.epsilon or 1e-9), most)), 1)
-        summaries = enumerate(whole._summaries())
-        bins = whole.bins({i: resolved if each.error_bound else most for i, each in summaries})
+        bins = finest_bins(whole._current().folded(groups.n_threads), most)
     schema, found = schema_of(bins), whole._schema
     places = schema.positions_in(found, allow_extra=True) or range(schema.n_columns)
     for column, place in enumerate(places):

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._base.errors import warn
-from ogive._base.limits import MAX_BINS, check_integer
 from ogive._binning.bins import Bins, budgets_of, codes_of, make_bins, schema_of
-from ogive._binning.by_column import by_column
+from ogive._binning.by_column import column_budgets
 from ogive._input import Kind, Schema
 from ogive._input.categories import Category
 from ogive._input.conforming import changed_kind
@@ -32,6 +31,7 @@ class _Column(NamedTuple):
     edges: NDArray[np.float64]
     categories: list[Category] | None = None
     codes: list[int] | None = None  # of its categories, and then of all other values
+    is_renumbered: bool = False
 
 
 def cut_bins(state: State, max_bins: Budgets, like: Bins | None, *, reorder: bool = True) -> Bins:
@@ -40,7 +40,7 @@ def cut_bins(state: State, max_bins: Budgets, like: Bins | None, *, reorder: boo
     defaults = [DEFAULT_BINS if like is None else like.max_bins] * schema.n_columns
     for place, column in old.items():
         defaults[place] = column.budget
-    budgets = _budgets(max_bins, schema, defaults)
+    budgets = column_budgets(max_bins, schema, defaults)
     missing_code = max(budgets) if like is None else like.missing_code
     if max(budgets) > missing_code:
         raise ValueError(
@@ -52,6 +52,11 @@ def cut_bins(state: State, max_bins: Budgets, like: Bins | None, *, reorder: boo
         for place, budget in enumerate(budgets)
     ]
     _warn_if_unresolved(state, budgets)
+    if labels := [schema.label(i) for i, column in enumerate(columns) if column.is_renumbered]:
+        warn(
+            f"the earlier edges no longer suit {', '.join(labels[:10])}, so most codes change "
+            "there: train again whatever reads them, or go on using the earlier bins"
+        )
     schema = schema.with_kinds(column.kind for column in columns)
     if old and reorder:
         order = [*old, *(place for place in range(len(columns)) if place not in old)]
@@ -66,15 +71,12 @@ def cut_bins(state: State, max_bins: Budgets, like: Bins | None, *, reorder: boo
     )
 
 
-def _budgets(max_bins: Budgets, schema: Schema, defaults: list[int]) -> list[int]:
-    if max_bins is None:
-        return defaults
-    if not isinstance(max_bins, Mapping):
-        return [check_integer("max_bins", max_bins, 1, MAX_BINS)] * schema.n_columns
-    budgets = list(defaults)
-    for place, budget in by_column("max_bins", max_bins, schema).items():
-        budgets[place] = check_integer(f"max_bins of {schema.label(place)}", budget, 1, MAX_BINS)
-    return budgets
+def finest_bins(state: State, max_bins: int) -> Bins:
+    """Bins that are to be joined again, so that they may be finer than the sketch can make even."""
+    schema = state.schema
+    columns = [_fresh(state, place, max_bins) for place in range(schema.n_columns)]
+    lists = {place: columns[place].categories or [] for place in schema.category_columns}
+    return make_bins(schema, [column.edges for column in columns], lists, max_bins)
 
 
 def _warn_if_unresolved(state: State, budgets: list[int]) -> None:
@@ -90,7 +92,7 @@ def _warn_if_unresolved(state: State, budgets: list[int]) -> None:
 def _matched(schema: Schema, like: Bins) -> tuple[Schema, dict[int, _Column]]:
     """The schema, with names if either has them, and the earlier columns by their new places."""
     if not isinstance(like, Bins):
-        raise TypeError(f"like must be a Bins, not {type(like).__name__}")
+        raise TypeError(f"like must be a Bins, not {type(like).__name__}: see Bins.from_json")
     before = schema_of(like)
     kinds = map(before.kind, range(before.n_columns))
     columns = map(_Column, kinds, budgets_of(like), like.edges, like.categories, codes_of(like))
@@ -121,7 +123,9 @@ def _kept(state: State, place: int, budget: int, old: _Column) -> _Column:
     elif kind is not old.kind and (old.kind is not Kind.NUMBER or len(old.edges)):
         raise changed_kind(label, old.kind, kind)  # one bin of numbers is what no data gives too
     if not kind.is_category:
-        return _Column(kind, budget, keep_edges(state.summaries[place], old.edges, budget))
+        if (edges := keep_edges(state.summaries[place], old.edges, budget)) is None:
+            return _fresh(state, place, budget)._replace(is_renumbered=True)
+        return _Column(kind, budget, edges)
     categories, (*codes, other), n_used = old.categories or [], old.codes or [0], len(old.edges) + 1
     if n_used > budget:
         raise ValueError(

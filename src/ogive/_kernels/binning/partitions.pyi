@@ -5,7 +5,12 @@ MOST_GROUPED: int
 
 class Objective:
     def __init__(
-        self, is_information: bool, least: float, first_total: float, second_total: float
+        self,
+        is_information: bool,
+        least: float,
+        first_total: float,
+        second_total: float,
+        n_rows: float,
     ) -> None: ...
 
 def best_runs(
