@@ -101,12 +101,38 @@ def test_what_a_sender_does_later_changes_nothing(kind, once):
     assert total.flush(0, 1).to_bytes() == expected
 
 
-def test_parts_that_come_about_in_order_are_not_all_held():
+@pytest.mark.parametrize("key", [lambda n: ("shard", n), "2024/part-{:05}.csv".format])
+def test_parts_that_come_about_in_order_are_not_all_held(key):
     total, part = Accumulator(Sketch()), Sketch().update([1.0])
     for number in range(1000):
-        total.add(0, part, once=("shard", number ^ 3))
+        total.add(0, part, once=key(number ^ 3))
         assert len(total._parts.serialize()[3]) <= 10
     assert total.flush(0, 1).count == 1000
+
+
+def test_keys_are_the_same_only_if_they_are_equal():
+    keys = [
+        7,
+        "7",
+        "07",
+        "7 ",
+        "a7",
+        "\u0667",
+        (7,),
+        ("7",),
+        ("", 7),
+        ("", 1, ""),
+        "",
+        "null",
+        -7,
+        "-7",
+    ]
+    keys += ["7" * 18, "7" * 19, "8" + "7" * 18, "7\n7", 0, "0"]
+    total = Accumulator(Sketch())
+    assert all(total.add(0, Sketch().update(1), once=key) for key in keys)
+    total = ogive.from_bytes(total.to_bytes())
+    assert total.pending([*keys, np.int8(7), np.str_("07"), "007", "6"]) == ["007", "6"]
+    assert total.flush(0, 1).count == len(keys)
 
 
 def groups(key, value=1.0):

@@ -2,6 +2,7 @@
 
 import json
 import numbers
+import re
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -20,6 +21,7 @@ from ogive._sketch.sketch import Sketch
 
 Key = str | int | tuple[str | int, ...]
 _KINDS: dict[str, Any] = {each._kind: each for each in (Sketch, GroupedSketch, Histogram)}
+_LAST_NUMBER = re.compile(r"(.*?)([0-9]{1,18})([^0-9]*)", re.DOTALL)
 
 
 class Accumulator(BaseAccumulator, kind="accumulator"):
@@ -87,7 +89,7 @@ class Accumulator(BaseAccumulator, kind="accumulator"):
             Of the class of `empty`, or what its `to_bytes` gave. It may be changed afterwards.
         once : int, str or tuple of them, optional
             A key for this piece of work. Parts with keys give the same bytes in any order, and so
-            may be held until the flush: keys that end in consecutive numbers take least memory.
+            may be held until the flush: keys whose last numbers are consecutive take least memory.
 
         Returns
         -------
@@ -207,7 +209,7 @@ class Accumulator(BaseAccumulator, kind="accumulator"):
 
 
 def _block_of(key: object) -> tuple[str, int, int]:
-    """The key as JSON, with null for a last number; the level 0; and that number. See parts.pyx."""
+    """The key as JSON, without its last number; the level 0; and that number. See parts.pyx."""
     terms: list[Any] = []
     for term in key if isinstance(key, tuple) and key else [key]:
         if not isinstance(term, str | numbers.Integral):
@@ -219,6 +221,9 @@ def _block_of(key: object) -> tuple[str, int, int]:
     number = 0
     if isinstance(terms[-1], int):
         number, terms[-1] = terms[-1], None
+    elif found := _LAST_NUMBER.fullmatch(terms[-1]):  # as in "part-00017.csv"
+        before, digits, after = found.groups()
+        number, terms[-1] = int(digits), {"before": before, "digits": len(digits), "after": after}
     return json.dumps(terms if isinstance(key, tuple) else terms[0]), 0, number
 
 
