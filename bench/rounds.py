@@ -35,7 +35,8 @@ def rounds() -> Iterator[list[str]]:
         "No keys": [None] * N_PARTS,
         "Numbers, in order": [*range(N_PARTS)],
         "Numbers, shuffled": shuffled,
-        "Text": [*map(str, shuffled)],
+        "Numbered files, in order": [f"part-{number:05}.parquet" for number in range(N_PARTS)],
+        "Other text": [f"{number}.mp3" for number in shuffled],
     }.items():
         yield [name, f"{1e3 * timed(partial(gather, keys)) / N_PARTS:.2f}", str(gather(keys))]
 
@@ -48,20 +49,34 @@ def scrapes() -> Iterator[list[str]]:
         window.update(keys, values).advance()
 
     def events() -> None:
-        for value in values[:1000].tolist():
+        for value in values.tolist():
             sketch.update(value).decay(0.999)
 
+    def keyed_events() -> None:
+        for key, value in enumerate(values[:1000].tolist()):
+            groups.update(key, value).decay(0.999)
+
+    groups = ogive.GroupedSketch().update(keys, values)
     for _ in range(4):
         step()
-    works = {"A step of the window": step, "1,000 events, each with a `decay`": events}
+    works = {
+        "A step of the window": step,
+        "100,000 events, each with a `decay`": events,
+        "1,000 such events, in groups of 10,000 keys": keyed_events,
+    }
     alone = [timed(work) for work in works.values()]
     registry = CollectorRegistry()
     registry.register(Collector("window", window))
-    registry.register(Collector("sketch", sketch))
+    others = [Collector("sketch", sketch), Collector("groups", groups)]
     for (name, work), before in zip(works.items(), alone, strict=True):
         yield [name, f"{1e3 * before:.3g}", f"{1e3 * timed(work):.3g}"]
-    yield ["A scrape: `collect`", "", f"{1e3 * timed(lambda: list(registry.collect())):.3g}"]
-    yield ["A scrape, as text", "", f"{1e3 * timed(partial(generate_latest, registry)):.3g}"]
+    del others
+    yield [
+        "A scrape of the window: `collect`",
+        "",
+        f"{1e3 * timed(lambda: list(registry.collect())):.3g}",
+    ]
+    yield ["The same, as text", "", f"{1e3 * timed(partial(generate_latest, registry)):.3g}"]
 
 
 if __name__ == "__main__":

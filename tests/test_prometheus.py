@@ -11,12 +11,13 @@ from http.client import HTTPConnection
 import numpy as np
 import pandas as pd
 import pytest
-from prometheus_client import CollectorRegistry, parser, start_http_server
+import scipy.sparse
+from prometheus_client import CollectorRegistry, Summary, parser, start_http_server
 from prometheus_client.openmetrics import parser as strict_parser
 
 from ogive import GroupedSketch, Sketch, Window
 from ogive._sketch.watching import WATCHED
-from ogive.prometheus import Collector
+from ogive.prometheus import Collector, _totals
 
 
 def by_name(metrics):
@@ -109,36 +110,86 @@ def test_by_event_time_every_row_that_is_not_late_counts_once():
     assert window.late
 
 
-def test_a_key_that_leaves_is_reported_to_its_last_row_and_then_freed():
-    window = Window(GroupedSketch(), panes=2).update(["a", "b"], [1, 2])
-    collector = Collector("x", window, quantiles=[])
-    assert by_name(collector.collect())["count", "a"] == 1
-    window.update("b", 3).advance(9).update("c", 4).advance(9).update("a", 5)
-    counts = {key: n for (name, key), n in by_name(collector.collect()).items() if name == "count"}
-    assert counts == {"a": 2, "b": 2, "c": 1}
-    assert by_name(collector.collect()) == {("count", "a"): 2, ("sum", "a"): 6}
-
-    window.advance(2)
-    for step in range(40):  # nobody scrapes
-        window.update([*map(str, range(500 * step, 500 * step + 500)), "stays"], np.ones(501))
-        window.advance()
-        assert len(collector._totals._forgotten) < 7000
-    window.update("a", 1)
-    found = by_name(collector.collect())
-    assert (found["count", "a"], found["count", "stays"]) == (3, 40)
+def counts_of(found):
+    return {key: count for (name, key), count in found.items() if name == "count"}
 
 
-@pytest.mark.parametrize("odd", [-5, np.inf, -np.inf])
-def test_a_sum_that_is_no_counter_is_withheld_until_its_cause_leaves(odd):
-    window = Window(Sketch(), panes=2).update([1, 1])
+def test_a_key_that_leaves_keeps_its_series_and_goes_on_when_it_returns():
+    window = Window(GroupedSketch(), panes=2).update(["a", "a", "b"], [1, 1, 2])
     scrape = scraper(window)
-    assert scrape()["sum",] == 2
-    window.update([odd] * 3)
-    assert scrape() == {("0.5",): odd, ("count",): 5}
-    window.advance(2)
-    assert scrape()["sum",] == 2
-    window.update(3)
-    assert scrape() == {("0.5",): 3, ("count",): 6, ("sum",): 5}
+    window.update("b", 3).advance(9).update("c", 4).advance(9)
+    for _ in range(3):  # as by several servers
+        assert counts_of(found := scrape()) == {"a": 2, "b": 2, "c": 1}
+        assert math.isnan(found["0.5", "a"])
+    window.update("a", 5)
+    assert [scrape()[name, "a"] for name in ("0.5", "count", "sum")] == [5, 3, 7]
+    window.advance(2).update(7, 1).advance(2).update("7", 1)  # another kind, spelled alike
+    assert scrape()["count", "7"] == 2
+
+
+def test_only_so_many_keys_outlast_their_rows(monkeypatch):
+    monkeypatch.setattr(_totals, "MOST_GONE", 100)
+    scrape = scraper(window := Window(GroupedSketch(), panes=3), quantiles=[])
+    for step in range(40):
+        window.update(range(50 * step, 50 * step + 50), np.ones(50))
+        window.update(-1 - step % 3, 1).advance()  # these three are in every window
+    counts = counts_of(scrape())
+    assert [counts.pop(key) for key in ("-1", "-2", "-3")] == [14, 13, 13]
+    assert len(counts) < 450 and all(counts[str(key)] == 1 for key in range(1700, 2000))
+
+
+@pytest.mark.parametrize("odd", [-5, np.inf])
+def test_totals_of_any_values_are_those_of_the_clients_own_summary(odd):
+    registry = CollectorRegistry()
+    peer, window = Summary("x", "", registry=registry), Window(Sketch(), panes=2)
+    scrape = scraper(window)
+    for batch in [[1, 1], [odd, odd, 3], [], [2], [], [], [4]]:
+        window.advance().update(batch)
+        for value in batch:
+            peer.observe(value)
+        for name in ("count", "sum"):
+            assert scrape()[name,] == pytest.approx(registry.get_sample_value(f"x_{name}"))
+    window.update([np.inf, -np.inf])
+    assert ("sum",) not in scrape()
+
+
+@pytest.mark.parametrize("form", ["dense", "sparse", "keyed"])
+def test_decays_between_any_batches_leave_exact_totals(form):
+    rng, expected = np.random.default_rng(0), np.zeros((3, 2, 2))
+    source = GroupedSketch(0.05) if form == "keyed" else Sketch(0.05)
+    scrape = scraper(source, quantiles=[])
+    for turn in range(700):
+        n_rows = rng.choice([1, 5, 30_000], p=[0.8, 0.195, 0.005])
+        values, weights = rng.normal(1, 2, (n_rows, 2)), rng.uniform(0, 2, n_rows)
+        values[rng.random(values.shape) < 0.2] = 0 if form == "sparse" else np.nan
+        key = [turn % 3] * (form == "keyed")
+        source.update(*key, scipy.sparse.csr_array(values) if form == "sparse" else values, weights)
+        expected[sum(key)] += np.c_[weights @ (values == values), weights @ np.nan_to_num(values)]
+        for factor in rng.choice(
+            [0.99, 0.3, 1, 1e-30, 0], turn % 3, p=[0.8, 0.1, 0.08, 0.01, 0.01]
+        ):
+            source.decay(float(factor))
+        if turn % 101 == 100:
+            for (name, column, *key), value in (found := scrape()).items():
+                truth = expected[sum(map(int, key)), int(column), int(name == "sum")]
+                assert value == pytest.approx(truth, rel=1e-11)
+            assert len(found) == (12 if key else 4)
+
+
+def test_a_collector_starts_from_what_its_source_holds():
+    first = scraper(sketch := Sketch())
+    sketch.update(1.0).update(1.0).decay(0.5)
+    second = scraper(sketch)
+    sketch.update(1.0).decay(0.5)
+    assert (first()["count",], second()["count",]) == (3, 2)
+
+
+def test_a_pane_that_is_older_than_the_names_counts_under_them():
+    scrape = scraper(window := Window(Sketch(), panes=2).update([[1.0]] * 5))
+    window.advance().update(pd.DataFrame({"a": [1.0]}))
+    for _ in range(3):
+        assert counts_of(scrape()) == {"a": 6}
+        window.advance()
 
 
 def test_columns_and_times():

@@ -12,6 +12,7 @@ and a fork see all of a batch or none. The open copy also lists its rows' catego
 cimport cython
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.float cimport PyFloat_AS_DOUBLE
+from libc.float cimport DBL_MIN
 from libc.stdlib cimport free
 from libc.string cimport memcpy
 
@@ -57,6 +58,7 @@ cdef class RowBuffer:
     cdef public object state  # the sketch's State, which may lag behind this buffer
     cdef readonly Py_ssize_t version  # rises with each change in place
     cdef readonly double weight, unit  # the sketch's totals, with those changes
+    cdef public dict decays  # None, or what `try_decay` has taken from the unit, by `n_rows` then
     cdef bint is_open
     cdef Py_ssize_t max_rows, max_batch_rows
     cdef SingleRowReader reader
@@ -169,6 +171,22 @@ cdef class RowBuffer:
         longer.end_batch(stop - start)
         return longer
 
+    def scaled(self, const double[::1] factors not None):
+        """Return a buffer in which each row's weight is multiplied, but stays above 0."""
+        if factors.shape[0] != self.n_rows:
+            raise ValueError("each row needs a factor")
+        cdef RowBuffer other = self.copy()
+        if not self.n_rows:
+            return other
+        cdef Panel panel = self.storage.panel
+        n_entries = None if self.layout == "dense" else panel.n_rows
+        other.move_to(RowStorage(self.n_rows, panel.n_columns, panel.wide, n_entries), 0)
+        cdef double* weights = other.storage.weights_data
+        cdef Py_ssize_t row
+        for row in range(self.n_rows):
+            weights[row] = max(weights[row] * factors[row], DBL_MIN)
+        return other
+
     def open(self, SingleRowReader reader not None, Py_ssize_t max_bytes,
              Py_ssize_t max_batch_rows, double weight, double unit):
         """Let `try_append` and `try_decay` work, for a sketch of this total weight and unit.
@@ -220,6 +238,8 @@ cdef class RowBuffer:
         if not (self.is_open and read_number(factor, &share) and share <= 1
                 and self.unit * share >= MIN_UNIT):
             return False
+        if self.decays is not None:
+            self.decays[self.n_rows] = self.decays.get(self.n_rows, 0) + self.unit * (1 - share)
         self.unit *= share
         self.version += 1
         return True

@@ -29,7 +29,7 @@ from ogive._sketch.saving import export_state, restore_state
 from ogive._sketch.settings import Settings, check_factor
 from ogive._sketch.snapshot import Snapshot
 from ogive._sketch.state import State
-from ogive._sketch.watching import WATCHED, tell_watchers
+from ogive._sketch.watching import WATCHED, tell_decays, tell_watchers
 
 
 class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
@@ -164,14 +164,12 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         >>> print(sketch.total_weight, sketch.quantile(0.5))
         1.75 9.0
         """
-        is_watched = WATCHED and id(self) in WATCHED
-        if is_watched or not self._buffer.try_decay(factor):
+        if not self._buffer.try_decay(factor):
             with self._lock:
-                factor = check_factor(factor)
-                state = self._state_to_replace().decayed(factor, self._n_threads)
-                if is_watched:
-                    tell_watchers(self, [self._current().folded(self._n_threads)], 1 - factor)
-                self._assign(state)
+                state, factor = self._state_to_replace(), check_factor(factor)
+                decayed = state.decayed(factor, self._n_threads)
+                tell_watchers(self, [state], 1 - factor)
+                self._assign(decayed)
         return self
 
     def merge(self, other: "Sketch") -> Self:
@@ -423,12 +421,18 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
     def _state_to_replace(self) -> State:
         """For a writer that holds the lock. Closing the buffer sends other writers to the lock."""
         self._buffer.close()
+        if decays := self._buffer.decays:
+            self._buffer.decays = None
+            tell_decays(self, self._state, decays)
         return self._state
 
     def _assign(self, state: State, *, open_buffer: bool = False) -> None:
         if state.summaries is not self._buffer.state.summaries:
             self._snapshot = None  # the next one could use none of it
-        self._buffer = state.open_buffer() if open_buffer else state.buffer.copy(state)
+        buffer = state.open_buffer() if open_buffer else state.buffer.copy(state)
+        if id(self) in WATCHED:
+            buffer.decays = {}
+        self._buffer = buffer
 
     def _current(self) -> Snapshot:
         """What queries read. They never change what is saved."""

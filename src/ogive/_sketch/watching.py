@@ -12,6 +12,9 @@ class Watcher(Protocol):
     def forgetting(self, state: Any, share: float) -> None:
         """This share of the weight in a `State` or a `GroupState` is about to leave the source."""
 
+    def decayed(self, state: Any, decays: dict[int, float]) -> None:
+        """Its unit fell by these amounts, each when its buffer had so many rows."""
+
 
 WATCHED: dict[int, tuple["weakref.ref[Watcher]", ...]] = {}  # by the `id` of the source
 
@@ -31,10 +34,19 @@ def watch(source: object, watcher: Watcher) -> None:
 def tell_watchers(source: object, states: Iterable[Any], share: float = 1.0) -> None:
     """For a source that holds its lock, just before it assigns the state that lacks this weight.
 
-    `states` may hold None for an empty pane, and is not read unless the source is watched.
+    `states` is not read unless the source is watched.
     """
-    if references := WATCHED.get(id(source)):
-        for state in filter(None, states):
-            for reference in references:
-                if (watcher := reference()) is not None:
-                    watcher.forgetting(state, share)
+    if id(source) in WATCHED:
+        for state in states:
+            for watcher in _watchers(source) if state.n_rows else ():
+                watcher.forgetting(state, share)
+
+
+def tell_decays(source: object, state: Any, decays: dict[int, float]) -> None:
+    """For a sketch that holds its lock, and has closed a buffer that took decays in place."""
+    for watcher in _watchers(source):
+        watcher.decayed(state, decays)
+
+
+def _watchers(source: object) -> list[Watcher]:
+    return [watcher for each in WATCHED.get(id(source), ()) if (watcher := each()) is not None]

@@ -332,7 +332,8 @@ class Window(Persistent, threads.Threaded, kind="window"):
             self._assign(*ring._replace(zone=zone).updated(*work))
 
     def _assign(self, ring: Ring, gone: Iterable[AnyState]) -> None:
-        tell_watchers(self, gone)
+        schema = ring.blank.schema  # a pane may be older than the columns' names
+        tell_watchers(self, (old._replace(schema=old.schema.named_after(schema)) for old in gone))
         self._ring = ring
 
     def _for_queries(self) -> Ring:

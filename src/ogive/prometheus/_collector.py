@@ -2,9 +2,10 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 from prometheus_client.metrics_core import Metric
 from prometheus_client.utils import floatToGoString
@@ -13,7 +14,7 @@ from ogive import GroupedSketch, Sketch, Window
 from ogive._base.threads import Guarded
 from ogive._sketch.measures import as_shares
 from ogive._sketch.watching import watch
-from ogive.prometheus._series import NO_ROWS, Reading, Series, read
+from ogive.prometheus._series import read
 from ogive.prometheus._totals import Totals
 
 # The client would rewrite other characters to underscores, which can make two names one.
@@ -25,8 +26,8 @@ class Collector(Guarded):
     """Shows a sketch, groups or a window as a summary. Register it with `prometheus_client`.
 
     Quantiles are those of the source at each scrape. `_count` and `_sum` are weighted, and also
-    cover the rows that have left a window or decayed since the collector was made, so they never
-    fall. A series has no `_sum` while it holds a negative or infinite value.
+    cover the rows that have left a window or decayed since the collector was made, so a count
+    never falls, and a sum only by a negative value. A key that has left keeps its series.
 
     Parameters
     ----------
@@ -88,7 +89,9 @@ class Collector(Guarded):
         elif (parts := now._state.keys.schema) is not None:
             self._label_names(parts.n_columns)
         self._totals = Totals(source.panes if isinstance(source, Window) else 1)
+        self._shown: dict[tuple[Any, ...], tuple[float, float]] = {}  # by the last scrape
         with source._lock:
+            self._freeze()  # so that no earlier decay is told to this collector
             watch(source, self._totals)
 
     def describe(self) -> list[Metric]:
@@ -127,36 +130,45 @@ class Collector(Guarded):
         >>> [(sample.name, sample.value) for sample in metric.samples]
         [('size', 4.0), ('size_count', 2.0), ('size_sum', 5.0)]
         """
-        source, (metric,) = self._source, self.describe()
-        shares = [*map(floatToGoString, self._shares)]
+        (metric,), shares = self.describe(), [*map(floatToGoString, self._shares)]
         with self._lock:
-            with source._lock:  # briefly: merging and querying come after
-                frozen = source._frozen() if isinstance(source, Window) else source._state
-                forgotten = self._totals.take_forgotten()
-            held = self._read(frozen)
-            counters = list(self._totals.scraped(forgotten, held))
-        for series, count, total in counters:
-            labels = dict(zip(self._label_names(len(series.key)), series.key, strict=True))
-            if series.column is not None:
-                labels["column"] = series.column
-            values = held.get(series, NO_ROWS).quantiles or [math.nan] * len(shares)
-            for share, value in zip(shares, values, strict=True):
-                metric.add_sample(self._name, labels | {"quantile": share}, value)
-            metric.add_sample(f"{self._name}_count", labels, count)
-            if total is not None:
-                metric.add_sample(f"{self._name}_sum", labels, total)
+            shown = {}
+            for key, column, quantiles, (count, total) in self._series():
+                before = self._shown.get((key, column), (0, 0))
+                count, total = shown[key, column] = _steadied(count, total, before)
+                labels = dict(zip(self._label_names(len(key)), key, strict=True))
+                if column is not None:
+                    labels["column"] = column
+                for share, value in zip(shares, quantiles, strict=True):
+                    metric.add_sample(self._name, labels | {"quantile": share}, value)
+                metric.add_sample(f"{self._name}_count", labels, count)
+                if not math.isnan(total):  # which OpenMetrics forbids
+                    metric.add_sample(f"{self._name}_sum", labels, total)
+            self._shown = shown
         return [metric]
 
-    def _read(self, frozen: Any) -> dict[Series, Reading]:
-        """Panes that a window has set aside may come back, so they count but have no quantiles."""
-        n_threads = self._source.n_threads
-        if not isinstance(frozen, Window):
-            return read(frozen, self._shares, n_threads)
-        held = read(frozen.merged()._state, self._shares, n_threads)
-        for state in frozen._aside():
-            for series, reading in read(state, (), n_threads).items():
-                held[series] = held.get(series, NO_ROWS).plus(reading)
-        return held
+    def _freeze(self) -> Any:
+        """Under the source's lock. A sketch first tells of the decays that it took without it."""
+        source = self._source
+        if isinstance(source, Window):
+            return source._frozen()
+        return source._state_to_replace() if isinstance(source, Sketch) else source._state
+
+    def _series(self) -> Iterator[tuple[tuple[str, ...], str | None, list[float], list[float]]]:
+        """Each one's key, column, quantiles, and count and sum."""
+        with self._source._lock:  # briefly: merging and querying come after
+            state, totals = self._freeze(), self._totals.copy()
+        if isinstance(state, Window):
+            for aside in state._aside():  # these may come back, so they count
+                totals.add(read(aside))
+            state = state.merged()._state
+        held = read(state, self._shares, self._source.n_threads)
+        rows = totals.add(held)
+        keys, found = totals.of(held.columns)
+        quantiles = np.full((len(keys), *held.quantiles.shape[1:]), np.nan)
+        quantiles[rows] = held.quantiles
+        for key, *by_column in zip(keys, quantiles.tolist(), found.tolist(), strict=True):
+            yield from zip([key] * len(held.columns), held.columns, *by_column, strict=True)
 
     def _label_names(self, n_parts: int) -> list[str]:
         if self._labels is None:
@@ -167,6 +179,17 @@ class Collector(Guarded):
                 f"which have {n_parts}, but is {self._labels}"
             )
         return self._labels
+
+
+def _steadied(count: float, total: float, before: tuple[float, float]) -> tuple[float, float]:
+    """Totals are put together from shares. `rate()` would take a fall by rounding for a restart."""
+    if math.isclose(count, whole := round(count, 0), rel_tol=1e-9):
+        count = whole
+    count, total = (
+        old if new < old and math.isclose(new, old, rel_tol=1e-9) else new
+        for new, old in zip((count, total), before, strict=True)
+    )
+    return count, total
 
 
 def _checked_labels(labels: Any) -> list[str]:

@@ -1,88 +1,119 @@
-"""Each series' count and sum over all its rows, also those that its source has forgotten."""
+"""Each series' count and sum, of the rows that its source has forgotten."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+import copy
+from itertools import compress
+from typing import Any, Self
 
-from ogive.prometheus._series import NO_ROWS, Reading, Series, read
+import numpy as np
+from numpy.typing import NDArray
 
-_SPARE_SERIES = 4096  # so many that have gone may wait for a scrape, beside those of the window
+from ogive.prometheus._series import Reading, label_values, read
 
-
-@dataclass(slots=True)
-class _Forgotten:
-    weight: float = 0.0
-    total: float = 0.0
-    step: int = 0  # at which it last grew
+MOST_GONE = 100_000  # keys whose totals outlast their rows
 
 
-@dataclass(slots=True)
-class Counter:
-    """What the source has forgotten, plus what it holds. It never falls, even by rounding."""
+class _Rows(dict[Any, int]):
+    """Numbers keys as they come, and spells each one's labels only once."""
 
-    forgotten: float = 0.0
-    value: float = 0.0
+    def __init__(self, by_labels: dict[tuple[str, ...], int]) -> None:
+        self.by_labels = by_labels
 
-    def update(self, held: float) -> None:
-        if self.forgotten + held < self.value:
-            self.forgotten = self.value - held
-        else:
-            self.value = self.forgotten + held
+    def __missing__(self, key: Any) -> int:
+        row = self[key] = self.by_labels.setdefault(label_values(key), len(self.by_labels))
+        return row
+
+    def __copy__(self) -> "_Rows":
+        other = _Rows(self.by_labels.copy())
+        other.update(self)
+        return other
 
 
 class Totals:
-    """`forgetting` and `take_forgotten` run under the source's lock; `scraped`, one at a time."""
+    """Watches a source, and is changed under its lock. A scrape adds what is held to a copy.
+
+    A decay is only noted. The notes are added up once the source has flushed its buffer, so that
+    they cost one more flush however many they are.
+    """
 
     def __init__(self, n_panes: int) -> None:
         self._n_panes = n_panes
-        self._step = 0  # how often all of a state has been forgotten
-        self._forgotten: dict[Series, _Forgotten] = {}  # since the last scrape
-        self._room = _SPARE_SERIES
-        self._counters: dict[Series, tuple[Counter, Counter]] = {}  # of the last scrape
+        self._step = 0  # how many whole states have been forgotten
+        self._rows, self._columns = _Rows({}), dict[str | None, int]()
+        self._totals = np.zeros((0, 0, 2))  # as in a `Reading`, with room for more keys
+        self._steps = np.zeros(0, np.int64)  # at which each key's totals last grew
+        self._most_rows = MOST_GONE
+        self._decayed: Any = None  # the state that `_decays` are of
+        self._decays: dict[int, float] = {}
 
     def forgetting(self, state: Any, share: float) -> None:
-        self._step += share == 1
-        for series, reading in read(state, (), 1).items():
-            if (entry := self._forgotten.get(series)) is None:
-                entry = self._forgotten[series] = _Forgotten()
-            entry.weight += share * reading.weight
-            entry.total += share * reading.total
-            entry.step = self._step
-        if len(self._forgotten) > self._room:
-            # A key that stays in a window is in a leaving pane at least every `n_panes` steps.
-            self._forgotten = {
-                series: entry
-                for series, entry in self._forgotten.items()
-                if entry.step + self._n_panes > self._step or series in self._counters
-            }
-            self._room = 2 * len(self._forgotten) + _SPARE_SERIES
+        if share < 1:
+            self.decayed(state, {state.buffer.n_rows: share * state.totals.unit})
+            return
+        self._add_decays()
+        self._step += 1
+        self.add(read(state))
+        if len(self._rows.by_labels) > self._most_rows:
+            self._drop_oldest()
 
-    def take_forgotten(self) -> dict[Series, _Forgotten]:
-        taken, self._forgotten, self._room = self._forgotten, {}, _SPARE_SERIES
-        return taken
+    def decayed(self, state: Any, decays: dict[int, float]) -> None:
+        if self._decayed is not None and _flushed(state) is not _flushed(self._decayed):
+            self._add_decays()
+        self._decayed = state
+        for n_rows, lost in decays.items():
+            self._decays[n_rows] = self._decays.get(n_rows, 0) + lost
 
-    def scraped(
-        self, forgotten: dict[Series, _Forgotten], held: dict[Series, Reading]
-    ) -> Iterator[tuple[Series, float, float | None]]:
-        """Each series, its count and its sum, if it has one. One that has gone shows once more."""
-        self._counters = {
-            series: self._counters.get(series) or (Counter(), Counter())
-            for series in (*held, *forgotten)
-        }
-        for series, entry in forgotten.items():
-            count, total = self._counters[series]
-            count.forgotten += entry.weight
-            total.forgotten += entry.total
-        for series, (count, total) in self._counters.items():
-            reading = held.get(series, NO_ROWS)
-            count.update(reading.weight)
-            if reading.is_counter:
-                total.update(reading.total)
-            yield series, _whole_if_close(count.value), total.value if reading.is_counter else None
+    def copy(self) -> Self:
+        other = copy.copy(self)
+        for name in "_rows", "_columns", "_totals", "_steps", "_decays":
+            setattr(other, name, copy.copy(getattr(self, name)))
+        return other
+
+    def add(self, reading: Reading, times: float = 1) -> NDArray[np.intp]:
+        """Return the row of each of its keys."""
+        rows = np.fromiter(map(self._rows.__getitem__, reading.keys), np.intp, len(reading.keys))
+        places = [self._columns.setdefault(name, len(self._columns)) for name in reading.columns]
+        n_rows, (height, width, _) = len(self._rows.by_labels), self._totals.shape
+        if n_rows > height or len(self._columns) > width:
+            more = 0, 2 * n_rows - height if n_rows > height else 0
+            self._totals = np.pad(self._totals, [more, (0, len(self._columns) - width), (0, 0)])
+            self._steps = np.pad(self._steps, more)
+        with np.errstate(all="ignore"):
+            self._totals[rows[:, None], places] += times * reading.totals
+        self._steps[rows] = self._step
+        return rows
+
+    def of(self, columns: list[str | None]) -> tuple[list[tuple[str, ...]], NDArray[np.float64]]:
+        """Each row's labels, and its totals in these columns."""
+        self._add_decays()
+        labels = [*self._rows.by_labels]
+        return labels, self._totals[: len(labels), [self._columns[name] for name in columns]]
+
+    def _add_decays(self) -> None:
+        """A row in the buffer has lost weight only to the decays that came after it."""
+        state, decays = self._decayed, self._decays
+        self._decayed, self._decays = None, {}
+        if not any(decays.values()):
+            return
+        lost = np.bincount([*decays], [*decays.values()], state.buffer.n_rows + 1)
+        since = lost[::-1].cumsum()[::-1]
+        with np.errstate(under="ignore"):
+            buffer = state.buffer.scaled(since[1:] / since[0])
+        self.add(
+            read(state._replace(buffer=buffer, totals=state.totals._replace(unit=1))), since[0]
+        )
+
+    def _drop_oldest(self) -> None:
+        """A key that stays in a window is in a leaving pane at least every `n_panes` steps."""
+        steps = self._steps[: len(self._rows.by_labels)]
+        n_gone = np.count_nonzero(steps + self._n_panes <= self._step)
+        is_kept = np.ones(len(steps), bool)
+        is_kept[steps.argsort(kind="stable")[: max(n_gone - MOST_GONE, 0)]] = False
+        kept = compress(self._rows.by_labels, is_kept.tolist())
+        self._rows = _Rows({labels: row for row, labels in enumerate(kept)})
+        self._totals, self._steps = self._totals[: len(steps)][is_kept], steps[is_kept]
+        self._most_rows = len(self._steps) * 5 // 4
 
 
-def _whole_if_close(count: float) -> float:
-    """Decay splits a count into shares, which add up again only to within rounding."""
-    whole = round(count, 0)
-    return whole if math.isclose(count, whole, rel_tol=1e-9) else count
+def _flushed(state: Any) -> object:
+    """While this stays the same object, the state's buffer only grows."""
+    return state.summaries if hasattr(state, "summaries") else state.pages
