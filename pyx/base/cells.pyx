@@ -49,11 +49,17 @@ cdef class Cells:
     @staticmethod
     def of_bytes(const int32_t[::1] lengths, const uint8_t[::1] data):
         """What `to_bytes` gives, checked."""
-        sizes = np.asarray(lengths)
-        offsets = np.append(0, np.cumsum(sizes.clip(0), dtype=np.int64))
-        if offsets[len(sizes)] != data.shape[0] or ((sizes < MISSING) | (sizes > LONGEST)).any():
+        cdef int64_t[::1] offsets = np.empty(lengths.shape[0] + 1, np.int64)
+        cdef int64_t row, length, shortest = 0, longest = 0, end = 0
+        offsets[0] = 0
+        for row in range(lengths.shape[0]):
+            length = lengths[row]
+            shortest, longest = min(shortest, length), max(longest, length)
+            offsets[row + 1] = end = end + max(length, 0)
+        if end != data.shape[0] or shortest < MISSING or longest > LONGEST:
             raise ValueError("the lengths of the categories do not fit their bytes")
-        return masked(of_offsets(offsets, data), sizes == MISSING)
+        cells = of_offsets(offsets, data)
+        return masked(cells, np.asarray(lengths) == MISSING) if shortest == MISSING else cells
 
     @staticmethod
     def of_objects(objects, encode, bint is_text):
@@ -178,7 +184,9 @@ cdef Cells imported(Chunk owner, const ArrowSchema* schema, const ArrowArray* ar
 
 cdef Cells of_array(values):
     cdef Cells cells = Cells()
-    values = cells.owner = np.require(values, values.dtype.newbyteorder("="), "CA").reshape(-1)
+    if not (values.dtype.isnative and values.flags.c_contiguous and values.flags.aligned):
+        values = values.astype(values.dtype.newbyteorder("="), "C")
+    values = cells.owner = values.reshape(-1)
     cdef const uint8_t[::1] memory = values.view(np.uint8)
     cells.layout.form, cells.layout.size = FORMS[values.dtype.str[1:]], len(values)
     cells.layout.items = &memory[0] if len(values) else NULL

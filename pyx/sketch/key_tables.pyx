@@ -315,12 +315,19 @@ def join_parts(list parts):
     """One key of each row's cells in these columns: for each, an int16 of its length, and it."""
     if len({len(part) for part in parts}) != 1:
         raise ValueError("the parts differ in length")
-    sizes = sum(np.maximum(part.lengths(), 0) + 2 for part in parts)
-    if len(sizes) and sizes.max() > LONGEST:
-        raise ValueError(f"a key of {sizes.max():,} bytes is past the limit of {LONGEST:,}")
-    cdef int64_t[::1] ends = np.cumsum(sizes, dtype=np.int64) - sizes
-    cdef uint8_t[::1] data = np.empty(sizes.sum(dtype=np.int64), np.uint8)
-    cdef Py_ssize_t row
+    cdef int32_t[::1] own, sizes = np.zeros(len(parts[0]), np.int32)
+    cdef int64_t[::1] ends = np.empty(sizes.shape[0], np.int64)
+    cdef Py_ssize_t row, longest = 0, n_bytes = 0
+    for part in parts:
+        own = part.lengths()
+        for row in range(sizes.shape[0]):
+            sizes[row] += max(own[row], 0) + 2
+            longest = max(longest, sizes[row])
+        if longest > LONGEST:
+            raise ValueError(f"a key of {longest:,} bytes is past the limit of {LONGEST:,}")
+    for row in range(sizes.shape[0]):
+        ends[row], n_bytes = n_bytes, n_bytes + sizes[row]
+    cdef uint8_t[::1] data = np.empty(n_bytes, np.uint8)
     cdef int16_t length
     cdef Cells cells
     cdef Key key

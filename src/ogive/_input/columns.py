@@ -21,6 +21,8 @@ from ogive._kernels.base.cells import Cells
 
 _FEW_CATEGORIES = 4096  # making Python strings of so many costs less than wrapping their series
 _VERY_FEW_CATEGORIES = 256  # and of so many, less than having pandas pick some
+_POLARS_NUMBERS = {f"{sign}Int{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64)}
+_POLARS_NUMBERS |= {"Float32", "Float64"}
 
 
 def kind_of(column: Column) -> Kind:
@@ -51,21 +53,36 @@ def read_vector(vector: NDArray[Any], label: str) -> Column:
     return as_array(vector, label)
 
 
-def read_pandas_series(native: Any, label: str) -> Column:
+def read_native_series(native: Any, label: str) -> Column:
     """As `read_series`, but it wraps the series only if need be, which costs more than few rows."""
-    if isinstance(native.dtype, np.dtype) and native.dtype.kind == "O":
-        return read_vector(native.to_numpy(), label)
-    if isinstance(native.dtype, sys.modules["pandas"].CategoricalDtype):
-        return _from_categorical(native.array, label)
-    return read_series(wrap(native), label)
+    column = _from_plain(native, label)
+    return read_series(wrap(native), label) if column is None else column
 
 
-def read_series(series: nw.Series[Any], label: str) -> Column:
-    native = series.to_native()
+def _from_plain(native: Any, label: str) -> Column | None:
+    """For the commonest series of pandas and Polars."""
     dtype = getattr(native, "dtype", None)
     if isinstance(dtype, np.dtype):
         vector = native.to_numpy()
         return vector if dtype.kind in "biuf" else read_vector(vector, label)
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(dtype, pandas.CategoricalDtype):
+        return _from_categorical(native.array, label)
+    if not (polars and isinstance(native, polars.Series)):
+        return None
+    name = type(dtype).__name__
+    if name in _POLARS_NUMBERS and native.n_chunks() == 1 and not native.null_count():
+        view: Column = native.to_numpy()
+        return view
+    if name == "String" and hasattr(native, "__arrow_c_stream__"):
+        return categories.of_chunks(Cells.of_arrow(native), label)
+    return None
+
+
+def read_series(series: nw.Series[Any], label: str) -> Column:
+    native = series.to_native()
+    if (plain := _from_plain(native, label)) is not None:
+        return plain
     if (cells := arrow_cells(native)) is not None:
         return read_arrow(cells, label)
     if (reader := find_reader(series)) is not None:
@@ -78,7 +95,7 @@ def read_series(series: nw.Series[Any], label: str) -> Column:
         return column
     if series.null_count() == len(series):  # readers give an empty column any type
         return blank(len(series))
-    raise unreadable(dtype, label)
+    raise unreadable(getattr(native, "dtype", None), label)
 
 
 def read_arrow(cells: Any, label: str) -> Column:
@@ -137,9 +154,7 @@ def _from_pandas(native: Any, label: str) -> Column | None:
         return Times(Kind.ZONED, label, native.array.tz_convert(None).to_numpy().__getitem__)
     if isinstance(dtype, pandas.StringDtype):
         return read_vector(np.asarray(native.array), label)
-    if not isinstance(dtype, pandas.CategoricalDtype):
-        return None
-    return _from_categorical(native.array, label)
+    return None
 
 
 def _from_categorical(array: Any, label: str) -> Column:

@@ -26,7 +26,8 @@ class Schema:
     def with_kinds(self, kinds: Iterable[Kind]) -> "Schema":
         if len(kinds := tuple(kinds)) != self.n_columns:
             raise ValueError(f"kinds must be a list of {self.n_columns} kinds")
-        return replace(self, kinds=None if {*kinds} == {Kind.NUMBER} else kinds)
+        unless_numbers = None if {*kinds} == {Kind.NUMBER} else kinds
+        return self if unless_numbers == self.kinds else replace(self, kinds=unless_numbers)
 
     @property
     def public_kinds(self) -> list[str]:

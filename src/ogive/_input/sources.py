@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ogive._input.columns import kind_of, read_arrow, read_pandas_series, read_series, read_vector
+from ogive._input.columns import kind_of, read_arrow, read_native_series, read_series, read_vector
 from ogive._input.devices import on_gpu
 from ogive._input.frames import without_structs, wrap
 from ogive._input.kinds import Kind
@@ -42,6 +42,8 @@ def as_table(
         table = data
     elif isinstance(data, np.ndarray | list | tuple) or on_gpu(data):
         table = _from_array(data, gpu)
+    elif _is_series(data):
+        table = _from_series(data, read_native_series, expected)
     elif is_sparse(data):
         table = _from_sparse(data, absent == "missing")
     elif (small := as_small_frame(data)) is not None:
@@ -57,9 +59,7 @@ def as_table(
                 "X is a lazy frame: pass its batches, or use ogive.sketch, fit_stream or ogive.dask"
             )
         if isinstance(wrapped, nw.Series):
-            schema = _series_schema(wrapped, expected)
-            column = read_series(wrapped, f"column {wrapped.name or 0!r}")
-            table = table_of_columns(schema, len(wrapped), [column])
+            table = _from_series(wrapped, read_series, expected)
         else:
             table = _from_array(data)
     if expected is not None and (table.n_rows or not table.schema.is_vector):
@@ -88,7 +88,20 @@ def frame_columns(frame: Any, expected: Schema, *, allow_extra: bool = False) ->
     return [column[0 : table.n_rows] for column in table.source]
 
 
-def _series_schema(series: nw.Series[Any], expected: Schema | None) -> Schema:
+def _is_series(data: Any) -> bool:
+    kind = type(data)
+    return kind.__name__ == "Series" and kind.__module__.partition(".")[0] in ("pandas", "polars")
+
+
+def _from_series(
+    series: Any, read: Callable[[Any, str], Column], expected: Schema | None
+) -> DenseTable:
+    schema = _series_schema(series, expected)
+    column = read(series, f"column {series.name or 0!r}")
+    return table_of_columns(schema, len(series), [column])
+
+
+def _series_schema(series: Any, expected: Schema | None) -> Schema:
     """Text or a tuple names the column, as in a frame. Any other name leaves it unnamed."""
     if not len(series):
         return Schema(1, None, True)
@@ -186,7 +199,12 @@ def _from_small_frame(
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(data, pandas.DataFrame) and data.columns.is_unique:
         for place in unread:
-            columns[place] = read_pandas_series(data[names[positions[place]]], schema.label(place))
+            columns[place] = read_native_series(data[names[positions[place]]], schema.label(place))
+    elif (polars := sys.modules.get("polars")) and isinstance(data, polars.DataFrame):
+        for place in unread:
+            columns[place] = read_native_series(
+                data.to_series(positions[place]), schema.label(place)
+            )
     else:
         frame = wrap(data)
         for place in unread:

@@ -93,6 +93,8 @@ class Measures:
 
 
 def as_shares(q: ArrayLike) -> NDArray[np.float64]:
+    if type(q) is float and 0 <= q <= 1:  # the commonest case, spared the checks of an array
+        return np.array(q)
     shares = as_doubles(as_numbers(q, "q"))
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError("q must be from 0 to 1")

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Iterable, Iterator, Sequence, Set
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,10 +56,13 @@ class KeyColumns(NamedTuple):
                 column = of_numbers(column, table.n_rows, _label(schema, place))
             if table.n_rows <= BLOCK_ROWS:  # read once, for this check and for numbering
                 with column.reading(slice(None)) as chunks:
-                    column = of_chunks(chunks, column.label)
-            kinds.append(kind if _has_key(column) else Kind.NUMBER)
+                    column, has_key = of_chunks(chunks, column.label), _has_key(chunks)
+            else:
+                blocks = slice(0, 1), *threads.spans(table.n_rows, BLOCK_ROWS)
+                has_key = any(_has_key_in(column, rows) for rows in blocks)
+            kinds.append(kind if has_key else Kind.NUMBER)
             parts.append(column)
-        return cls(replace(schema, is_vector=False).with_kinds(kinds), parts)
+        return cls(Schema(len(kinds), schema.names).with_kinds(kinds), parts)
 
     @property
     def n_rows(self) -> int:
@@ -92,13 +94,17 @@ class KeyColumns(NamedTuple):
         return [join_parts([cells.taken(each) for cells, each in columns])], places
 
 
-def _has_key(column: Categories) -> bool:
+def _has_key(chunks: list[Cells]) -> bool:
     """Whether any cell is not missing. The first mostly decides."""
-    for rows in (slice(0, 1), *threads.spans(column.n_rows, BLOCK_ROWS)):
-        with column.reading(rows) as chunks:
-            if any(cells.lengths().max(initial=-1) >= 0 for cells in chunks):
-                return True
-    return False
+    return any(
+        len(cells) and (cells.cut(0, 1).lengths()[0] >= 0 or cells.lengths().max() >= 0)
+        for cells in chunks
+    )
+
+
+def _has_key_in(column: Categories, rows: slice) -> bool:
+    with column.reading(rows) as chunks:
+        return _has_key(chunks)
 
 
 def _paired(
@@ -315,8 +321,6 @@ def _is_mask(keys: Any) -> bool:
 
 
 def _as_table(keys: Any) -> DenseTable:
-    if on_gpu(keys):
-        as_table(keys)  # refuses it
     if is_one_key(keys):
         keys = [keys]
     elif isinstance(keys, tuple) and not all(map(is_one_key, keys)):  # a column for each part
@@ -331,7 +335,7 @@ def _as_table(keys: Any) -> DenseTable:
         vectors = [*_vectors(keys)]
         columns = [read_vector(each, "the key") for each in vectors]
         return table_of_columns(Schema(len(columns)), len(keys), columns)
-    if not hasattr(keys, "__len__") or isinstance(keys, dict | set | bytes):
+    if isinstance(keys, dict | set | bytes) or not (hasattr(keys, "__len__") or on_gpu(keys)):
         raise TypeError(f"keys must be one key, or a column or frame of them, not {keys!r:.60}")
     table = as_table(keys)
     if type(table) is not DenseTable:
