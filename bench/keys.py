@@ -1,6 +1,6 @@
 """Groups beside their peers: batches, single events, memory, and new groups from old.
 
-python bench/keys.py [batches events million memory regrouping]
+python bench/keys.py [batches events live million memory regrouping]
 """
 
 import subprocess
@@ -57,9 +57,9 @@ def batches() -> None:
                 with_kll,
                 lambda: frame.group_by(by).agg(pl.col("x").quantile(0.99)),
             )
-            pairs = ((f"{each * 1000:.1f}", f"{each / own:.1f}x") for each in (kll, polars))
+            pairs = ((f"{each * 1000:.2f}", f"{each / own:.1f}x") for each in (kll, polars))
             cells = (cell for pair in pairs for cell in pair)
-            return [f"{n_rows:,}", f"{n_keys:,}", name, f"{own * 1000:.1f}", *cells]
+            return [f"{n_rows:,}", f"{n_keys:,}", name, f"{own * 1000:.2f}", *cells]
 
         kinds = {"Integers": "id", "Text": "path", "Text and an integer": ["route", "host"]}
         return (row(*each) for each in kinds.items())
@@ -121,6 +121,26 @@ def events() -> None:
     print_events(cases, 2)
 
 
+def live() -> None:
+    def row(n_keys: int) -> list[str]:
+        keys, values = RANDOM.integers(0, n_keys, 4000).tolist(), RANDOM.normal(size=3 * n_keys)
+
+        def cost(then: Callable[[Any, int], object]) -> str:
+            groups = ogive.GroupedSketch().update(np.arange(n_keys).repeat(3), values)
+            seconds = best_time(lambda: [then(groups.update(key, key / 7), key) for key in keys], 1)
+            return f"{seconds / len(keys) * 1e6:.1f}"
+
+        works = (
+            lambda groups, key: groups.decay(0.9999),
+            lambda groups, key: key in groups,
+            lambda groups, key: groups[key].quantile(0.99),
+        )
+        return [f"{n_keys:,}", *map(cost, works)]
+
+    headings = "Keys", "Then `decay(0.9999)`, µs", "Then `in`", "Then `groups[key].quantile`"
+    print_table(headings, map(row, (100, 10**4, 10**6)))
+
+
 def million() -> None:
     """A million sketches take minutes to make, so the dict's keys share a thousand."""
     keys = [f"customer-{number}" for number in RANDOM.permutation(10**6).tolist()]
@@ -174,6 +194,6 @@ def regrouping() -> None:
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (batches, events, million, memory, regrouping)}
+    parts = {f.__name__: f for f in (batches, events, live, million, memory, regrouping)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -1,6 +1,6 @@
 """Single events of groups: each row goes to an open RowBuffer, and its key's bytes to a log.
 
-The keys are not looked up until the log is closed, and then all at once. So an event costs the
+The keys are not looked up until the log is read, and then all at once. So an event costs the
 same whether its key is new or known, and however many keys there are.
 """
 cimport cython
@@ -69,15 +69,26 @@ cdef class EventLog:
         finally:
             self.is_busy = False
 
+    def read(self, Py_ssize_t start):
+        """As of one moment: a copy of the rows, and the keys from event `start` on, or None."""
+        rows = self.rows.copy()
+        cdef Py_ssize_t event, stop = self.n_events, end = self.n_bytes, first = end
+        if not 0 <= start <= stop:
+            raise IndexError(f"the log has no event {start}")
+        if start == stop:
+            return rows, None
+        # From here on other threads may append, which can move the keys but never changes them.
+        cdef int32_t[::1] lengths = np.empty(stop - start, np.int32)
+        for event in range(start, stop):
+            lengths[event - start] = self.lengths[event]
+            first -= max(self.lengths[event], 0)
+        cdef bytes data = self.data[first:end]
+        return rows, Cells.of_bytes(lengths, data)
+
     def close(self):
-        """Take no more events. Return the keys of those that came, or None if none did."""
+        """Take no more events, and no more decay."""
         self.is_open = False
         self.rows.close()
-        if not self.n_events:
-            return None
-        cdef int32_t[::1] lengths = np.empty(self.n_events, np.int32)
-        memcpy(&lengths[0], self.lengths, self.n_events * sizeof(int32_t))
-        return Cells.of_bytes(lengths, self.data[:self.n_bytes])
 
     cdef int make_room(self) except -1:
         """For one more key, of any length."""

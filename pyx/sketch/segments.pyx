@@ -144,6 +144,21 @@ cdef class Segments:
             self.summary.pivots = NULL  # which it would free
         return result
 
+    def summary_with(self, Page page not None, Py_ssize_t key, const double[::1] values,
+                     const double[::1] weights, const int32_t[::1] batches):
+        """The Summary that `fold` would give one key for these batches. No other key is copied."""
+        cdef Py_ssize_t count = values.shape[0]
+        if not (0 <= key < KEYS and 0 < count == batches.shape[0]
+                and (weights is None or weights.shape[0] == count)):
+            raise ValueError("there must be a key, and a weight and a batch for each value")
+        cdef const double* own_weights = NULL if weights is None else &weights[0]
+        cdef Page alone = Page()
+        with nogil:
+            self.writer.begin(alone)
+            self.insert_key(page, key, &values[0], own_weights, &batches[0], count)
+            self.writer.finish()
+        return alone.summary(0)
+
     def merge(self, tuple pages not None, const int64_t[::1] places, tuple others not None,
               const int32_t[:, ::1] numbers):
         """Return the pages at these places, with summaries among `others` merged into their keys.

@@ -38,11 +38,11 @@ KEYS = {
 
 
 def fed(events, *, is_logged, **settings):
-    """Reading the groups closes the log, so that each event goes the way of a batch."""
+    """Closing the log sends each event the way of a batch."""
     groups = ogive.GroupedSketch(**settings)
     for event in events:
         if not is_logged:
-            len(groups)
+            groups._view.log.close()
         groups.update(*event)
     return groups
 
@@ -98,6 +98,41 @@ def test_bytes_do_not_depend_on_the_log_or_on_saving(kind):
     assert quiet.to_bytes() == busy.to_bytes()
 
 
+@pytest.mark.parametrize("kind", ROWS)
+def test_reads_and_decay_between_events_change_no_byte(kind):
+    random = np.random.default_rng(2)
+    live, slow = (ogive.GroupedSketch(0.05, max_categories=4) for _ in range(2))
+    for step, key in enumerate(skewed_keys(400).tolist()):
+        row, factor = ROWS[kind](random), random.choice([1, 0.99, 0.5]) if step != 300 else 0
+        live.update(key % 5, *row).decay(factor)
+        slow.update(key % 5, *row)._flush().decay(factor)
+        if step % 3 == 0:
+            assert len(live) == len(slow)
+        if step % 7 == 0 and key % 5 in live:
+            assert live[key % 5].to_bytes() == slow[key % 5].to_bytes()
+    assert live.to_bytes() == slow.to_bytes()
+
+
+def test_reading_one_key_and_decay_keep_the_log_open():
+    groups = fed([("a", 1.0)], is_logged=True)
+    log = groups._view.log
+    for step in range(1, 9):
+        groups.decay(0.5).update(str(step), step)
+        assert (len(groups), groups[str(step)].max) == (step + 1, step)
+        assert groups["a"].total_weight == 0.5**step
+    assert groups._view.log is log
+
+
+@pytest.mark.parametrize("as_batch", [False, True])
+def test_reading_one_key_does_not_search_a_long_buffer_for_ever(as_batch):
+    groups = ogive.GroupedSketch().update(np.arange(200_000), np.ones(200_000))
+    groups.update(np.arange(40_000), np.ones(40_000))
+    assert groups._state.buffer.n_rows == 40_000
+    for key in range(100):
+        assert groups.update([key] if as_batch else key, [2.0] if as_batch else 2.0)[key].count == 3
+    assert groups._state.buffer.n_rows < 100
+
+
 def test_a_long_stream_is_certified():
     """It fills the log and the buffer several times."""
     random, keys = np.random.default_rng(1), skewed_keys(150_000)
@@ -141,7 +176,7 @@ def test_a_refused_event_changes_nothing(key, event, message):
 
 def test_a_later_key_may_equal_a_name():
     groups = ogive.GroupedSketch().update("a", {"ms": 1}).update("ms", {"ms": 2})
-    assert len(groups) == 2
+    assert groups.keys == ["a", "ms"]
     assert groups.update("ms", {"ms": 3}).count.tolist() == [[1], [2]]
     with pytest.raises(ValueError, match="names a column"):
         ogive.GroupedSketch().update("ms", {"ms": 2})
@@ -164,10 +199,11 @@ def test_threads_readers_and_forks_see_whole_events():
 
     def write(key):
         for _ in range(3000):
-            groups.update(key, key)
+            groups.update(key, key).decay(0.999)
 
     def is_whole():
         seen = groups + ogive.GroupedSketch()
+        assert seen[0].count == groups[0].count == 1
         return seen.min.tolist() == seen.max.tolist() == seen.keys
 
     writers = [threading.Thread(target=write, args=[key]) for key in (1, 2, 2.5, 3.5)]
@@ -186,3 +222,4 @@ def test_threads_readers_and_forks_see_whole_events():
         sys.setswitchinterval(interval)
     assert is_whole()
     assert sorted(groups.count.tolist()) == [1, 3000, 3000, 3000, 3000]
+    assert_allclose(groups[0].total_weight, 0.999**12_000)

@@ -16,6 +16,7 @@ from ogive._compute.cpu.categories import fold_categories as fold_categories  # 
 from ogive._compute.cpu.groups import Pages as Pages  # nor have groups
 from ogive._compute.cpu.groups import fold_groups as fold_groups
 from ogive._compute.cpu.groups import insert_groups as insert_groups
+from ogive._compute.cpu.groups import insert_key as insert_key
 from ogive._compute.cpu.groups import merge_groups as merge_groups
 from ogive._compute.cpu.groups import number_keys as number_keys
 from ogive._compute.cpu.groups import padded as padded

@@ -1,5 +1,7 @@
 """Work on pages of keys' summaries. Keys are independent, so threads share out the pages."""
 
+from __future__ import annotations  # or each call would build those of its inner functions
+
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
@@ -9,11 +11,13 @@ from ogive._base import threads
 from ogive._compute.accuracy import Accuracy
 from ogive._compute.cpu.inserting import Batches
 from ogive._input import DenseTable
+from ogive._input.numbers import cast
 from ogive._kernels.base.cells import Cells
 from ogive._kernels.sketch.key_tables import KeyTable
 from ogive._kernels.sketch.pages import PAGE_KEYS, Page
 from ogive._kernels.sketch.regrouping import Regrouper
 from ogive._kernels.sketch.segments import Segments, count_rows, place_rows
+from ogive._kernels.sketch.summary import Summary
 
 Pages = tuple[Page, ...]  # of one column
 NO_ROWS = Page()
@@ -89,10 +93,30 @@ def insert_groups(
     """As `fold_groups`, for rows that have waited: see insertion.pyx."""
     table, weights, ends = batches
     assert isinstance(table, DenseTable)
-    unless_ones = None if (weights == 1).all() else weights
-    of_rows = np.arange(len(ends), dtype=np.int32).repeat(np.diff(ends, prepend=0))
+    of_rows = np.zeros(len(weights), np.int32)
+    of_rows[ends[:-1]] = 1
+    np.add.accumulate(of_rows, out=of_rows)
     values = np.asarray(table.source).T
-    return _fold(columns, accuracy, values, numbers, unless_ones, of_rows, n_threads)
+    return _fold(columns, accuracy, values, numbers, _unless_ones(weights), of_rows, n_threads)
+
+
+def insert_key(
+    pages: Pages, slot: int, accuracy: Accuracy, batches: Batches, rows: NDArray[np.int64]
+) -> tuple[Summary, ...]:
+    """What `insert_groups` makes of the key that has these rows, from its page in each column."""
+    table, weights, ends = batches
+    assert isinstance(table, DenseTable)
+    own_weights, of_rows = _unless_ones(weights[rows]), ends.searchsorted(rows, "right")
+    columns = cast(np.ascontiguousarray(np.asarray(table.source)[rows].T), np.float64)
+    segments, numbered = Segments(accuracy), of_rows.astype(np.int32)
+    return tuple(
+        segments.summary_with(page, slot, values, own_weights, numbered)
+        for page, values in zip(pages, columns, strict=True)
+    )
+
+
+def _unless_ones(weights: NDArray[np.float64]) -> NDArray[np.float64] | None:
+    return weights if np.count_nonzero(weights != 1) else None
 
 
 def merge_groups(
@@ -157,7 +181,7 @@ def _fold(
     if not columns[0]:  # no row so far has had any weight
         return tuple(columns)
     starts, order = _order_rows(numbers, len(columns[0]), n_threads)
-    touched = np.flatnonzero(starts[1:] > starts[:-1])
+    touched = (starts[1:] > starts[:-1]).nonzero()[0]
 
     def fold(pages: Pages, own: NDArray[np.floating]) -> Pages:
         def step(segments: Segments, places: NDArray[np.int64]) -> Pages:
@@ -173,6 +197,12 @@ def _order_rows(
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     """Where each page's rows start, and the rows page after page, as `place_rows` writes them."""
     n_threads = threads.thread_count(n_threads, len(numbers) // 4)
+    if n_threads == 1:  # the same, in the fewer steps that a small batch notices
+        starts = np.zeros(n_pages + 1, np.int64)
+        count_rows(numbers, starts[1:])
+        order = np.empty(np.add.accumulate(starts, out=starts)[-1], np.uint32)
+        place_rows(numbers, 0, starts[:-1].copy(), order)
+        return starts, order
     parts = threads.spans(len(numbers), -(-len(numbers) // n_threads))
     counts = np.zeros((len(parts), n_pages + 16), np.int64)[:, :n_pages]  # a cache line apart
     threads.run(lambda i: count_rows(numbers[parts[i]], counts[i]), len(parts), n_threads)
@@ -217,6 +247,7 @@ def _share(
 ) -> None:
     """Give it spans of the pages: a few for each thread, since each ends in a wait for the GIL."""
     n_threads = threads.thread_count(n_threads, n_values)
-    n_tasks = 4 * n_threads - 3 + n_values // _TASK_VALUES
+    if (n_tasks := 4 * n_threads - 3 + n_values // _TASK_VALUES) == 1:
+        return task(slice(0, n_pages))
     spans = threads.spans(n_pages, max(n_pages // n_tasks, 1))
-    threads.run(lambda index: task(spans[index]), len(spans), n_threads)
+    return threads.run(lambda index: task(spans[index]), len(spans), n_threads)

@@ -2,6 +2,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ogive._kernels.sketch.pages import Page
+from ogive._kernels.sketch.summary import Summary
 
 class Segments:
     def __init__(self, accuracy: tuple[float, float, bool]) -> None: ...
@@ -15,6 +16,14 @@ class Segments:
         weights: NDArray[np.float64] | None,
         batches: NDArray[np.int32] | None = None,
     ) -> tuple[Page, ...]: ...
+    def summary_with(
+        self,
+        page: Page,
+        key: int,
+        values: NDArray[np.float64],
+        weights: NDArray[np.float64] | None,
+        batches: NDArray[np.int32],
+    ) -> Summary: ...
     def merge(
         self,
         pages: tuple[Page, ...],

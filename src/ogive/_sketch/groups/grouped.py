@@ -23,12 +23,12 @@ from ogive._sketch.display.tables import Table
 from ogive._sketch.groups.keys import KeyColumns, is_one_key
 from ogive._sketch.groups.regrouping import dropped, rolled_up, selected
 from ogive._sketch.groups.saving import export_groups, restore_groups
-from ogive._sketch.groups.state import GroupState
+from ogive._sketch.groups.state import NO_EVENTS, GroupState
 from ogive._sketch.groups.view import View
 from ogive._sketch.measures import Measures, as_shares, as_values, shaped
 from ogive._sketch.settings import Settings, check_factor
 from ogive._sketch.sketch import Sketch
-from ogive._sketch.watching import tell_watchers
+from ogive._sketch.watching import WATCHED, tell_watchers
 
 
 class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch"):
@@ -101,11 +101,12 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         if self._view.log.try_append(keys, X, weights):
             return self
         with self._lock:
-            state = self._view.furthest
+            state = self._view.closed()
             table, checked, columns = read_keyed_batch(keys, X, weights, state, self._n_threads)
             state = state.updated(columns, table, checked, self._n_threads)
             table.warn_if_rounded()
-            self._view = View(state, state.open_log()) if is_one_key(keys) else View(state)
+            log = state.open_log() if is_one_key(keys) else NO_EVENTS
+            self._view = self._view.followed_by(state, log)
         return self
 
     def merge(self, other: "GroupedSketch") -> Self:
@@ -138,7 +139,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         if not isinstance(other, GroupedSketch):
             raise TypeError(f"other must be a GroupedSketch, not {type(other).__name__}")
         with self._lock:
-            self._view = View(self._state.merged(other._state, self._n_threads))
+            self._view = View(self._view.closed().merged(other._state, self._n_threads))
         return self
 
     def decay(self, factor: float) -> Self:
@@ -164,11 +165,13 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         >>> ogive.GroupedSketch().update([7, 7, 8], [1, 2, 3]).decay(0.5).total_weight.tolist()
         [1.0, 0.5]
         """
+        if id(self) not in WATCHED and self._view.log.rows.try_decay(factor):
+            return self
         with self._lock:
-            state, factor = self._state, check_factor(factor)
+            state, factor = self._view.closed(), check_factor(factor)
             decayed = state.decayed(factor, self._n_threads)
             tell_watchers(self, [state], 1 - factor)
-            self._view = View(decayed)
+            self._view = self._view.followed_by(decayed)
         return self
 
     def select(self, keys: Any) -> "GroupedSketch":
@@ -312,8 +315,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         AA   0           1        0    20    0   20  exact
         UA   0           2        0    20   10   30  exact
         """
-        frozen = GroupedSketch(n_threads=self._n_threads)
-        frozen._view = self._view  # which other threads do not change between queries
+        frozen = self._frozen()
         return describe(frozen, as_shares(q).ravel().tolist(), frozen.keys)
 
     def plot(self, q: float = 0.99, *, top: int = 15) -> Any:
@@ -349,8 +351,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         with threads.importing:  # Matplotlib is optional, and slow
             from ogive._sketch.display.monitors import draw_worst_keys
 
-        frozen = GroupedSketch._of(self._view.folded(self._n_threads), self._n_threads)
-        return draw_worst_keys(frozen, shares.item(), check_integer("top", top, 1, 100))
+        return draw_worst_keys(self._frozen(), shares.item(), check_integer("top", top, 1, 100))
 
     @property
     def keys(self) -> list[Any]:
@@ -358,10 +359,10 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         return list(self._view.keys)
 
     def __getitem__(self, key: Any) -> Sketch:
-        view = self._view
-        if (number := view.state.keys.find(key)) < 0:
+        state = self._view.for_one_key(self._n_threads)
+        if (number := state.keys.find(key)) < 0:
             raise KeyError(key)
-        return Sketch._of(view.for_one_key(self._n_threads).of_key(number), self._n_threads)
+        return Sketch._of(state.of_key(number), self._n_threads)
 
     def __contains__(self, key: object) -> bool:
         return self._state.keys.find(key) >= 0
@@ -392,6 +393,10 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
     def _state(self) -> GroupState:
         return self._view.state
 
+    def _frozen(self) -> "GroupedSketch":
+        """A copy that other threads do not change between one query and the next."""
+        return GroupedSketch._of(self._view.folded(self._n_threads), self._n_threads)
+
     def _regrouped(
         self, regroup: Callable[[GroupState, Any, int | None], GroupState], chosen: Any
     ) -> "GroupedSketch":
@@ -408,7 +413,7 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
     def _widened(self, names: Sequence[str]) -> Self:
         """For other modules: add named columns, missing so far, which take any kind later."""
         with self._lock:
-            self._view = View(self._state.widened(names, self._n_threads))
+            self._view = View(self._view.closed().widened(names, self._n_threads))
         return self
 
     def _per_column(self, name: str) -> Any:

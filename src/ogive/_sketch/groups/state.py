@@ -13,6 +13,7 @@ from ogive._compute import dispatch
 from ogive._compute.dispatch import Pages, padded
 from ogive._input import DenseTable, Schema, Weights
 from ogive._input.conforming import category_columns, changed_kind, is_blank
+from ogive._kernels.base.cells import Cells
 from ogive._kernels.sketch.events import EventLog
 from ogive._kernels.sketch.pages import PAGE_KEYS, Page
 from ogive._kernels.sketch.row_buffer import RowBuffer
@@ -115,11 +116,12 @@ class GroupState(NamedTuple):
         rows = opened(self, capacity, min(self._most_buffered(self.schema, 0), FEW_ROWS))
         return EventLog(rows, self.keys.plans, self.keys.spell_part, capacity // 4)
 
-    def with_events(self, log: EventLog) -> "GroupState":
-        """Close a log from `open_log`, and add its events as `updated` would have, one by one."""
-        if (cells := log.close()) is None:
-            return self
-        buffer, start, most = log.rows.copy(), self.buffer.n_rows, self.settings.max_categories
+    def with_events(self, log: EventLog, buffer: RowBuffer, cells: Cells | None) -> "GroupState":
+        """With what a log from `open_log` has `read`, as `updated` and `decayed` would add it."""
+        start, most = self.buffer.n_rows, self.settings.max_categories
+        totals = Totals(self.n_rows + buffer.n_rows - start, buffer.weight, buffer.unit)
+        if cells is None:
+            return self._replace(totals=totals)
         values, weights, ends = buffer.read(start)
         table, numbers = dispatch.number_keys(self.keys.table, [cells])
         if len(numbers) < len(weights):
@@ -137,7 +139,7 @@ class GroupState(NamedTuple):
             tables=tables,
             buffer=buffer,
             buffered_keys=_appended(self.buffered_keys, numbers),
-            totals=Totals(self.n_rows + len(weights), buffer.weight, buffer.unit),
+            totals=totals,
             valued=self.valued.union(valued),
         )
 
@@ -153,15 +155,14 @@ class GroupState(NamedTuple):
     def of_key(self, number: int) -> State:
         """The state of one key's rows, as it would be after a flush."""
         place, slot = divmod(number, PAGE_KEYS)
-        pages = tuple(padded(each[place : place + 1], 1) for each in self.pages)
-        waiting = np.empty(0)
+        pages = tuple(padded(each[place : place + 1], 1)[0] for each in self.pages)
+        waiting, summaries = np.empty(0), None
         if self.buffer.n_rows:
             batches, numbers = self._waiting()
-            is_own = numbers == number
-            waiting = batches.weights[is_own]
-            numbers = np.where(is_own, slot, -1).astype(np.int32)
-            pages = dispatch.insert_groups(pages, self.settings.accuracy, batches, numbers, 1)
-        summaries = tuple(page.summary(slot) for (page,) in pages)
+            if len(rows := (numbers == number).nonzero()[0]):
+                waiting = batches.weights[rows]
+                summaries = dispatch.insert_key(pages, slot, self.settings.accuracy, batches, rows)
+        summaries = summaries or tuple(page.summary(slot) for page in pages)
         tables = {column: each[number] for column, each in self.tables.items()}
         weight = max(map(attrgetter("total_weight"), (*summaries, *tables.values())))
         n_rows = summaries[0].count + summaries[0].missing
