@@ -153,6 +153,13 @@ def test_one_heavy_row_is_no_leak():
     assert min(found.to_dict()["share"]) >= 0.05
 
 
+def test_an_edge_beside_a_heavy_zero_reads_as_zero():
+    x = np.append(np.zeros(20_000), np.random.default_rng(0).exponential(size=20_000))
+    groups = ogive.GroupedSketch(0.01).update(x > 0, x)
+    bins = ogive.Sketch(0.01).update(x).bins(2)
+    assert ogive.weight_of_evidence(groups, bins=bins).to_dict()["bin"] == ["<= 0", "> 0"]
+
+
 def test_users_text_stays_text(tmp_path):
     X = pd.DataFrame({"$\\no{$\x1b": ["<b>$\\no{$\x1b", "b"] * 4, "empty": None})
     found = ogive.weight_of_evidence(X, [0, 0, 0, 1, 0, 1, 1, 1])

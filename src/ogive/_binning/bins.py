@@ -536,20 +536,6 @@ def budgets_of(bins: Bins) -> list[int]:
     return list(bins._budgets or [bins._max_bins] * bins._schema.n_columns)
 
 
-def coded_by_place(bins: Bins) -> Bins:
-    """The same bins, with each category's place in its list for its code, as trees need."""
-    if not _is_recoded(bins):
-        return bins
-    for column, vocabulary in bins._vocabularies.items():
-        if len(vocabulary.values) > len(bins._edges.columns[column]):
-            raise ValueError(
-                f"these bins group the categories of {bins._schema.label(column)}, which a booster "
-                "cannot take: train on bins.transform(X), with that column in `categorical`"
-            )
-    lists = {column: own for column, own in enumerate(bins.categories) if own is not None}
-    return make_bins(bins._schema, bins.edges, lists, bins._max_bins)
-
-
 def _is_recoded(bins: Bins) -> bool:
     """Whether any category's code is not its place."""
     lists = (each.codes for each in bins._vocabularies.values())

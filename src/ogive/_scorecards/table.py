@@ -80,7 +80,9 @@ def _ranges(edges: _Doubles, kind: Kind) -> list[str]:
 
 
 def _format_edge(edge: float) -> str:
-    """One between whole numbers is written in full."""
+    """One between whole numbers is written in full, and one just above a heavy 0 as 0."""
+    if 0 < edge < 1.2e-38:  # the least normal float32
+        return "0"
     return f"{edge:.16g}" if abs(edge) < 1e15 and edge % 0.5 == 0 else format_number(edge)
 
 

@@ -342,7 +342,8 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         like : Bins, optional
             Earlier bins, whose codes are kept. Every category keeps its code, and so do other and
             missing values; new categories take unused codes. Edges stay where they are until a
-            bin holds over twice an even share, and then only those near it move.
+            bin holds over twice an even share, and then only those near it move. A column in
+            which most weight would get another code is cut afresh.
 
         Returns
         -------
@@ -360,7 +361,8 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         Warns
         -----
         UserWarning
-            If a column is not exact, and `max_bins` is above 1 / (2 * epsilon).
+            If a column is not exact, and `max_bins` is above 1 / (2 * epsilon); or if a column of
+            `like` is cut afresh.
 
         Examples
         --------
