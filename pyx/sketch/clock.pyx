@@ -1,11 +1,10 @@
 """Clock: the newest pane of a window in event time, as the rows' times move it.
 
-The newest time moves the window, with two guards against wrong times:
+The newest time moves the window. A move that empties it is a leap, and has two guards:
 
-- A time that would empty the window is early. The window leaps only if the next time that is not
-  late is early too.
-- A leap, like the very first time, is on trial for a while. If the stream goes on from where the
-  window was, the leap is undone.
+- The less likely a leap is, the more times in a row must call for it. Until then they are early.
+- A leap, like the very first time, is on trial for a while. It is undone if more times go on from
+  where the window was than have come since.
 
 Times are microseconds from 1970, and a pane's number is its start over the step.
 """
@@ -16,24 +15,22 @@ from libc.string cimport memcmp
 import numpy as np
 
 cdef int64_t NONE = INT64_MIN  # which is also NumPy's NaT
-cdef int64_t YEAR = <int64_t>366 * 86_400 * 1_000_000
+cdef int64_t YEAR = <int64_t>360 * 86_400 * 1_000_000  # short, so that a mistyped year is over it
 NO_TIME = NONE
 
 cdef enum:
-    QUORUM = 100  # of times that end a trial, and of rows by which a rival stream must lead
-    MOST_VOTES = 1000  # the most rows that count for a leap, or for one time against it
+    FEW = 10  # times that make a stream steady
+    MANY = 100  # times that make a leap final
 
 cdef struct Position:
     int64_t newest  # pane; NONE before the first time
-    # The run of early times
-    int64_t suspect  # the last of them, or NONE
-    int64_t n_early
-    int64_t is_wary  # a leap was undone, so the next needs a run of QUORUM
-    # The trial, which is on while n_for > 0
-    int64_t origin, landing  # the panes that the window leapt from (or NONE) and to
-    int64_t latest, n_times  # the last time in the window, and how often that has changed
-    int64_t n_for  # rows in the window since
-    int64_t n_against, rival  # late rows that lie after the origin, and their newest pane
+    int64_t n_times  # in the window since it last leapt, up to MANY
+    int64_t first_early, n_early  # the run of early times; NONE and 0 if there is none
+    int64_t misled_at  # the newest pane when a clock that caused a false leap last spoke, or NONE
+    # The trial
+    int64_t origin, landing  # the panes that the window leapt from and to, or NONE
+    int64_t n_before  # the times at the origin, up to FEW, less those of brief stops since
+    int64_t rival, n_against  # the newest pane of the late times that go on from the origin
 
 cdef enum Verdict:
     TAKEN, LATE, UNDONE
@@ -44,14 +41,19 @@ cdef class Clock:
     """It never changes. `position` is what `to_dict` gave, and is checked."""
 
     cdef readonly int64_t step, panes
-    cdef uint64_t reach  # a time so many panes ahead is early. The very next pane never is.
+    # Distances, in panes
+    cdef uint64_t reach  # a move so long is a leap. One to the very next pane never is.
+    cdef uint64_t pause  # one time is enough for a leap up to this, even in a steady stream
+    cdef uint64_t far  # a longer one is absurd
     cdef Position now
 
     def __cinit__(self, int64_t step, int64_t panes, position=None):
         if step < 1 or panes < 1:
             raise ValueError("the step and the panes must be positive")
         self.step, self.panes, self.reach = step, panes, max(panes, 2)
-        self.now = Position(NONE, NONE, 0, 0, NONE, 0, 0, 0, 0, 0, 0)
+        self.pause = 4 * self.reach
+        self.far = max(<uint64_t>(YEAR // step), self.pause)
+        self.now = Position(NONE, 0, NONE, 0, NONE, NONE, NONE, 0, NONE, 0)
         if position is not None:
             self.now = position
             self.check()
@@ -66,24 +68,25 @@ cdef class Clock:
 
     @property
     def origin(self):
-        """The newest pane before a leap that may yet be undone, or None."""
-        return None if self.now.origin == NONE else self.now.origin
+        """The newest pane before a leap on trial, until the window has moved its own length."""
+        if self.now.origin != NONE and distance(self.now.landing, self.now.newest) < self.reach:
+            return self.now.origin
 
     @property
     def horizon(self):
-        """The last pane whose early rows are worth keeping: a year on, unless a leap may come."""
-        return INT64_MAX if self.now.n_early else <object>self.now.newest + YEAR // self.step
+        """The last pane whose early rows are worth keeping: any, while a leap may come."""
+        return INT64_MAX if self.now.n_early else <object>self.now.newest + self.far
 
     def still_pane(self, int64_t time):
-        """The pane of a time that changes nothing here, however many rows have it; or else None."""
+        """The pane of a time that changes nothing here, however often it comes; or else None."""
         cdef Position position = self.now
         if time == NONE:
             return None
-        self.observe(&position, time, 1)
+        self.observe(&position, time)
         return None if memcmp(&position, &self.now, sizeof(Position)) else self.pane_of(time)
 
-    def after(self, const int64_t[::1] times, int64_t n_rows):
-        """Return the clock after these times, of so many rows each, and which of them were late."""
+    def after(self, const int64_t[::1] times):
+        """Return the clock after these times, and which of them were late."""
         cdef Clock clock = self.copy()
         cdef Position* position = &clock.now
         flags = np.zeros(times.shape[0], np.uint8)
@@ -94,12 +97,12 @@ cdef class Clock:
             for i in range(times.shape[0]):
                 if times[i] == NONE:
                     continue
-                verdict = self.observe(position, times[i], min(n_rows, <int64_t>MOST_VOTES))
+                verdict = self.observe(position, times[i])
                 is_late[i] = verdict == LATE
                 if verdict == UNDONE:  # so these were late only by a wrong clock
                     for j in range(n_judged, i):
                         is_late[j] &= self.is_late(position, self.pane_of(times[j]))
-                if verdict == UNDONE or not position.n_for:
+                if verdict == UNDONE or position.landing == NONE:
                     n_judged = i
             self.catch_up(position, times)
         return clock, flags.view(np.bool_)
@@ -109,9 +112,10 @@ cdef class Clock:
         if pane < self.now.newest:
             return self
         cdef Clock clock = self.copy()
-        clock.now = Position(pane, NONE, 0, self.now.is_wary, NONE, 0, 0, 0, 0, 0, 0)
-        if pane == self.now.newest:  # a timer's ticks must not break a run of early times
-            clock.now.suspect, clock.now.n_early = self.now.suspect, self.now.n_early
+        end_trial(&clock.now)
+        if pane > self.now.newest:  # a timer's ticks must not break a run of early times
+            end_run(&clock.now)
+        self.move(&clock.now, pane)
         return clock
 
     cdef Clock copy(self):
@@ -119,58 +123,83 @@ cdef class Clock:
         clock.now = self.now
         return clock
 
-    cdef Verdict observe(self, Position* position, int64_t time, int64_t n_rows) noexcept nogil:
+    cdef Verdict observe(self, Position* position, int64_t time) noexcept nogil:
         cdef int64_t pane = self.pane_of(time)
         if position.newest == NONE:
-            land(position, pane, time, n_rows)
+            land(position, pane, 1)
         elif self.is_late(position, pane):
-            return self.object_to_leap(position, time, n_rows)
-        elif steps_between(position.newest, pane) >= self.reach:
-            self.call_for_leap(position, time, n_rows)
+            return self.object_to_leap(position, time)
+        elif distance(position.newest, pane) >= self.reach:
+            self.call_for_leap(position, time)
         else:
-            position.suspect, position.n_early = NONE, 0
-            if position.n_for:
-                position.n_for = min(position.n_for + n_rows, <int64_t>MOST_VOTES)
-                position.n_against = max(position.n_against - n_rows, 0)
-                position.n_times += time != position.latest
-                position.latest = time
-            self.move(position, pane)
+            end_run(position)
+            self.bear_out(position, pane)
         return TAKEN
 
-    cdef void call_for_leap(self, Position* position, int64_t time, int64_t n_rows) noexcept nogil:
-        """For an early time."""
-        cdef int64_t earlier = min(time, position.suspect), later = max(time, position.suspect)
-        # A placeholder such as 9999-12-31 comes many times over, and must not confirm itself.
-        if time == position.suspect and (
-                steps_between(position.newest, self.pane_of(time)) > <uint64_t>(YEAR // self.step)):
-            return
-        position.suspect = time
-        position.n_early += 1
-        if position.n_early < (QUORUM if position.is_wary else 2):
-            return
-        # A landing that no other row bore out is no place to come back to.
-        if position.n_for == 0 or position.n_for > 2 or position.n_times:
-            position.origin = position.newest
-        position.is_wary = False
-        land(position, self.pane_of(earlier), earlier, 2)
-        self.observe(position, later, n_rows)
+    cdef void bear_out(self, Position* position, int64_t pane) noexcept nogil:
+        """For a time that agrees with the window."""
+        if position.n_times < MANY:
+            position.n_times += 1
+        elif position.n_against:
+            position.n_against -= 1
+        self.move(position, pane)
 
-    cdef Verdict object_to_leap(self, Position* position, int64_t time,
-                                int64_t n_rows) noexcept nogil:
+    cdef void call_for_leap(self, Position* position, int64_t time) noexcept nogil:
+        """For a time that would empty the window."""
+        cdef int64_t pane = self.pane_of(time), first = self.pane_of(position.first_early)
+        cdef int64_t earlier = min(pane, first), later = max(pane, first)
+        if position.misled_at != NONE:
+            position.misled_at = position.newest
+        if not position.n_early or distance(earlier, later) > self.far:  # scattered times disagree
+            position.first_early, position.n_early, earlier, later = time, 1, pane, pane
+        elif time != position.first_early or distance(position.newest, pane) <= self.far:
+            position.n_early = min(position.n_early + 1, <int64_t>MANY)  # 9999-12-31 counts once
+        if self.is_believed(position, earlier, later):
+            self.leap(position, earlier, position.n_early - (later > earlier))
+            if later > earlier:
+                self.observe(position, max(time, later * self.step))
+
+    cdef bint is_believed(self, const Position* position, int64_t earlier,
+                          int64_t later) noexcept nogil:
+        """Whether the run of early times, which has reached these two panes, is long enough."""
+        cdef uint64_t gap = distance(position.newest, earlier)
+        if position.misled_at != NONE and distance(earlier, later) < self.reach:
+            return position.n_early == MANY and gap <= self.far
+        if gap > self.far:
+            return position.n_early >= min(max(position.n_times, 1) + 1, <int64_t>FEW)
+        return position.n_early > 1 or position.n_times < FEW or gap <= self.pause
+
+    cdef void leap(self, Position* position, int64_t pane, int64_t n_times) noexcept nogil:
+        # Several wrong leaps in a row can be undone together, back to the window that had more.
+        if position.n_times < position.n_before:
+            position.n_before -= position.n_times
+        else:
+            position.origin = position.newest
+            position.n_before = min(position.n_times, <int64_t>FEW)
+        position.misled_at = NONE
+        land(position, pane, n_times)
+
+    cdef Verdict object_to_leap(self, Position* position, int64_t time) noexcept nogil:
         """For a late time. Those that go on from the origin, as a stream does, undo the leap."""
         cdef int64_t pane = self.pane_of(time)
-        if not position.n_for or pane <= position.origin:
+        cdef uint64_t gap = distance(pane, position.newest)
+        if position.landing == NONE or pane < position.origin:
             return LATE
-        if not position.n_against or steps_between(pane, position.rival) >= self.reach:
-            position.n_against, position.rival = 0, pane  # scattered or falling times are no stream
-        position.n_against += n_rows
+        if position.origin == NONE:  # the first time is on trial
+            if gap <= (self.pause if position.n_times < FEW else self.far):
+                self.bear_out(position, pane)
+                return LATE
+            if time <= 0:  # a placeholder, such as 1970-01-01
+                return LATE
+        if not position.n_against or distance(pane, position.rival) >= self.reach:
+            position.rival, position.n_against = pane, 0  # scattered or falling times are no stream
         position.rival = max(position.rival, pane)
-        cdef bint rests_on_one_row = position.origin == NONE and position.n_for == 1
-        if position.n_against < position.n_for + (1 if rests_on_one_row else QUORUM):
+        position.n_against += 1
+        if position.n_against < position.n_times + (1 if gap > self.far else FEW):
             return LATE
-        land(position, position.rival, time, min(position.n_against, <int64_t>MOST_VOTES))
+        land(position, position.rival, min(position.n_against, <int64_t>MANY))
         if position.origin != NONE:
-            position.is_wary = True
+            position.misled_at = position.newest
             end_trial(position)
         return UNDONE
 
@@ -178,7 +207,7 @@ cdef class Clock:
         """Move on to a batch's early times that the window has come within reach of."""
         cdef int64_t last = NONE
         cdef Py_ssize_t i
-        cdef uint64_t room = steps_between(position.newest, self.pane_of(INT64_MAX))
+        cdef uint64_t room = distance(position.newest, self.pane_of(INT64_MAX))
         cdef int64_t limit = INT64_MAX  # the last time within reach
         if position.newest == NONE:
             return
@@ -188,18 +217,29 @@ cdef class Clock:
             last = max(last, times[i] if times[i] <= limit else NONE)
         if last != NONE:
             self.move(position, self.pane_of(last))
-        if position.suspect != NONE and steps_between(
-                position.newest, self.pane_of(position.suspect)) < self.reach:
-            position.suspect, position.n_early = NONE, 0
+        if distance(position.newest, self.pane_of(position.first_early)) < self.reach:
+            end_run(position)
 
     cdef void move(self, Position* position, int64_t pane) noexcept nogil:
         position.newest = max(position.newest, pane)
-        if position.n_for and (position.n_times >= QUORUM
-                               or steps_between(position.landing, position.newest) >= self.reach):
+        if distance(position.misled_at, position.newest) >= self.reach:
+            position.misled_at = NONE
+        if position.landing != NONE and self.is_final(position):
             end_trial(position)
 
+    cdef bint is_final(self, const Position* position) noexcept nogil:
+        """A batch from a broken clock must not make an absurd leap final, however long it is.
+
+        A leap out of 1970, where a clock starts that was never set, is not absurd.
+        """
+        cdef uint64_t moved = distance(position.landing, position.newest)
+        if position.origin > self.pane_of(YEAR) and (
+                distance(position.origin, position.landing) > self.far):
+            return moved > self.far
+        return position.n_times == MANY or moved >= self.reach
+
     cdef inline bint is_late(self, const Position* position, int64_t pane) noexcept nogil:
-        return steps_between(pane, position.newest) >= <uint64_t>self.panes
+        return distance(pane, position.newest) >= <uint64_t>self.panes
 
     cdef inline int64_t pane_of(self, int64_t time) noexcept nogil:
         return time // self.step - (time % self.step < 0)
@@ -207,28 +247,34 @@ cdef class Clock:
     cdef int check(self) except -1:
         cdef Position now = self.now
         cdef bint is_in_range = (
-            0 <= now.n_early < QUORUM and 0 <= now.is_wary <= 1 and 0 <= now.n_times < QUORUM
-            and 0 <= now.n_for <= MOST_VOTES and 0 <= now.n_against < MOST_VOTES + QUORUM
+            0 <= now.n_times <= MANY and 0 <= now.n_early <= MANY and 0 <= now.n_before <= FEW
+            and 0 <= now.n_against < MANY + FEW
             and (now.newest == NONE
                  or self.pane_of(NONE + 1) <= now.newest <= self.pane_of(INT64_MAX)))
-        if not (is_in_range and (now.suspect == NONE) == (now.n_early == 0)
-                and (now.origin == NONE or (now.n_for and now.origin < now.newest))
-                and (now.suspect == NONE or self.pane_of(now.suspect) > now.newest)):
+        if not (is_in_range and (now.first_early == NONE) == (now.n_early == 0)
+                and max(now.landing, now.rival, now.misled_at) <= now.newest
+                and (now.origin == NONE or now.origin < now.landing)
+                and (not now.n_early or self.pane_of(now.first_early) > now.newest)):
             raise ValueError("the clock's position is out of range")
         return 0
 
 
-cdef inline uint64_t steps_between(int64_t first, int64_t last) noexcept nogil:
+cdef inline uint64_t distance(int64_t first, int64_t last) noexcept nogil:
     """0 if `last` is the earlier. Unsigned, since the difference may pass int64."""
     return <uint64_t>last - <uint64_t>first if last > first else 0
 
 
-cdef void land(Position* position, int64_t pane, int64_t time, int64_t n_rows) noexcept nogil:
+cdef void land(Position* position, int64_t pane, int64_t n_times) noexcept nogil:
     """Put the window at this pane, on trial."""
-    position[0] = Position(
-        pane, NONE, 0, position.is_wary, position.origin, pane, time, 0, n_rows, 0, pane)
+    position.newest, position.landing, position.n_times = pane, pane, n_times
+    position.rival, position.n_against = NONE, 0
+    end_run(position)
+
+
+cdef inline void end_run(Position* position) noexcept nogil:
+    position.first_early, position.n_early = NONE, 0
 
 
 cdef void end_trial(Position* position) noexcept nogil:
-    position[0] = Position(position.newest, position.suspect, position.n_early, position.is_wary,
-                           NONE, 0, 0, 0, 0, 0, 0)
+    position.origin, position.landing, position.n_before = NONE, NONE, 0
+    position.rival, position.n_against = NONE, 0

@@ -75,7 +75,7 @@ def make_specimens():
     panes = ogive.Window(ogive.GroupedSketch(), panes=3).advance(7).update(tags[:9], few[:9, 0])
     timed = ogive.Window(ogive.GroupedSketch(), panes=3, step=np.timedelta64(1, "m"))
     # A leap on trial, with a reopened pane, and a late, an early and an untimed row
-    minutes = np.array([5, 6, 50, 51, 50, 2, 900, "NaT"], "M8[m]")
+    minutes = np.array([5, 6, 50, 51, 50, 2, 9_000_000, "NaT"], "M8[m]")
     timed.update(tags[:8], few[:8, 0], times=minutes)
     close = 1 + np.arange(40.0)[:, None] % 4 * [1e-12, 1, 1]  # float32 cannot tell the first apart
     tied = ogive.Booster(bins=ogive.Sketch().update(close).bins(), **small)

@@ -140,56 +140,108 @@ def test_times_before_1970_and_at_the_ends_of_the_range():
     for count, time in enumerate(times, 1):
         assert window.update(count, times=time).merged().min == max(count - 24, 1)
     window = ogive.Window(ogive.Sketch(), 3, step=datetime.timedelta(microseconds=1))
-    ends = np.array([1 - 2**63, 2 - 2**63, 2**63 - 2, 2**63 - 1, 0]).view("M8[us]")
-    assert tally(ogive.from_bytes(window.update(np.arange(5), times=ends).to_bytes())) == (2, 1, 0)
+    ends = np.array([1 - 2**63, 2**63 - 2, 2**63 - 1, 0]).view("M8[us]")
+    assert tally(ogive.from_bytes(window.update(np.arange(4), times=ends).to_bytes())) == (2, 1, 0)
 
 
 @pytest.mark.parametrize("size", [1, 7, 1000])
-@pytest.mark.parametrize("wrong", [NEVER, NOON + YEAR // 2, NOON + 500 * MINUTE])
-@pytest.mark.parametrize("place", [0, 1, 150, 300])
-def test_one_absurd_time_costs_no_other_row(size, wrong, place):
-    times = np.insert(NOON + 10 * SECOND * np.arange(300), place, wrong)
-    n_lost = size == 1 and place == 0  # one row against one cannot tell which of them is wrong
-    window = feed(hour(), times, size)
-    assert tally(window) == (300 - n_lost, n_lost, 1)
-    assert window.merged().max == 2990
+@pytest.mark.parametrize("wrong", [NEVER, NOON + YEAR, NOON + 500 * MINUTE])
+@pytest.mark.parametrize("place", [0, 1, 12, 60])
+def test_one_wrong_time_costs_no_row_of_a_steady_stream(size, wrong, place):
+    times = np.insert(NOON + 10 * SECOND * np.arange(60), place, wrong)
+    count, late, early = tally(feed(hour(), times, size))
+    assert (count + late, early) == (60, 1)
+    # At the very start, it takes some rows to tell which side is wrong.
+    assert late <= (0 if size == 1000 or place > 1 else 1 if wrong >= NOON + YEAR else 10)
+
+
+@pytest.mark.parametrize("ahead", [[20 * YEAR] * 9, [70 * YEAR, 7000 * YEAR] * 20])
+def test_a_few_absurd_times_in_a_row_or_scattered_ones_never_move_it(ahead):
+    window = feed(hour(), NOON + SECOND * np.arange(20))
+    for place, gap in enumerate(ahead):
+        assert tally(feed(window, [NOON + gap + place * SECOND])) == (20, 0, place + 1)
+
+
+@pytest.mark.parametrize("shift", [20 * YEAR, -54 * YEAR - 100 * 1440 * MINUTE])  # to 1970
+@pytest.mark.parametrize("first", [0, 1])
+def test_whole_batches_from_a_broken_clock_do_not_capture_the_window(shift, first):
+    window, batches = hour(), (NOON + SECOND * np.arange(3000)).reshape(10, 300)
+    if first and shift > 0:
+        window.advance(to=NOON)  # or else the good batches are an old log
+    for place, times in enumerate(batches):
+        feed(window, times + shift * (place % 2 != first), 300)
+        if place > 1:
+            assert window.merged().count == 300 * ((place + 2 - first) // 2)
+            assert window.merged().min == 300 * first
 
 
 def test_a_placeholder_never_confirms_itself():
-    window = feed(hour(), [NOON, NOON, *[NEVER] * 500], 100).update([1, 2, 3], times=NEVER)
-    assert tally(window) == (2, 0, 503)
-    assert tally(feed(window, [NOON + MINUTE])) == (3, 0, 503)
+    window = feed(hour(), [NOON, *[NEVER] * 500], 100).update([1, 2, 3], times=NEVER)
+    assert tally(feed(window, np.zeros(500, int), 100)) == (1, 500, 503)
+    assert tally(feed(window, [NOON + MINUTE])) == (2, 500, 503)
     assert not window._aside()
 
 
 @pytest.mark.parametrize("size", [1, 1000])
-@pytest.mark.parametrize("pause", [61 * MINUTE, 30 * YEAR, 10**9 * MINUTE])
-def test_a_stream_resumes_after_a_pause(size, pause):
-    window = feed(hour(), [NOON, NOON + SECOND, NOON + pause], size)
-    assert tally(window) == (2, 0, 1)
-    feed(window, [NOON + pause + SECOND, NOON + MINUTE, NOON + pause], size)
-    assert tally(window) == (3, 1, 0)
+@pytest.mark.parametrize(
+    ("pause", "n_waiting"),
+    [(240 * MINUTE, 0), (241 * MINUTE, 1), (30 * YEAR, 9), (10**9 * MINUTE, 9)],
+)
+def test_a_steady_stream_resumes_after_a_pause(size, pause, n_waiting):
+    window = feed(hour(), NOON + SECOND * np.arange(20), size)
+    later = NOON + pause + SECOND * np.arange(n_waiting + 1)
+    assert tally(feed(window, later[:-1], size)) == (20, 0, n_waiting)
+    assert tally(feed(window, [later[-1], NOON + MINUTE], size)) == (n_waiting + 1, 1, 0)
     assert window.merged().min == pause / SECOND
 
 
-def test_a_stream_sparser_than_its_window_is_one_row_behind_unless_advanced():
-    times = NOON + 100 * MINUTE * np.arange(5)
-    window = feed(hour(), times)
-    assert (tally(window), window.merged().max) == ((1, 0, 1), 300 * 60)
-    assert (tally(window.advance(to=times[-1])), window.merged().max) == ((1, 0, 0), 400 * 60)
-    assert tally(feed(hour(panes=1), NOON + MINUTE * np.arange(5))) == (1, 0, 0)
+@pytest.mark.parametrize("panes", [1, 3, 60])
+@pytest.mark.parametrize("gap", [0.3, 2, 500])
+def test_a_sparse_stream_with_late_rows_is_exact_after_every_row(panes, gap):
+    random, window = np.random.default_rng(panes), hour(panes=panes)
+    minutes = random.exponential(gap * panes, 80).cumsum() - random.exponential(panes, 80)
+    minutes = np.floor(minutes).astype(int)
+    newest = np.maximum.accumulate(minutes)
+    for stop, minute in enumerate(minutes, 1):
+        window.update(1, times=NOON + minute * MINUTE)
+        n_inside = (minutes[:stop] > newest[stop - 1] - panes).sum()
+        assert tally(window) == (n_inside, (minutes <= newest - panes)[:stop].sum(), 0)
+
+
+@pytest.mark.parametrize("ago", [2 * 60 * MINUTE, 100 * 60 * MINUTE])
+def test_a_few_late_rows_do_not_take_a_young_window_back(ago):
+    window = feed(feed(hour(), [NOON]), NOON - ago + SECOND * np.arange(10))
+    assert tally(window.update(np.ones(500), times=NOON - 2 * ago)) == (1, 510, 0)
+    feed(window, [NOON + ago, *(NOON + SECOND * np.arange(10))])
+    assert (tally(window), window.end) == ((1, 520, 0), NOON + ago + MINUTE)
+
+
+def test_wrong_leaps_in_a_row_are_undone_within_the_pane_that_they_left():
+    times = NOON + SECOND * np.arange(50)
+    wrong = NOON + MINUTE * np.array([120, 240, 5000])
+    assert tally(feed(hour(), np.insert(times, 20, wrong))) == (40, 10, 1)  # two have left
 
 
 @pytest.mark.parametrize("size", [1, 50, 5000])
-def test_a_host_with_a_wrong_clock_does_not_capture_the_window(size):
-    times = NOON + SECOND * np.arange(3000)
-    is_wrong = np.random.default_rng(0).random(3000) < 0.1
-    window = feed(hour(), times + 20 * YEAR * is_wrong, size)
+@pytest.mark.parametrize("shift", [120 * MINUTE, 480 * MINUTE, 20 * YEAR])
+def test_a_host_with_a_wrong_clock_does_not_capture_the_window(size, shift):
+    times = NOON + 4 * SECOND * np.arange(250)
+    is_wrong = np.random.default_rng(0).random(250) < 0.2
+    window = feed(hour(), times + shift * is_wrong, size)
     count, late, early = tally(window)
-    assert count + late == (~is_wrong).sum()
-    assert late <= (0 if size == 5000 else 200)  # a minute's rows, and those that undo a leap
-    assert early == is_wrong.sum()
-    assert (window.merged().min, window.end) == (0, NOON + 50 * MINUTE)
+    assert (count + late, early) == ((~is_wrong).sum(), is_wrong.sum())
+    assert late <= (0 if size == 5000 else 20)  # those that undo a leap
+    assert (window.merged().min, window.end) == (0, NOON + 17 * MINUTE)
+    feed(window, NOON + 1000 * MINUTE + SECOND * np.arange(100), size)
+    assert window.merged().count == 100  # a true pause is still believed
+
+
+@pytest.mark.parametrize(("pause", "n_times"), [(YEAR // 2, 100), (20 * YEAR, 130)])
+def test_the_panes_from_before_a_leap_are_freed(pause, n_times):
+    window = feed(hour(), NOON + SECOND * np.arange(20), 20)
+    later = NOON + pause + 30 * SECOND * np.arange(n_times)
+    assert feed(window, later[:90], 90)._aside()
+    assert not feed(window, later[90:], 90)._aside()
 
 
 def test_an_old_log_is_late_however_long_it_is():
@@ -340,7 +392,7 @@ def test_no_row_is_lost_and_the_bytes_ignore_saving_and_queries(is_grouped):
     assert quiet.merged().to_bytes() == busy.merged().to_bytes()
 
 
-def test_a_late_row_merges_nothing_and_its_query_only_the_newer_end():
+def test_a_late_row_merges_nothing_and_its_query_reuses_the_older_panes():
     window = feed(hour(panes=300), NOON + MINUTE * np.arange(400), 400)
     with mock.patch.object(State, "merged", autospec=True, side_effect=State.merged) as merged:
         for minute in range(400, 420):
@@ -349,5 +401,8 @@ def test_a_late_row_merges_nothing_and_its_query_only_the_newer_end():
             feed(window, [NOON + (minute - ago) * MINUTE for ago in (1, 0, 2, 1)])
             assert not merged.called
             window.merged()
-            assert sum(call.args[0].n_rows > 100 for call in merged.call_args_list) == 1
+            assert sum(call.args[0].n_rows > 100 for call in merged.call_args_list) == 2
             assert merged.call_count <= 7
+            merged.reset_mock()
+            feed(window, [NOON + minute * MINUTE]).merged()
+            assert merged.call_count == 1

@@ -28,7 +28,7 @@ from ogive._sketch.windows.saving import export_ring, restore_ring
 class Window(Persistent, threads.Threaded, kind="window"):
     """The rows of the last so many panes: of a `step` of time each, or else ended by `advance`.
 
-    With `step`, a row joins the pane of its time, and the newest time moves the window. One wrong
+    With `step`, a row joins the pane of its time, and the newest time moves the window. One absurd
     time cannot empty it: see `early`.
 
     Parameters
@@ -110,10 +110,10 @@ class Window(Persistent, threads.Threaded, kind="window"):
 
     @property
     def early(self) -> int:
-        """The rows that are not in the window since their times would have emptied it.
+        """The rows that are not in the window since their times are too far ahead to believe.
 
-        They wait, and join it when it gets there: at once if the next time is as far ahead, as
-        after a pause in the stream. Those over a year ahead are dropped if it is not.
+        Such a time is over four windows ahead of a steady stream, or a year ahead of any. Its rows
+        wait, and join the window when more times bear it out, as after a pause in the stream.
         """
         return self._ring.n_early
 
@@ -154,19 +154,27 @@ class Window(Persistent, threads.Threaded, kind="window"):
         ['UA']
         """
         with self._lock:
-            ring, time = self._ring, None
-            number: int | None = ring.closed.stop
-            if times is not None:
-                if ring.clock is None:
+            ring = self._ring
+            if (clock := ring.clock) is None:
+                if times is not None:
                     raise ValueError("times needs a window with a step: Window(..., step=...)")
+                pane = ring.open[ring.written]
+            elif times is not None:
                 time = read_time(times, ring.zone, "times")
-                number = ring.clock.still_pane(time[0]) if time else None
-            elif ring.clock is not None and ring.clock.newest is None:
+                number = clock.still_pane(time[0]) if time else None
+                if number is None or number not in ring.open:
+                    self._update_by_time(batch, options, times, time)
+                    return self
+                pane = self._to_write(number, batch, options)
+            elif clock.newest is None:
                 raise ValueError("the window has had no time yet: pass times, or advance(to=...)")
-            if number is not None and number in ring.open:
-                self._update_in_place(number, batch, options)
             else:
-                self._update_by_time(batch, options, times, time)
+                pane = self._to_write(clock.newest, batch, options)
+            pane._n_threads = self._n_threads
+            if len(batch) == 1 and not options:  # a single value's cost is mostly the unpacking
+                pane.update(batch[0])
+            else:
+                pane.update(*batch, **options)
         return self
 
     def advance(self, steps: int | None = None, *, to: Any = None) -> Self:
@@ -203,8 +211,9 @@ class Window(Persistent, threads.Threaded, kind="window"):
         if steps is not None and to is not None:
             raise TypeError("advance takes steps or to, not both")
         with self._lock:
-            ring = self._ring.in_step(n_threads := self._n_threads)
-            clock = ring.clock
+            ring, n_threads = self._ring, self._n_threads
+            if (clock := ring.clock) is not None:
+                ring = ring.in_step(n_threads)
             if to is not None:
                 if clock is None:
                     raise ValueError("to needs a window with a step: Window(..., step=...)")
@@ -217,7 +226,7 @@ class Window(Persistent, threads.Threaded, kind="window"):
             if not (steps := check_integer("steps", 1 if steps is None else steps, 0, most)):
                 return self
             if clock is None:
-                self._assign(*ring.moved(ring.newest + steps, n_threads))
+                self._assign(*ring.stepped(steps, n_threads))
             elif clock.newest is not None:
                 self._assign(*ring.at(clock.at(ring.newest + steps), n_threads))
         return self
@@ -298,18 +307,14 @@ class Window(Persistent, threads.Threaded, kind="window"):
         timeline = Timeline(sketches, *span, step, ring.zone is Kind.ZONED)
         return draw_window(timeline, frozen.merged(), shares, top, columns)
 
-    def _update_in_place(
-        self, number: int, batch: tuple[Any, ...], options: dict[str, Any]
-    ) -> None:
-        """For rows that go to one open pane, and leave the clock as it is."""
+    def _to_write(self, number: int, batch: tuple[Any, ...], options: dict[str, Any]) -> Any:
+        """An open pane, for rows that go to it alone, and leave the clock as it is."""
         ring = self._ring
         if number != ring.written and (
             options or not ring.plain_types.issuperset(map(type, batch))
         ):
             self._ring = ring = ring.in_step(self._n_threads)._replace(written=number)
-        pane = ring.open[number]
-        pane._n_threads = self._n_threads
-        pane.update(*batch, **options)
+        return ring.open[number]
 
     def _update_by_time(
         self, batch: tuple[Any, ...], options: dict[str, Any], times: Any, time: Any
@@ -326,7 +331,9 @@ class Window(Persistent, threads.Threaded, kind="window"):
         assert ring.clock is not None
         first, last = (ring.clock.still_pane(each) for each in (stamps.min(), stamps.max()))
         if first is not None and first == last and first in ring.open:
-            self._update_in_place(first, batch, options)
+            pane = self._to_write(first, batch, options)
+            pane._n_threads = n_threads
+            pane.update(*batch, **options)
         else:
             work = rows, stamps, lambda pane: pane.update(*batch, **options), n_threads
             self._assign(*ring._replace(zone=zone).updated(*work))

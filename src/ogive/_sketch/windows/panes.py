@@ -19,7 +19,7 @@ class _Block:
 
     __slots__ = "halves", "merged"
 
-    def __init__(self, halves: list[Any]) -> None:
+    def __init__(self, halves: tuple[Any, Any]) -> None:
         self.halves = halves
         self.merged: AnyState = None  # a cache
 
@@ -65,13 +65,16 @@ class Panes(NamedTuple):
             old if (old is not None and old >= number) or state.is_vacant(i) else number
             for i, old in enumerate(known)
         )
-        return self._replace(roots=roots, spans=spans, newest_filled=filled)
+        return Panes(self.first, self.stop, roots, spans, self.prepared, filled)
 
     def advanced(self, stop: int) -> "Panes":
         """As many panes, up to a later `stop`. Those that leave take their merges with them."""
         first, size = self.first + stop - self.stop, self._root_size
-        roots = {start: _trimmed(root, size, first - start) for start, root in self.roots.items()}
-        roots = {start: root for start, root in roots.items() if root is not None}
+        roots = {
+            start: kept
+            for start, root in self.roots.items()
+            if (kept := _trimmed(root, size, first - start)) is not None
+        }
         panes = Panes(first, stop, roots, {}, set(), self.newest_filled)
         if self.spans:
             start, end = panes._middle()
@@ -84,17 +87,19 @@ class Panes(NamedTuple):
         """All of them and the open pane, in an order that follows their numbers alone.
 
         Most panes are in the middle, which moves a stride at a time, and whose next merges are
-        spread over the steps before that. So a step makes two merges of the window's size, and a
-        few of some panes at either end. A row that is a few panes late touches only the newer end.
+        spread over the steps before that. So a step makes three merges of the window's size, and a
+        few of some panes at either end. Another query makes one, or two after a slightly late row.
         """
         start, end = self._middle()
-        if (cuts := (self.first, start, end)) not in self.spans:
-            oldest, middle = (self._span(*each, n_threads) for each in (cuts[:2], cuts[1:]))
-            self.spans[cuts] = _joined(oldest, middle, n_threads)
-        newest = _joined(self._span(end, self.stop, n_threads), open_pane, n_threads)
-        if start < end and not self.prepared:
-            self._prepare(start + _STRIDE, end + _STRIDE, start + 1 - self.first, n_threads)
-        return _joined(self.spans[cuts], newest, n_threads)
+        if (cuts := (self.first, start, end, self.stop)) not in self.spans:
+            if (older := cuts[:3]) not in self.spans:
+                oldest = self._span(self.first, start, n_threads)
+                self.spans[older] = _joined(oldest, self._span(start, end, n_threads), n_threads)
+            newest = self._span(end, self.stop, n_threads)
+            self.spans[cuts] = _joined(self.spans[older], newest, n_threads)
+            if start < end and not self.prepared:
+                self._prepare(start + _STRIDE, end + _STRIDE, start + 1 - self.first, n_threads)
+        return _joined(self.spans[cuts], open_pane, n_threads)
 
     @property
     def _root_size(self) -> int:
@@ -173,10 +178,10 @@ def _leaves(block: Any, start: int, size: int, stop: int) -> Iterator[tuple[int,
 def _with_leaf(block: Any, size: int, offset: int, state: AnyState) -> Any:
     if size == 1:
         return state
-    halves = [None, None] if block is None else [*block.halves]
-    place, offset = divmod(offset, size // 2)
-    halves[place] = _with_leaf(halves[place], size // 2, offset, state)
-    return _Block(halves)
+    left, right = (None, None) if block is None else block.halves
+    if offset < (half := size // 2):
+        return _Block((_with_leaf(left, half, offset, state), right))
+    return _Block((left, _with_leaf(right, half, offset - half, state)))
 
 
 def _trimmed(block: Any, size: int, n_gone: int) -> Any:
@@ -186,8 +191,11 @@ def _trimmed(block: Any, size: int, n_gone: int) -> Any:
     if n_gone >= size:
         return None
     left, right = block.halves
-    left, right = _trimmed(left, size // 2, n_gone), _trimmed(right, size // 2, n_gone - size // 2)
-    return None if left is None and right is None else _Block([left, right])
+    if n_gone < (half := size // 2):
+        left = _trimmed(left, half, n_gone)
+    else:
+        left, right = None, _trimmed(right, half, n_gone - half)
+    return None if left is None and right is None else _Block((left, right))
 
 
 def _has(cuts: tuple[int, ...], number: int) -> bool:

@@ -81,6 +81,18 @@ class Ring(NamedTuple):
                 closed, copied[number] = closed.with_pane(number, _shut(state, n_threads)), state
         return self if closed is self.closed else self._replace(closed=closed, copied=copied)
 
+    def stepped(self, steps: int, n_threads: int | None) -> tuple["Ring", Iterable[AnyState]]:
+        """As `moved`, for a window with no clock, which has one open pane and none aside."""
+        number = self.written
+        state, closed = self.open[number]._state, self.closed.advanced(number + steps)
+        gone: Iterable[AnyState] = (each for _, each in self.closed.items(closed.first))
+        if state.n_rows and number >= closed.first:
+            closed = closed.with_pane(number, _shut(state, n_threads))
+        elif state.n_rows:
+            gone = chain(gone, [state])
+        blank, newest = state.emptied(closed.filled()), closed.stop
+        return Ring(self.kind, blank, closed, {newest: self.kind._of(blank)}, newest), gone
+
     def moved(self, newest: int, n_threads: int | None) -> tuple["Ring", Iterable[AnyState]]:
         """With this newest pane, and all others closed; and, lazily, the states that are gone."""
         length = self.closed.stop - self.closed.first
@@ -150,7 +162,7 @@ class Ring(NamedTuple):
             n_each = n_rows
         elif n_rows < len(times):
             times = np.where(batch.has_weight(), times, NO_TIME)
-        clock, is_late = self.clock.after(times, n_each)
+        clock, is_late = self.clock.after(times)
         ring, gone = self.at(clock, n_threads)
         is_timed = times != NO_TIME
         ring = ring._counting(
