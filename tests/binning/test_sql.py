@@ -58,6 +58,17 @@ def test_duckdbs_enums_and_infinite_times():
     assert duckdb.sql(f"SELECT {text}, {time} FROM ({rows}) t(x, y)").fetchall() == [(1, 1), (0, 0)]
 
 
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [(Kind.DATETIME, "TIMESTAMPTZ"), (Kind.ZONED, "TIMESTAMP"), (Kind.ZONED, "DATE")],
+)
+def test_in_duckdb_a_time_of_the_wrong_kind_gets_no_code(kind, name):
+    code = case("x", kind, [0], [0]).bins.to_sql()["x"]
+    assert duckdb.sql(f"SELECT {code} FROM (SELECT {name} '2024-03-04' AS x)").fetchall() == [
+        (None,)
+    ]
+
+
 @pytest.mark.parametrize("encoding", ["UTF-8", "UTF-16le"])
 def test_sqlite_gives_the_same_codes(encoding):
     check_sqlite(hard_cases(), encoding)

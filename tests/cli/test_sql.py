@@ -39,7 +39,19 @@ def test_a_file_of_sql_replaces_only_its_own_kind(shell, codes):
     database.close()
     Path("mine.sql").write_text("SELECT 1")
     assert "--force" in shell.refuses("bins", "all.ogive", "--sql", "sqlite", "-o", "mine.sql")
-    assert "--force" in shell.refuses("bins", "all.ogive", "-o", "codes.sql")
+    assert "give --sql" in shell.refuses("bins", "all.ogive", "-o", "codes.sql")
+    Path("codes.sql").rename("codes.txt")
+    assert "--force" in shell.refuses("bins", "all.ogive", "-o", "codes.txt")
+
+
+def test_saved_bins_give_the_query_of_their_sketch(shell, codes):
+    shell("bins", "all.ogive", "--max-bins", 4, "-o", "bins.json")
+    ogive.load("all.ogive").bins(4).save("bins.ogive")
+    query = shell("bins", "all.ogive", "--max-bins", 4, "--sql", "duckdb").stdout
+    for name in ("bins.json", "bins.ogive"):
+        assert shell("bins", name, "--sql", "duckdb").stdout == query
+        assert shell("bins", "all.ogive", "--like", name, "--sql", "duckdb").stdout == query
+        assert "--like applies to a sketch" in shell.refuses("bins", name, "--like", name)
 
 
 def test_columns_leaves_out_what_is_refused(shell):

@@ -133,11 +133,20 @@ def test_postgres_gives_the_same_codes(postgres_address, conforming):
     check_postgres(hard_cases(), postgres_address, conforming)
 
 
-def test_postgres_pads_text_as_its_clients_see_it(postgres_address):
-    code = case("x", Kind.TEXT, ["a", "a  "], ["a"]).bins.to_sql("postgres")["x"]
+@pytest.mark.parametrize("categories", [["a", "a  "], ["A", "a"]])
+def test_postgres_finds_text_with_its_padding_or_else_without(postgres_address, categories):
+    code = case("x", Kind.TEXT, categories, ["a"]).bins.to_sql("postgres")["x"]
     with psycopg.connect(postgres_address) as database:
         query = f"SELECT x, {code} FROM (SELECT CAST('a' AS CHAR(3)) AS x) AS t"
         assert database.execute(query).fetchall() == [("a  ", 1)]
+
+
+def test_in_postgres_a_time_of_the_wrong_kind_gets_no_code(postgres_address):
+    naive, zoned = (case("x", kind, [0], [0]).bins for kind in (Kind.DATETIME, Kind.ZONED))
+    query = "SELECT {} FROM (SELECT CAST('2024-03-04' AS {}) AS x) AS t".format
+    with psycopg.connect(postgres_address) as database:
+        for bins, name in (naive, "TIMESTAMPTZ"), (zoned, "TIMESTAMP"), (zoned, "DATE"):
+            assert database.execute(query(bins.to_sql("postgres")["x"], name)).fetchone() == (None,)
 
 
 @pytest.mark.parametrize("legacy", [False, True])

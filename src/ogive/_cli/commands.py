@@ -22,7 +22,7 @@ from ogive._cli.merging import merge_sketches
 from ogive._cli.pictures import drawing_of, save_picture
 from ogive._cli.remembered import note_words_beyond_json, with_saved_words
 from ogive._cli.rewriting import bucketizing
-from ogive._cli.saved import as_sketch, column_names, load, load_counts
+from ogive._cli.saved import as_sketch, column_names, load_counts
 from ogive._cli.signals import exit_on_signals
 from ogive._cli.sketching import Request, Sketching, sketch_files
 from ogive._cli.sql import print_query, query_of
@@ -36,7 +36,6 @@ from ogive._sketch.comparing import Drift
 from ogive._sketch.display.description import describe
 from ogive._sketch.gate.limits import Limits
 from ogive._sketch.groups.grouped import GroupedSketch
-from ogive._sketch.sketch import Sketch
 
 sketch_output = click.option(
     "-o",
@@ -293,14 +292,18 @@ def bins(
     table: str | None,
     columns: tuple[str, ...],
 ) -> None:
-    """Print the edges of bins of equal weight, as JSON or SQL."""
+    """Print the edges of bins of equal weight, as JSON or SQL.
+
+    Saved bins may stand in place of SKETCH.
+    """
     if dialect is None and (table is not None or columns):
         raise click.UsageError(f"{'--columns' if columns else '--table'} needs --sql")
-    summary = load(path, Sketch)
-    chosen = cutting.cut(summary, budgets, like)
+    if dialect is None and output is not None and output.suffix.lower() == ".sql":
+        raise click.UsageError(f"{output} would hold JSON: for a query, give --sql DIALECT")
+    chosen = cutting.load_bins(path, budgets, like)
     if dialect is None:
         text, kind, emit = chosen.to_json(), claiming.BINS, say
-        note_words_beyond_json(summary)
+        note_words_beyond_json(chosen)
     else:
         text = query_of(chosen, dialect, "data" if table is None else table, columns)
         kind, emit = claiming.SQL, print_query

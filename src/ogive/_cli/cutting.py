@@ -7,7 +7,9 @@ import click
 
 import ogive
 from ogive._cli import options
-from ogive._cli.saved import load
+from ogive._cli.saved import load_bins_or_sketch
+from ogive._cli.writing import DASH
+from ogive._input.reading.pipes import piped_stdin
 
 Budget = tuple[str | None, int]  # a column's name, or None for all others; and its most bins
 
@@ -33,37 +35,31 @@ like = click.option(
 )
 
 
-def cut(sketch: ogive.Sketch, budgets: Sequence[Budget], like: Path | None) -> ogive.Bins:
+def load_bins(path: Path, budgets: Sequence[Budget], like: Path | None = None) -> ogive.Bins:
+    """Saved bins, or bins cut from a sketch, whose metadata they then have."""
+    found = _read(path)
+    if isinstance(found, ogive.Bins):
+        if budgets or like:
+            option = "--max-bins" if budgets else "--like"
+            raise ValueError(f"{path} already holds edges; {option} applies to a sketch")
+        return found
+    earlier = None if like is None else _read(like)
+    if isinstance(earlier, ogive.Sketch):
+        raise ValueError(f"--like takes the JSON that `ogive bins` wrote, but {like} is a sketch")
     max_bins: dict[str | None, int] = dict(budgets)
     usual = max_bins.pop(None, None)
     if max_bins and usual is not None:
-        max_bins = dict.fromkeys(sketch.columns or (), usual) | max_bins
+        max_bins = dict.fromkeys(found.columns or (), usual) | max_bins
+    bins = found.bins(max_bins or usual, like=earlier)
+    bins.metadata = found.metadata
+    return bins
+
+
+def _read(path: Path) -> ogive.Bins | ogive.Sketch:
+    data = piped_stdin().read() if path == DASH else path.read_bytes()
+    if not data.lstrip().startswith(b"{"):
+        return load_bins_or_sketch(path, data)
     try:
-        earlier = None if like is None else _read_json(like)
-    except ValueError as error:
-        raise ValueError(f"--like takes the JSON that `ogive bins` wrote; {error}") from error
-    return sketch.bins(max_bins or usual, like=earlier)
-
-
-def load_bins(path: Path, budgets: Sequence[Budget]) -> ogive.Bins:
-    """Bins from their JSON, or cut from a sketch, whose metadata they then have."""
-    if not _is_json(path):
-        sketch = load(path, ogive.Sketch)
-        bins = cut(sketch, budgets, None)
-        bins.metadata = sketch.metadata
-        return bins
-    if budgets:
-        raise ValueError(f"{path} already holds edges; --max-bins applies to a sketch")
-    return _read_json(path)
-
-
-def _is_json(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(64).lstrip().startswith(b"{")
-
-
-def _read_json(path: Path) -> ogive.Bins:
-    try:
-        return ogive.Bins.from_json(path.read_text("utf-8"))
+        return ogive.Bins.from_json(data.decode())
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error

@@ -16,12 +16,19 @@ AnySketch = ogive.Sketch | ogive.GroupedSketch
 
 
 def load(path: Path, kind: type[Saved]) -> Saved:
-    thing = load_sketch(path) if kind is ogive.Sketch else _read(path)
-    return _as_kind(thing, kind, path)
+    return _as_kind(_read(path), kind, path)
 
 
 def load_sketch(path: Path, data: bytes | None = None) -> AnySketch:
     return as_sketch(load_counts(path, data), path)
+
+
+def load_bins_or_sketch(path: Path, data: bytes) -> "ogive.Bins | ogive.Sketch":
+    thing = _read(path, data)
+    if isinstance(thing, ogive.Bins):
+        return thing
+    is_counts = isinstance(thing, AnySketch | ogive.Window)
+    return _as_kind(as_sketch(thing, path) if is_counts else thing, ogive.Sketch, path)
 
 
 def as_sketch(thing: AnySketch | ogive.Window, path: Path) -> AnySketch:

@@ -25,6 +25,10 @@ def _values(
     return MappingProxyType({kind: each for kind, each in templates.items() if each})
 
 
+def _wrong_zone(has_zone: str, has_none: str) -> Mapping[Kind, str]:
+    return MappingProxyType({Kind.DATETIME: has_zone, Kind.ZONED: has_none})
+
+
 class DuckDB(ArrayEngine):
     # Before DuckDB 2, the direct cast of a wide number rounds twice, and `epoch_us` does not round
     # nanoseconds down. It is NULL for the time 'infinity', whose text reads as a double.
@@ -38,6 +42,8 @@ class DuckDB(ArrayEngine):
         "ELSE epoch_us({x}) END AS DOUBLE), CAST(CAST({x} AS TEXT) AS DOUBLE))"
     )
     values = _values(_NUMBER, "encode(CAST({x} AS TEXT))", _TIME, _TIME, _TIME)
+    _HAS_ZONE = "regexp_matches(typeof({x}), 'ZONE|TZ')"
+    wrong_zone = _wrong_zone(_HAS_ZONE, f"NOT {_HAS_ZONE}")
     let = "list_transform([{value}], lambda {name}: {body})[1]"
     fold = "list_reduce([0, {steps}], lambda n, step: {body})"
     item = "list_extract({array}, {i})"
@@ -76,8 +82,11 @@ class PostgreSQL(Engine):
     """`width_bucket` bisects an array, and jsonb its keys, whatever the collation."""
 
     _TIME = "CAST(EXTRACT(EPOCH FROM {x}) * 1000000 AS FLOAT8)"  # numeric, so exact, since 14
-    # `concat` keeps the padding of a CHAR(n), as clients do. A cast would drop it.
-    values = _values("CAST({x} AS FLOAT8)", "concat({x})", _TIME, _TIME, _TIME)
+    values = _values("CAST({x} AS FLOAT8)", "{x}", _TIME, _TIME, _TIME)
+    wrong_zone = _wrong_zone(
+        "pg_typeof({x}) = regtype 'timestamptz'",
+        "pg_typeof({x}) IN (regtype 'timestamp', regtype 'date')",
+    )
     # A boolean has no cast to a double. Through text, a float32 loses digits, but stays on its
     # side of 0, 0.5 and 1.
     flag = (
@@ -100,9 +109,14 @@ class PostgreSQL(Engine):
         return f"(CAST('{{{table}}}' AS INT[]))[{self._count_reached(value, ranges)} + 1]"
 
     def find_text(self, value: str, codes: Mapping[str, int], other: int) -> str:
-        """In E'', a backslash means the same whatever `standard_conforming_strings` says."""
+        """A CHAR(n) is sought with its padding, as clients see it, and then without.
+
+        In E'', a backslash means the same whatever `standard_conforming_strings` says.
+        """
         pairs = ", ".join(f'"{self.text(key)}": {code}' for key, code in codes.items())
-        return f"COALESCE(CAST(CAST(E'{{{pairs}}}' AS JSONB) ->> {value} AS INT), {other})"
+        look_up = f"CAST(E'{{{pairs}}}' AS JSONB) ->>"
+        padded, trimmed = f"{look_up} concat({value})", f"{look_up} CAST({value} AS TEXT)"
+        return f"CAST(COALESCE({padded}, {trimmed}, '{other}') AS INT)"
 
     def text(self, key: str) -> str:
         units = np.frombuffer(key.encode("utf-16-le"), "<u2").tolist()

@@ -4,6 +4,7 @@ import itertools
 import math
 import string
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import ClassVar
 
 from sqlglot import Dialect, exp
@@ -23,6 +24,8 @@ class Engine:
     values: ClassVar[Mapping[Kind, str]]
     flag: ClassVar[str | None] = None  # a number that may be a boolean, if `values` takes none
     is_nan: ClassVar[str | None] = "{v} = CAST('NaN' AS DOUBLE)"
+    # Tests for a column {x} whose type has a zone where the kind has none, or the reverse.
+    wrong_zone: ClassVar[Mapping[Kind, str]] = MappingProxyType({})
     from_hex: ClassVar[str] = "X'{digits}'"
     wide_integer: ClassVar[str] = "{}"  # a literal beyond the range of BIGINT
     holds_nul: ClassVar[bool] = True
@@ -61,8 +64,8 @@ class Engine:
         return self.from_hex.format(digits=key.encode().hex())
 
     def refuses(self, column: str, kind: Kind) -> str | None:
-        """A test for cells of the wrong kind, in an engine whose types do not rule them out."""
-        return None
+        """A test for cells of the wrong kind, where the engine's types do not rule them out."""
+        return self.wrong_zone[kind].format(x=column) if kind in self.wrong_zone else None
 
     def count_below(self, value: str, edges: Sequence[float]) -> str:
         """How many of the edges, one or more, are below a double that is not missing."""
