@@ -18,7 +18,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 import ogive.spark
 
-SIZES = {200_000: 2, 8_000_000: 16}  # rows, and their partitions
+SIZES = {200_000: 2, 8_000_000: 16}  # rows, and their files, each of which is a partition
 NAMES = ["a", "b", "c", "d"]
 SHARES = np.arange(1, 100) / 100
 EPSILON, N_BINS = 0.001, 255

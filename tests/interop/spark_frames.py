@@ -22,7 +22,7 @@ from pyspark.sql import functions as F
 
 import ogive
 import ogive.spark
-from ogive._spark import mapping, merging
+from ogive._spark import mapping, merging, partitions
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 N_ROWS = 600
@@ -72,6 +72,13 @@ def route(request, monkeypatch):
     return request.param
 
 
+@pytest.fixture(params=["quick writer", "mapInArrow"])
+def writer(request, monkeypatch):
+    """Run the test on both ways in which rows reach a sketch."""
+    if request.param == "mapInArrow":
+        monkeypatch.setattr(partitions, "_has_quick_writer", lambda frame: False)
+
+
 @contextlib.contextmanager
 def settings(spark, **values):
     values = {f"spark.sql.{name.replace('_', '.')}": value for name, value in values.items()}
@@ -113,17 +120,53 @@ def plan_of(frame):
     return text.getvalue()
 
 
-@pytest.mark.parametrize("zone", ["America/New_York", "GMT+05:30"])
-def test_every_type_in_any_session_zone(spark, frame, zone):
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"session_timeZone": "America/New_York"},
+        {
+            "session_timeZone": "GMT+05:30",
+            "execution_arrow_useLargeVarTypes": "TRUE",
+            "execution_arrow_compression_codec": "zstd",
+        },
+    ],
+)
+def test_every_type_under_any_settings(spark, frame, writer, changes):
     expected = ogive.Sketch(0, categorical=["byte"]).update(FEATURES)
     bins = expected.bins(16)
-    with settings(spark, session_timeZone=zone):
+    with settings(spark, **changes):
         found = ogive.spark.sketch(frame.drop("id"), epsilon=0, categorical=["byte"])
         codes = ogive.spark.transform(bins, frame).toArrow().sort_by("id")
     assert_alike(found, expected)
     assert found.bins(16) == bins
     assert codes.column_names == TABLE.column_names and {*codes.schema.types[1:]} == {pa.int32()}
     np.testing.assert_array_equal(np.transpose(codes.columns[1:]), bins.transform(TABLE))
+
+
+def test_rarer_types_come_alike_from_both_writers(spark):
+    rows = spark.range(0, 4, 1, 1).selectExpr(
+        "null nothing",
+        "if(id = 0, 'a', 'A') collate UTF8_LCASE text",
+        "cast(id as varchar(3)) short",
+        "smallint(id) small",
+        "cast(id as decimal(3, 1)) decimal",
+        "make_dt_interval(int(id)) span",
+    )
+    assert partitions._has_quick_writer(rows)
+    found = ogive.spark.sketch(rows)
+    assert found.count.tolist() == [0, 4, 4, 4, 4, 4]
+    assert sorted(found.bins().categories[1]) == ["A", "a"]
+    with settings(spark, execution_arrow_maxRecordsPerBatch="0"):
+        assert not partitions._has_quick_writer(rows)
+        assert ogive.spark.sketch(rows).to_bytes() == found.to_bytes()
+
+
+def test_the_sessions_settings_hold_before_and_after_a_shuffle(spark):
+    last = "map_from_arrays(array(1, int(id * 0) + 1), array(-1, id))[1] id"
+    rows = spark.range(0, 5, 1, 1).selectExpr(last).repartition(2).selectExpr(last)
+    with settings(spark, mapKeyDedupPolicy="LAST_WIN"):
+        sketch = ogive.spark.sketch(rows)
+    assert (sketch.count, sketch.min, sketch.max) == (5, 0, 4)
 
 
 def test_groups(frame):
@@ -203,7 +246,8 @@ def test_retried_tasks_change_no_byte(spark, reference, monkeypatch, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == {"leaf", "merge"}
 
 
-def test_rows_before_a_shuffle_are_computed_once(spark):
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_rows_are_computed_once(spark, is_shuffled):
     seen = spark.sparkContext.accumulator(0)
 
     def count(batches):
@@ -211,7 +255,8 @@ def test_rows_before_a_shuffle_are_computed_once(spark):
             seen.add(len(batch))
             yield batch
 
-    rows = spark.range(0, 1000, 1, 2).mapInArrow(count, "id long").repartition(9)
+    rows = spark.range(0, 1000, 1, 2).mapInArrow(count, "id long")
+    rows = rows.repartition(9) if is_shuffled else rows
     assert ogive.spark.sketch(rows).count == seen.value == 1000
 
 
@@ -350,7 +395,7 @@ def test_the_schema_is_checked_before_any_job(spark, frame):
             call()
 
 
-def test_the_tasks_refusals_and_warnings_reach_the_caller(spark):
+def test_the_tasks_refusals_and_warnings_reach_the_caller(spark, writer):
     rows = spark.range(0, 18, 1, 9).selectExpr("id + 9007199254740992 big", "16 - id w")
     with pytest.warns(UserWarning, match="column 'big': some were rounded") as caught:
         ogive.spark.sketch(rows)

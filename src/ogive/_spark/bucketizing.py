@@ -1,5 +1,6 @@
 """Codes of plain numbers from Spark's own `Bucketizer`, which spares the trip through Python."""
 
+import json
 import uuid
 from collections.abc import Sequence
 
@@ -11,7 +12,7 @@ from ogive._binning.bins import Bins
 from ogive._binning.boundaries import boundaries_above
 from ogive._spark.columns import Columns, Field, is_classic
 
-_MOST_BINS = 1024  # PySpark hands the JVM each boundary in a call of its own
+_MOST_BINS = 1024  # it names every bucket in the plan, as text
 _PLAIN = types.IntegralType, types.FloatType, types.DoubleType  # cast to the nearest double
 
 
@@ -38,12 +39,13 @@ def bucketized(bins: Bins, columns: Columns, fields: Sequence[Field], missing: s
     splits, replaced = [], {}
     for field, edges, bucket in zip(fields, bins.edges, outputs, strict=True):
         inner = boundaries_above(edges, np.float64).tolist()
-        splits.append([-np.inf, *(inner or [0.0]), np.inf])  # it demands two buckets
+        splits.append(["-Inf", *(inner or [0.0]), "Inf"])  # it demands two buckets
         # NaN gets the bucket after the last, and null stays null.
         code = f"if({bucket} < {len(splits[-1]) - 1}, {bucket if inner else 0}, {absent})"
         replaced[field] = functions.expr(f"cast({code} as {kind})")
     values = (columns.read(field).alias(name) for field, name in zip(fields, inputs, strict=True))
-    bucketizer = Bucketizer(
-        splitsArray=splits, inputCols=inputs, outputCols=outputs, handleInvalid="keep"
-    )
+    bucketizer = Bucketizer(inputCols=inputs, outputCols=outputs, handleInvalid="keep")
+    # As JSON, since PySpark would hand the JVM each boundary in a call of its own.
+    java = bucketizer._java_obj
+    java.setSplitsArray(java.splitsArray().jsonDecode(json.dumps(splits)))
     return bucketizer.transform(columns.frame.select("*", *values)).select(columns.kept(replaced))

@@ -15,7 +15,6 @@ from pyspark import TaskContext
 from pyspark.sql import DataFrame, functions, types
 
 from ogive._format.persistent import from_bytes
-from ogive._spark.columns import is_classic
 
 _MOST_ON_DRIVER = 8  # sketches: merging so few costs less than another stage
 _LEVELS_PER_STAGE = 7  # so 128 sketches become one
@@ -44,9 +43,8 @@ class Node(NamedTuple):
         return pa.record_batch(cells, names=self._fields)
 
 
-def collect_subtrees(leaves: DataFrame) -> list[Node]:
+def collect_subtrees(nodes: DataFrame, n_partitions: int | None) -> list[Node]:
     """Run the job, and return the few nodes that the driver has to merge, in order."""
-    nodes, n_partitions = _counted(leaves)
     for height in stage_heights(n_partitions):
         # With no number of tasks given, adaptive execution suits it to the sketches' size.
         nodes = nodes.repartition(functions.shiftright("first", height))
@@ -86,16 +84,3 @@ def _merge_all(height: int, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Re
     for _, subtree in itertools.groupby(nodes, lambda node: node.first >> height):
         first, sketch, messages = merged(subtree, TaskContext.get().cpus())
         yield Node(first, sketch.to_bytes(), messages).to_batch()
-
-
-def _counted(frame: DataFrame) -> tuple[DataFrame, int | None]:
-    """The same rows, and the number of their partitions, which Spark Connect does not tell.
-
-    Adaptive execution runs a frame's shuffles to find that number. The frame that is returned
-    reads their output, whereas the given one would run them again.
-    """
-    if not is_classic(frame):
-        return frame, None
-    rows, session = frame._jdf.javaRDD(), frame.sparkSession
-    planned = session._jsparkSession.createDataFrame(rows, frame._jdf.schema())
-    return DataFrame(planned, session), rows.getNumPartitions()

@@ -9,7 +9,6 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark import TaskContext
-from pyspark.errors import PythonException
 from pyspark.sql import DataFrame
 
 from ogive._base.errors import warn
@@ -18,7 +17,8 @@ from ogive._input.choice import Choice
 from ogive._input.lazy import even_batches
 from ogive._input.schema import Schema
 from ogive._spark.columns import Columns, numbered_names
-from ogive._spark.merging import NODES, Node, collect_subtrees, merged
+from ogive._spark.merging import Node, collect_subtrees, merged
+from ogive._spark.partitions import map_partitions
 
 
 class RefusedError(Exception):
@@ -40,7 +40,7 @@ class Job:
         weights = None if self.weights is None else table[self.weights]
         return sketch.update(*keys, table.select(self.features), weights)
 
-    def sketch_partition(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def sketch_partition(self, batches: Iterator[pa.RecordBatch]) -> Iterator[Node]:
         if (first := next(batches, None)) is None:
             return
         task, sketch = TaskContext.get(), from_bytes(self.empty)
@@ -58,7 +58,7 @@ class Job:
                     raise RefusedError(f"partition {task.partitionId()}{origin}: {error}") from None
                 start += len(table)
         messages = {str(each.message) for each in caught if each.category is UserWarning}
-        yield Node(task.partitionId(), sketch._flush().to_bytes(), sorted(messages)).to_batch()
+        yield Node(task.partitionId(), sketch._flush().to_bytes(), sorted(messages))
 
 
 def sketch_frame(frame: DataFrame, choice: Choice, empty: Any) -> Any:
@@ -81,8 +81,8 @@ def sketch_frame(frame: DataFrame, choice: Choice, empty: Any) -> Any:
 
     rows = columns.frame.select([*map(columns.read, fields)]).toDF(*numbered_names(len(fields)))
     try:
-        nodes = collect_subtrees(rows.mapInArrow(job.sketch_partition, NODES))
-    except PythonException as error:
+        nodes = collect_subtrees(*map_partitions(rows, job.sketch_partition))
+    except Exception as error:  # an RDD's failure may come as Py4J's error, not as Spark's
         if refusal := re.search(rf"{__name__}\.RefusedError: (.*)", str(error)):
             raise ValueError(refusal[1]) from None
         raise
