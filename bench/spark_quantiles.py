@@ -1,5 +1,6 @@
 """ogive.spark beside approxQuantile and QuantileDiscretizer, on a local Spark with two cores."""
 
+import itertools
 import os
 import sys
 import tempfile
@@ -18,17 +19,17 @@ from pyspark.sql import DataFrame, SparkSession
 
 import ogive.spark
 
-SIZES = {200_000: 2, 8_000_000: 16}  # rows, and their files, each of which is a partition
+SIZES = {200_000: 2, 8_000_000: 16}  # rows, and their files
 NAMES = ["a", "b", "c", "d"]
 SHARES = np.arange(1, 100) / 100
 EPSILON, N_BINS = 0.001, 255
+OPEN_COST = "spark.sql.files.openCostInBytes"
 SETTINGS = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.host": "127.0.0.1",
     "spark.driver.memory": "4g",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
-    "spark.sql.files.openCostInBytes": "128m",  # a partition for each file
 }
 
 
@@ -79,25 +80,28 @@ def rows(frame: DataFrame, table: NDArray[Any], *, is_first: bool) -> Iterator[A
         ours = best_time(lambda: work(False), repeats, patience=np.inf)
         return f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}x"
 
-    size, ordered = f"{len(table):,}", np.sort(table.T)
+    size, ordered = (f"{len(table):,}", str(frame.rdd.getNumPartitions())), np.sort(table.T)
     if is_first:
-        yield size, "`approxQuantile`, the session's first call", *times(quantiles, 1), "", ""
+        yield *size, "`approxQuantile`, the session's first call", *times(quantiles, 1), "", ""
     found = times(quantiles)
     errors = (rank_error(ordered, latest[whose]) for whose in ("ours", "theirs"))
-    yield size, "`approxQuantile`", *found, *errors
-    yield size, "`QuantileDiscretizer`, fit and transform", *times(fit_and_transform), "", ""
-    yield size, "Its transform alone", *times(transform, 2), "", ""
+    yield *size, "`approxQuantile`", *found, *errors
+    yield *size, "`QuantileDiscretizer`, fit and transform", *times(fit_and_transform), "", ""
+    yield *size, "Its transform alone", *times(transform, 2), "", ""
 
 
 def all_rows(spark: SparkSession, root: Path) -> Iterator[Any]:
-    for n_rows, n_partitions in SIZES.items():
+    for n_rows, n_files in SIZES.items():
         table = make_table(n_rows, len(NAMES)).astype(np.float64)
         (folder := root / str(n_rows)).mkdir()
-        for number, part in enumerate(np.split(table, n_partitions)):
+        for number, part in enumerate(np.split(table, n_files)):
             pq.write_table(pa.table([*part.T], names=NAMES), folder / f"{number}.parquet")
+        spark.conf.set(OPEN_COST, "128m")  # a partition for each file
         frame = spark.read.parquet(str(folder))
         drain(frame)  # so that neither pays for starting Spark's reader
         yield from rows(frame, table, is_first=n_rows == min(SIZES))
+    spark.conf.unset(OPEN_COST)  # the largest table again, as Spark divides it by default
+    yield from itertools.islice(rows(spark.read.parquet(str(folder)), table, is_first=False), 1)
 
 
 def merging_costs() -> Iterator[Any]:
@@ -121,7 +125,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as root:
         settings = SETTINGS | {"spark.sql.warehouse.dir": root}
         with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as spark:
-            header = "Rows", "Spark's method", "ogive", "Spark", "Speed-up"
+            header = "Rows", "Partitions", "Spark's method", "ogive", "Spark", "Speed-up"
             print_table([*header, "ogive's error", "Spark's error"], all_rows(spark, Path(root)))
 
 
