@@ -3,7 +3,7 @@
 The executors need ogive installed. In the examples, `spark` is a `SparkSession`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
 from ogive import Bins, Booster, GroupedSketch, Sketch
@@ -19,7 +19,7 @@ def sketch(
     *,
     columns: Iterable[str | int] | None = None,
     weights: str | int | None = None,
-    by: str | int | Iterable[str | int] | None = None,
+    by: str | int | Sequence[str | int] | None = None,
     **settings: Any,
 ) -> Any:
     """Compute the `Sketch` of a frame in one pass. The driver gets only the finished sketch.
@@ -59,8 +59,12 @@ def sketch(
     with importing:
         from ogive._spark.sketching import sketch_frame
 
-    if not isinstance(weights, str | int | None):
-        raise TypeError("weights names a column: add an expression to the frame with withColumn")
+    for option, given in {
+        "weights": [weights],
+        "by": by if isinstance(by, list | tuple) else [by],
+    }.items():
+        if not all(isinstance(name, str | int | None) for name in given):
+            raise TypeError(f"{option} names a column, as text: add an expression with withColumn")
     keys = check_by(by)
     choice = Choice(None if columns is None else as_keys(columns), weights=weights, by=keys)
     return sketch_frame(frame, choice, (GroupedSketch if keys else Sketch)(**settings))
@@ -99,7 +103,9 @@ def transform(bins: Bins, frame: Any, *, missing: Literal["code", "nan"] = "code
         from ogive._spark.mapping import transform_frame
 
     if not isinstance(bins, Bins):
-        raise TypeError(f"bins must be a Bins, not {type(bins).__name__}")
+        raise TypeError(
+            f"bins must be a Bins, such as sketch.bins() or binner.bins_, not {type(bins).__name__}"
+        )
     return transform_frame(bins, frame, missing)
 
 
@@ -148,7 +154,9 @@ def predict(
         from ogive._spark.mapping import predict_frame
 
     if not isinstance(model, Booster):
-        raise TypeError(f"model must be a Booster, not {type(model).__name__}")
+        raise TypeError(
+            f"model must be a Booster, such as estimator.booster_, not {type(model).__name__}"
+        )
     if not isinstance(output, str):
         raise TypeError(f"output must be a column's name, not {type(output).__name__}")
     return predict_frame(model, frame, output, {"raw": raw, "n_rounds": n_rounds})

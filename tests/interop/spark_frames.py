@@ -161,12 +161,14 @@ def test_rarer_types_come_alike_from_both_writers(spark):
         assert ogive.spark.sketch(rows).to_bytes() == found.to_bytes()
 
 
-def test_the_sessions_settings_hold_before_and_after_a_shuffle(spark):
-    last = "map_from_arrays(array(1, int(id * 0) + 1), array(-1, id))[1] id"
-    rows = spark.range(0, 5, 1, 1).selectExpr(last).repartition(2).selectExpr(last)
-    with settings(spark, mapKeyDedupPolicy="LAST_WIN"):
+def test_the_sessions_settings_hold_before_a_shuffle(spark):
+    def lengths(batches):
+        return (pa.record_batch({"n": [len(batch)]}) for batch in batches)
+
+    rows = spark.range(0, 5, 1, 1).mapInArrow(lengths, "n long").repartition(2)
+    with settings(spark, execution_arrow_maxRecordsPerBatch="2"):
         sketch = ogive.spark.sketch(rows)
-    assert (sketch.count, sketch.min, sketch.max) == (5, 0, 4)
+    assert (sketch.count, sketch.min, sketch.max) == (3, 1, 2)
 
 
 def test_groups(frame):
@@ -372,6 +374,8 @@ def test_the_schema_is_checked_before_any_job(spark, frame):
         "no column 'ID'": lambda: sketch(rows, columns=["ID"]),
         "no column 'w'": lambda: sketch(rows, weights="w"),
         "weights names a column": lambda: sketch(rows, weights=F.col("id")),
+        "by names a column, as text": lambda: sketch(rows, by=["id", F.col("text")]),
+        "use ogive.spark for Spark's": lambda: bins.transform(rows),
         "weights.*text": lambda: sketch(rows, weights="text"),
         "epsilon": lambda: sketch(rows, epsilon=2),
         "categorical names": lambda: sketch(rows, categorical=["z"]),

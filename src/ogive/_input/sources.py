@@ -56,7 +56,8 @@ def as_table(
             return _from_any_frame(wrapped, data, expected, allow_extra)
         if isinstance(wrapped, nw.LazyFrame):
             raise TypeError(
-                "X is a lazy frame: pass its batches, or use ogive.sketch, fit_stream or ogive.dask"
+                "X is a lazy frame: use ogive.spark for Spark's, and ogive.dask for Dask's. "
+                "For any other, pass its batches, or use ogive.sketch or fit_stream"
             )
         if isinstance(wrapped, nw.Series):
             table = _from_series(wrapped, read_series, expected)
