@@ -197,16 +197,83 @@ def test_a_pipe_that_ends_before_a_save_is_refused_for_a_bad_line(follow, small_
     assert result.exit_code == 1 and "row 3" in result.stderr and not Path("s").exists()
 
 
+def giving(values, n_rows, form="csv"):
+    def script(pipe):
+        pipe.write(HEADS[form] + lines(form, values))
+        pipe.saved(n_rows)
+        pipe.stop()
+
+    return script
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_a_restart_of_tail_counts_each_line_once(follow, form):
+    follow(giving(range(100), 100, form))
+    told = follow(giving(range(93, 103), 103, form), "--resume").stderr  # the last ten lines
+    assert "7 counted lines" in told
+    follow(giving(range(50, 120), 120, form), "--resume")  # a log that was rotated at 50
+    follow(giving(range(50, 125), 125, form), "--resume")
+    sketch = ogive.load("s")
+    assert (sketch.count, sketch.mean) == (125, 62)
+
+
+def test_lines_that_recur_are_not_taken_for_repeats(follow):
+    follow(giving([7, 1, 2, 1], 4))
+    follow(giving([1, 3], 6), "--resume")
+    follow(giving([9, 1, 3], 9), "--resume")
+
+
+def test_an_overlap_with_cells_of_several_lines_is_refused(follow):
+    follow(giving(range(20), 20))
+    text = 'k,x\n"a\nb",1\n' + lines("csv", range(5, 25))
+    assert "were counted before" in follow(lambda pipe: pipe.write(text), "--resume").stderr
+    assert ogive.load("s").count == 20
+
+
+def test_readers_tell_of_a_pipe_that_did_not_end(shell, follow):
+    follow(giving(range(3), 3))
+    shell("merge", "s", "-o", "t")
+    assert "only the start of a pipe" in shell("show", "t").stderr
+    follow(
+        lambda pipe: (pipe.write(HEADS["csv"] + lines("csv", range(5))), pipe.saved(5)), "--resume"
+    )
+    assert not shell("show", "s").stderr
+
+
+@pytest.mark.parametrize(
+    ("first", "bad"),
+    [
+        ("k,j,x\na,1,1\n", "a" * 4085 + ",1,9\n"),
+        ("k,j,x,\na,1,1,\n", "a,1,9,9\n"),
+        ("k,j,x\na,1,1,\n", "a,1,9,9\n"),
+        ('Listening\n{"k": "a", "j": 1, "x": 1}\n', ""),
+    ],
+    ids=["long key", "unnamed column", "beyond the header", "banner"],
+)
+def test_one_odd_line_does_not_end_the_run(follow, first, bad):
+    def script(pipe):
+        pipe.write(first)
+        pipe.saved(1)
+        pipe.write(bad + first.splitlines(keepends=True)[-1])
+
+    result = follow(script, "--by", "k,j")
+    assert result.exit_code == 3 and "skipped 1 bad row" in result.stderr
+    assert ogive.load("s").count.tolist() == [[2]] and ogive.load("s").max.max() == 1
+
+
+@pytest.mark.parametrize(("age", "status"), [(3000, 0), (4000, 1)])
+def test_the_gate_fails_the_window_of_a_dead_pipe(shell, follow, age, status):
+    event = json.dumps({"at": time.time() - age, "x": 1}) + "\n"
+    follow(lambda pipe: (pipe.write(event), pipe.saved(1)), "--window", "1h", "--time", "at=s")
+    assert shell.run("compare", "s", "s", "--max-distance", 0.1).exit_code == status
+    for limits, wanted in {"": status, "max_age = 2000": 1, "max_age = false": 0}.items():
+        Path("limits.toml").write_text(limits)
+        result = shell.run("compare", "s", "s", "--limits", "limits.toml")
+        assert result.exit_code == wanted == ("max_age" in result.stdout)
+
+
 @pytest.mark.parametrize("n_first", [3, 20_000])
 def test_resuming_counts_no_row_twice(follow, n_first):
-    def giving(values, n_rows):
-        def script(pipe):
-            pipe.write(HEADS["csv"] + lines("csv", values))
-            pipe.saved(n_rows)
-            pipe.stop()
-
-        return script
-
     follow(giving(range(n_first), n_first))
     assert "passes over" in follow(giving(range(n_first + 5), n_first + 5), "--resume").stderr
     follow(giving([-1, -2], n_first + 7), "--resume")

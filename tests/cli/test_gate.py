@@ -228,3 +228,14 @@ def test_blank_rows_are_missing_cells_but_no_rows(shell):
     command = "compare", "a.csv", "b.csv", "--limits", "limits", "--columns", "x"
     for by in ((), ("--by", "k")):
         assert failures(report(shell, *command, *by)) == {(None, "x", "max_missing")}
+
+
+def test_a_rule_of_a_keys_own_column_does_not_pass_for_want_of_values(shell):
+    old, new = (side.assign(tip=side.tip.where(side.city != "Oslo")) for side in (OLD, NEW))
+    arguments = prepare("[keys.Oslo.columns.tip]\nmax_p99 = 9", old, new)
+    assert failures(report(shell, *arguments, "--by", "city")) == {("Oslo", "tip", "min_count")}
+
+
+def test_an_age_needs_a_window(shell):
+    result = shell.run(*prepare("max_age = 60"))
+    assert result.exit_code == 2 and "max_age needs" in result.stderr

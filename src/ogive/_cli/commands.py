@@ -147,7 +147,7 @@ def sketch(files: tuple[str, ...], output: Path, force: bool, **settings: Any) -
         raise click.UsageError("--resume needs a file, not -o -")
     places = options.find(files, request.reading)
     pipe, *others = places
-    if isinstance(pipe, Pipe) and not others and output != DASH:
+    if isinstance(pipe, Pipe) and pipe.may_last and not others and output != DASH:
         write_sketch(lambda path: follow(pipe, path, request), output, [], force)
     else:
         write_sketch(lambda path: sketch_files(places, path, request), output, list(places), force)

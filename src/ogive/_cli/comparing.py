@@ -1,5 +1,7 @@
 """`ogive compare`: its two sides, each a saved sketch or made from files."""
 
+import math
+import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -16,8 +18,8 @@ from ogive._base.notes import note, plural
 from ogive._cli import options
 from ogive._cli.counting.ledger import Ledger
 from ogive._cli.remembered import with_saved_words
-from ogive._cli.saved import AnySketch, column_names, load_sketch
-from ogive._cli.sketching import Sketching, empty_sketch, over_keys
+from ogive._cli.saved import AnySketch, as_sketch, column_names, load_counts
+from ogive._cli.sketching import Counts, Sketching, empty_sketch, over_keys
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import DASH
 from ogive._format.container import MAGIC
@@ -33,11 +35,13 @@ from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
 from ogive._input.schema import listed
 from ogive._sketch.display.shapes import columns_of
-from ogive._sketch.gate.pairs import Sides
+from ogive._sketch.gate.pairs import Age, Sides
 from ogive._sketch.groups.grouped import GroupedSketch
+from ogive._sketch.window import Window
 
 _MAX_CATEGORIES = 2**16  # of a side that is read from files: it is never saved, so can be finer
 _LONGEST_TEXT = 256  # characters read of a cell that was not asked for, which may be prose
+_LEAST_AGE = 60  # seconds that any live window may be old, as it is saved only now and then
 
 
 def read_sides(old: str, new: str, request: Sketching) -> tuple[Sides, list[Location]]:
@@ -46,7 +50,10 @@ def read_sides(old: str, new: str, request: Sketching) -> tuple[Sides, list[Loca
         raise ValueError("only one side can come from stdin")
     names = old, new
     found = [_open(name, request) for name in names]
-    sides: list[Any] = [sketch for sketch, _ in found]
+    sides: list[Any] = [
+        None if counts is None else as_sketch(counts, Path(name))
+        for name, (counts, _) in zip(names, found, strict=True)
+    ]
     saved = {name: side for name, side in zip(names, sides, strict=True) if side is not None}
     request = replace(request, by=_keys(saved, request, None in sides))
     are_saved = None not in sides
@@ -74,7 +81,17 @@ def read_sides(old: str, new: str, request: Sketching) -> tuple[Sides, list[Loca
     if before and after and before != after:
         note(f"Warning: {old} has {before}, but {new} has {after}")
     wanted = _chosen(sides, are_saved, request)
-    return Sides(sides[0], sides[1], wanted, unasked, n_rows), found[0][1] + found[1][1]
+    age = _age(found[1][0])
+    return Sides(sides[0], sides[1], wanted, unasked, n_rows, age), found[0][1] + found[1][1]
+
+
+def _age(window: Counts | None) -> Age | None:
+    if not isinstance(window, Window) or window.step is None or window.end is None:
+        return None
+    ledger, length = Ledger.of(window), math.ceil(window.step.total_seconds() * window.panes)
+    is_live = ledger and any(entry.is_live_pipe for entry in ledger.files)
+    seconds = max(math.ceil(time.time() - int(window.end.astype(np.int64)) / 1e6), 0)
+    return Age(seconds, max(length, _LEAST_AGE) if is_live else None)
 
 
 def _keys(saved: dict[str, AnySketch], request: Sketching, has_files: bool) -> Sequence[str]:
@@ -115,17 +132,17 @@ def _count_blank_rows(sides: list[Any], names: Sequence[str], blanks: list[int |
             note(f"{name}: the comparison counts {plural(n_blank, 'blank row')} as missing cells")
 
 
-def _open(name: str, request: Sketching) -> tuple[AnySketch | None, list[Location]]:
+def _open(name: str, request: Sketching) -> tuple[Counts | None, list[Location]]:
     """The sketch, if that is what the name holds, and the files."""
     path = Path(name)
     places: list[Location] = [path]
     if path != DASH and path.is_file() and _is_saved(path.open("rb")):
-        sketch = load_sketch(path)
+        sketch = load_counts(path)
     else:
         first, *_ = places = [*options.find([name], request.reading)]
         if not (isinstance(first, Pipe) and _is_saved(first.open())):
             return None, places
-        sketch = load_sketch(path, first.open().read())
+        sketch = load_counts(path, first.open().read())
     return sketch, places
 
 

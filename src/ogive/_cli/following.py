@@ -9,11 +9,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ogive._base.errors import ReadError, for_command
 from ogive._base.files import replacing
 from ogive._base.notes import note, plural
 from ogive._cli import windows
+from ogive._cli.counting import repeats
 from ogive._cli.counting.entry import Entry
 from ogive._cli.counting.hashing import Hasher
 from ogive._cli.counting.ledger import Ledger
@@ -21,9 +23,11 @@ from ogive._cli.signals import deferred_signals
 from ogive._cli.sketching import Request, Run, open_run, saved_run
 from ogive._cli.terminal import progress_bar
 from ogive._cli.writing import partial_path
-from ogive._input.reading.live import HEAD_BYTES, LivePipe, tolerant
+from ogive._input.reading.cells.arrow_types import is_text
+from ogive._input.reading.live import LivePipe, tolerant
 from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import FileRows
+from ogive._kernels.base.cells import MAX_CATEGORY_BYTES
 from ogive._sketch.window import Window
 
 SKIPPED = 3  # the exit status of a pipe that ended, but had faults
@@ -39,7 +43,9 @@ def follow(plain: Pipe, output: Path, request: Request) -> str:
     follower = None
     with closing(pipe), deferred_signals() as pipe.signals:
         try:
-            repeated = _repeated(pipe, ledger.files if ledger else [])
+            repeated = repeats.replayed(pipe, ledger.files if ledger else [])
+            if ledger and ledger.last_lines and not repeated:
+                repeats.pass_overlap(pipe, ledger.last_lines)
             run = open_run(saved, {pipe: pipe.name}, request)
             follower = Follower(run, pipe, repeated, output, request.checkpoint_seconds)
             follower.count()
@@ -64,21 +70,6 @@ def follow(plain: Pipe, output: Path, request: Request) -> str:
     return summary
 
 
-def _repeated(pipe: LivePipe, counted: list[Entry]) -> Entry | None:
-    """The live stream that this one gives again from its start, as `tail -n +1 -f` does."""
-    streams = [entry for entry in counted if entry.head and entry.rows and not entry.origin]
-    head = pipe.read_head(min(max((entry.size for entry in streams), default=0), HEAD_BYTES))
-    for entry in sorted(streams, key=lambda entry: -entry.size):
-        if entry.head == f"{zlib.crc32(head[: entry.size]):08x}":
-            note(f"{pipe} begins with {plural(entry.rows, 'counted row')}, which it passes over")
-            pipe.n_counted, pipe.repeats = (
-                entry.position,
-                (entry.size, int(entry.digest or "0", 16)),
-            )
-            return entry
-    return None
-
-
 def _raise_first_fault(pipe: LivePipe) -> None:
     if errors := [error for error, _ in pipe.take_faults().values()]:
         raise min(errors, key=lambda error: error.row or np.inf) from None
@@ -93,6 +84,8 @@ class Follower:
         if repeated:
             run.ledger.files.remove(self.entry)
             self.entry = next(each for each in run.ledger.files if vars(each) == vars(repeated))
+        elif pipe.n_counted:
+            self.entry.position, self.entry.n_blank = pipe.n_counted, 0
         self.has_faults = self._has_news = False
         self._due = pipe.due
         self._window = run.sketch if isinstance(run.sketch, Window) else None
@@ -124,17 +117,20 @@ class Follower:
                 with replacing(self.output) as draft:
                     draft.write_bytes(self._original)
             raise
-        self.save()
+        self.save(is_finished=not pipe.signals)
 
-    def save(self) -> None:
+    def save(self, *, is_finished: bool = False) -> None:
         """With a warning for each kind of fault since the last save."""
         run, pipe, entry = self.run, self.pipe, self.entry
-        length, checksum = pipe.progress
+        length, checksum, tail = pipe.progress
         if length < pipe.repeats[0] or (pipe.signals and not (entry.rows or run.is_resumed)):
             return  # what is at the output is better than that
         entry.digest, entry.done = f"{checksum:08x}", True
         entry.fingerprint = f"{length}-0-{entry.digest}"
-        entry.head = f"{zlib.crc32(pipe.head[:length]):08x}" if pipe.is_live else entry.head
+        run.ledger.is_unfinished = not is_finished
+        if pipe.is_live or pipe.n_counted:
+            entry.head = f"{zlib.crc32(pipe.head[:length]):08x}"
+            run.ledger.last_lines = repeats.last_lines(tail)
         faults = pipe.take_faults()
         self.has_faults |= bool(faults)
         run.ledger.n_bad_rows += sum(n for name, (_, n) in faults.items() if name is None)
@@ -148,13 +144,11 @@ class Follower:
                 skipped, missing = plural(count, "bad row"), plural(count, "bad cell")
                 fate = f"skipped {skipped}" if column is None else f"counted {missing} as missing"
                 note(f"Warning: {fate}, from {for_command(error)}")
-        before, self._left_out = (
-            self._left_out,
-            windows.left_out(self._window) if self._window else {},
-        )
-        for cause, count in self._left_out.items() if pipe.is_live else ():
-            if count > before[cause]:
-                note(f"Warning: left out {plural(count - before[cause], 'row')} {cause}")
+        if self._window and pipe.is_live:
+            before, self._left_out = self._left_out, windows.left_out(self._window)
+            for cause, count in self._left_out.items():
+                if count > before[cause]:
+                    note(f"Warning: left out {plural(count - before[cause], 'row')} {cause}")
 
     def _tick(self) -> None:
         """Between batches, and while the pipe is quiet."""
@@ -167,6 +161,7 @@ class Follower:
                 self.save()
             except OSError as error:  # a disk that is full now may have room at the next save
                 note(f"Warning: {self.output} was not saved: {error.strerror or error}")
+            pa.system_memory_pool().release_unused()  # or else malloc hoards ever more free pages
             self._due = time.monotonic() + self.seconds
             self.pipe.due = self.pipe.due and self._due
 
@@ -198,5 +193,23 @@ class Follower:
                     kept = column.take(pa.array(np.arange(len(column)), mask=is_bad))
                     place = cells.schema.get_field_index(name)
                     batch = replace(batch, cells=cells.set_column(place, name, kept))
+            except ValueError as error:
+                if not (tolerant(self.pipe) and (is_long := self._has_long_key(batch)).any()):
+                    raise
+                rows, unit = np.asarray(batch.row_numbers)[is_long], batch.source.unit
+                self.pipe.reject(
+                    ReadError(str(error), file=self.pipe, row=rows[0], unit=unit), rows
+                )
+                batch = batch.filter(~is_long)
             else:
                 return batch
+
+    def _has_long_key(self, batch: FileRows) -> NDArray[np.bool_]:
+        """Of several parts, each of which takes 2 bytes more than its text or its number."""
+        sizes = np.zeros(batch.cells.num_rows, np.int64)
+        for part in self.run.reader.table(batch, self.run.ledger.by).columns:
+            if is_text(part.type):
+                sizes += 2 + np.asarray(pc.binary_length(part.cast(pa.string())).fill_null(0))
+            else:
+                sizes += 2 + 8 * np.asarray(part.is_valid())
+        return sizes > MAX_CATEGORY_BYTES

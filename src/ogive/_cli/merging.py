@@ -61,6 +61,7 @@ def merge_sketches(
         )
         ledger.n_bad_rows = sum(each.n_bad_rows for each in ledgers.values())
         ledger.n_bad_cells = sum(each.n_bad_cells for each in ledgers.values())
+        ledger.is_unfinished = any(each.is_unfinished for each in ledgers.values())
         choices = {each.gone for each in ledgers.values()} - {None}
         ledger.gone = gone or (choices.pop() if len(choices) == 1 else None)
         ledger.attach(total)

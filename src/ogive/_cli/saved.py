@@ -19,8 +19,8 @@ def load(path: Path, kind: type[Saved]) -> Saved:
     return _as_kind(_read(path), kind, path)
 
 
-def load_sketch(path: Path, data: bytes | None = None) -> AnySketch:
-    return as_sketch(load_counts(path, data), path)
+def load_sketch(path: Path) -> AnySketch:
+    return as_sketch(load_counts(path), path)
 
 
 def load_bins_or_sketch(path: Path, data: bytes) -> "ogive.Bins | ogive.Sketch":
@@ -40,6 +40,8 @@ def as_sketch(thing: AnySketch | ogive.Window, path: Path) -> AnySketch:
         rows, cells = plural(ledger.n_bad_rows, "bad row"), plural(ledger.n_bad_cells, "bad cell")
         note(f"Warning: {path} has skipped {rows} of a pipe, and counted {cells} as missing")
     if not isinstance(thing, ogive.Window):
+        if isinstance(record, dict) and record.get("is_unfinished"):
+            note(f"{path} has only the start of a pipe, which was stopped or is still being read")
         return thing
     note(f"{path} is {windows.about(thing)}")
     sketch: AnySketch = thing.merged()

@@ -53,6 +53,9 @@ def report_drift(sides: Sides, limit: float | None, as_json: bool) -> bool:
     say(_as_json(drift, verdicts, limit) if as_json else drift._table(verdicts).text())
     if limit is not None and verdicts is not None:
         _note_verdicts(drift, verdicts, limit)
+        if (age := sides.age) and age.most and age.seconds > age.most:
+            note(f"The new side is stale: its window ended {age.seconds:,} seconds ago")
+            return False
     return DRIFTED not in (verdicts or ())
 
 

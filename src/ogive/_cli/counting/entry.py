@@ -70,6 +70,11 @@ class Entry:
         return self.fingerprint.rpartition("-")[2]
 
     @property
+    def is_live_pipe(self) -> bool:
+        """Whether it lasted until a save, or was stopped."""
+        return bool(self.head) and not self.origin
+
+    @property
     def has_rows(self) -> bool:
         return self.rows > 0 or self.passed_over
 

@@ -45,6 +45,8 @@ class Ledger:
     time: str | None = None  # the --time of a window
     n_bad_rows: int = 0  # that live pipes have skipped
     n_bad_cells: int = 0  # that they have counted as missing
+    last_lines: list[int] = field(default_factory=list)  # checksums, of the latest live pipe
+    is_unfinished: bool = False  # whether that pipe had not reached its end
 
     @classmethod
     def of(cls, holder: Persistent) -> Self | None:

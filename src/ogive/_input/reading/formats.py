@@ -24,10 +24,12 @@ from ogive._input.reading.locations import (
     unpacked,
 )
 from ogive._input.reading.parquet import ParquetSource, is_parquet
+from ogive._input.reading.pipes import Pipe
 from ogive._input.reading.source import Source, naming
 
 ARCHIVES = {".zip", ".xz", ".7z", ".tar", ".tgz", ".deflate"}
 JSON_START = re.compile(r'\ufeff?\s*(\[\s*)?\{\s*["}]')
+_LATER_OBJECT = re.compile(rb'\n\{"[^"]')  # in a cell of CSV, the quote would be doubled
 # How Spark and Hadoop, Hive, and Trino begin the names of their files.
 PART = re.compile(r"part-([mr]-)?\d|\d{6}_\d|\d{8}_\d{6}_\d{5}_")
 _PART_SUFFIXES = {"", ".json", ".txt", ".orc", ".avro", ".snappy", ".deflate"}
@@ -90,7 +92,8 @@ def _find_format(path: Location, encoding: str) -> str:
         raise ReadError("ORC and Avro are not read; write it as Parquet", file=path)
     if suffix in ARROW or start.startswith(arrow_ipc.MARKS):
         return "arrow"
-    return "jsonl" if JSON_START.match(start.decode(encoding, "ignore")) else "csv"
+    has_banner = isinstance(path, Pipe) and _LATER_OBJECT.search(start)
+    return "jsonl" if has_banner or JSON_START.match(start.decode(encoding, "ignore")) else "csv"
 
 
 def _start(path: Location) -> bytes:

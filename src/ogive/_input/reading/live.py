@@ -38,18 +38,24 @@ class LivePipe(Pipe):
         self.is_live = False  # once it has paused, been stopped or been saved
         self.is_cut = False  # while it is paused, and once it is stopped
         self.unfinished = b""  # the start of a line
-        self.head, self.progress = b"", (0, 0)  # the length and the checksum, as one value
+        self.head = b""
+        self.progress = 0, 0, b""  # the length, the checksum and the last bytes, as one value
         self.n_counted = 0  # the rows that an earlier run has counted, whose faults are no news
-        self.repeats = 0, 0  # the `progress` of that run
+        self.repeats = 0, 0  # the length and the checksum of what that run read
         self._faults: dict[str | None, tuple[ReadError, int]] = {}
         self._fault_lock = threading.Lock()
         self._lines = b""
-        self._n_above, self._waited = n_above, 0.0
+        self._n_above_csv, self._waited = n_above, 0.0
         self._is_text, self._is_over, self._has_news = codec_of(self) is None, False, False
 
     @property
     def has_faults(self) -> bool:
         return bool(self._faults)
+
+    @property
+    def n_above(self) -> int:
+        """The lines before its first row."""
+        return 0 if b'{"' in self.head[:8] else self._n_above_csv
 
     def begin_last_pass(self) -> None:
         super().begin_last_pass()
@@ -82,7 +88,7 @@ class LivePipe(Pipe):
         return faults
 
     def _wait_for(self, size: int) -> bytes:
-        length, checksum = self.progress
+        length, checksum, tail = self.progress
         n_repeated, expected = self.repeats
         while not (self._lines or self._is_over):
             if self._should_pause():
@@ -97,7 +103,7 @@ class LivePipe(Pipe):
             problem = "it begins like a stream that was counted, but then differs or ends sooner"
             raise ReadError(problem, "pass on only its new rows", file=self)
         self.head += data[: HEAD_BYTES - len(self.head)]
-        self.progress, self._has_news = (end, checksum), True
+        self.progress, self._has_news = (end, checksum, (tail + data)[-HEAD_BYTES:]), True
         if end // MAX_LINE > length // MAX_LINE:
             self._waited = 0
         return data
@@ -109,7 +115,7 @@ class LivePipe(Pipe):
         if self.is_live or len(self.head) == HEAD_BYTES:
             return True
         filled = [line for line in self.head.splitlines() if line.strip()[:1] not in b"#"]
-        return len(filled) > (0 if b'{"' in self.head[:8] else self._n_above)
+        return len(filled) > self.n_above
 
     def _receive(self) -> None:
         began, is_stopped = time.monotonic(), bool(self.signals)

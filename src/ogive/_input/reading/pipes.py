@@ -3,6 +3,7 @@
 import io
 import os
 import select
+import stat
 import sys
 import tempfile
 import threading
@@ -47,6 +48,13 @@ class Pipe:
 
     def __str__(self) -> str:
         return str(self.path or self.name)
+
+    @property
+    def may_last(self) -> bool:
+        """Not if stdin is a file, as in `< a.csv`."""
+        with suppress(io.UnsupportedOperation):
+            return self._stream is None or not stat.S_ISREG(os.fstat(self._stream.fileno()).st_mode)
+        return True
 
     def connect(self) -> BinaryIO:
         """A named pipe waits here for its writer."""

@@ -80,6 +80,7 @@ class Gate:
         }
         empty = columns.keys() - filled
         self._awaited = empty & {*limits.named(1)} if filled else empty
+        self._judge_age()
         if pairs is None:
             self._judge(Pair(None, None, sides.old, sides.new), sides.n_rows)
         else:
@@ -100,6 +101,16 @@ class Gate:
         first = 0 if self._sides.has_keys else 1
         table = aligned([row[first:] for row in rows], {at - first for at in (0, 1, 2, 6, 7)})
         return f"{table}\nFailed: {len(faults):,} of {total}"
+
+    def _judge_age(self) -> None:
+        age = self._sides.age
+        default = Rule("max_age", age.most) if age and age.most else None
+        if rule := self._limits.tables[None, None].get("max_age", default):
+            if age is None:
+                raise self._limits.error("max_age needs a new side that is a window with times")
+            self.checks.append(
+                Check(rule, age.seconds, age.seconds, "seconds since the window ended")
+            )
 
     def _judge_keys(self, pairs: KeyPairs) -> None:
         limits, n_judged = self._limits, 0
@@ -141,7 +152,8 @@ class Gate:
             old = pair.old[before.index]._state if before and not is_new else None
             new = pair.new[after.index]._state if after else None
             rules = self._limits.rules(pair.label, name)
-            if _count(old) or name in self._awaited:
+            is_named = any(self._limits.tables.get((pair.label, name), {}).values())
+            if _count(old) or name in self._awaited or is_named:
                 rules = {"min_count": _HAS_VALUES} | rules
             own = self._limits.own(pair.label, name)
             is_rough = name in self._sides.rough and "max_distance" not in own

@@ -22,6 +22,8 @@ _OF_COLUMNS |= {"min_count": _COUNT, "min_value": _VALUE, "max_value": _VALUE}
 _OF_ROWS = {"min_rows": _COUNT, "max_rows": _COUNT}
 _OF_ROWS |= {"min_row_ratio": _RATIO, "max_row_ratio": _RATIO}
 _OF_KEYS = {"max_new_keys": _COUNT, "max_gone_keys": _COUNT}
+_OF_WINDOWS = {"max_age": "a number of seconds, 0 or more"}
+_OF_ALL = _OF_COLUMNS | _OF_ROWS | _OF_KEYS | _OF_WINDOWS
 _PERCENTILE = re.compile(r"m(?:in|ax)_p([0-9]+(?:\.[0-9]+)?)")
 _SECTIONS = ["columns", "keys", "ignore_columns", "ignore_keys", "ignore_keys_under"]
 
@@ -69,7 +71,7 @@ class Limits:
         self.least_rows = least.limit if least else 0
         for key, table in self._inner(top, "keys", "").items():
             self._read(table, key, _OF_COLUMNS | _OF_ROWS)
-        self._read(top, None, _OF_COLUMNS | _OF_ROWS | _OF_KEYS)
+        self._read(top, None, _OF_ALL)
 
     def error(self, problem: str) -> ValueError:
         return ValueError(f"{self.path}: {problem}")
@@ -89,7 +91,7 @@ class Limits:
         return {
             name: rule
             for name, rule in found.items()
-            if name not in _OF_KEYS and (name in _OF_ROWS) == (column is None)
+            if name not in _OF_KEYS | _OF_WINDOWS and (name in _OF_ROWS) == (column is None)
         }
 
     def check_names(self, keys: Collection[str] | None, kinds: dict[str, Kind]) -> None:
@@ -148,7 +150,7 @@ class Limits:
         for name in table:
             if name in allowed or _PERCENTILE.fullmatch(name):
                 continue
-            known = [*_OF_COLUMNS, *_OF_ROWS, *_OF_KEYS, "min_p50", "max_p99", *_SECTIONS]
+            known = [*_OF_ALL, "min_p50", "max_p99", *_SECTIONS]
             if name in known:
                 raise self.error(f"{at}{name} belongs at the top of the file, above any [table]")
             dots = "; a name with a dot needs quotes" * bool(at and isinstance(table[name], dict))

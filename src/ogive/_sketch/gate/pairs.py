@@ -14,6 +14,13 @@ from ogive._sketch.groups.grouped import GroupedSketch
 from ogive._sketch.sketch import Sketch
 
 
+class Age(NamedTuple):
+    """Of a window that follows a clock."""
+
+    seconds: int  # since it ended
+    most: int | None  # by default; only a window of a live pipe must be recent
+
+
 class Sides(NamedTuple):
     """What is compared. Both sides have keys, or neither."""
 
@@ -22,6 +29,7 @@ class Sides(NamedTuple):
     wanted: Collection[str]  # the columns
     rough: Collection[str]  # those that are measured by `largest_shift`
     n_rows: tuple[int, int]  # without any that stand for blank lines
+    age: Age | None  # of the new side
 
     @property
     def has_keys(self) -> bool:

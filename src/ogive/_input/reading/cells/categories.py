@@ -31,11 +31,12 @@ def to_text(batch: FileRows, name: str, dialect: Dialect, role: Role) -> pa.Arra
     lengths = pc.binary_length((text.dictionary if is_coded else text).cast(pa.large_string()))
     if (pc.max(lengths).as_py() or 0) > MAX_CATEGORY_BYTES:
         lengths = lengths.take(text.indices) if is_coded else lengths
-        if (index := pc.index(pc.greater(lengths, MAX_CATEGORY_BYTES), True).as_py()) >= 0:
+        is_long = pc.greater(lengths, MAX_CATEGORY_BYTES).fill_null(False)
+        if (index := pc.index(is_long, True).as_py()) >= 0:
             length = lengths[index].as_py()
             problem = f"a category of {length:,} bytes is past the limit of {MAX_CATEGORY_BYTES:,}"
             remedies = Role(can_exclude=role.can_exclude).ways_out(name)
-            raise batch.error(name, index, problem, *remedies)
+            raise batch.error(name, index, problem, *remedies, alike=is_long)
     return text
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from ogive._base.errors import ReadError
 from ogive._base.notes import plural, shorten
@@ -66,8 +67,7 @@ class CsvSource(Source):
             length += cells.nbytes - 3 * cells.num_rows * cells.num_columns
             if position <= after:
                 continue
-            self._check_hidden(block)
-            keep, before = rows > after, n_blank
+            keep, before = (rows > after) & ~self._with_hidden_cells(block), n_blank
             if not (self.dialect.keep_blank_rows or len(self.layout.names) == 1):
                 n_blank += int((blank := block.blank & keep).sum())
                 keep &= ~blank
@@ -139,19 +139,29 @@ class CsvSource(Source):
         count = int(block.rows.searchsorted(end))
         return Block(block.cells[:count], block.rows[:count], [])
 
-    def _check_hidden(self, block: Block) -> None:
+    def _with_hidden_cells(self, block: Block) -> NDArray[np.bool_]:
+        """The rows that fill a column which began empty. Only a live pipe goes on without them."""
+        is_bad = np.zeros(len(block.rows), bool)
         for name in sorted(self._hidden):
             text = pc.utf8_trim_whitespace(block.cells.column(name))
-            if (index := pc.index(pc.equal(text, ""), False).as_py()) < 0:
+            if not (is_filled := np.asarray(pc.not_equal(text, "")) & ~is_bad).any():
                 continue
+            index = int(is_filled.argmax())
             cell, row = repr(shorten(text[index].as_py())), block.rows[index]
             if self.layout.names.index(name) >= self.layout.header_width:
                 problem = f"{cell} stands beyond the header's last cell; correct the row"
-                raise ReadError(problem, file=self.path, row=row)
-            if self.is_read_whole:
+                error = ReadError(problem, file=self.path, row=row)
+            elif self.is_read_whole:
                 problem = f"{cell} stands in a column that has no name and begins empty"
                 remedy = "name it in a header, or choose the columns with " + option(columns=...)
-                raise ReadError(problem, remedy, file=self.path, row=row, column=name)
+                error = ReadError(problem, remedy, file=self.path, row=row, column=name)
+            else:
+                continue
+            if not (pipe := tolerant(self.path)):
+                raise error
+            pipe.reject(error, block.rows[is_filled])
+            is_bad |= is_filled
+        return is_bad
 
     def _check_dots(self, cells: pa.RecordBatch) -> None:
         """Where semicolons separate cells, 1.234 is as likely to be a thousand as one."""
