@@ -37,24 +37,24 @@ def seconds_of(form: str) -> list[bytes]:
     ]
 
 
-def megabytes(process: subprocess.Popen[bytes], field: str) -> str:
+def megabytes(process: subprocess.Popen[bytes], field: str) -> float:
     status = Path(f"/proc/{process.pid}/status").read_text()
-    return f"{int(re.findall(rf'{field}:[^0-9]*([0-9]+)', status)[0]) / 1000:.0f}"
+    return int(re.findall(rf"{field}:[^0-9]*([0-9]+)", status)[0]) / 1000
 
 
 def measure(form: str, options: list[str], n_seconds: int, output: Path) -> Iterator[str]:
     command = [sys.executable, "-m", "ogive", "sketch", "-", "-o", str(output), *options]
-    seconds, start = seconds_of(form), time.perf_counter()
+    seconds, start, resident = seconds_of(form), time.perf_counter(), []
     with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
         assert process.stdin is not None
         process.stdin.write(b"at,path,ms\n" * (form == "CSV"))
         for second in range(n_seconds):
             stamp = b"%d" % (1_700_000_000 + second)
             process.stdin.write(seconds[second % len(seconds)].replace(STAMP, stamp))
-            if (second + 1) % (n_seconds // 5) == 0:
-                yield megabytes(process, "VmRSS")
+            resident.append(megabytes(process, "VmRSS"))
         process.stdin.flush()
-        yield megabytes(process, "VmHWM")
+        yield from (f"{np.median(fifth):.0f}" for fifth in np.array_split(resident, 5))
+        yield f"{megabytes(process, 'VmHWM'):.0f}"
         process.send_signal(signal.SIGTERM)
         assert process.wait() == 128 + signal.SIGTERM
     yield f"{n_seconds * PER_SECOND / (time.perf_counter() - start) / 1e6:.1f}"
@@ -67,7 +67,7 @@ def measure(form: str, options: list[str], n_seconds: int, output: Path) -> Iter
 def main() -> None:
     n_events = int(float(sys.argv[1])) if len(sys.argv) > 1 else 10**8
     n_seconds = n_events // PER_SECOND // 5 * 5
-    marks = [f"MB at {n_seconds * PER_SECOND * part / 5e6:g}M" for part in range(1, 6)]
+    marks = [f"MB to {n_seconds * PER_SECOND * part / 5e6:g}M" for part in range(1, 6)]
     with tempfile.TemporaryDirectory() as folder:
         rows = (
             [

@@ -217,9 +217,19 @@ def test_a_restart_of_tail_counts_each_line_once(follow, form):
     assert (sketch.count, sketch.mean) == (125, 62)
 
 
+def test_a_window_knows_a_rotated_log_however_brief_its_pipe_was(follow):
+    def events(start, stop):
+        text = "".join(json.dumps({"of": {"at": at}, "x": 1}) + "\n" for at in range(start, stop))
+        return lambda pipe: pipe.write(text)
+
+    follow(events(0, 40), "--window", "1h", "--time", "of.at=s", seconds=1000)
+    assert "up to 1970-01-01T00:01Z" in follow(events(20, 50), "--resume", seconds=1000).stdout
+    assert rows_of(ogive.load("s")) == 50
+
+
 def test_lines_that_recur_are_not_taken_for_repeats(follow):
     follow(giving([7, 1, 2, 1], 4))
-    follow(giving([1, 3], 6), "--resume")
+    assert "count as new" in follow(giving([1, 3], 6), "--resume").stderr
     follow(giving([9, 1, 3], 9), "--resume")
 
 
@@ -322,7 +332,7 @@ def test_a_wrong_time_costs_only_its_row_and_is_told(shell, follow):
     def script(pipe):
         pipe.write(events(*range(1_700_000_000, 1_700_000_200)))
         pipe.saved(200)
-        pipe.write(events(1e300, 1_700_000_201, 5, None, "soon", 1_700_000_202.5))
+        pipe.write(events(9e9, 1_700_000_201, 5, None, "soon", 1_700_000_202.5, 1.7e12))
         pipe.saved(202)
         pipe.stop()
 
@@ -330,6 +340,7 @@ def test_a_wrong_time_costs_only_its_row_and_is_told(shell, follow):
     for fate in ("far ahead", "older than", "without a time"):
         assert f"Warning: left out 1 row {fate}" in told
         assert f"1 row {fate}" in shell("show", "s").stderr
+    assert "2 bad rows" in shell("show", "s").stderr
     assert "line 205, column 'at': 'soon'" in told
     result = follow(lambda pipe: pipe.write(events(1_700_003_700)), "--resume")
     assert result.exit_code == 0, result.stderr
@@ -377,12 +388,13 @@ def test_a_window_of_files_in_every_command(shell):
         ("--window 1h --step 7m --time at", "whole times --step"),
         ("--window 1h --time when", "no column 'when'"),
         ("--window 1h --time x", "--time x=s"),
+        ("--window 1h --time ms=s", "check the unit"),
         ("--window 1h --time at=s", "not numbers"),
         ("--window 1h --time y", "no value in the first rows"),
     ],
 )
 def test_refusals(shell, options, message):
-    Path("a.csv").write_text("at,x,y\n2024-03-01,1,\n")
+    Path("a.csv").write_text("at,x,y,ms\n2024-03-01,1,,1714564800000\n")
     assert message in shell.refuses("sketch", "a.csv", "-o", "s", *options.split())
 
 

@@ -239,3 +239,29 @@ def test_a_rule_of_a_keys_own_column_does_not_pass_for_want_of_values(shell):
 def test_an_age_needs_a_window(shell):
     result = shell.run(*prepare("max_age = 60"))
     assert result.exit_code == 2 and "max_age needs" in result.stderr
+
+
+def test_a_keys_stricter_rule_is_not_overruled_in_silence(shell):
+    limits = "[columns.fare]\nmax_p99 = 900\n[keys.Oslo]\nmax_p99 = 5\n"
+    assert "stricter than" in shell.run(*prepare(limits), "--by", "city").stderr
+    arguments = prepare(limits + "[keys.Oslo.columns.fare]\nmax_p99 = 5")
+    assert failures(report(shell, *arguments, "--by", "city")) == {("Oslo", "fare", "max_p99")}
+
+
+@pytest.mark.parametrize(("n_rows", "status"), [(1, 0), (100, 1)])
+def test_sampling_does_not_fail_text_that_was_not_asked_for(shell, n_rows, status):
+    old, new = (
+        pd.DataFrame({"x": 1, "card": np.repeat(["visa", "amex"], np.multiply(counts, n_rows))})
+        for counts in ([25, 24], [54, 27])
+    )
+    assert shell.run(*prepare("max_distance = 0.1", old, new)).exit_code == status
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_the_report_holds_no_escapes(shell, options):
+    old = pd.DataFrame({"k": "\x1b[2J\x9b", "\x1b[31m": ["a"]})
+    new = pd.DataFrame({"k": ["\x1b[2J\x9b", "\x1b]0;"], "\x1b[31m": "\x1b[0m"})
+    arguments = prepare("max_new_categories = 0\nmax_new_keys = 0", old, new)
+    result = shell.run(*arguments, "--by", "k", "--all-columns", *options)
+    assert result.exit_code == 1 and "[2J" in result.stdout and "[31m" in result.stdout
+    assert not {"\x1b", "\x9b"} & {*result.stdout, *result.stderr}

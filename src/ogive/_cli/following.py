@@ -46,6 +46,8 @@ def follow(plain: Pipe, output: Path, request: Request) -> str:
             repeated = repeats.replayed(pipe, ledger.files if ledger else [])
             if ledger and ledger.last_lines and not repeated:
                 repeats.pass_overlap(pipe, ledger.last_lines)
+            if ledger and not pipe.n_counted and any(each.is_live_pipe for each in ledger.files):
+                note(f"{pipe} is not known as an earlier pipe, so all its rows count as new")
             run = open_run(saved, {pipe: pipe.name}, request)
             follower = Follower(run, pipe, repeated, output, request.checkpoint_seconds)
             follower.count()
@@ -128,8 +130,9 @@ class Follower:
         entry.digest, entry.done = f"{checksum:08x}", True
         entry.fingerprint = f"{length}-0-{entry.digest}"
         run.ledger.is_unfinished = not is_finished
-        if pipe.is_live or pipe.n_counted:
+        if pipe.is_live or entry.head:
             entry.head = f"{zlib.crc32(pipe.head[:length]):08x}"
+        if entry.head or pipe.n_counted or self._window:
             run.ledger.last_lines = repeats.last_lines(tail)
         faults = pipe.take_faults()
         self.has_faults |= bool(faults)
@@ -161,7 +164,8 @@ class Follower:
                 self.save()
             except OSError as error:  # a disk that is full now may have room at the next save
                 note(f"Warning: {self.output} was not saved: {error.strerror or error}")
-            pa.system_memory_pool().release_unused()  # or else malloc hoards ever more free pages
+            for pool in (pa.system_memory_pool(), pa.default_memory_pool()):
+                pool.release_unused()  # or else they hoard ever more free pages
             self._due = time.monotonic() + self.seconds
             self.pipe.due = self.pipe.due and self._due
 

@@ -15,9 +15,11 @@ from ogive._input import Kind
 from ogive._input.reading.columns.survey import UNSEEN
 from ogive._input.reading.source import FileRows
 from ogive._input.reading.table_reader import TableReader
+from ogive._input.schema import listed
 
 _UNITS = {"d": 86_400_000, "h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}  # in milliseconds
 _EPOCH_UNITS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}  # in microseconds
+_YEAR_10_000 = 253_402_300_800e6  # in microseconds
 _ROUND_STEPS = "1d", "6h", "1h", "10m", "1m", "10s", "1s", "100ms", "10ms"
 _FEWEST_PANES = 24  # unless --step is given
 _MILLISECOND = datetime.timedelta(milliseconds=1)
@@ -68,6 +70,8 @@ def split_unit(time: str) -> tuple[str, str | None]:
 
 def choose_time(reader: TableReader, time: str) -> str:
     name, unit = split_unit(time)
+    if name not in (known := [*reader.chooser.owners]):
+        raise ValueError(f"there is no column {name!r} for --time; there are {listed(known)}")
     reader.choose_columns([name])
     if (kind := reader.kinds[name]) in ([Kind.NUMBER] if unit else [Kind.DATETIME, Kind.ZONED]):
         return name
@@ -89,7 +93,10 @@ def times_of(reader: TableReader, batch: FileRows, time: str | None) -> Any:
         return cells
     numbers = cells.cast(pa.float64(), safe=False).to_numpy()
     with np.errstate(over="ignore"):
-        micros = np.clip(np.rint(numbers * _EPOCH_UNITS[unit]), -(2**62), 2**62)
+        micros = np.rint(numbers * _EPOCH_UNITS[unit])
+    for index in np.flatnonzero(is_far := abs(micros) >= _YEAR_10_000)[:1]:
+        problem = f"{numbers[index]:.15g} {unit} is over 8,000 years from 1970"
+        raise batch.error(name, index, problem, "check the unit of --time", alike=is_far)
     return pa.array(
         np.nan_to_num(micros).astype(np.int64), pa.timestamp("us", "UTC"), np.isnan(micros)
     )
@@ -111,6 +118,7 @@ def left_out(window: ogive.Window) -> dict[str, int]:
 def about(window: ogive.Window) -> str:
     length = settings_of(window)["window"] or plural(window.panes, "pane")
     end = "" if window.end is None else f" up to {np.datetime_as_string(window.end, 'auto')}"
+    end += "Z" * ("T" in end and window._ring.zone is Kind.ZONED)
     counts = [
         f"{plural(count, 'row')} {cause}" for cause, count in left_out(window).items() if count
     ]

@@ -183,8 +183,11 @@ def _checks(rules: Rules, old: State | None, new: State | None, is_rough: bool) 
             least, most = missing_bounds(new) if new else (1.0, 1.0)
             yield Check(rule, least, most, lack)
         elif rule.measure == "distance":
-            if old:
-                found = (largest_shift if is_rough else distance)(old, new)
+            if old and is_rough:  # only what sampling cannot explain is held against it
+                found = largest_shift(old, new)
+                yield Check(rule, found.low, found.low, f"{found.cause}, by share")
+            elif old:
+                found = distance(old, new)
                 yield Check(rule, found.low, found.high, found.cause)
         elif not (new and count and rule.suits(new.schema.kind(0))):
             continue

@@ -121,6 +121,22 @@ class Limits:
                     raise self.error(f"{_at(key, column)}{rule.name} is for {wanted}, but {fact}")
         for key, column in itertools.product([None, *self.named(0)], [None, *judged]):
             self._check_order(self.rules(key, column), _at(key, column))
+            if key is not None and column is not None:
+                self._check_overruled(key, column, kinds[column])
+
+    def _check_overruled(self, key: str, column: str, kind: Kind) -> None:
+        """A column's rule decides before a key's, which must not loosen that in silence."""
+        for name, rule in self.tables[key, None].items():
+            other = self.tables.get((None, column), {}).get(name)
+            if not (rule and other and rule.suits(kind)) or name in self.tables.get(
+                (key, column), {}
+            ):
+                continue
+            if rule.limit < other.limit if rule.is_max else rule.limit > other.limit:
+                raise self.error(
+                    f"{_at(key, None)}{name} is stricter than for column {column!r}; "
+                    "say which holds in a table for both, as in [keys.KEY.columns.COLUMN]"
+                )
 
     def _check_order(self, rules: Rules, at: str) -> None:
         for low, high in itertools.permutations(filter(None, rules.values()), 2):
