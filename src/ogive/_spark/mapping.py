@@ -105,5 +105,5 @@ def _predictions(model: Any, table: pa.Table, **options: Any) -> pa.Array:
     found = model.predict(table, **options)
     if found.ndim == 1:
         return pa.array(found)
-    starts = np.arange(0, found.size + 1, found.shape[1], np.int32)
+    starts = np.arange(0, found.size + 1, found.shape[1], dtype=np.int32)
     return pa.ListArray.from_arrays(starts, found.ravel())

@@ -69,7 +69,8 @@ def sketch_frame(frame: DataFrame, choice: Choice, empty: Any) -> Any:
     names = tuple(field.name for field in columns.fields)
     features, keys, weights = choice.with_fields(names).places(Schema(len(names), names))
     keys = keys if isinstance(keys, list) else []
-    fields = [columns.fields[place] for place in sorted({*features, *keys, weights} - {None})]
+    read = {*features, *keys, weights}
+    fields = [field for place, field in enumerate(columns.fields) if place in read]
     job = Job(
         empty.to_bytes(),
         [field.name for field in fields],
