@@ -17,6 +17,5 @@ cdef class Stamped:
 
     cdef int require(self, int64_t stamp) except -1:
         if stamp != self.stamp:
-            raise StaleStampError(
-                f"stamp_token is {stamp}, but the accumulator's stamp is {self.stamp}")
+            raise StaleStampError(f"the accumulator's stamp is {self.stamp}, not {stamp}")
         return 0

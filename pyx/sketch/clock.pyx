@@ -86,7 +86,7 @@ cdef class Clock:
         return None if memcmp(&position, &self.now, sizeof(Position)) else self.pane_of(time)
 
     def after(self, const int64_t[::1] times):
-        """Return the clock after these times, and which of them were late."""
+        """Return the clock after these times, as if each came alone, and which were late."""
         cdef Clock clock = self.copy()
         cdef Position* position = &clock.now
         flags = np.zeros(times.shape[0], np.uint8)
@@ -104,7 +104,6 @@ cdef class Clock:
                         is_late[j] &= self.is_late(position, self.pane_of(times[j]))
                 if verdict == UNDONE or position.landing == NONE:
                     n_judged = i
-            self.catch_up(position, times)
         return clock, flags.view(np.bool_)
 
     def at(self, int64_t pane):
@@ -202,23 +201,6 @@ cdef class Clock:
             position.misled_at = position.newest
             end_trial(position)
         return UNDONE
-
-    cdef void catch_up(self, Position* position, const int64_t[::1] times) noexcept nogil:
-        """Move on to a batch's early times that the window has come within reach of."""
-        cdef int64_t last = NONE
-        cdef Py_ssize_t i
-        cdef uint64_t room = distance(position.newest, self.pane_of(INT64_MAX))
-        cdef int64_t limit = INT64_MAX  # the last time within reach
-        if position.newest == NONE:
-            return
-        if room >= self.reach:
-            limit = (position.newest + <int64_t>self.reach) * self.step - 1
-        for i in range(times.shape[0]):
-            last = max(last, times[i] if times[i] <= limit else NONE)
-        if last != NONE:
-            self.move(position, self.pane_of(last))
-        if distance(position.newest, self.pane_of(position.first_early)) < self.reach:
-            end_run(position)
 
     cdef void move(self, Position* position, int64_t pane) noexcept nogil:
         position.newest = max(position.newest, pane)
