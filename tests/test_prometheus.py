@@ -202,7 +202,7 @@ def test_columns_and_times():
     assert (found["count", "8", "q", "wait"], found["sum", "8", "q", "size"]) == (0, 4)
     assert scraper(Sketch().update(np.array(["1970-01-02"], "M8[D]")))()["0.5",] == 86_400
     assert scraper(Sketch().update([[1, 2]]))()["sum", "1"] == 2
-    assert scraper(Sketch().update(["a"]))() == scraper(GroupedSketch())() == {}
+    assert scraper(GroupedSketch())() == {}
 
 
 def test_labels_stay_text_and_keys_stay_apart():
@@ -246,6 +246,39 @@ def test_labels_that_fit_no_keys_and_a_repeated_name_are_refused():
     (registry := CollectorRegistry()).register(Collector("x", Sketch()))
     with pytest.raises(ValueError, match="Duplicated"):
         registry.register(Collector("x", Sketch()))
+
+
+def labels_of(collector):
+    return collector.collect()[0].samples[-1].labels
+
+
+@pytest.mark.parametrize("labels", [None, ["origin", "carrier"], ["carrier", "origin"]])
+def test_labels_are_matched_to_named_parts(labels):
+    keys, window = pd.DataFrame({"origin": ["EWR"], "carrier": "US"}), Window(GroupedSketch(), 1)
+    before, unscraped = (Collector("x", window, labels=labels) for _ in "ab")
+    after = Collector("x", window.update(keys, [1]), labels=labels)
+    assert labels_of(before) == labels_of(after) == {"origin": "EWR", "carrier": "US"}
+    window.advance()
+    assert labels_of(unscraped) == labels_of(after) == {"origin": "EWR", "carrier": "US"}
+    window.update(keys[["carrier", "origin"]], [1])  # which an empty window takes as new parts
+    with pytest.raises(ValueError, match="'origin' would show the key part 'carrier'"):
+        after.collect()
+
+
+def test_labels_rename_parts_but_never_swap_them():
+    groups = GroupedSketch().update(pd.DataFrame({"the port": ["EWR"], "line": "US"}), [1])
+    assert labels_of(Collector("x", groups)) == {"key_0": "EWR", "key_1": "US"}
+    assert labels_of(Collector("x", groups, labels=["at", "line"])) == {"at": "EWR", "line": "US"}
+    with pytest.raises(ValueError, match="'line' would show the key part 'the port'"):
+        Collector("x", groups, labels=["line", "at"])
+
+
+def test_a_source_of_only_text_is_refused():
+    scrape = scraper(sketch := Sketch())
+    sketch.update(["1.5", "2"])
+    for call in scrape, lambda: Collector("x", sketch):
+        with pytest.raises(ValueError, match="only categories"):
+            call()
 
 
 def test_watching_changes_no_byte_and_ends_with_the_collector():

@@ -255,3 +255,13 @@ def test_under_threads_a_part_lands_in_one_round_or_none():
     taken = [pair for future in futures for pair in future.result()]
     assert len(taken) == len({*taken}) >= 60
     assert counts == [5000 * sum(pair[0] == stamp for pair in taken) for stamp in range(12)]
+
+
+def test_pending_takes_no_single_key_and_the_repr_has_the_stamp():
+    total = ogive.Accumulator(ogive.Sketch(), 7)
+    for key in 8, "may.csv":
+        with pytest.raises(ogive.InvalidArgumentError, match="must list"):
+            total.pending(key)
+    assert repr(total) == "<Accumulator of Sketch stamp=7>"
+    total.resource_handle.destroy()
+    assert repr(total) == "<Accumulator, destroyed>"

@@ -118,7 +118,7 @@ ZONED = STAMPS.dt.tz_localize("UTC").dt.tz_convert("Asia/Kolkata")
 def test_times_come_in_any_container_or_one_by_one(stamps, convert):
     whole, single = hour().update([1, 2, 3, 4], times=convert(stamps)), hour()
     for value, time in zip([1, 2, 3, 4], convert(stamps), strict=True):
-        single.update(value, times=pd.NaT if time is None else time)
+        single.update(value, times=time)
     for window in (whole, single):
         assert (window.merged().count, window.merged().max) == (2, 2)
         assert (window.late, window.untimed, window.end) == (1, 1, NOON + 2 * MINUTE)
@@ -406,3 +406,51 @@ def test_a_late_row_merges_nothing_and_its_query_reuses_the_older_panes():
             merged.reset_mock()
             feed(window, [NOON + minute * MINUTE]).merged()
             assert merged.call_count == 1
+
+
+@pytest.mark.parametrize(("step", "panes"), [("1min", 60), ("5min", 24)])
+def test_flights_give_one_window_singly_and_in_batches(flights, step, panes):
+    rows = flights[flights["time"].between("2013-03-02", "2013-03-03 18:00")]
+    aloft = pd.to_timedelta(np.random.default_rng(0).exponential(90, len(rows)), "min")
+    times = rows["time"].iloc[(rows["time"] + aloft).argsort()].to_numpy("M8[s]")  # as they land
+    single, batched = (ogive.Window(ogive.Sketch(), panes, step=pd.Timedelta(step)) for _ in "ab")
+    for own in np.array_split(times, 30):
+        feed(single, own), feed(batched, own, len(own))
+        assert (single.end, tally(single)) == (batched.end, tally(batched))
+        shares = np.linspace(0, 1, 101)
+        np.testing.assert_array_equal(*(w.merged().quantile(shares) for w in (single, batched)))
+    assert single.late > 100
+
+
+def test_batches_move_the_window_as_single_times_do_whatever_is_wrong():
+    random = np.random.default_rng(0)
+    shifts = random.choice([0, 70, 270, 600, 10**7], 600, p=[0.9, 0.03, 0.03, 0.02, 0.02])
+    single, batched = hour(), hour()
+    for own in (NOON + MINUTE * (np.arange(600) + shifts)).reshape(-1, 20):
+        assert feed(single, own).end == feed(batched, own, 20).end
+        assert single.late >= batched.late  # a batch takes back the rows that undid a leap
+    for size in (1, 2):  # the second time brings the first within a window's length
+        window = feed(hour(), NOON + SECOND * np.arange(20), 20)
+        feed(window, NOON + MINUTE * np.array([250, 50]), size)
+        assert (tally(window), window.end) == ((21, 0, 1), NOON + 51 * MINUTE)
+
+
+def test_none_is_a_missing_time():
+    window = hour().update(1, times=None).update(2, times=NOON).update([3, 4], times=None).update(5)
+    assert (window.merged().count, window.merged().mean, window.untimed) == (2, 3.5, 3)
+    assert ogive.Window(ogive.Sketch()).update(1, times=None).merged().count == 1
+
+
+@pytest.mark.parametrize("times", [{}, {"times": NOON}, {"times": [NOON + MINUTE]}])
+def test_a_wrong_call_is_told_the_right_one(times):
+    plain, groups = hour().update(1, times=NOON), hour(ogive.GroupedSketch()).advance(to=NOON)
+    for match, call in [
+        (r"takes update\(keys, X.*missing", lambda: groups.update([1], **times)),
+        (r"takes update\(keys, X.*'by'", lambda: groups.update("a", [1], by="a", **times)),
+        ("as times=, not as the weight", lambda: plain.update(1, NOON.item(), **times)),
+        ("rows, not sketches", lambda: plain.update(plain.merged(), **times)),
+        ("rows, not sketches", lambda: groups.update(groups.merged(), **times)),
+        (r"advance\(to=", lambda: plain.advance(NOON)),
+    ]:
+        with pytest.raises(TypeError, match=match):
+            call()

@@ -94,7 +94,8 @@ class Accumulator(BaseAccumulator, kind="accumulator"):
         Returns
         -------
         bool
-            False if the stamp is not current, or this round has had the key.
+            False if the stamp is not current, whether past or yet to come, or if this round has
+            had the key. `pending` tells which work a round still needs.
 
         Raises
         ------
@@ -136,6 +137,10 @@ class Accumulator(BaseAccumulator, kind="accumulator"):
         >>> total.add(0, ogive.Sketch().update([7]), once=1), total.pending(range(3))
         (True, [0, 2])
         """
+        if isinstance(keys, str) or not isinstance(keys, Iterable):
+            raise InvalidArgumentError(
+                f"keys must list the round's once keys, as range(8) does, not be {keys!r:.60}"
+            )
         keys = list(keys)
         lacks = self._parts.lacks([*map(_block_of, keys)])
         return [key for key, is_lacking in zip(keys, lacks, strict=True) if is_lacking]
@@ -168,7 +173,11 @@ class Accumulator(BaseAccumulator, kind="accumulator"):
         return self._parts.flush(*rising(stamp, next_stamp, "stamp"))
 
     def __repr__(self) -> str:
-        return f"<Accumulator on {self._handle}>"
+        shared = f" on {self._handle}" if self._handle.shared_name else ""
+        if not self.is_initialized():
+            return f"<Accumulator{shared}, destroyed>"
+        kind = type(self._parts.empty).__name__
+        return f"<Accumulator of {kind} stamp={self.stamp_token}{shared}>"
 
     @property
     def _parts(self) -> Parts:

@@ -58,8 +58,10 @@ class Schema:
                 raise KeyError(f"there is no {noun} {key!r}: they are {known}")
             else:
                 found.append(places[key])
-        if not found or len({*found}) < len(found):
-            raise ValueError(f"choose one {noun} or more, and each only once")
+        if not found:
+            raise ValueError(f"choose one {noun} or more")
+        if len({*found}) < len(found):
+            raise ValueError(f"a {noun} is given twice: choose each only once")
         return found
 
     def select(self, columns: Sequence[int]) -> "Schema":

@@ -18,7 +18,7 @@ from ogive._sketch.groups.grouped import GroupedSketch
 from ogive._sketch.measures import as_shares
 from ogive._sketch.sketch import Sketch
 from ogive._sketch.watching import tell_watchers
-from ogive._sketch.windows.batches import Batch
+from ogive._sketch.windows.batches import Batch, check_arguments
 from ogive._sketch.windows.event_times import read_step, read_time, read_times
 from ogive._sketch.windows.panes import AnyState, Panes
 from ogive._sketch.windows.ring import Ring
@@ -28,8 +28,8 @@ from ogive._sketch.windows.saving import export_ring, restore_ring
 class Window(Persistent, threads.Threaded, kind="window"):
     """The rows of the last so many panes: of a `step` of time each, or else ended by `advance`.
 
-    With `step`, a row joins the pane of its time, and the newest time moves the window. One absurd
-    time cannot empty it: see `early`.
+    With `step`, a row joins the pane of its time, and the newest time moves the window, even if
+    it is wrong; only an absurd one is held back: see `early`. For quantiles, ask `merged()`.
 
     Parameters
     ----------
@@ -122,7 +122,7 @@ class Window(Persistent, threads.Threaded, kind="window"):
         """The rows that were left out since their times were missing."""
         return self._ring.counts.untimed
 
-    def update(self, *batch: Any, times: Any = None, **options: Any) -> Self:
+    def update(self, *batch: Any, times: Any = ..., **options: Any) -> Self:
         """Add rows to the panes of their times. A call that raises leaves the window as it was.
 
         Parameters
@@ -131,7 +131,8 @@ class Window(Persistent, threads.Threaded, kind="window"):
             Those of `Sketch.update`, or of `GroupedSketch.update`.
         times : array_like or series of [rows], or one time for all rows, optional
             Dates or times of Python, NumPy, pandas, Polars or Arrow, in any order, for a window
-            with a `step`. All have a zone, or none. By default, rows join the newest pane.
+            with a `step`. All have a zone, or none. None is a missing time, as NaT is: see
+            `untimed`. If `times` is left out, rows join the newest pane.
 
         Returns
         -------
@@ -156,10 +157,10 @@ class Window(Persistent, threads.Threaded, kind="window"):
         with self._lock:
             ring = self._ring
             if (clock := ring.clock) is None:
-                if times is not None:
+                if times is not ... and times is not None:
                     raise ValueError("times needs a window with a step: Window(..., step=...)")
                 pane = ring.open[ring.written]
-            elif times is not None:
+            elif times is not ...:
                 time = read_time(times, ring.zone, "times")
                 number = clock.still_pane(time[0]) if time else None
                 if number is None or number not in ring.open:
@@ -167,14 +168,18 @@ class Window(Persistent, threads.Threaded, kind="window"):
                     return self
                 pane = self._to_write(number, batch, options)
             elif clock.newest is None:
-                raise ValueError("the window has had no time yet: pass times, or advance(to=...)")
+                raise ValueError("the window has had no time yet: pass times=, or advance(to=...)")
             else:
                 pane = self._to_write(clock.newest, batch, options)
             pane._n_threads = self._n_threads
-            if len(batch) == 1 and not options:  # a single value's cost is mostly the unpacking
-                pane.update(batch[0])
-            else:
-                pane.update(*batch, **options)
+            try:
+                if len(batch) == 1 and not options:  # a single value's cost is mostly the unpacking
+                    pane.update(batch[0])
+                else:
+                    pane.update(*batch, **options)
+            except TypeError:
+                check_arguments(ring.blank, batch, options)
+                raise
         return self
 
     def advance(self, steps: int | None = None, *, to: Any = None) -> Self:
@@ -222,6 +227,8 @@ class Window(Persistent, threads.Threaded, kind="window"):
                     raise TypeError(f"to must be one date or time, not {to!r:.60}")
                 self._assign(*ring._replace(zone=zone).at(clock.at(time // clock.step), n_threads))
                 return self
+            if isinstance(steps, datetime.date | np.datetime64):
+                raise TypeError("steps must be a whole number: for a time, use advance(to=...)")
             most = (MAX_COUNT // clock.step if clock else MAX_COUNT) - ring.newest
             if not (steps := check_integer("steps", 1 if steps is None else steps, 0, most)):
                 return self

@@ -39,7 +39,8 @@ class Collector(Guarded):
     quantiles : array_like
         Distinct shares from 0 to 1.
     labels : str or list of str, optional
-        For groups, a label's name for each part of the key. By default "key", or "key_0" and so on.
+        For groups, a label's name for each part of the key. By default, the names that a frame of
+        keys gave the parts, which may also come in any order; or else "key", or "key_0" and so on.
     documentation : str
         The metric's help text.
 
@@ -48,7 +49,8 @@ class Collector(Guarded):
     TypeError
         If `source` is of another class, or `labels` is a dict.
     ValueError
-        If a name is invalid, reserved or repeated, a share is, or `labels` do not fit the keys.
+        If a name is invalid, reserved or repeated, a share is, `labels` do not fit the keys, or
+        the source holds only categories.
 
     Examples
     --------
@@ -75,6 +77,7 @@ class Collector(Guarded):
         if not isinstance(source, Sketch | GroupedSketch | Window):
             raise TypeError(
                 f"source must be a Sketch, a GroupedSketch or a Window, not {type(source).__name__}"
+                + ": merge each flushed round into a sketch" * hasattr(source, "flush")
             )
         if not (isinstance(name, str) and _METRIC_NAME.fullmatch(name)):
             raise ValueError(f"name must match {_METRIC_NAME.pattern}, but is {name!r}")
@@ -83,13 +86,15 @@ class Collector(Guarded):
         if len({*self._shares}) < len(self._shares):
             raise ValueError("quantiles must be distinct")
         self._labels = None if labels is None else _checked_labels(labels)
+        self._shown: dict[tuple[Any, ...], tuple[float, float]] = {}  # by the last scrape
         now = source.merged() if isinstance(source, Window) else source
+        _check_has_numbers(now._state)
         if isinstance(now, Sketch):
             self._label_names(0)
         elif (parts := now._state.keys.schema) is not None:
             self._label_names(parts.n_columns)
+            self._match_labels(parts.names)
         self._totals = Totals(source.panes if isinstance(source, Window) else 1)
-        self._shown: dict[tuple[Any, ...], tuple[float, float]] = {}  # by the last scrape
         with source._lock:
             self._freeze()  # so that no earlier decay is told to this collector
             watch(source, self._totals)
@@ -121,7 +126,8 @@ class Collector(Guarded):
         Raises
         ------
         ValueError
-            If the keys that have come do not have one part for each of `labels`.
+            If the keys that have come do not have one part for each of `labels`, a label has the
+            name of another part, or the rows that have come hold only categories.
 
         Examples
         --------
@@ -162,13 +168,29 @@ class Collector(Guarded):
             for aside in state._aside():  # these may come back, so they count
                 totals.add(read(aside))
             state = state.merged()._state
+        _check_has_numbers(state)
         held = read(state, self._shares, self._source.n_threads)
         rows = totals.add(held)
         keys, found = totals.of(held.columns)
+        self._match_labels(totals.part_names)
         quantiles = np.full((len(keys), *held.quantiles.shape[1:]), np.nan)
         quantiles[rows] = held.quantiles
         for key, *by_column in zip(keys, quantiles.tolist(), found.tolist(), strict=True):
             yield from zip([key] * len(held.columns), held.columns, *by_column, strict=True)
+
+    def _match_labels(self, names: tuple[str, ...] | None) -> None:
+        """To the names of the keys' parts. Series that a scrape has shown keep their labels."""
+        if not names:
+            return
+        is_named = {*(self._labels or names)} == {*names} and all(map(_LABEL_NAME.fullmatch, names))
+        if is_named and not self._shown:
+            self._labels = [*names]
+        for label, name in zip(self._label_names(len(names)), names, strict=True):
+            if label != name and label in names:
+                raise ValueError(
+                    f"the label {label!r} would show the key part {name!r}: "
+                    f"labels must be in the order of the parts, {[*names]}"
+                )
 
     def _label_names(self, n_parts: int) -> list[str]:
         if self._labels is None:
@@ -179,6 +201,15 @@ class Collector(Guarded):
                 f"which have {n_parts}, but is {self._labels}"
             )
         return self._labels
+
+
+def _check_has_numbers(state: Any) -> None:
+    schema = state.schema
+    if state.n_rows and all(schema.kind(i).is_category for i in range(schema.n_columns)):
+        raise ValueError(
+            "the source holds only categories, such as text, which have no quantiles: "
+            "convert numbers that came as text before the update"
+        )
 
 
 def _steadied(count: float, total: float, before: tuple[float, float]) -> tuple[float, float]:

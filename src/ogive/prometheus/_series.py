@@ -20,6 +20,7 @@ class Reading(NamedTuple):
     columns: list[str | None]  # None after 1-D input
     totals: NDArray[np.float64]  # [keys, columns, 2]: the weight, and the sum of weight times value
     quantiles: NDArray[np.float64]  # [keys, columns, shares]
+    part_names: tuple[str, ...] | None  # of the keys
 
 
 def read(state: Any, shares: Sequence[float] = (), n_threads: int | None = 1) -> Reading:
@@ -43,7 +44,8 @@ def read(state: Any, shares: Sequence[float] = (), n_threads: int | None = 1) ->
             totals[..., 1] = np.where(weights > 0, by_series(source.mean)[0] / units * weights, 0)
         if quantiles.size:
             quantiles = np.moveaxis(by_series(source.quantile(shares)) / units, 0, -1)
-    return Reading(keys, columns, totals, quantiles)
+    parts = None if isinstance(state, State) else state.keys.schema
+    return Reading(keys, columns, totals, quantiles, None if parts is None else parts.names)
 
 
 def label_values(key: object) -> tuple[str, ...]:

@@ -36,6 +36,7 @@ class Totals:
     """
 
     def __init__(self, n_panes: int) -> None:
+        self.part_names: tuple[str, ...] | None = None  # which an emptied source forgets
         self._n_panes = n_panes
         self._step = 0  # how many whole states have been forgotten
         self._rows, self._columns = _Rows({}), dict[str | None, int]()
@@ -70,6 +71,7 @@ class Totals:
 
     def add(self, reading: Reading, times: float = 1) -> NDArray[np.intp]:
         """Return the row of each of its keys."""
+        self.part_names = reading.part_names or self.part_names
         rows = np.fromiter(map(self._rows.__getitem__, reading.keys), np.intp, len(reading.keys))
         places = [self._columns.setdefault(name, len(self._columns)) for name in reading.columns]
         n_rows, (height, width, _) = len(self._rows.by_labels), self._totals.shape

@@ -118,7 +118,8 @@ def draw_worst_keys(
         notes.spines["right"].set_visible(False)
         _style(axes, axes.xaxis, column.kind)
         side = "highest" if share >= 0.5 else "lowest"
-        add_caption(axes, f"the {len(worst)} {side} of {len(keys):,} keys")
+        some = f"the {len(worst)} {side} of {len(keys):,} keys"
+        add_caption(axes, some if len(worst) < len(keys) else f"all keys, the {side} first")
     median = Line2D([], [], color=CURVE, marker="|", markeredgewidth=2, linewidth=0, label="median")
     return with_keys(figure, Patch(color=BAR, label=heading_of(share)), median)
 

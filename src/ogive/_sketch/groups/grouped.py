@@ -180,7 +180,8 @@ class GroupedSketch(Measures, Persistent, threads.Threaded, kind="grouped_sketch
         Parameters
         ----------
         keys : one key, or a list, set, column or frame of them
-            As in `update`. Times that had a zone may also be given as `keys` lists them, in UTC.
+            As in `update`, with all their parts. Times that had a zone need one here too, unless
+            they are NumPy's, as `keys` lists them: those are read as UTC.
 
         Returns
         -------

@@ -1,5 +1,7 @@
 """The arguments of an update, read once, so that their rows can go to several panes."""
 
+import datetime
+import inspect
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,10 +12,10 @@ from ogive._compute import dispatch
 from ogive._input import Absent, DeviceTable, Table, Weights, as_doubles, to_host
 from ogive._input.picking import picked, picked_categories, picked_rows
 from ogive._sketch.buffering import WeightedRows
-from ogive._sketch.groups.grouped import read_keyed_batch
+from ogive._sketch.groups.grouped import GroupedSketch, read_keyed_batch
 from ogive._sketch.groups.keys import KeyColumns
 from ogive._sketch.groups.state import GroupState
-from ogive._sketch.sketch import read_batch
+from ogive._sketch.sketch import Sketch, read_batch
 from ogive._sketch.windows.panes import AnyState
 
 Rows = NDArray[np.intp]
@@ -37,7 +39,11 @@ class Batch(NamedTuple):
             return cls(*read_keyed_batch(keys, X, weights, blank, n_threads))
 
         read: Any = update_groups if isinstance(blank, GroupState) else update
-        found: Batch = read(*batch, **options)
+        try:
+            found: Batch = read(*batch, **options)
+        except TypeError:
+            check_arguments(blank, batch, options)
+            raise
         return found
 
     def has_weight(self) -> NDArray[np.bool_]:
@@ -61,3 +67,19 @@ class Batch(NamedTuple):
         if self.keys is None:
             return state.updated(WeightedRows(self.table, self.weights), n_threads)
         return state.updated(self.keys, self.table, self.weights, n_threads)
+
+
+def check_arguments(blank: AnyState, batch: tuple[Any, ...], options: dict[str, Any]) -> None:
+    """For an update that raised TypeError: if the call itself was wrong, say how it should go."""
+    kind, keys = (GroupedSketch, "keys, ") if isinstance(blank, GroupState) else (Sketch, "")
+    usage = f"a Window of {kind.__name__} takes update({keys}X, weights, times=...)"
+    if any(isinstance(each, Sketch | GroupedSketch) for each in batch):
+        raise TypeError(
+            "a window takes rows, not sketches: keep the recent ones in a deque, and add them up"
+        ) from None
+    try:
+        given = inspect.signature(kind.update).bind(None, *batch, **options).arguments
+    except TypeError as error:
+        raise TypeError(f"{usage}: {error}") from None
+    if isinstance(given.get("weights"), datetime.date | np.datetime64):
+        raise TypeError(f"{usage}: pass the time as times=, not as the weight") from None
