@@ -82,8 +82,9 @@ def _word(parameter, argument):
     if not parameter.startswith("*"):
         assert isinstance(argument, np.generic) and argument.dtype == parameter
         return argument.tobytes()
-    if argument is None:
-        return struct.pack("P", 0)
+    assert argument is not None, "CuPy passes garbage for None, not a null pointer"
+    if isinstance(argument, np.uintp):
+        return argument.tobytes()
     assert isinstance(argument, host_arrays.ndarray)
     assert argument.dtype == np.dtype(parameter[1:]), (parameter, argument.dtype)
     return struct.pack("P", host_arrays.memory_of(argument).ctypes.data)

@@ -11,6 +11,7 @@ from truth import assert_certified, assert_tails
 
 import ogive
 from ogive import ops
+from ogive._kernels.base.search_trees import make_trees
 
 # Shared bytes, multiprocessors, and threads in a block.
 CARDS = [(64 * 1024, 3, 32), (64 * 1024, 3, 32), (227 * 1024, 7, 96), (48 * 1024, 1, 40)]
@@ -73,6 +74,22 @@ def test_a_sketch_has_the_same_bytes_and_keeps_its_bound(on_every_card, kind):
     assert_tails(found, table, *weights)
 
 
+def test_refused_rows_keep_their_order_and_no_unset_memory(cupy):
+    from ogive._compute.gpu.tallies import Rows, keep_refused
+
+    table, weights = np.random.default_rng(12).normal([0, 1], size=(5000, 2)), np.arange(5000.0) % 3
+    trees = make_trees([np.zeros(1)] * 2, 8)
+    refused = np.zeros(trees.shape, np.uint8)
+    refused[:, 1] = 1  # the gap above 0
+    rows = Rows.of(cupy.asarray(table), cupy.asarray(weights))
+    kept = keep_refused(rows, trees, np.ones(2, np.int64), refused)
+    for column, values in enumerate(table.T):
+        is_kept = (values > 0) & (weights > 0)
+        for found, whole in (kept.values.T, values), (kept.weights, weights):
+            padding = 0, kept.shape[0] - is_kept.sum()
+            assert_array_equal(found[column].get(), np.pad(whole[is_kept], padding))
+
+
 def test_a_few_huge_weights_do_not_blur_the_others(cupy):
     values, weights = np.arange(30_000.0), np.full(30_000, 1e-20)
     weights[-1] = 1e20
@@ -129,14 +146,14 @@ def test_a_sum_that_overflows_is_refused(cupy):
 def test_ragged_sums(on_every_card):
     random = np.random.default_rng(10)
     values, weights = random.integers(0, 9, 5000), random.normal(size=5000)
-    values[:4], weights[:4] = [0, 1, 2, 2], [np.nan, -np.inf, np.inf, -np.inf]
+    values[:4], weights[:4] = [0, 1, 2, 2], [-np.nan, -np.inf, np.inf, -np.inf]
 
     def count(*arrays):
         return ops.ragged_count_sparse_output(*arrays, False)[1].get().tobytes()
 
     found = np.frombuffer(on_every_card(count, np.array([0, 5000]), values, weights))
     exact = [math.fsum(weights[values == value]) for value in range(3, 9)]
-    assert_array_equal(found, [np.nan, -np.inf, np.nan, *exact])
+    assert found.tobytes() == np.array([np.nan, -np.inf, np.nan, *exact]).tobytes()
 
 
 def test_summaries(on_every_card):

@@ -40,10 +40,11 @@ class FixedPointSums:
 def sum_groups(terms: Any, groups: Any, n_groups: int) -> Any:
     """Return the sum of each group's terms, which are contiguous float64 of any value."""
     if (windows := find_windows(terms)) is None:
-        # Infinities and NaN add up alike in any order.
+        # Infinities and NaN add up alike in any order, but for which NaN they give.
         is_finite = cupy.isfinite(terms)
         others = cupy.bincount(groups, cupy.where(is_finite, 0.0, terms))
-        return sum_groups(cupy.where(is_finite, terms, 0.0), groups, n_groups) + others
+        totals = sum_groups(cupy.where(is_finite, terms, 0.0), groups, n_groups) + others
+        return cupy.where(totals == totals, totals, np.nan)
     sums, count = FixedPointSums(n_groups), len(terms)
     for window in windows:
         arguments = terms, groups, count, window, sums.words

@@ -53,7 +53,7 @@ __global__ void tally(const Value* values, int64 row_stride, int64 column_stride
         __syncthreads();
     }
     unsigned* sums = SHARED ? cells + threadIdx.y % copies * width : tallies;
-    const int slot_stride = SHARED ? copies * width : WORDS;
+    const typename Offsets<SHARED>::Type slot_stride = SHARED ? copies * width : WORDS;
     const int word_stride = SHARED ? n_slots * slot_stride : 1;
 
     // Sorted rows and dominant values repeat a slot: such a run costs one addition.

@@ -81,8 +81,14 @@ def launch(
         # A multiprocessor holds one or two blocks; whole waves leave none idle at the end.
         n_stripes = min(2 * _limits(device)[1] // n_groups, n_rows // (height * least_rows))
         n_stripes = max(n_stripes, -(-n_rows // _MOST_BLOCK_ROWS))
-    arguments = tuple(np.int64(each) if isinstance(each, int) else each for each in arguments)
-    kernel((n_groups, n_stripes), (width, height), arguments, shared_mem=shared)
+    words = tuple(map(_as_argument, arguments))
+    kernel((n_groups, n_stripes), (width, height), words, shared_mem=shared)
+
+
+def _as_argument(value: Any) -> Any:
+    if value is None:  # for which CuPy would pass garbage
+        return np.uintp(0)
+    return np.int64(value) if isinstance(value, int) else value
 
 
 @cache

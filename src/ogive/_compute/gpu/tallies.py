@@ -122,8 +122,9 @@ def keep_refused(
     through = cupy.cumsum(marks.view(np.int64) >> 32)
     lengths = np.diff(through[n_marks - 1 :: n_marks].get(), prepend=0)
     shape = len(sizes), int(lengths.max())
-    values = cupy.empty(shape, rows.values.dtype)
-    weights = None if rows.weights is None else cupy.empty(shape, np.float64)
+    # The padding of shorter columns is copied to the host with the rest, so it must be set.
+    values = cupy.zeros(shape, rows.values.dtype)
+    weights = None if rows.weights is None else cupy.zeros(shape, np.float64)
     launch(
         "fold.cu",
         "pack_marked",
