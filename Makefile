@@ -53,12 +53,13 @@ test-gpu: $(VENV)/.built $(VENV)/.test
 
 # A small environment of its own, since XGBoost's CUDA build cannot share one with the tests' build.
 # The report names the steps that a failed installation leaves it to skip.
-hardware-report: CUDA = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: \([0-9]*\).*/\1/p')
+# Newer drivers print "CUDA UMD Version". Only CUDA 13's wheel of the sanitizer can be run.
+hardware-report: CUDA = $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA [A-Z ]*Version: *\([0-9]*\).*/\1/p')
 hardware-report:
 	$(PYTHON) -m venv $(HARDWARE)
 	$(HARDWARE)/bin/python -m pip install --quiet .
 	-$(if $(CUDA),$(HARDWARE)/bin/python -m pip install --quiet "cupy-cuda$(CUDA)x[ctk]" \
-		pyarrow pytest xgboost)
+		$(if $(filter 13,$(CUDA)),"cuda-toolkit[sanitizer]==13.*") pyarrow pytest pytest-xdist xgboost)
 	$(HARDWARE)/bin/python bench/hardware_report.py build/hardware-report.md
 
 test-torch: $(VENV)/.built $(VENV)/.test $(VENV)/.torch

@@ -15,14 +15,14 @@ from harness import best_time, make_table, make_weights, print_table
 
 import ogive
 from ogive import ops
-from ogive._compute.gpu import launch
+from ogive._compute.gpu import launch, tallies
 
 Launch = tuple[str, int, float]  # a kernel, the bytes of its arrays, and its seconds
 
 
 def make_jobs(table: Any, weights: Any, max_bins: int = 255) -> dict[str, Callable[[], object]]:
     table, weights = cupy.asarray(table), cupy.asarray(weights)
-    bins = ogive.Sketch(min(1e-3, 0.4 / max_bins)).update(table).bins(max_bins)
+    bins = ogive.Sketch().update(table).bins(max_bins)
     codes, gradients = bins.transform(table), cupy.ascontiguousarray(table[:, 0])
     nodes, splits = cupy.asarray(np.arange(len(table)) % 64), [0, len(table)]
     return {
@@ -63,12 +63,18 @@ def timed_launches() -> Iterator[list[Launch]]:
         yield launches
 
 
-def launch_all(n_rows: int = 12_000) -> None:
-    """Both widths and layouts, and tables that do and do not fit shared memory."""
+@mock.patch("ogive._compute.dispatch.SHORT_ROWS", 0)  # so that a sample fits any card
+def launch_all(n_rows: int = 8000) -> None:
+    """Both widths and layouts; then as if nothing fitted shared memory, however large it is."""
     table, weights = make_table(n_rows, 3), make_weights(n_rows)
     table[:, 1], table[::50, 2] = np.sort(table[:, 1]), np.nan
-    for values, max_bins in (table, 255), (np.asfortranarray(table, np.float64), 20_000):
-        for job in make_jobs(values, weights, max_bins).values():
+    for job in make_jobs(table, weights).values():
+        job()
+    with (
+        mock.patch.object(launch, "shared_bytes", return_value=0),
+        mock.patch.object(tallies, "shared_bytes", return_value=0),
+    ):
+        for job in make_jobs(np.asfortranarray(table, np.float64), weights, 300).values():
             job()
     wait()
 
@@ -101,4 +107,9 @@ def time_all(n_rows: int = 4_000_000, n_columns: int = 32) -> None:
 
 
 if __name__ == "__main__":
-    launch_all() if sys.argv[1:] == ["--once"] else time_all()
+    if sys.argv[1:] == ["--once"]:
+        # CuPy's pool rounds sizes up and reuses memory, which would hide bad reads and writes.
+        cupy.cuda.set_allocator(None)
+        launch_all()
+    else:
+        time_all()

@@ -10,6 +10,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import time
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -18,15 +19,17 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
 PYTHON = sys.executable
+WHEELS_TOOLKIT = Path(sysconfig.get_path("platlib"), "nvidia", "cu13")
 MOST_LINES = 200  # of a step's output
 HAS_GPU = "import cupy; cupy.cuda.Device().synchronize()"
+HAS_TORCH = "import torch, ml_dtypes, sklearn; assert torch.cuda.is_available(), 'it has no CUDA'"
 HAS_XGBOOST = "import xgboost; assert xgboost.build_info()['USE_CUDA'], 'it has no CUDA'"
 
 
 class Step(NamedTuple):
     name: str
     command: list[str]
-    seconds: float  # all steps' limits add up to eight minutes
+    seconds: float  # its share of eight minutes
     lacks: str | None = None  # why it cannot run here
 
 
@@ -40,22 +43,30 @@ def list_steps() -> Iterator[Step]:
     no_gpu = probe(HAS_GPU, "CuPy reaches no GPU")
     no_driver = None if shutil.which("nvidia-smi") else "there is no nvidia-smi"
     no_pytest = None if find_spec("pytest") else "there is no pytest"
-    toolkit = Path(os.environ.get("CUDA_PATH", "/usr/local/cuda"), "bin")
-    sanitizer = shutil.which("compute-sanitizer") or shutil.which("compute-sanitizer", path=toolkit)
+    toolkits = os.environ.get("CUDA_PATH", "/usr/local/cuda"), WHEELS_TOOLKIT
+    path = os.pathsep.join([*os.get_exec_path(), *(f"{each}/bin" for each in toolkits)])
+    sanitizer = shutil.which("compute-sanitizer", path=path)
     no_sanitizer = None if sanitizer else "there is no compute-sanitizer: install the CUDA Toolkit"
 
     yield Step("The GPU and its driver", ["nvidia-smi"], 5, no_driver)
-    tests = "-q --tb=line tests/compute/gpu --ignore tests/compute/gpu/test_compilation.py"
-    yield Step("GPU tests", [PYTHON, "-m", "pytest", *tests.split()], 130, no_gpu or no_pytest)
     yield Step("Results against the CPU's", [PYTHON, "bench/gpu_checks.py"], 50, no_gpu)
+    pytest = [PYTHON, "-m", "pytest", "-q", "--tb=line", "-rfEs"]  # which names skipped tests
+    tests = [*pytest, "tests/compute/gpu", "--ignore=tests/compute/gpu/test_compilation.py"]
+    if find_spec("xdist"):  # most of the time goes to compiling kernels, ours and CuPy's
+        tests += ["--numprocesses=logical", "--maxprocesses=4"]
+    yield Step("GPU tests", tests, 130, no_gpu or no_pytest)
+    no_torch = no_gpu or no_pytest or probe(HAS_TORCH, "PyTorch's tests cannot run on the GPU")
+    tests = [*pytest, "tests/interop/tensors.py", "-k", "through_dlpack or sixteen_bits"]
+    yield Step("PyTorch's CUDA tensors", tests, 20, no_torch)
     for tool in ("memcheck", "racecheck", "initcheck", "synccheck"):
         command = [str(sanitizer), "--tool", tool, "--error-exitcode", "1", "--print-limit", "10"]
+        command += ["--report-api-errors", "no"]  # CuPy raises those that it does not expect
         command += [PYTHON, "bench/gpu_kernels.py", "--once"]
         yield Step(f"compute-sanitizer, {tool}", command, 30, no_gpu or no_sanitizer)
     yield Step("Each kernel against a copy", [PYTHON, "bench/gpu_kernels.py"], 30, no_gpu)
     no_peer = no_gpu or probe(HAS_XGBOOST, "XGBoost cannot run on the GPU")
-    yield Step("Beside CuPy and XGBoost", [PYTHON, "bench/gpu.py", "30000000"], 55, no_peer)
-    yield Step("Threads, from one to all cores", [PYTHON, "bench/thread_scaling.py"], 90)
+    yield Step("Beside CuPy and XGBoost", [PYTHON, "bench/gpu.py", "30000000"], 45, no_peer)
+    yield Step("Threads, from one to all cores", [PYTHON, "bench/thread_scaling.py"], 80)
 
 
 def probe(code: str, complaint: str) -> str | None:
@@ -84,7 +95,10 @@ def run(step: Step) -> Outcome:
             os.killpg(process.pid, signal.SIGKILL)  # with the processes that it started
             if isinstance(error, KeyboardInterrupt):
                 raise
-            output, verdict = process.communicate()[0], f"failed: stopped after {step.seconds} s"
+            output, verdict = (
+                process.communicate()[0],
+                f"failed: stopped after {step.seconds:.1f} s",
+            )
     return Outcome(verdict, output.strip(), time.monotonic() - start)
 
 
@@ -103,13 +117,17 @@ def render(outcomes: dict[str, Outcome]) -> str:
 
 
 def write_report(steps: Iterator[Step], file: Path) -> bool:
-    """Return whether no step failed. The file is whole after each step."""
-    outcomes = {}
+    """Return whether no step failed. The file is whole after each step.
+
+    A step may also use the time that earlier ones have left.
+    """
+    outcomes, spare = {}, 0.0
     file.parent.mkdir(parents=True, exist_ok=True)
     for step in steps:
         print(f"{step.name}: ", end="", flush=True)
-        outcomes[step.name] = run(step)
-        print(outcomes[step.name].verdict)
+        outcomes[step.name] = outcome = run(step._replace(seconds=step.seconds + spare))
+        spare = max(spare + step.seconds - outcome.seconds, 0)
+        print(outcome.verdict)
         file.write_text(render(outcomes), "utf-8")
     print(f"The report is in {file}")
     return not any(each.verdict.startswith("failed") for each in outcomes.values())

@@ -21,8 +21,9 @@ def test_it_goes_on_past_a_failure_and_names_what_it_skipped(script, tmp_path):
         return report.Step(name, [sys.executable, "-c", code], seconds, lacks)
 
     hangs = "import os, time; os.fork(); time.sleep(600)"
-    steps = [step("a", "1 / 0"), step("b", hangs, 0.5), step("c", "", lacks="no card")]
-    assert not report.write_report(iter([*steps, step("d", "print(6 * 7)")]), file)
+    steps = [step("b", hangs, 0.5), step("a", "1 / 0"), step("c", "", lacks="no card")]
+    # The last one runs in the time that the others have left.
+    assert not report.write_report(iter([*steps, step("d", "print(6 * 7)", 0)]), file)
     text = file.read_text()
     for part in ("failed: exit code 1", "ZeroDivisionError", "failed: stopped after 0.5 s"):
         assert part in text
@@ -34,8 +35,12 @@ def test_the_sanitizer_would_see_every_kernel(script, cupy):
     kernels = script("gpu_kernels")
     with kernels.timed_launches() as launches:
         kernels.launch_all()
-    launched = {each[0].partition("<")[0] for each in launches}
-    assert launched == {each.partition("<")[0] for each in EXPRESSIONS}
+
+    def variants(expressions):
+        """Each kernel, with and without shared memory."""
+        return {(each.partition("<")[0], each.endswith("false>")) for each in expressions}
+
+    assert variants(each[0] for each in launches) == variants(EXPRESSIONS)
 
 
 def test_the_table_of_kernels(script, cupy, capsys):
