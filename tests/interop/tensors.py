@@ -1,6 +1,7 @@
 """Real PyTorch tensors give what NumPy arrays of the same values give. Run by `make test-torch`."""
 
 import sys
+from collections import deque
 
 import ml_dtypes
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from compute.gpu import host_arrays
 from compute.gpu.conftest import ON_HARDWARE, cupy  # noqa: F401
 from numpy.testing import assert_array_equal
+from torch.utils.data import DataLoader, TensorDataset
 
 import ogive
 from ogive import ops
@@ -45,11 +47,24 @@ def histogram(x):
     return state(ogive.Histogram(BINS).update(BINS.transform(x), x[:, 0], x[:, 1]))
 
 
+def by_keys(x):
+    groups, pairs = ogive.GroupedSketch(), ogive.GroupedSketch()
+    for key, value in zip(x[:20, 0], x[:20, 1], strict=True):
+        groups.update(key, value)
+        pairs.update(("loss", key), value)
+    groups.update([*x[:9, 0]], x[:9, 2])
+    return groups.keys, pairs.keys, describe(groups[x[0, 0]]), describe(pairs["loss", x[0, 0]])
+
+
 ANYWHERE = {
     "table": lambda x: state(ogive.Sketch().update(x, x[:, 0])),
     "strides": lambda x: state(ogive.Sketch().update(x.T[::2].T[::3])),
     "one value": lambda x: describe(ogive.Sketch().update(x[0, 0]).update(x[1, 0], x[1, 1])),
     "list": lambda x: describe(ogive.Sketch().update([x[0, 0], x[1, 0]])),
+    "list with gaps": lambda x: describe(ogive.Sketch().update([None, 1.0, x[0, 0], x[1, 0]])),
+    "list of rows": lambda x: describe(ogive.Sketch().update([(*x[0],), [*x[1]]])),
+    "list with text": lambda x: state(ogive.Sketch().update([["a", x[0, 0]], ["b", x[1, 0]]])),
+    "deque": lambda x: describe(ogive.Sketch().update(deque(x[:9, 0]))),
     "dict": lambda x: describe(ogive.Sketch().update({"loss": x[0, 0], "norm": x[0, 1]})),
     "source": lambda x: state(ogive.sketch(x)),
     "batches": lambda x: state(ogive.sketch(iter([x[:50], x[50:]]))),
@@ -64,10 +79,12 @@ ON_THE_HOST = {
     "rank": lambda x: ogive.Sketch().update([1, 2]).rank(x[:, 0]),
     "groups": lambda x: describe(ogive.GroupedSketch().update(x[:, 0], x[:, 1], x[:, 2])),
     "one event": lambda x: describe(ogive.GroupedSketch().update("loss", x[0, 0])),
+    "keys": by_keys,
     "window": lambda x: state(ogive.Window(ogive.Sketch()).update(x)),
     "fit": lambda x: state(ogive.Booster(n_trees=2).fit(x, x[:, 0], x[:, 1]).update(x, x[:, 2])),
     "predict": MODEL.predict,
     "predict_one": lambda x: MODEL.predict_one(x[0]),
+    "cells of a row": lambda x: MODEL.predict_one([*x[0]]),
     "binner": lambda x: QuantileBinner().fit(x, sample_weight=x[:, 0]).transform(x),
     "regressor": lambda x: BoostedRegressor(n_trees=2).fit(x, x[:, 0]).predict(x),
     "classifier": lambda x: (
@@ -115,7 +132,8 @@ def to_device(cupy, monkeypatch):  # noqa: F811
 def test_through_dlpack(to_device, name, dtype):
     tensor, values = make_tensor(dtype, 9000 if name == "table" else 200)
     on_device = sys.modules["cupy"].asarray(values)
-    expected = ANYWHERE[name](values if name in ("one value", "list", "dict") else on_device)
+    are_numbers = name.startswith(("one value", "list", "deque", "dict"))
+    expected = ANYWHERE[name](values if are_numbers else on_device)
     np.testing.assert_equal(ANYWHERE[name](to_device(tensor)), expected)
 
 
@@ -136,6 +154,13 @@ def test_the_graph_is_left_as_it_was():
     ogive.Sketch().update(doubled, torch.nn.Parameter(torch.ones(3)))
     doubled.sum().backward()
     assert leaf.grad.tolist() == [2, 2, 2]
+
+
+def test_a_loaders_features_and_labels_do_not_pass_for_two_rows():
+    loader = DataLoader(TensorDataset(torch.arange(8.0), torch.zeros(8)), batch_size=4)
+    with pytest.raises(TypeError, match="for a DataLoader, choose one"):
+        ogive.sketch(loader)
+    assert ogive.sketch(x for x, _ in loader).max == 7
 
 
 def test_an_array_that_has_only_dlpack():

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ogive._input.cells import is_missing
 from ogive._input.devices import as_cupy, on_gpu
-from ogive._input.tensors import from_tensor, is_tensor
+from ogive._input.tensors import from_tensors
 
 Floats = NDArray[np.floating[Any]]
 
@@ -31,9 +31,7 @@ def as_array(data: Any, name: str, *, gpu: bool = False) -> NDArray[Any]:
     """
     if type(data) is np.ndarray and data.dtype.kind in "biuf":  # a small batch notices the rest
         return data
-    if isinstance(data, list | tuple) and data and is_tensor(data[0]):
-        data = [from_tensor(each) for each in data]
-    if on_gpu(data := from_tensor(data)):
+    if on_gpu(data := from_tensors(data)):
         if not gpu:
             raise TypeError(
                 f"{name} is on a GPU, but this call runs on the CPU: "

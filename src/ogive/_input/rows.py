@@ -15,7 +15,7 @@ from ogive._input.devices import on_gpu
 from ogive._input.frames import is_frame
 from ogive._input.kinds import Kind
 from ogive._input.schema import Schema, in_column_order, make_schema
-from ogive._input.tensors import from_tensor
+from ogive._input.tensors import from_tensor, from_tensors
 from ogive._input.times import cell_microseconds
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES
 from ogive._kernels.base.row import RowReader
@@ -127,7 +127,7 @@ def _number(
     column: int,
     cell: Any,
 ) -> float:
-    if is_missing(cell):
+    if is_missing(cell := from_tensors(cell)):
         return math.nan
     kind, found, label = schema.kind(column), kind_of_cell(cell), schema.label(column)
     if found is None:

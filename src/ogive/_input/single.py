@@ -10,18 +10,18 @@ from ogive._input.columns import kind_of, read_vector
 from ogive._input.kinds import Kind
 from ogive._input.schema import Schema, make_schema
 from ogive._input.tables import DenseTable
-from ogive._input.tensors import from_tensor, is_tensor
+from ogive._input.tensors import from_tensors, is_tensor
 
 
 def single_row(row: Any, expected: Schema | None) -> DenseTable | None:
     """None if `row` is anything else. Lone text may be a path, so it needs a column of text."""
     if type(row) is np.ndarray or is_tensor(row):
-        return None if getattr(row, "ndim", 1) else single_row(from_tensor(row)[()], expected)
+        return None if getattr(row, "ndim", 1) else single_row(from_tensors(row)[()], expected)
     if isinstance(row, Mapping) and not hasattr(row, "tocsr"):  # as a sparse DOK matrix has
         if expected is None or not expected.names or row.keys() != {*expected.names}:
             row = dict(_flattened(row, expected))
         schema = make_schema(len(row), row)
-        cells = [from_tensor(cell)[()] if is_tensor(cell) else cell for cell in row.values()]
+        cells = from_tensors([*row.values()])
     elif is_missing(row):
         schema, cells = Schema(1, None, True), [row]
     elif (kind := kind_of_cell(row)) is not None:

@@ -18,6 +18,7 @@ from ogive._input.numbers import as_array
 from ogive._input.schema import Schema, make_schema
 from ogive._input.small_frames import SmallFrame, as_small_frame
 from ogive._input.tables import Column, DenseTable, DeviceTable, SparseTable, Table
+from ogive._input.tensors import from_tensors
 
 Absent = Literal["zero", "missing"]
 
@@ -127,7 +128,7 @@ def _from_array(data: Any, gpu: bool = False) -> DenseTable:
     except TypeError:
         if on_gpu(data):
             raise
-        return _from_mixed(data)
+        return _from_mixed(from_tensors(data))
     schema = _schema_of(array.shape)
     kind = DeviceTable if on_gpu(array) else DenseTable
     return kind(schema, len(array), array[:, None] if schema.is_vector else array)

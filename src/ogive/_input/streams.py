@@ -17,7 +17,7 @@ from ogive._input.frames import STORED_INDEX, without_structs, wrap
 from ogive._input.lazy import is_dask, is_lazy, lazy_batches
 from ogive._input.schema import Schema, listed, make_schema
 from ogive._input.sources import is_sparse
-from ogive._input.tensors import from_tensor, is_tensor
+from ogive._input.tensors import from_tensors, is_tensor
 
 
 def open_stream(
@@ -85,6 +85,11 @@ def _is_table(data: Any) -> bool:
 
 
 def _read(part: Any, choice: Choice) -> Iterator[Batch]:
+    if isinstance(part, list) and part and is_tensor(part[0]) and np.ndim(part[0]):
+        raise TypeError(
+            "each item of the source must be a table, not a list of tensors: "
+            "for a DataLoader, choose one, as in (x for x, y in loader)"
+        )
     if _is_table(part) or isinstance(part, list):
         yield _split(part, choice)
         return
@@ -120,7 +125,8 @@ def _split_as_it_is(table: Any, choice: Choice) -> Batch:
         chosen, *others = choice.places(make_schema(len(names), names))
         y, weights = (None if i is None else frame[:, i].to_native() for i in others)
         return frame[:, chosen].to_native(), y, weights
-    array = np.array(table, object) if isinstance(table, list | tuple) else from_tensor(table)
+    table = from_tensors(table)
+    array = np.array(table, object) if isinstance(table, list | tuple) else table
     if len(array.shape) != 2:
         raise ValueError("a single column has no columns to choose from")
     chosen, *others = choice.places(Schema(array.shape[1]))

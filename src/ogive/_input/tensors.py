@@ -1,11 +1,14 @@
 """Tensors of deep learning libraries, in a form that NumPy or CuPy can read."""
 
 import sys
+from collections import deque
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 _CPU = 1  # DLPack's device type
+_SEQUENCES = list, tuple, deque
 
 
 def from_tensor(data: Any) -> Any:
@@ -25,6 +28,20 @@ def from_tensor(data: Any) -> Any:
     if not tensor.ndim:  # such as a loss, which is one value wherever it lies
         return tensor.cpu().numpy()
     return tensor if tensor.is_cuda else tensor.numpy()
+
+
+def from_tensors(data: Any) -> Any:
+    """As `from_tensor`, also for the items of a list and of its rows. One value is a number."""
+    if is_tensor(data):
+        array = from_tensor(data)
+        return array[()] if type(array) is np.ndarray else array
+    if "torch" not in sys.modules or not isinstance(data, _SEQUENCES):
+        return data
+    if (kinds := {*map(type, data)}) <= {*_SEQUENCES}:
+        kinds = {*map(type, chain.from_iterable(data))}
+    if not any(issubclass(kind, _torch_tensor()) for kind in kinds):
+        return data
+    return (tuple if isinstance(data, tuple) else list)(map(from_tensors, data))
 
 
 def is_tensor(data: Any) -> bool:

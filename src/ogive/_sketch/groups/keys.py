@@ -15,6 +15,7 @@ from ogive._input.cells import is_missing, kind_of_cell
 from ogive._input.columns import kind_of, read_vector
 from ogive._input.conforming import changed_kind
 from ogive._input.sources import table_of_columns
+from ogive._input.tensors import from_tensors, is_tensor
 from ogive._input.times import cell_microseconds
 from ogive._kernels.base.cells import MAX_CATEGORY_BYTES, Cells
 from ogive._kernels.sketch.key_tables import KeyTable, join_parts, number_pairs
@@ -27,7 +28,12 @@ BLOCK_ROWS = 2**22  # of a batch, whose keys are read and numbered together
 
 def is_one_key(keys: Any) -> bool:
     parts = keys if isinstance(keys, tuple) and keys else [keys]
-    return all(is_missing(part) or kind_of_cell(part) for part in parts)
+    return all(
+        is_missing(part)
+        or kind_of_cell(part)
+        or (is_tensor(part) and getattr(part, "ndim", 1) == 0)
+        for part in parts
+    )
 
 
 class KeyColumns(NamedTuple):
@@ -249,7 +255,7 @@ class Keys(NamedTuple):
 
     def find(self, key: Any) -> int:
         """Its number, or -1."""
-        parts = key if isinstance(key, tuple) else (key,)
+        parts = from_tensors(key if isinstance(key, tuple) else (key,))
         if self.schema is None or len(parts) != self.schema.n_columns:
             return -1
         try:
@@ -321,7 +327,7 @@ def _is_mask(keys: Any) -> bool:
 
 
 def _as_table(keys: Any) -> DenseTable:
-    if is_one_key(keys):
+    if is_one_key(keys := from_tensors(keys)):
         keys = [keys]
     elif isinstance(keys, tuple) and not all(map(is_one_key, keys)):  # a column for each part
         tables = [_as_table(part) for part in keys]
