@@ -164,8 +164,6 @@ class Follower:
                 self.save()
             except OSError as error:  # a disk that is full now may have room at the next save
                 note(f"Warning: {self.output} was not saved: {error.strerror or error}")
-            for pool in (pa.system_memory_pool(), pa.default_memory_pool()):
-                pool.release_unused()  # or else they hoard ever more free pages
             self._due = time.monotonic() + self.seconds
             self.pipe.due = self.pipe.due and self._due
 
