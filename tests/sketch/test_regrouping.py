@@ -171,6 +171,17 @@ def test_keys_of_named_parts_and_of_times():
     assert groups.rollup(["n"]).drop(2**62).keys == [2**62 + 1, 5]
 
 
+def test_a_plain_date_is_refused_where_the_keys_had_a_zone():
+    days = pd.Series(pd.date_range("2013-01-01", periods=3, tz="America/New_York"))
+    groups, day = ogive.GroupedSketch().update(days, [1, 2, 3]), pd.Timestamp("2013-01-01")
+    for plain in day, day.date(), [day.to_pydatetime()], days.dt.tz_localize(None):
+        for regroup in groups.drop, groups.select:
+            with pytest.raises(TypeError, match="give a zone"):
+                regroup(plain)
+    for first in days[0], groups.keys[0], {groups.keys[0]}, np.array(groups.keys[:1]):
+        assert groups.drop(first).max.tolist() == [2, 3]
+
+
 def test_no_keys_keep_the_columns_and_the_settings():
     groups = ogive.GroupedSketch(0.02, n_threads=1).update(["a"], pd.DataFrame({"x": [1], "y": 2}))
     for none in (groups.select([]), groups.drop("a"), groups.drop("a").rollup(0).drop("b")):
@@ -184,8 +195,8 @@ def test_no_keys_keep_the_columns_and_the_settings():
     ("regroup", "error", "message"),
     [
         (lambda groups: groups.select([("a", 1), ("a", 3)]), KeyError, "'a', 3"),
-        (lambda groups: groups.drop(("a", "1")), TypeError, "part 1 of the key held"),
-        (lambda groups: groups.drop(["a"]), ValueError, "2 parts"),
+        (lambda groups: groups.drop(("a", "1")), TypeError, "part 1 of the key holds numbers"),
+        (lambda groups: groups.drop(["a"]), ValueError, "2 part.*choose by one part"),
         (lambda groups: groups.rollup(1).drop(groups.max > 1), TypeError, "mask"),
         (lambda groups: groups.rollup(1).drop(list(groups.max > 1)), TypeError, "mask"),
         (lambda groups: groups.rollup(1).drop((groups.max > 1).tolist()), TypeError, "mask"),

@@ -45,7 +45,10 @@ class KeyColumns(NamedTuple):
     @classmethod
     def read(cls, keys: Any, known: Schema | None) -> "KeyColumns":
         """One key gives one row."""
-        table = _as_table(keys)
+        return cls.of(_as_table(keys), known)
+
+    @classmethod
+    def of(cls, table: DenseTable, known: Schema | None) -> "KeyColumns":
         schema, columns = table.schema, table.split_columns()
         if not table.n_rows:
             return cls(known or schema, [of_numbers(np.empty(0), 0, "the key")])
@@ -208,14 +211,17 @@ class Keys(NamedTuple):
                 "keys must not be a mask: use itertools.compress(groups, mask), "
                 "and 0 and 1 for keys that were booleans"
             )
-        columns = KeyColumns.read(keys, self.schema)
-        if not columns.n_rows:
+        if not (table := _as_table(keys)).n_rows:
             return self, np.empty(0, np.int32)
-        if self.schema is not None:  # `values` gives the times that had a zone with none
-            kinds = (
-                ours if (ours, theirs) == (Kind.ZONED, Kind.DATETIME) else theirs
-                for ours, theirs in zip(self.kinds, Keys(columns.schema).kinds, strict=True)
+        if self.schema is not None and table.schema.n_columns != self.schema.n_columns:
+            raise ValueError(
+                f"the groups' keys have {self.schema.n_columns} part(s), but those given have "
+                f"{table.schema.n_columns}: give each key whole, as a tuple, or choose by one "
+                "part with (key for key in groups if key[0] == ...)"
             )
+        columns = KeyColumns.of(table, self.schema)
+        if self.schema is not None:
+            kinds = _asked_kinds(self.schema, columns.schema, keys)
             columns = columns._replace(schema=columns.schema.with_kinds(kinds))
         return self.numbered(columns, slice(0, columns.n_rows), None, n_threads)
 
@@ -318,6 +324,29 @@ class Keys(NamedTuple):
         if (starts != stops).any():
             raise ValueError("a key's parts do not fit it")
         return parts
+
+
+def _asked_kinds(known: Schema, found: Schema, keys: Any) -> Iterator[Kind]:
+    """The kinds of the parts of keys that are looked for. Those that cannot match are refused."""
+    for place in range(known.n_columns):
+        ours, theirs = known.kind(place), found.kind(place)
+        if (ours, theirs) == (Kind.ZONED, Kind.DATETIME) and _has_numpy_times(keys):
+            theirs = ours  # as `Keys.values` gives them
+        if ours is not theirs and Kind.NUMBER not in (ours, theirs):
+            held, given = (Kind.NUMBER if kind is Kind.CODE else kind for kind in (ours, theirs))
+            raise TypeError(
+                f"{_label(known, place)} holds {held.phrase}, which {given.phrase} cannot match"
+                + ": give a zone, as in pandas.Timestamp(day, tz=...)" * (ours is Kind.ZONED)
+            )
+        yield theirs
+
+
+def _has_numpy_times(keys: Any) -> bool:
+    """Those cannot have a zone, so beside zoned ones they are in UTC."""
+    is_numpy = isinstance(keys, np.ndarray | np.generic)
+    if isinstance(keys, list | tuple) or (is_numpy and keys.dtype == object):
+        return any(map(_has_numpy_times, keys))
+    return is_numpy and keys.dtype.kind == "M"
 
 
 def _is_mask(keys: Any) -> bool:
