@@ -27,7 +27,8 @@ def make_rows(n_rows, seed=0, counts=False, shift=0):
     """Skewed labels, whose spread varies twentyfold."""
     random = np.random.default_rng(seed)
     X = random.random((n_rows, 4))
-    scale = np.exp(3 * X[:, 0] + shift * X[:, 2]) * (1 + (X[:, 1] > 0.5))
+    exp = np.vectorize(math.exp)  # NumPy's own gives other last digits under AVX-512
+    scale = exp(3 * X[:, 0] + shift * X[:, 2]) * (1 + (X[:, 1] > 0.5))
     X[::20, 3] = np.nan
     return X, random.poisson(scale / 5) if counts else scale * random.lognormal(0, 0.5, n_rows)
 

@@ -23,7 +23,7 @@ def raise_the_version(monkeypatch):
     """Every object then saves one more field, and cannot be restored without it."""
     monkeypatch.setattr(upgrades, "STEPS", [*upgrades.STEPS, up])
     for kind, cls in Persistent._classes.items():
-        if kind in ("booster", "quantile_accumulator", "histogram"):  # no other holds these
+        if kind in ("booster", "quantile_accumulator", "accumulator"):  # no other holds these
             monkeypatch.setattr(
                 cls, "_export", lambda self, old=cls._export: up(self._kind, old(self))
             )
