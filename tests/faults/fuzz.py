@@ -2,7 +2,7 @@
 
     PYTHONPATH=tests python -m faults.fuzz checkpoints --seconds 600
 
-The other targets are messages, tables, json, times and records.
+The other targets are messages, tables, json, times, records, pipes and limits.
 
 A case depends only on its number, so `--first N --cases 1` repeats one. To find the number behind
 a crash, run again with `--verbose`.
@@ -24,7 +24,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from faults import damage, json_lines, readers
+from faults import damage, json_lines, limits_files, live_lines, readers
 from faults.isolation import cap_memory
 from faults.specimens import exercise, make_rows, make_specimens
 
@@ -135,7 +135,8 @@ class Messages:
 
 TARGETS = {"checkpoints": Checkpoints, "messages": Messages}
 TARGETS |= {"tables": readers.Tables, "times": readers.Times, "records": readers.Records}
-TARGETS |= {"json": json_lines.JsonLines}
+TARGETS |= {"json": json_lines.JsonLines, "pipes": live_lines.LiveLines}
+TARGETS |= {"limits": limits_files.LimitsFiles}
 
 
 def main():

@@ -21,6 +21,8 @@ from faults.specimens import make_rows, make_specimens
 
 import ogive
 from ogive import ops
+from ogive.prometheus import Collector
+from ogive.sklearn import QuantileTransformer
 
 MOST_BLOCKS = 200  # of Python's allocator; its free lists and caches wander by less
 MOST_BYTES = 2**22
@@ -115,7 +117,38 @@ def long_jobs(folder):
             groups.update((f"a long key's part: {number % 7}", number), {"x": number, "tag": "é"})
         groups.drop(groups.keys[:9]).rollup(0).rollup([]).select(None).quantile(0.5)
 
+    timed = ogive.Window(ogive.GroupedSketch(0.01), panes=4, step=np.timedelta64(1, "m"))
+    collector, minutes = Collector("wait", timed), itertools.count()
+
+    def follow_the_clock():
+        now = np.datetime64(next(minutes), "m")
+        timed.update(labels, rows, times=now - labels * 2).update(0, rows[:1], times=now)
+        assert list(collector.collect())
+
+    total, part = ogive.Accumulator(ogive.Sketch()), ogive.Sketch().update(rows)
+
+    def gather():
+        stamp = total.stamp_token
+        for key in (2, 0, ("file", 1), 1, 2):
+            total.add(stamp, part.to_bytes(), once=key)
+        with contextlib.suppress(ogive.InvalidArgumentError):
+            total.add(stamp, ogive.GroupedSketch(), once=3)
+        total.flush(stamp, stamp + 1)
+
+    def coarsen():
+        bins = part.bins(like=part.bins(16))
+        histogram = ogive.Histogram(bins).update(bins.transform(rows), labels - 1.5, np.ones(60))
+        histogram.best_bins(4).boundaries(dtype="float32")
+
+    def map_ranks():
+        transformer = QuantileTransformer().fit(rows)
+        transformer.inverse_transform(transformer.transform(rows))
+
     return {
+        "Event time, scraped": follow_the_clock,
+        "Accumulator": gather,
+        "Kept and best bins": coarsen,
+        "QuantileTransformer": map_ranks,
         "Booster.update": learn,
         "Events and rollups": regroup,
         "Files": lambda: ogive.sketch(next(paths), by="tag"),

@@ -64,18 +64,28 @@ FOREIGN = re.compile(
     "codec can't|invalid literal|could not convert|Failed to parse|Unsupported cast|no kernel|"
     "out of memory|malloc|unpack \\(|argument|zero-size|Invalid |embedded null|Could not|sequence"
 )
-EXPLAINED = re.compile("cannot be read: |is not JSON: |was altered")
+EXPLAINED = re.compile("cannot be read: |is not JSON: |not TOML in UTF-8: |was altered")
+
+
+def invoke(arguments, stdin=None):
+    return CliRunner().invoke(command, arguments, stdin, catch_exceptions=False)
 
 
 def run_command(*arguments, stdin=None):
     """Return the output, or None after one line of error."""
-    result = CliRunner().invoke(command, arguments, stdin, catch_exceptions=False)
+    result = invoke(arguments, stdin)
     if not result.exit_code:
         return result.stdout_bytes
+    check_error(result)
+    return None
+
+
+def check_error(result):
+    """Return the one line of error, which must be printable and in ogive's own words."""
     line = result.stderr.removesuffix("\n").rpartition("\n")[2]
     assert line.startswith("Error: ") and printable(line) == line, result.stderr
     assert EXPLAINED.search(line) or not FOREIGN.search(line), line
-    return None
+    return line
 
 
 def emptied(name):

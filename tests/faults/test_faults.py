@@ -41,6 +41,8 @@ def test_some_booster_has_each_field_that_others_lack():
         ("json", 1000),
         ("times", 50),
         ("records", 150),
+        ("pipes", 60),
+        ("limits", 150),
     ],
 )
 def test_damaged_input_is_refused_or_usable(target, n_cases):
@@ -54,7 +56,7 @@ def test_nothing_leaks(monkeypatch):
     options = ":quarantine_size_mb=0:malloc_context_size=0"
     monkeypatch.setenv("ASAN_OPTIONS", os.getenv("ASAN_OPTIONS", "") + options)
     report = run_python("-m", "faults.leaks", "--updates", "2000", "--creations", "500")
-    assert report.count("blocks") == 13
+    assert report.count("blocks") == 18
 
 
 def test_a_hundred_kills_leave_the_old_state_or_the_new(tmp_path):
