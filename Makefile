@@ -92,7 +92,7 @@ tsan: $(VENV)/.test $(VENV)/.build
 	tests/tsan.sh $(abspath $(BIN))/python
 
 fuzz: $(VENV)/.built $(VENV)/.test
-	for target in checkpoints messages tables json times records; do \
+	for target in checkpoints messages tables json times records pipes limits; do \
 		PYTHONPATH=tests $(BIN)/python -m faults.fuzz $$target --seconds 600 || exit; \
 	done
 	OGIVE_HISTORIES=1000 $(BIN)/python -m pytest tests/cli/test_histories.py
@@ -101,7 +101,7 @@ leaks: $(VENV)/.built $(VENV)/.test
 	PYTHONPATH=tests $(BIN)/python -m faults.leaks --updates 1000000 --creations 100000
 
 packaging:
-	tests/packaging.sh $(foreach minor,11 12 13,python3.$(minor):gcc python3.$(minor):clang)
+	tests/packaging.sh $(foreach minor,11 12 13 14,python3.$(minor):gcc python3.$(minor):clang)
 
 clean:
 	rm -rf $(VENV) $(OLDEST) $(HARDWARE) build dist src/*.egg-info src/ogive/_kernels/*.so \
@@ -138,7 +138,7 @@ $(addprefix $(VENV)/.,demo docs test lint bench build spark systems torch): $(VE
 $(OLDEST)/.created: pyproject.toml
 	python3.11 -m venv --clear $(OLDEST)
 	$(OLDEST)/bin/python -m pip install --quiet uv
-	$(INSTALL_OLDEST) --group build --group test $(addprefix --extra=,cli cuda13 dask grpc lakes onnx sklearn treelite urls)
+	$(INSTALL_OLDEST) --group build --group test $(addprefix --extra=,cli cuda13 dask grpc lakes onnx prometheus sklearn sql treelite urls)
 	$(INSTALL_OLDEST) --group nvrtc12 --extra=cuda12 --target $(OLDEST)/cuda12
 	touch $@
 

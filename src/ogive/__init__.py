@@ -6,7 +6,7 @@ import typing as _typing
 from ogive import _moved  # noqa: F401
 from ogive._base.threads import importing as _importing
 
-__version__ = "2.0.0"
+__version__ = "3.0.0"
 
 __all__ = [
     "Accumulator",
