@@ -2,6 +2,8 @@
 
 import importlib.metadata
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -80,12 +82,24 @@ def sorting_rows() -> Iterator[Row]:
     def alone() -> Any:
         return ogive.Sketch(1e-3, n_threads=1).update(X).quantile(SHARES)
 
-    yield from versus(
-        "`update` and a query, one thread",
-        alone,
-        rank_error(alone(), None),
-        ("NumPy `sort` of contiguous columns", lambda: [*map(np.sort, columns)], "exact"),
+    ours, theirs = costs(alone, lambda: [*map(np.sort, columns)])
+    theirs = min(theirs, sorting_without_avx512())
+    error = rank_error(alone(), None)
+    yield ["`update` and a query, one thread", "**ogive**", f"{ours:.2f}", "", error]
+    name = "NumPy `sort` of contiguous columns"
+    yield ["", name, f"{theirs:.2f}", f"{theirs / ours:.1f}x", "exact"]
+
+
+def sorting_without_avx512() -> float:
+    """On some processors NumPy's AVX2 sort is the faster one. It chooses when it is imported."""
+    script = (
+        "import harness, numpy; columns = harness.make_table().T.copy();"
+        "print(harness.best_time(lambda: [*map(numpy.sort, columns)]))"
     )
+    environment = os.environ | {"NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR"}
+    command = [sys.executable, "-c", script]
+    seconds = subprocess.check_output(command, cwd=Path(__file__).parent, env=environment)
+    return float(seconds) * 1e9 / X.size
 
 
 def quantile_rows() -> Iterator[Row]:
