@@ -12,7 +12,9 @@ import subprocess
 import sys
 import sysconfig
 import time
+from collections import Counter
 from collections.abc import Iterator
+from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +22,7 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parents[1]
 PYTHON = sys.executable
 WHEELS_TOOLKIT = Path(sysconfig.get_path("platlib"), "nvidia", "cu13")
+PACKAGES = "ogive", "numpy", "cupy", "xgboost", "torch"  # by how their names begin
 MOST_LINES = 200  # of a step's output
 HAS_GPU = "import cupy; cupy.cuda.Device().synchronize()"
 HAS_TORCH = "import torch, ml_dtypes, sklearn; assert torch.cuda.is_available(), 'it has no CUDA'"
@@ -40,14 +43,18 @@ class Outcome(NamedTuple):
 
 
 def list_steps() -> Iterator[Step]:
-    no_gpu = probe(HAS_GPU, "CuPy reaches no GPU")
     no_driver = None if shutil.which("nvidia-smi") else "there is no nvidia-smi"
+    no_gpu = probe(HAS_GPU, "CuPy reaches no GPU")
+    if no_gpu and no_driver:
+        no_gpu = no_driver = "this machine has no NVIDIA driver"
+    no_lscpu = None if shutil.which("lscpu") else "there is no lscpu"
     no_pytest = None if find_spec("pytest") else "there is no pytest"
     toolkits = os.environ.get("CUDA_PATH", "/usr/local/cuda"), WHEELS_TOOLKIT
     path = os.pathsep.join([*os.get_exec_path(), *(f"{each}/bin" for each in toolkits)])
     sanitizer = shutil.which("compute-sanitizer", path=path)
     no_sanitizer = None if sanitizer else "there is no compute-sanitizer: install the CUDA Toolkit"
 
+    yield Step("The processor", ["lscpu"], 2, no_lscpu)
     yield Step("The GPU and its driver", ["nvidia-smi"], 5, no_driver)
     yield Step("Results against the CPU's", [PYTHON, "bench/gpu_checks.py"], 50, no_gpu)
     pytest = [PYTHON, "-m", "pytest", "-q", "--tb=line", "-rfEs"]  # which names skipped tests
@@ -66,7 +73,7 @@ def list_steps() -> Iterator[Step]:
     yield Step("Each kernel against a copy", [PYTHON, "bench/gpu_kernels.py"], 30, no_gpu)
     no_peer = no_gpu or probe(HAS_XGBOOST, "XGBoost cannot run on the GPU")
     yield Step("Beside CuPy and XGBoost", [PYTHON, "bench/gpu.py", "30000000"], 45, no_peer)
-    yield Step("Threads, from one to all cores", [PYTHON, "bench/thread_scaling.py"], 80)
+    yield Step("Threads, from one to all cores", [PYTHON, "bench/thread_scaling.py"], 78)
 
 
 def probe(code: str, complaint: str) -> str | None:
@@ -102,11 +109,25 @@ def run(step: Step) -> Outcome:
     return Outcome(verdict, output.strip(), time.monotonic() - start)
 
 
-def render(outcomes: dict[str, Outcome]) -> str:
-    lines = ["# Hardware report", ""]
-    lines += [
-        f"{time.strftime('%Y-%m-%d')}, {platform.platform()}, Python {sys.version.split()[0]}."
-    ]
+def describe_machine() -> str:
+    versions = {
+        f"{each.name} {each.version}"
+        for each in metadata.distributions()
+        if each.name.startswith(PACKAGES)
+    }
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30
+    return (
+        f"{time.strftime('%Y-%m-%d')}, {platform.platform()}, {memory:.0f} GiB, "
+        f"Python {platform.python_version()}, {', '.join(sorted(versions))}.\n"
+        f"In the minute before, which may include the build, {os.getloadavg()[0]:.1f} of "
+        f"{os.cpu_count()} cores were busy. Other work spoils the times below."
+    )
+
+
+def render(machine: str, outcomes: dict[str, Outcome]) -> str:
+    verdicts = Counter(each.verdict.partition(":")[0] for each in outcomes.values())
+    tally = ", ".join(f"{verdicts[name]} {name}" for name in ("passed", "failed", "skipped"))
+    lines = ["# Hardware report", "", f"Steps: {tally}.", "", machine]
     lines += ["", "| Step | Seconds | Outcome |", "|---|---|---|"]
     for name, outcome in outcomes.items():
         lines.append(f"| {name} | {outcome.seconds:.0f} | {outcome.verdict.replace('|', '/')} |")
@@ -121,14 +142,14 @@ def write_report(steps: Iterator[Step], file: Path) -> bool:
 
     A step may also use the time that earlier ones have left.
     """
-    outcomes, spare = {}, 0.0
+    machine, outcomes, spare = describe_machine(), {}, 0.0
     file.parent.mkdir(parents=True, exist_ok=True)
     for step in steps:
         print(f"{step.name}: ", end="", flush=True)
         outcomes[step.name] = outcome = run(step._replace(seconds=step.seconds + spare))
         spare = max(spare + step.seconds - outcome.seconds, 0)
         print(outcome.verdict)
-        file.write_text(render(outcomes), "utf-8")
+        file.write_text(render(machine, outcomes), "utf-8")
     print(f"The report is in {file}")
     return not any(each.verdict.startswith("failed") for each in outcomes.values())
 

@@ -52,5 +52,5 @@ counts = sorted({n_cores, *(2**k for k in range(n_cores.bit_length()))})
 print(
     f"ogive {ogive.__version__}, {ogive.kernel_tier()} kernels, {n_cores} cores, 1M x 32 float32.\n"
 )
-header = ["Work", "One thread", *(f"{n} threads" for n in counts[1:])]
+header = ["Work", "One thread", *(f"Speed-up on {n}" for n in counts[1:])]
 print_table(header, (row(name, counts) for name in JOBS))

@@ -27,6 +27,7 @@ def test_it_goes_on_past_a_failure_and_names_what_it_skipped(script, tmp_path):
     text = file.read_text()
     for part in ("failed: exit code 1", "ZeroDivisionError", "failed: stopped after 0.5 s"):
         assert part in text
+    assert "Steps: 1 passed, 2 failed, 1 skipped." in text
     assert "| c | 0 | skipped: no card |" in text and text.endswith("## d\n\n    42\n")
     assert report.write_report(iter(steps[2:]), file)
 
