@@ -163,6 +163,14 @@ def test_a_loaders_features_and_labels_do_not_pass_for_two_rows():
     assert ogive.sketch(x for x, _ in loader).max == 7
 
 
+def test_a_loader_trains_the_model_of_its_rows():
+    tensor, values = make_tensor(torch.float32)
+    loader = DataLoader(TensorDataset(tensor, tensor[:, 0]), batch_size=64)
+    streamed = ogive.Booster(n_trees=2).fit_stream(lambda: loader)
+    whole = ogive.Booster(n_trees=2).fit(values, values[:, 0])
+    assert_array_equal(streamed.predict(values), whole.predict(values))
+
+
 def test_an_array_that_has_only_dlpack():
     class Foreign:
         __dlpack__ = staticmethod(torch.arange(5.0).__dlpack__)

@@ -111,6 +111,14 @@ def test_exact_while_small(epsilon, distinct):
     assert sketch.rank(data[0]) == weights[data <= data[0]].sum() / weights.sum()
 
 
+@pytest.mark.parametrize("n_rows", [10, 1000, 1024])
+def test_a_float32_share_on_a_step_gives_that_steps_value(n_rows):
+    values = np.arange(1, n_rows + 1)
+    sketch, shares = Sketch().update(values), values / n_rows
+    assert np.array_equal(sketch.quantile(shares.astype(np.float32)), sketch.quantile(shares))
+    assert sketch.quantile(np.float32(0.1)) == np.ceil(n_rows / 10)
+
+
 def test_bytes_depend_on_the_batches_alone(tier):
     data = hostile_table(n=120_000, dtype=np.float32)
     weights = np.random.default_rng(4).exponential(size=len(data))

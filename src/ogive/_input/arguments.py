@@ -54,5 +54,6 @@ def as_vector(data: Any, name: str, length: int, beside: Any = None) -> NDArray[
     if gpu_of(array) not in (None, gpu_of(beside)):
         raise ValueError(f"{name} is on GPU {gpu_of(array)}, but its rows on GPU {gpu_of(beside)}")
     if array.shape not in ((length,), (length, 1)):
-        raise ValueError(f"{name} must have one entry for each of {length:,} rows: {array.shape}")
+        found = f"has the shape {array.shape}" if array.ndim else "is one number, not a list"
+        raise ValueError(f"{name} must have one entry for each of {length:,} rows, but {found}")
     return array.reshape(length)

@@ -94,7 +94,8 @@ def _read(part: Any, choice: Choice) -> Iterator[Batch]:
         yield _split(part, choice)
         return
     if not is_lazy(part):  # a row would pass for a column of its cells
-        raise TypeError(f"each item of the source must be a table, not {type(part).__name__}")
+        hint = ": make a frame of it, or choose one of its entries" * isinstance(part, dict)
+        raise TypeError(f"each item of the source must be a table, not {type(part).__name__}{hint}")
     names = None
     if choice.columns is not None and not choice.has_positions:
         names = [key for key in choice.mentions if isinstance(key, str)]

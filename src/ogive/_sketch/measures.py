@@ -95,10 +95,16 @@ class Measures:
 def as_shares(q: ArrayLike) -> NDArray[np.float64]:
     if type(q) is float and 0 <= q <= 1:  # the commonest case, spared the checks of an array
         return np.array(q)
-    shares = as_doubles(as_numbers(q, "q"))
+    shares = as_doubles(given := as_numbers(q, "q"))
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError("q must be from 0 to 1")
-    return shares
+    return as_decimals(shares) if given.dtype == np.float32 else shares
+
+
+def as_decimals(shares: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For shares that were float32, whose 0.1 is above a tenth, and would give the next value."""
+    decimals = shares.round(5)
+    return np.where(decimals.astype(np.float32) == shares, decimals, shares)
 
 
 def as_values(found: NDArray[Any], schema: Schema, name: str = "min") -> NDArray[Any]:

@@ -22,6 +22,7 @@ from ogive._kernels.sketch.preview import Preview
 from ogive._kernels.sketch.summary import Summary
 from ogive._sketch.buffering import read_batches
 from ogive._sketch.categories import read_property
+from ogive._sketch.measures import as_decimals
 from ogive._sketch.state import State
 
 _FEW_VALUES = 2**16  # a preview holds the GIL
@@ -110,7 +111,7 @@ class Snapshot:
 
         return self._answer(answer, values, n_threads)
 
-    def quantiles(self, shares: DenseTable, n_threads: int | None) -> _Doubles:
+    def quantiles(self, shares: DenseTable, n_threads: int | None, is_float32: bool) -> _Doubles:
         """Two layers serve unless there are many shares, or a tie hangs on the order of a sum."""
         if shares.n_rows > 64 + self._progress.state.n_pivots // (8 * len(self.state.summaries)):
             self.folded(n_threads)
@@ -119,6 +120,7 @@ class Snapshot:
         def answer(columns: slice, asked: _Doubles, out: _Doubles) -> None:
             if not (asked.min() >= 0 and asked.max() <= 1):
                 raise ValueError("q must be from 0 to 1")
+            asked = as_decimals(asked) if is_float32 else asked
             unsure.extend(queries.quantiles([layer[columns] for layer in layers], asked, out))
 
         found = self._answer(answer, shares, n_threads)

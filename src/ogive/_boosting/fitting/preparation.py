@@ -195,5 +195,5 @@ def _empty() -> ValueError:
 def _unstable(number: int) -> ValueError:
     return ValueError(
         f"the two passes over the stream differ after {number} batches with rows: "
-        "each call of batches() must yield the same batches in the same order"
+        "each call of batches() must yield the same batches in the same order, without shuffling"
     )
