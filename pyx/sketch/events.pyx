@@ -134,7 +134,8 @@ cdef class EventLog:
             return MISSING
         if plan is int and (type(part) is int or type(part) is bool or type(part) is INT64):
             whole = PyLong_AsLongLongAndOverflow(part, &overflows)
-            text = NULL if overflows else <const char*>&whole
+            if not overflows:
+                text = <const char*>&whole
         elif plan is str and PyUnicode_Check(part):
             if PyUnicode_IS_COMPACT_ASCII(part):
                 text = PyUnicode_AsUTF8AndSize(part, &length)
