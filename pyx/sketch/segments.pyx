@@ -151,7 +151,9 @@ cdef class Segments:
         if not (0 <= key < KEYS and 0 < count == batches.shape[0]
                 and (weights is None or weights.shape[0] == count)):
             raise ValueError("there must be a key, and a weight and a batch for each value")
-        cdef const double* own_weights = NULL if weights is None else &weights[0]
+        cdef const double* own_weights = NULL
+        if weights is not None:
+            own_weights = &weights[0]
         cdef Page alone = Page()
         with nogil:
             self.writer.begin(alone)
