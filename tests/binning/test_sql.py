@@ -120,6 +120,11 @@ def test_generated_dialects_parse_and_read_only_their_column(dialect):
         assert {column.name for column in tree.find_all(exp.Column)} == {name}
 
 
+@pytest.mark.parametrize("dialect", ["spark", "databricks"])
+def test_a_backtick_in_a_name_is_doubled(dialect):
+    assert "`a``b` IS NULL" in case("a`b", Kind.NUMBER, [1], [0]).bins.to_sql(dialect)["a`b"]
+
+
 @pytest.mark.parametrize("dialect", ["snowflake", "trino"])
 def test_generated_dialects_give_the_same_codes_when_translated_for_duckdb(dialect):
     """This checks the search that they share with BigQuery, but not their engines."""
@@ -127,6 +132,9 @@ def test_generated_dialects_give_the_same_codes_when_translated_for_duckdb(diale
     cases = [each for each in hard_cases() if each.name in names]
     with duckdb.connect() as database:
         database.from_arrow(as_table(cases)).to_table("t")
+        # Snowflake's function, which sqlglot 26 leaves as it is.
+        as_bytes = "CASE WHEN spelling = 'HEX' THEN unhex(text) ELSE encode(text) END"
+        database.execute(f"CREATE MACRO to_binary(text, spelling) AS {as_bytes}")
 
         def query(sql):
             return database.execute(sqlglot.transpile(sql, dialect, "duckdb")[0]).fetchall()

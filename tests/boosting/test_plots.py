@@ -10,7 +10,11 @@ import pytest
 import ogive
 from ogive._boosting.plots import draw_history
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "error::UserWarning",
+    "error::RuntimeWarning",
+    "ignore:.*deprecated.* use '",  # pyparsing's, to Matplotlib 3.8
+)
 
 
 def drawn(figure):

@@ -19,7 +19,7 @@ def _budget(text: str) -> Budget:
     try:
         return name if equals else None, int(number)
     except ValueError:
-        raise ValueError(f"{text!r} is neither a whole number nor COLUMN=N") from None
+        raise click.BadParameter(f"{text!r} is neither a whole number nor COLUMN=N") from None
 
 
 budgets = click.option(

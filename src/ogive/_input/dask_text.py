@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable
 import pandas as pd
 
 _DECIMAL = r"-?(0|[1-9]\d*)(\.\d+)?(E[-+]\d+)?"
-_PRINTED = rf"{_DECIMAL}|\d{{4}}-\d\d-\d\d( \d\d:\d\d:\d\d\S*)?"
+# In one group, since pandas 2.0's `fullmatch` anchors only the outer ends of the alternatives.
+_PRINTED = rf"({_DECIMAL}|\d{{4}}-\d\d-\d\d( \d\d:\d\d:\d\d\S*)?)"
 _WHOLE = r"-?\d+"  # which alone is likelier a code
 
 # By column: None if it has other text; or else its first cell that is no whole number, or "".
