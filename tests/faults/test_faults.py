@@ -116,3 +116,15 @@ def test_ties_without_given_bins_are_refused():
     header["fields"]["bins_given"] = False
     with pytest.raises(ogive.CheckpointError, match="only for bins that were given"):
         ogive.from_bytes(damage.pack(header, arrays))
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [("hessian", -1e308, "too far below 0"), ("memory.kept_own_weights", 5e-324, "out of range")],
+)
+def test_numbers_that_would_overflow_in_an_update_are_refused(name, value, cause):
+    header, arrays = damage.unpack(make_specimens()["updated"].to_bytes())
+    arrays[name] = arrays[name].copy()
+    arrays[name][0] = value
+    with pytest.raises(ogive.CheckpointError, match=cause):
+        ogive.from_bytes(damage.pack(header, arrays))

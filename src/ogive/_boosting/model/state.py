@@ -240,6 +240,8 @@ class Model:
         if min(sizes, default=1) < 1:
             raise ValueError("a tree has no nodes")
         nodes = _restore_nodes(record, bins, sum(sizes))
+        if -nodes.hessian.min(initial=0) > nodes.hessian.max(initial=0):
+            raise ValueError("a node's hessian is too far below 0 to come from rounding")
         memory = None
         if (part := record.part("memory")) is not None:
             if not sizes:

@@ -54,6 +54,8 @@ def export_groups(state: GroupState) -> SavedState:
     arrays |= export_plans(np.reshape(sizes, (n_columns, -1))[:, :n_keys].ravel(), b"".join(plans))
     if state.key_weights is not None:
         arrays["key_weights"] = state.key_weights
+    elif state.totals.weight != state.n_rows:  # or a reader would share the difference out
+        arrays["key_weights"] = counts[:n_keys, 1:].sum(axis=1, dtype=np.float64)
     tables = [table for _, own in sorted(state.tables.items()) for table in own.listed(n_keys)]
     if tables:
         record.embed("categories", export_tables(tables))
