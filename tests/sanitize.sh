@@ -16,7 +16,10 @@ OGIVE_CHECKED=1 CC=gcc CFLAGS="$checks -fno-wrapv" LDFLAGS="$checks" \
 packages=$("$python" -c "import sysconfig; print(sysconfig.get_path('platlib'))")
 export LD_LIBRARY_PATH=$packages/nvidia/cu13/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 
+# A child that is forked while another thread allocates can inherit a lock of gcc 12's sanitizer.
+forks="tests/faults/test_faults.py::test_threads[fork_during_threaded_work]"
+
 # libstdc++ is loaded early so that the sanitizer can follow the C++ exceptions of the peers.
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)" \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONPATH=$copy \
-    "$python" -m pytest -q --capture=sys "$@"
+    "$python" -m pytest -q --capture=sys --deselect "$forks" "$@"

@@ -64,6 +64,8 @@ def place_rows(const int32_t[::1] numbers, Py_ssize_t first, int64_t[::1] ends, 
     """
     if first + numbers.shape[0] > 2 ** 32 // KEYS:
         raise ValueError("there are too many rows")
+    if not out.shape[0]:
+        return
     cdef Py_ssize_t k, row = 0, n_keys = ends.shape[0] * KEYS
     cdef uint32_t[UNROLLED] ahead
     with nogil:

@@ -46,4 +46,5 @@ class CategoryPrices:
         if self.most_categories and len(sets := nodes.members.nonzero()[0]):
             owners = outputs if isinstance(outputs, int) else outputs[sets]
             places = owners * self.explained.shape[1] + nodes.column[sets]
-            np.add.at(self.explained.ravel(), places, nodes.gain[sets] * self.step_share)
+            with np.errstate(over="ignore"):  # a file may hold any finite gains
+                np.add.at(self.explained.ravel(), places, nodes.gain[sets] * self.step_share)
