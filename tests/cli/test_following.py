@@ -191,6 +191,16 @@ def test_keys_of_json_may_come_late_or_change_their_shape(follow):
     assert sketch.columns == ["http.ms", "size"] and sketch.count.tolist() == [2, 1]
 
 
+def test_a_late_key_that_no_column_can_be_named_does_not_stop_the_pipe(follow):
+    def script(pipe):
+        pipe.write('{"x": 1}\n')
+        pipe.saved(1)
+        pipe.write('{"x": 2, "a\\u0000": 5}\n{"x": 3}\n')
+
+    assert "its name holds a NUL" in follow(script).stderr
+    assert ogive.load("s").count.tolist() == [3]
+
+
 def test_a_pipe_that_ends_before_a_save_is_refused_for_a_bad_line(follow, small_batches):
     text = HEADS["csv"] + "a,1\na,1,1\n" + lines("csv", range(30_000))
     result = follow(lambda pipe: pipe.file.raw.write(text.encode()), seconds=1000)

@@ -344,6 +344,13 @@ def test_a_constraint_names_the_class_that_it_applies_to(shell, frame):
     assert "the chance of 'ok'" in train(shell, "y", *LOGISTIC, "--monotone", "a=1").stderr
 
 
+@pytest.mark.parametrize("cell", [[1], {"low": 1}])
+def test_a_nested_target_is_refused(shell, frame, cell):
+    frame.assign(y=[cell] * len(frame)).to_parquet("in.parquet")
+    line = shell.refuses("train", "in.parquet", "--target=y", "--objective=softmax", "-o", "m")
+    assert "'y' holds lists or objects" in line
+
+
 def test_a_target_out_of_range_is_placed(shell, frame):
     frame.assign(y=np.where(frame.index == 7, -2, 1)).to_csv("in.csv", index=False)
     line = shell.refuses("train", "in.csv", "--target", "y", "--objective", "poisson", "-o", "m")

@@ -200,8 +200,12 @@ class ExampleReader:
 
     def _targets(self, batch: FileRows) -> pa.Array:
         """Names or numbers, and null where missing."""
+        if pa.types.is_nested((cells := batch.cells.column(self._target)).type):
+            raise ValueError(
+                f"the target {self._target!r} holds lists or objects, not one value for each row"
+            )
         if self._has_names:
-            return to_names(batch.cells.column(self._target), self.files.dialect)
+            return to_names(cells, self.files.dialect)
         role = Role(if_missing="" if self.ledger.drop_missing_target else " --drop-missing-target")
         numbers = to_numbers(batch, self._target, self.files.dialect, role)
         values = numbers.cast(pa.float64(), safe=False)

@@ -176,6 +176,8 @@ class Chooser:
         if name in self._seen or ways & {*self._left_out} or (self._wanted and not is_named):
             return None
         reason = None if is_named and finding.kind else self._why_not(name, finding, name != top)
+        if not reason and "\0" in name:  # one such line must not stop a pipe that lasts
+            reason = "its name holds a NUL"
         if not reason and (self._wanted is None or not can_add):
             reason = f"not in the first lines of {file.path}; in a file, all lines are looked at"
         if reason:
