@@ -218,6 +218,16 @@ def test_short_runs_equal_a_plain_sort(tier, dtype):
             assert_array_equal(found, np.quantile(own, [0, 0.3, 0.5, 1], method="inverted_cdf"))
 
 
+@pytest.mark.parametrize("last", [2.0, np.nan])
+def test_a_total_that_decay_has_rounded_resumes_to_the_same_bytes(last):
+    groups = ogive.GroupedSketch().update("a", [1.0]).decay(0.7)
+    groups.update("a", np.array([0, 1, last]), np.full(3, 0.7))
+    loaded = ogive.from_bytes(groups.to_bytes())
+    assert loaded.to_bytes() == groups.to_bytes()
+    assert loaded.select(["a"]).to_bytes() == groups.select(["a"]).to_bytes()
+    assert loaded.update("a", 5.0, 0.7).to_bytes() == groups.update("a", 5.0, 0.7).to_bytes()
+
+
 def test_a_block_with_no_weight(monkeypatch):
     monkeypatch.setattr("ogive._sketch.groups.state.BLOCK_ROWS", 5000)
     rows = np.arange(15_000)

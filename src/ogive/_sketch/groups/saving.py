@@ -1,6 +1,7 @@
 """A grouped sketch's state as a checkpoint's fields and arrays."""
 
 import itertools
+import math
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,7 +55,7 @@ def export_groups(state: GroupState) -> SavedState:
     arrays |= export_plans(np.reshape(sizes, (n_columns, -1))[:, :n_keys].ravel(), b"".join(plans))
     if state.key_weights is not None:
         arrays["key_weights"] = state.key_weights
-    elif state.totals.weight != state.n_rows:  # or a reader would share the difference out
+    elif not _is_one_each(state.totals.weight, state.n_rows):  # only after a file that was at odds
         arrays["key_weights"] = counts[:n_keys, 1:].sum(axis=1, dtype=np.float64)
     tables = [table for _, own in sorted(state.tables.items()) for table in own.listed(n_keys)]
     if tables:
@@ -164,6 +165,8 @@ def _shared_out(
     Rows that a key's heaviest column misses share what is left of the total evenly. That is exact
     if every row weighs 1, and an estimate for a weighted file of format 2.
     """
+    if (weights == counts).all() and _is_one_each(total, sum(n_rows.tolist())):
+        return n_rows.astype(np.float64)
     heaviest = weights.argmax(axis=0), np.arange(len(n_rows))
     known, n_missing = weights[heaviest], n_rows - counts[heaviest]
     left = max(total - sum(known.tolist()), 0) / max(sum(n_missing.tolist()), 1)
@@ -172,6 +175,11 @@ def _shared_out(
         if (found := sum(estimate.tolist())) > total * (1 + 1e-6):
             estimate *= max(total, 0) / found  # which holds them to `Totals.check_holds`
     return estimate
+
+
+def _is_one_each(total: float, n_rows: int) -> bool:
+    """Rows that are stored with a weight of 1 can have a total that `decay` has rounded."""
+    return math.isclose(total, n_rows, rel_tol=1e-9)
 
 
 def _check_waiting_rows(batch: WeightedRows, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
