@@ -28,6 +28,6 @@ for pair in "$@"; do
         'numpy==2.3.2; python_version == "3.14"'
     venv/bin/python ogive-*/docs/examples/flights.py | tail -n 1
     venv/bin/python -m pytest -q ogive-*/tests/{kernels,binning,format/test_frozen.py,ops/test_conformance.py} \
-        --ignore-glob='*/binning/test_'{boundaries,cuts,like,sql}.py  # which need the extras
+        --ignore-glob='*/binning/test_'{boundaries,cuts,evidence,like,sql}.py  # which need the extras
     echo "$pair passed"
 done

@@ -2,6 +2,7 @@
 
 import json
 import re
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,10 @@ class LimitsFiles:
         report = json.loads(result.stdout)
         verdicts = {check["verdict"] for check in report["checks"]}
         assert report["passed"] == (verdicts <= {"passed"}) == (result.exit_code == 0)
+        written = tomllib.loads(Path("limits.toml").read_text("utf-8-sig"))
+        if all(name.startswith(("min_", "max_")) for name in written):  # so none is overruled
+            limited = {name for name, limit in written.items() if limit is not False}
+            assert limited <= {check["rule"] for check in report["checks"]}
         assert invoke(arguments).exit_code == result.exit_code
         for check in report["checks"]:
             self.verify(check)

@@ -41,7 +41,8 @@ class LiveLines:
         if isinstance(saved, ogive.Window):
             saved = saved.merged()
         counted = saved["good"]["x"]
-        if is_csv and rest.count(b'"') > 1:  # two quotes make one cell of the lines between them
+        n_open = sum(line.count(b'"') % 2 for line in rest.splitlines())
+        if is_csv and n_open > 1:  # two open quotes can make one cell of the lines between them
             assert counted.count <= n_good
         else:
             assert (counted.count, counted.max) == (n_good, (n_good - 1) / 4)

@@ -98,11 +98,14 @@ def as_shares(q: ArrayLike) -> NDArray[np.float64]:
     shares = as_doubles(given := as_numbers(q, "q"))
     if not ((shares >= 0) & (shares <= 1)).all():
         raise ValueError("q must be from 0 to 1")
-    return as_decimals(shares) if given.dtype == np.float32 else shares
+    return as_decimals(shares) if given.dtype.type is np.float32 else shares
 
 
 def as_decimals(shares: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For shares that were float32, whose 0.1 is above a tenth, and would give the next value."""
+    """Replace each share that is the float32 of a number of five decimals by that number.
+
+    The float32 of 0.1 is above a tenth, and would give the value after the one that was meant.
+    """
     decimals = shares.round(5)
     return np.where(decimals.astype(np.float32) == shares, decimals, shares)
 

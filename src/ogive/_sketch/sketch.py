@@ -283,7 +283,7 @@ class Sketch(Describing, Persistent, threads.Threaded, kind="sketch"):
         [[2.0, 20.0], [3.0, 30.0]]
         """
         shares, snapshot = as_numbers(q, "q"), self._current()
-        is_float32 = shares.dtype == np.float32
+        is_float32 = shares.dtype.type is np.float32
         found = snapshot.quantiles(_as_questions(shares, 1), self._n_threads, is_float32)
         return shaped(as_values(found, snapshot.state.schema), shares.shape, snapshot.state.schema)
 

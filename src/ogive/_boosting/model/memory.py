@@ -18,7 +18,7 @@ from ogive._format.record import SavedState
 
 MAX_HISTORY = 2**16  # batches whose loss is remembered
 ACCEPTED = "accepted"  # the series that is 0 for an update that the guard refused, and else 1
-_MOST_MULTIPLICITY = 2.0**200  # the rows that a kept one stands for, so that their sum is finite
+_MOST_MULTIPLICITY = 2.0**200  # no kept row may stand for more rows, so that their sum is finite
 MOST_CREDIT = 3  # trees that may wait to be regrown together, as regrowing any has a fixed cost
 
 
@@ -160,8 +160,9 @@ def _restore_sample(
         record.array(f"{name}_{part}", np.float64, len(labels))
         for part in ("weights", "own_weights")
     )
-    is_share = (own > 0) & (own <= weights) & (own >= weights / _MOST_MULTIPLICITY)
-    if not (np.isfinite([labels, weights]).all() and is_share.all()):
+    with np.errstate(under="ignore"):
+        is_in_range = (own > 0) & (own <= weights) & (own >= weights / _MOST_MULTIPLICITY)
+    if not (np.isfinite([labels, weights]).all() and is_in_range.all()):
         raise ValueError(f"the {name} rows have a label or a weight that is out of range")
     loss.check_labels(labels, weights, loss.count_classes(n_outputs))
     return Sample(values, labels, weights, own)
