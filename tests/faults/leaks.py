@@ -161,6 +161,7 @@ def measure_after(step, count):
         step()
     sys._clear_type_cache()  # it keeps up to 4,096 attribute names alive
     gc.collect()
+    pa.default_memory_pool().release_unused()  # or its free pages come and go by megabytes
     return np.array([sys.getallocatedblocks(), psutil.Process().memory_info().rss])
 
 
